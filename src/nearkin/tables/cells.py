@@ -1,0 +1,130 @@
+"""One column's values, in a form that no longer depends on the library they came from."""
+
+import datetime
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# "text" is what may be a misread number or an identifier; "category" was declared as such.
+Kind = Literal["number", "integer", "boolean", "date", "duration", "text", "category", "ordered", "empty"]
+KIND_OF_DTYPE: dict[str, Kind] = {
+    "f": "number",
+    "i": "integer",
+    "u": "integer",
+    "b": "boolean",
+    "M": "date",
+    "m": "duration",
+}
+# Narrow kinds come first: a bool is an Integral, and so is a timedelta64.
+KIND_OF_TYPE: dict[Kind, tuple[type, ...]] = {
+    "boolean": (bool, np.bool_),
+    "duration": (datetime.timedelta, np.timedelta64, datetime.time),
+    "integer": (Integral,),
+    "number": (Real, Decimal),
+    "date": (datetime.date, np.datetime64),
+    "text": (str, bytes),
+}
+NUMERIC = {"number", "integer", "boolean"}
+EPOCH = datetime.datetime(1970, 1, 1)
+
+
+class Cells(NamedTuple):
+    """Either a NumPy column, or positions in `levels` with -1 for a missing value."""
+
+    kind: Kind
+    values: np.ndarray
+    levels: list[Any] | None = None
+
+    def numbers(self) -> np.ndarray:
+        """The values as numbers, with NaN for missing ones and times in seconds."""
+        if self.levels is not None:
+            return self.lookup([_number(level) for level in self.levels])
+        return _seconds(self.values) if self.values.dtype.kind in "Mm" else self.values
+
+    def lookup(self, numbers: Sequence[float]) -> np.ndarray:
+        """Give each row the number of its level."""
+        return np.array([*numbers, np.nan], dtype=np.float64).take(self.values)
+
+    def coded(self) -> tuple[np.ndarray, list[Any]]:
+        """Positions and levels, whichever way the values are held."""
+        if self.levels is not None and self.kind not in ("date", "duration"):
+            return self.values, self.levels
+        levels, codes = np.unique(self.numbers(), return_inverse=True)
+        return _without_missing(codes, levels.tolist())
+
+
+def from_array(values: np.ndarray, name: str) -> Cells:
+    if values.dtype.kind in KIND_OF_DTYPE:
+        return Cells(KIND_OF_DTYPE[values.dtype.kind], values)
+    return from_objects(values.tolist(), name)
+
+
+def from_objects(values: list[Any], name: str) -> Cells:
+    try:
+        positions = {level: code for code, level in enumerate(dict.fromkeys(values))}
+    except TypeError:
+        raise _unsupported(name, next(type(v) for v in values if _kind_of(type(v)) is None)) from None
+    codes = np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
+    return from_levels(codes, list(positions), name)
+
+
+def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> Cells:
+    """Work out the kind of a column from its distinct values."""
+    codes, levels = _without_missing(codes, levels)
+    kinds: set[Kind] = set()
+    for cls in set(map(type, levels)):
+        kind = _kind_of(cls)
+        if kind is None:
+            raise _unsupported(name, cls)
+        kinds.add(kind)
+    if len(kinds) > 1:
+        kinds = {"number" if kinds <= NUMERIC else "text"}
+    return Cells(kinds.pop() if kinds else "empty", codes, levels)
+
+
+def _kind_of(cls: type) -> Kind | None:
+    return next((kind for kind, types in KIND_OF_TYPE.items() if issubclass(cls, types)), None)
+
+
+def _unsupported(name: str, cls: type) -> Exception:
+    if issubclass(cls, complex | np.complexfloating):
+        return ValueError(f"Complex data not supported: split column {name} into two real columns.")
+    return TypeError(
+        f"Column {name} holds a {cls.__name__}. Each cell of the X argument must be a string, a number, "
+        "a boolean, a date or a duration."
+    )
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas' NA refuses to be a truth value, even in a comparison with itself.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _without_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    kept = [code for code, level in enumerate(levels) if type(level) is str or not _is_missing(level)]
+    if len(kept) == len(levels):
+        return codes, levels
+    renumbered = np.full(len(levels) + 1, -1)
+    renumbered[kept] = np.arange(len(kept))
+    return renumbered[codes], [levels[code] for code in kept]
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    """Whole seconds are split off first, so that the result does not depend on the stored unit."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    return whole.view(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(_seconds(np.array([value]))[0])
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(EPOCH, value)
+    if isinstance(value, datetime.datetime):
+        value = value - (EPOCH if value.tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC))
+    elif isinstance(value, datetime.date):
+        value = value - EPOCH.date()
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)

@@ -1,0 +1,236 @@
+"""Turn a table into the matrix that an `Index` searches."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin.tables.cells import KIND_OF_DTYPE, NUMERIC
+from nearkin.tables.columns import Column, learn
+from nearkin.tables.reading import Table, as_table
+from nearkin.tables.scaling import SCALES, Scaler, fit_scaler
+
+# Gower divides by the range itself; the others read distances, angles or truth values.
+UNSCALED_METRICS = (
+    *("gower", "precomputed", "haversine", "hamming", "jaccard", "dice", "matching"),
+    *("rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"),
+)
+EXACT_INTEGERS = 2**53
+
+
+class Encoder:
+    """Learns a table's columns and scaling, and applies them to later tables.
+
+    Missing values become NaN, and `Index` decides whether its metric allows them. A numeric array
+    that needs no scaling is returned as it is, so results must not be written to.
+
+    Parameters
+    ----------
+    scale, categorical, feature_weights, metric
+        As the estimators take them.
+    owner : str
+        The name of the estimator, for error messages.
+
+    Attributes
+    ----------
+    n_features : int
+    feature_names : ndarray of str, or None
+        The column names, if they are all strings.
+    columns : list of Column
+    scaler : Scaler
+    """
+
+    def __init__(
+        self,
+        scale: str | None = "auto",
+        categorical: Any = None,
+        feature_weights: Any = None,
+        metric: Any = "minkowski",
+        *,
+        owner: str = "the model",
+    ) -> None:
+        self.scale = scale
+        self.categorical = categorical
+        self.feature_weights = feature_weights
+        self.metric = metric
+        self.owner = owner
+
+    def fit_transform(self, X: Any) -> Any:
+        matrix = self.fit_encode(X)
+        self.scaler = self.fit_scaler(matrix, self.scale, self.metric)
+        return self.scaler.apply(matrix)
+
+    def transform(self, X: Any) -> Any:
+        return self.scaler.apply(self.encode(X))
+
+    def fit_encode(self, X: Any) -> Any:
+        """Learn the columns and return them as numbers, unscaled."""
+        table = as_table(X)
+        self.n_features = table.shape[1]
+        self.labels = table.labels
+        self.feature_names = np.array(table.labels, dtype=object) if _are_names(table.labels) else None
+        self.scaler = Scaler()
+        self._weights = self._resolve_weights()
+        listed = self._resolve_categorical()
+        if listed and issparse(table.data):
+            raise ValueError("`categorical` needs dense input. Pass X.toarray(), or leave it out.")
+        matrix = None if listed else table.block()
+        if matrix is not None:
+            self.columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * self.n_features
+            self.category_columns: list[int] = []
+            self._numeric, self._mixed = True, False
+            return matrix
+        self.columns = []
+        matrix = np.empty(table.shape, order="F")
+        for j in range(self.n_features):
+            cells, name = table.cells(j), table.name(j)
+            self.columns.append(learn(cells, name, j in listed))
+            numbers = self.columns[j].encode(cells, name)
+            _check_distinguishable(numbers, name)
+            matrix[:, j] = numbers
+        kinds = [column.kind for column in self.columns]
+        self.category_columns = [j for j, kind in enumerate(kinds) if kind == "category"]
+        self._numeric = NUMERIC.issuperset(kinds)
+        self._mixed = "category" in kinds or "ordered" in kinds
+        return matrix
+
+    def encode(self, X: Any) -> Any:
+        """The columns of X as numbers, unscaled."""
+        if (
+            type(X) is np.ndarray
+            and self._numeric
+            and self.feature_names is None
+            and X.shape[1:] == (self.n_features,)
+            and X.dtype.kind in "fiub"
+            and len(X)
+        ):
+            return X
+        table = self.checked(X)
+        if self._numeric and (matrix := table.block()) is not None:
+            return matrix
+        if issparse(table.data):
+            table = Table(table.data.toarray())
+        matrix = np.empty(table.shape, order="F")
+        for j, column in enumerate(self.columns):
+            matrix[:, j] = column.encode(table.cells(j), table.name(j))
+        return matrix
+
+    def fit_scaler(self, matrix: Any, scale: str | None, metric: Any) -> Scaler:
+        """Learn a scaling from encoded rows, such as one fold's. The encoder is not changed."""
+        if not isinstance(scale, str | None) or scale not in SCALES:
+            raise ValueError(f"The 'scale' parameter must be one of {SCALES}, got {scale!r}.")
+        if scale == "auto":
+            scale = "standard" if self._mixed else None
+        return fit_scaler(matrix, None if metric in UNSCALED_METRICS else scale, self.category_columns)
+
+    def extended(self, X: Any) -> Self:
+        """A copy that also has codes for the new levels in X, so that X can join the training rows."""
+        if not self.category_columns:
+            return self
+        table, encoder = self.checked(X, warn=False), copy.copy(self)
+        encoder.columns = list(self.columns)
+        for j in self.category_columns:
+            encoder.columns[j] = self.columns[j].extended(table.cells(j))
+        return encoder
+
+    def index_options(self) -> dict[str, Any]:
+        """The keyword arguments that tell an `Index` about the columns."""
+        return {
+            "categorical": self.category_columns or None,
+            "feature_weights": self._weights,
+            "feature_names": None if self.labels is None else [str(label) for label in self.labels],
+        }
+
+    def checked(self, X: Any, warn: bool = True) -> Table:
+        """X as a table with the columns seen at fit. The wording is scikit-learn's."""
+        table = as_table(X)
+        if table.labels != self.labels:
+            fitted, given = self.feature_names is not None, _are_names(table.labels)
+            if self.labels and table.labels and ((fitted and given) or {*self.labels} == {*table.labels}):
+                raise ValueError(_describe_mismatch(self.labels, table.labels))
+            if warn and fitted != given:
+                warnings.warn(
+                    f"X does not have valid feature names, but {self.owner} was fitted with feature names"
+                    if fitted
+                    else f"X has feature names, but {self.owner} was fitted without feature names",
+                    stacklevel=5,
+                )
+        if table.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {self.owner} is expecting {self.n_features} "
+                "features as input."
+            )
+        return table
+
+    def _position(self, column: Any, parameter: str) -> int:
+        if isinstance(column, Integral) and -self.n_features <= int(column) < self.n_features:
+            return int(column) % self.n_features
+        if self.labels is not None and column in self.labels:
+            return self.labels.index(column)
+        known = f"its columns are {self.labels}" if self.labels else f"use positions below {self.n_features}"
+        raise ValueError(f"`{parameter}` names the column {column!r}, which X does not have: {known}.")
+
+    def _resolve_categorical(self) -> set[int]:
+        if self.categorical is None:
+            return set()
+        listed = (
+            [self.categorical] if isinstance(self.categorical, str | Integral) else list(self.categorical)
+        )
+        if listed and all(isinstance(item, bool | np.bool_) for item in listed):
+            if len(listed) != self.n_features:
+                raise ValueError(
+                    f"`categorical` has {len(listed)} flags, but X has {self.n_features} columns."
+                )
+            return set(np.flatnonzero(listed).tolist())
+        return {self._position(column, "categorical") for column in listed}
+
+    def _resolve_weights(self) -> np.ndarray | None:
+        given = self.feature_weights
+        if given is None:
+            return None
+        if isinstance(given, Mapping) or hasattr(given, "items"):
+            weights = np.ones(self.n_features)
+            for column, weight in given.items():
+                weights[self._position(column, "feature_weights")] = weight
+        else:
+            weights = np.array(given, dtype=np.float64)
+        if weights.shape != (self.n_features,):
+            raise ValueError(
+                f"`feature_weights` has shape {weights.shape}, but X has {self.n_features} columns. "
+                "Give one weight per column, or a dict by column name."
+            )
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError(f"`feature_weights` must be finite, not negative and not all 0, got {given!r}.")
+        return weights
+
+
+def _are_names(labels: list[Any] | None) -> bool:
+    return labels is not None and all(isinstance(label, str) for label in labels)
+
+
+def _check_distinguishable(numbers: np.ndarray, name: str) -> None:
+    if numbers.dtype.kind in "iu" and max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS:
+        distinct = np.unique(numbers)
+        if len(np.unique(distinct.astype(np.float64))) < len(distinct):
+            raise ValueError(
+                f"Column {name} holds integers so large that float64 cannot tell them apart. Subtract "
+                "an offset, or list the column in `categorical` if they are labels."
+            )
+
+
+def _describe_mismatch(fitted: list[Any], given: list[Any]) -> str:
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, names in (
+        ("Feature names unseen at fit time:", sorted({*given} - {*fitted})),
+        ("Feature names seen at fit time, yet now missing:", sorted({*fitted} - {*given})),
+    ):
+        if names:
+            lines += [title, *(f"- {name}" for name in names[:5]), *["- ..."] * (len(names) > 5)]
+    if len(lines) == 1:
+        moved = [f"- {new} where {old} was" for old, new in zip(fitted, given, strict=True) if old != new]
+        lines += ["Feature names must be in the same order as they were in fit.", *moved[:5]]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,151 @@
+"""Arrays, lists and data frames behind one small interface."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from scipy.sparse import issparse
+
+from nearkin.tables.cells import KIND_OF_DTYPE, Cells, from_array, from_levels, from_objects
+
+
+class Table:
+    """A NumPy array or a sparse matrix; subclasses hold data frames."""
+
+    def __init__(self, data: Any, labels: list[Any] | None = None) -> None:
+        self.data = data
+        self.labels = labels
+        self.shape: tuple[int, int] = data.shape
+
+    def name(self, column: int) -> str:
+        """The column as error messages call it."""
+        return repr(column if self.labels is None else self.labels[column])
+
+    def block(self) -> Any:
+        """The whole table at once if it holds one type of number, else None."""
+        return self.data if self.data.dtype.kind in "fiub" else None
+
+    def cells(self, column: int) -> Cells:
+        return from_array(self.data[:, column], self.name(column))
+
+
+class PandasTable(Table):
+    """Read without narwhals, which guesses at object columns and cannot factorise."""
+
+    def block(self) -> Any:
+        dtype, *others = set(self.data.dtypes.tolist())
+        plain = not others and isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+        return self.data.to_numpy() if plain else None
+
+    def cells(self, column: int) -> Cells:
+        assert self.labels is not None
+        series = self.data[self.labels[column]]
+        dtype = series.dtype
+        if dtype.name == "category":
+            kind = "ordered" if dtype.ordered else "category"
+            return Cells(kind, series.array.codes, dtype.categories.tolist())  # type: ignore[arg-type]
+        if isinstance(dtype, np.dtype):
+            return from_array(series.to_numpy(), self.name(column))
+        if dtype.kind in "fiub":
+            if series.hasnans:
+                return Cells(KIND_OF_DTYPE[dtype.kind], series.to_numpy(np.float64, na_value=np.nan))
+            return from_array(np.asarray(series), self.name(column))
+        if dtype.name.startswith("period"):
+            return from_array(series.dt.start_time.to_numpy(), self.name(column))
+        if dtype.name.startswith("datetime64"):
+            return from_array(series.dt.tz_convert(None).to_numpy(), self.name(column))
+        if hasattr(dtype, "pyarrow_dtype"):
+            return _series_cells(
+                nw.from_native(series.array.__arrow_array__(), series_only=True), self.name(column)
+            )
+        codes, levels = series.array.factorize()
+        return from_levels(codes, levels.tolist(), self.name(column))
+
+
+class FrameTable(Table):
+    """A polars frame, an Arrow table or anything else that narwhals wraps."""
+
+    def block(self) -> Any:
+        dtype, *others = set(self.data.schema.dtypes())
+        plain = not others and (dtype.is_float() or dtype.is_integer())
+        if plain and (dtype.is_float() or not any(self.data.null_count().row(0))):
+            return self.data.to_numpy()
+        return None
+
+    def cells(self, column: int) -> Cells:
+        assert self.labels is not None
+        return _series_cells(self.data.get_column(self.labels[column]), self.name(column))
+
+
+def _series_cells(series: nw.Series[Any], name: str) -> Cells:
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
+        values = (series.cast(nw.Float64) if series.null_count() else series).to_numpy()
+        return Cells("number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean", values)
+    if dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return from_array(series.to_numpy(), name)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return from_objects(series.to_list(), name)
+    ordered = dtype != nw.String and nw.is_ordered_categorical(series)
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        merged = series.to_native().combine_chunks()
+        codes, levels = merged.indices.cast("int64").fill_null(-1).to_numpy(), merged.dictionary.to_pylist()
+    else:
+        levels = (series.cat.get_categories() if ordered else series.drop_nulls().unique()).to_list()
+        codes = np.full(len(series), -1)
+        if levels:
+            numbered = series.cast(nw.String).replace_strict(
+                levels, range(len(levels)), return_dtype=nw.Int64
+            )
+            codes = numbered.fill_null(-1).to_numpy()
+    cells = from_levels(codes, levels, name)
+    return cells if dtype == nw.String else cells._replace(kind="ordered" if ordered else "category")
+
+
+def as_table(X: Any) -> Table:
+    """Wrap X, after checking that it has rows and columns. Error wording follows scikit-learn's."""
+    table = _wrap(X)
+    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
+    if table.labels is not None and len(set(table.labels)) < len(table.labels):
+        repeated = sorted({repr(label) for label in table.labels if table.labels.count(label) > 1})
+        raise ValueError(f"Expected unique column names, but X repeats {', '.join(repeated)}. Rename them.")
+    return table
+
+
+def _wrap(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if is_pandas_dataframe(X):
+        return PandasTable(X, X.columns.tolist())
+    if not isinstance(X, np.ndarray | list | tuple) and not issparse(X):
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return FrameTable(frame, frame.columns)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Call its collect() or compute() first.")
+    array = X if issparse(X) else _as_array(X)
+    if array.ndim > 2:
+        raise ValueError(f"Found array with dim {array.ndim}, while dim <= 2 is required. Flatten each row.")
+    if array.ndim < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if array.ndim else 'scalar'} array instead. Reshape your data with "
+            "array.reshape(-1, 1) if it has a single feature or array.reshape(1, -1) if it is a single sample."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: pass the real and imaginary parts as separate columns.")
+    return Table(array)
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if np.ma.is_masked(X):
+        return np.where(X.mask, np.nan if X.dtype.kind in "fiub" else None, X.data)  # type: ignore[arg-type]
+    array = np.asarray(X)
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        # NumPy has turned the numbers that stood beside text into text.
+        return np.array(X, dtype=object)
+    return array
