@@ -1,0 +1,51 @@
+# Every target makes the virtual environment, installs what it needs and compiles the core if it changed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CORE := $(wildcard src/nearkin/_core/*.pyx src/nearkin/_core/*.px[di] src/nearkin/_core/lanes/*.h)
+
+.PHONY: demo test lint test-sklearn test-neon test-sanitize bench bench-wide clean
+
+demo: $(VENV)/.built $(VENV)/.group-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.built $(VENV)/.group-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.built $(VENV)/.group-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(filter-out %.h,$(CORE))
+	$(BIN)/mypy
+
+test-neon: $(VENV)/.group-build
+	tools/test-neon.sh $(BIN)/python $(ARGS)
+
+test-sanitize: $(VENV)/.built $(VENV)/.group-build $(VENV)/.group-test
+	tools/test-sanitize.sh $(BIN)/python $(ARGS)
+
+bench: $(VENV)/.built $(VENV)/.group-bench
+	$(BIN)/python -m bench $(ARGS)
+
+bench-wide: $(VENV)/.built $(VENV)/.group-bench
+	$(BIN)/python -m bench wide $(ARGS)
+
+clean:
+	rm -rf build dist wheelhouse src/*.egg-info src/nearkin/_core/*.so $(VENV)/.built
+
+# Dependency groups need pip 25.1.
+$(VENV)/.ready:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	@touch $@
+
+$(VENV)/.built: pyproject.toml setup.py $(CORE) $(VENV)/.ready
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.ready
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+# Two pips must not write to one environment at once.
+.NOTPARALLEL:

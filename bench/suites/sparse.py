@@ -1,0 +1,45 @@
+"""Sparse rows
+
+Build plus search on synthetic TF-IDF rows: 100,000 documents of about 60 words, drawn from 50,000 by
+Zipf's law. Without the 100 commonest words, as after removing stop words, few pairs of rows share any."""
+
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from bench import peers
+from bench.harness import Case
+from bench.search import agreement
+
+DOCUMENTS, QUERIES, WORDS, LENGTH = 100_000, 1000, 50_000, 60
+
+
+def documents(stop_words, metric):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(DOCUMENTS + QUERIES, dtype=np.int32), rng.poisson(LENGTH, DOCUMENTS + QUERIES))
+    words = ((1 + stop_words) * (WORDS / (1 + stop_words)) ** rng.random(len(rows))).astype(np.int32)
+    X = TfidfTransformer().fit_transform(csr_array((np.ones(len(rows)), (rows, words))))
+    return X[QUERIES:], X[:QUERIES], 10, metric
+
+
+def same_neighbours(found, ours, X, Q, k, metric):
+    """The rows have unit length, so both metrics order them by their dot products."""
+    products = (Q[:50] @ X.T).toarray()
+    return agreement(*(np.sort(1 - np.take_along_axis(products, each[:50], 1)) for each in (found, ours)))
+
+
+CASES = [
+    Case(
+        f"{words}, {QUERIES:,} queries, {metric}",
+        partial(documents, stop_words, metric),
+        {"nearkin": peers.nearkin, "scikit-learn": peers.scikit_learn},
+        same_neighbours,
+    )
+    for words, stop_words, metric in [
+        ("all words", 0, "cosine"),
+        ("no stop words", 100, "cosine"),
+        ("no stop words", 100, "euclidean"),
+    ]
+]

@@ -1,0 +1,90 @@
+"""Results as text: a line for the terminal, and a Markdown table for the docs."""
+
+from statistics import geometric_mean
+
+from bench.harness import OURS, is_peer, library
+
+
+def best_settings(results):
+    """Each library's result at its fastest setting, the fastest library first."""
+    best = {}
+    for name, result in sorted(results.items(), key=lambda item: (item[1]["seconds"], "stopped" in item[1])):
+        best.setdefault(library(name), result)
+    return best
+
+
+def fastest_peer(results):
+    return next((result for name, result in best_settings(results).items() if is_peer(name)), None)
+
+
+def speedup(results):
+    peer = fastest_peer(results)
+    return peer and peer["seconds"] / results[OURS]["seconds"]
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def milliseconds(result):
+    """A time, with a note if the run was stopped or if its answer differs from ours."""
+    agreement = result.get("agreement", 1)
+    note = f" ({agreement:.1%})" if agreement < 0.9995 else ""
+    return f"{'>' * ('stopped' in result)}{number(1000 * result['seconds'])}{note}"
+
+
+def ratio(results):
+    peer = fastest_peer(results)
+    return f"{'>' * ('stopped' in peer)}{speedup(results):.1f}x" if peer else ""
+
+
+def figures(results):
+    return {
+        name: number(value) for name, value in results[OURS]["figures"].items() if not isinstance(value, list)
+    }
+
+
+def peaks(results):
+    both = (results[OURS], fastest_peer(results) or {})
+    return " / ".join(f"{result['peak MB']:,.0f}" for result in both if "peak MB" in result)
+
+
+def line(name, results):
+    times = ", ".join(f"{name} {milliseconds(result)}" for name, result in best_settings(results).items())
+    notes = "".join(f"; {name} {value}" for name, value in figures(results).items())
+    return f"{name:<44} {ratio(results):>7}  ms: {times}; MB {peaks(results)}{notes}"
+
+
+def overall(cases):
+    ratios = [speedup(results) for results in cases if fastest_peer(results)]
+    if not ratios:
+        return ""
+    return (
+        f"Against the fastest peer: geometric mean {geometric_mean(ratios):.1f}x, lowest {min(ratios):.1f}x."
+    )
+
+
+def with_builds(name, results):
+    """A case that times only the search, and notes "with build", makes a second row of that."""
+    rows = {name: results}
+    if "with build" in results[OURS]["figures"]:
+        finished = {each: result for each, result in results.items() if "stopped" not in result}
+        rows[f"{name}, with build"] = {
+            each: {"seconds": result["figures"]["with build"][0], "figures": {}}
+            for each, result in finished.items()
+        }
+    return rows
+
+
+def markdown(cases):
+    cases = {row: each for name, results in cases.items() for row, each in with_builds(name, results).items()}
+    libraries = list(dict.fromkeys(library(name) for results in cases.values() for name in results))
+    extras = list(dict.fromkeys(name for results in cases.values() for name in figures(results)))
+    header = ["Case", *libraries, "Speed-up", "Peak MB", *extras]
+    rows = [header, ["---", *["---:"] * (len(header) - 1)]]
+    for name, results in cases.items():
+        best = best_settings(results)
+        times = [milliseconds(best[each]) if each in best else "" for each in libraries]
+        notes = [figures(results).get(extra, "") for extra in extras]
+        rows.append([name, *times, ratio(results) and f"**{ratio(results)}**", peaks(results), *notes])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
