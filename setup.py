@@ -27,9 +27,9 @@ ARM = {"neon": (["-march=armv8.2-a+dotprod"], [])}
 
 def instruction_sets():
     """Those of the machine being built for, which a cross build names in its platform tag."""
+    if "universal" in sysconfig.get_platform():  # one set of flags cannot serve two processors
+        os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
     target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    if "universal" in target:
-        target = platform.machine()
     x86, arm = target.endswith(("x86_64", "amd64")), target.endswith(("aarch64", "arm64"))
     return {"portable": ([], []), **(X86 if x86 else ARM if arm else {})}
 
@@ -54,8 +54,7 @@ def kernels(name, flags):
 
 
 modules = [extension(path.stem, path) for path in sorted(CORE.glob("*.pyx"))]
-if (CORE / "kernels.pxi").exists():
-    modules += [kernels(name, flags) for name, flags in instruction_sets().items()]
+modules += [kernels(name, flags) for name, flags in instruction_sets().items()]
 setup(
     ext_modules=cythonize(
         modules,

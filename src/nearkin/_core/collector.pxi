@@ -1,0 +1,166 @@
+# Selection by (distance, row). Candidates are appended, and sorted in batches without branches.
+# Rows are held as doubles, so that they go through the same vector comparisons as distances.
+
+cdef enum:
+    FEW = 32  # up to this many pairs are sorted by counting
+    BUCKETS = 512
+
+cdef struct Collector:
+    double* distances
+    double* rows
+    Py_ssize_t count, capacity
+    Py_ssize_t settled  # the first this many are in order
+    Py_ssize_t k
+    double limit  # no row farther than this is wanted
+
+
+cdef inline bint count_smaller(const double* keys, int n, int32_t* ranks) noexcept nogil:
+    """Rank each key by how many are smaller. Return whether any are equal."""
+    cdef double[FEW] counts
+    cdef dvec one = dsplat(1), first, second, below_first, below_second, key
+    cdef int i, j, total = 0
+    for i from 0 <= i < n by 2 * WIDTH:
+        first, second = dload(keys + i), dload(keys + i + WIDTH)
+        below_first = below_second = dsplat(0)
+        for j in range(n):
+            key = dsplat(keys[j])
+            below_first = dadd_if_less(below_first, one, key, first)
+            below_second = dadd_if_less(below_second, one, key, second)
+        dstore(&counts[i], below_first)
+        dstore(&counts[i + WIDTH], below_second)
+    for i in range(n):
+        ranks[i] = <int32_t>counts[i]
+        total += ranks[i]
+    return 2 * total != n * (n - 1)
+
+
+cdef void sort_few(double* keys, double* rows, int n) noexcept nogil:
+    cdef double[FEW] old_keys, old_rows, combined
+    cdef int32_t[FEW] ranks
+    cdef int i
+    memcpy(old_keys, keys, sizeof(old_keys))
+    memcpy(old_rows, rows, sizeof(old_rows))
+    if count_smaller(old_keys, n, ranks):
+        memset(combined, 0, sizeof(combined))
+        for i in range(n):
+            combined[i] = ranks[i] * 140737488355328.0 + old_rows[i]  # 2**47, above any row
+        count_smaller(combined, n, ranks)
+    for i in range(n):
+        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+
+
+cdef inline uint64_t ordinal(double value) noexcept nogil:
+    """An integer that sorts as the number does."""
+    cdef int64_t bits
+    memcpy(&bits, &value, 8)
+    return <uint64_t>bits ^ (<uint64_t>(bits >> 63) | <uint64_t>1 << 63)
+
+
+cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted, double* spare) noexcept nogil:
+    """Put the `wanted` least pairs first, in order: a radix sort, so no input is slow.
+
+    `spare` has room for 2n, and FEW values past the end of both arrays can be read.
+    """
+    cdef Py_ssize_t[BUCKETS + 1] ends
+    cdef Py_ssize_t i, b, start = 0, buckets
+    cdef double low, high
+    cdef int shift = 0
+    if n <= FEW:
+        sort_few(keys, rows, <int>n)
+        return
+    span(<const double*>keys, n, &low, &high)
+    if low == high:
+        span(<const double*>rows, n, &low, &high)
+        if low != high:
+            sort_pairs(rows, keys, n, wanted, spare)
+        return
+    cdef uint64_t base = ordinal(low), width = ordinal(high) - base
+    while width >> shift >= <uint64_t>min(n // 2, BUCKETS):
+        shift += 4 if width >> shift >= 16 * BUCKETS else 1
+    buckets = <Py_ssize_t>(width >> shift) + 1
+    memset(ends, 0, (buckets + 1) * sizeof(Py_ssize_t))
+    memcpy(spare, keys, n * sizeof(double))
+    memcpy(spare + n, rows, n * sizeof(double))
+    for i in range(n):
+        ends[((ordinal(spare[i]) - base) >> shift) + 1] += 1
+    for b in range(buckets):
+        ends[b + 1] += ends[b]
+    for i in range(n):
+        b = (ordinal(spare[i]) - base) >> shift
+        keys[ends[b]], rows[ends[b]] = spare[i], spare[n + i]
+        ends[b] += 1
+    for b in range(buckets):
+        if b + 1 == buckets or ends[b + 1] - start > FEW // 2:  # small buckets are sorted together
+            sort_pairs(keys + start, rows + start, ends[b] - start, wanted - start, spare)
+            start = ends[b]
+            if start >= wanted:
+                break
+
+
+cdef int enlarge(Collector* c, Py_ssize_t count) except -1 nogil:
+    """One block holds the distances, the rows and the spare room for sorting them."""
+    cdef Py_ssize_t capacity = round_up(max(count, 2 * c.capacity, 2 * FEW) + FEW, 8)
+    cdef double* block = <double*>malloc(4 * capacity * sizeof(double))
+    if block == NULL:
+        with gil:
+            raise MemoryError(f"There is no memory for {count} neighbours.")
+    if c.count:
+        memcpy(block, c.distances, c.count * sizeof(double))
+        memcpy(block + capacity, c.rows, c.count * sizeof(double))
+    free(c.distances)
+    c.distances, c.rows, c.capacity = block, block + capacity, capacity
+    return 0
+
+
+cdef inline int reserve(Collector* c, Py_ssize_t more) except -1 nogil:
+    if c.count + more + FEW > c.capacity:
+        enlarge(c, c.count + more)
+    return 0
+
+
+cdef inline void offer(Collector* c, double distance, double row) noexcept nogil:
+    """Needs reserved room."""
+    c.distances[c.count], c.rows[c.count] = distance, row
+    c.count += distance <= c.limit
+
+
+cdef inline void settle(Collector* c) noexcept nogil:
+    """Sort, keep the k best and lower the limit."""
+    if c.count > max(c.settled, 1):
+        sort_pairs(c.distances, c.rows, c.count, c.k, c.rows + c.capacity)
+    if c.count >= c.k:
+        c.count, c.limit = c.k, c.distances[c.k - 1]
+    c.settled = c.count
+
+
+cdef inline bint is_due(const Collector* c, Py_ssize_t patience) noexcept nogil:
+    """Whether sorting now would pay: it gives a first limit, or drops more than `patience` rows."""
+    return c.count >= c.k and (c.settled < c.k or c.count - c.k > patience)
+
+
+def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t k):
+    """The k least (distance, row) pairs of each line. Negative rows are blanks, in the result too."""
+    cdef Py_ssize_t i, j, n = distances.shape[1], block
+    if rows.shape[0] != distances.shape[0] or rows.shape[1] != n or k < 1:
+        raise ValueError("The distances and rows differ in shape, or k is below 1.")
+    result = np.full((distances.shape[0], k), INFINITY), np.full((distances.shape[0], k), -1, np.int64)
+    cdef double[:, ::1] best = result[0]
+    cdef int64_t[:, ::1] best_rows = result[1]
+    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, k, 0)
+    try:
+        with nogil:
+            for i in range(distances.shape[0]):
+                c.count, c.settled, c.limit = 0, 0, INFINITY
+                for block in range(0, n, 64):
+                    reserve(&c, 64)
+                    for j in range(block, min(block + 64, n)):
+                        if distances[i, j] <= c.limit and rows[i, j] >= 0:
+                            offer(&c, distances[i, j] + 0.0, rows[i, j])  # + 0.0 turns -0.0 into 0.0
+                    if is_due(&c, k):
+                        settle(&c)
+                settle(&c)
+                for j in range(c.count):
+                    best[i, j], best_rows[i, j] = c.distances[j], <int64_t>c.rows[j]
+    finally:
+        free(c.distances)
+    return result

@@ -1,0 +1,163 @@
+# Rounding embedded rows and queries to a cell's 8-bit grid, and the score that a wanted row must beat.
+# docs/exactness.md proves the bound.
+
+cdef enum:
+    GRID_SAMPLE = 27
+    LARGEST_SHIFT = 20
+
+cdef struct Grid:
+    double* centre
+    double inverse  # of the step
+    double top  # rows have codes in -top..top
+    double residual  # the farthest that any row is from its codes, in steps
+    double radius  # the farthest that any row's codes are from the centre (L2 only)
+
+cdef struct Rounded:
+    double residual  # from the clipped values to the codes, with room for rounding
+    double excess  # from the values to the clipped values
+    double total, squares  # of the codes
+
+cdef struct Coded:
+    # A query on one grid.
+    Query* query
+    int32_t bar, shift  # its codes are in units of 2**shift steps
+    double base, offset, slack
+
+
+cdef inline Rounded round_as(
+    int norm, const double* z, const double* centre, double factor, double top, double zero, Py_ssize_t padded,
+    uint8_t* codes,
+) noexcept nogil:
+    """Write round((z - centre) * factor) + zero. Under L2 the caller sees to it that nothing needs clipping."""
+    cdef dvec magic = dsplat(6755399441055744.0)  # 1.5 * 2**52: adding it rounds to a whole number
+    cdef dvec residual = dsplat(0), excess = residual, total = residual, squares = residual, v, clipped, code
+    cdef Py_ssize_t j
+    cdef Rounded result
+    for j from 0 <= j < padded by WIDTH:
+        v = clipped = dmul(dsub(dload(z + j), dload(centre + j)), dsplat(factor))
+        if norm != L2:
+            clipped = dmin(dmax(v, dsplat(-top)), dsplat(top))
+            excess = combine(norm, excess, dabs(dsub(v, clipped)))
+        code = dsub(dadd(clipped, magic), magic)
+        v = dsub(clipped, code)
+        residual = combine(norm, residual, dmul(v, v) if norm == L2 else dabs(v))
+        total, squares = dadd(total, code), dadd(squares, dmul(code, code))
+        dstore_bytes(codes + j, dadd(code, dsplat(zero)))
+    result.residual = dmost(residual) if norm == LINF else dsum(residual)
+    result.residual = (sqrt(result.residual) if norm == L2 else result.residual) + 1e-8 * padded
+    result.excess = (dmost(excess) if norm == LINF else dsum(excess)) * (1 - 1e-8) if norm != L2 else 0
+    result.total, result.squares = dsum(total), dsum(squares)
+    return result
+
+
+cdef inline Rounded round_row(const Metric* m, const Grid* grid, const double* z, uint8_t* codes) noexcept nogil:
+    if m.bound.norm == L2:
+        return round_as(L2, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
+    if m.bound.norm == L1:
+        return round_as(L1, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
+    return round_as(LINF, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
+
+
+cdef inline Py_ssize_t words_of(const Metric* m) noexcept nogil:
+    return (m.embedded + 3) // 4
+
+
+cdef inline int32_t bias_of(const Metric* m, const Rounded* row) noexcept nogil:
+    """The part of a score that depends on the row alone."""
+    return -<int32_t>((row.squares if m.bound.norm == L2 else row.total + 512 * words_of(m)) / 2)
+
+
+cdef inline double largest_code(const Metric* m) noexcept nogil:
+    """Very wide rows get fewer levels, so that a score always fits in 32 bits."""
+    cdef double top = 127
+    while m.bound.norm == L2 and m.padded * top * (128 + 1.5 * top) > 2e9:
+        top -= 1
+    return top
+
+
+cdef inline void middle_of_three(double* a, const double* b, const double* c, Py_ssize_t padded) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef dvec x, y
+    for j from 0 <= j < padded by WIDTH:
+        x, y = dload(a + j), dload(b + j)
+        dstore(a + j, dmax(dmin(x, y), dmin(dmax(x, y), dload(c + j))))
+
+
+cdef void choose_grid(
+    const Metric* m, const Matrix* X, const int32_t* rows, Py_ssize_t count, bint cover, Grid* grid, double* work
+) noexcept nogil:
+    """Centre the grid on a sample's median, wide enough for all but the outliers, or with `cover` for all.
+
+    `work` has room for GRID_SAMPLE + 1 padded rows.
+    """
+    cdef double[4 * FEW] radii, order
+    cdef double[6 * FEW] room
+    cdef Py_ssize_t padded = m.padded, i, gap = 1, n = count if cover else min(count, 3 * FEW)
+    cdef double* spare = work + GRID_SAMPLE * padded
+    cdef uint64_t state = count
+    cdef double width = 0
+    for i in range(GRID_SAMPLE):
+        embed_row(m, X, rows[draw(&state, count)], work + i * padded, spare)
+    while gap < GRID_SAMPLE:
+        for i from 0 <= i < GRID_SAMPLE by 3 * gap:
+            middle_of_three(work + i * padded, work + (i + gap) * padded, work + (i + 2 * gap) * padded, padded)
+        gap *= 3
+    memcpy(grid.centre, work, padded * sizeof(double))
+
+    for i in range(n):
+        embed_row(m, X, rows[i if n == count else draw(&state, count)], work, spare)
+        if cover:
+            width = max(width, farthest(work, grid.centre, padded))
+        else:
+            radii[i], order[i] = farthest(work, grid.centre, padded), i
+    if not cover:
+        sort_pairs(radii, order, n, n, room)
+        width = min(1.15 * radii[n - 1], 3 * radii[2 * n // 3])
+    grid.top, grid.residual, grid.radius = largest_code(m), 0, 0
+    grid.inverse = grid.top / max(width, 1e-270) * (1 - 1e-12)
+
+
+cdef inline void set_bar(const Metric* m, const Grid* grid, Coded* c) noexcept nogil:
+    cdef double reach = reach_of(m, &c.query.point, c.query.found.limit) * grid.inverse + c.slack, bar
+    if m.bound.norm == L2:
+        bar = (c.base - reach * reach) / (2 << c.shift) + c.offset
+    elif m.bound.norm == L1:
+        bar = (c.base - reach) / 2
+    else:
+        bar = -reach
+    c.bar = <int32_t>min(max(floor(bar) - (1 if m.bound.norm == LINF else 3), INT32_MIN), INT32_MAX)
+
+
+cdef enum:
+    OUT_OF_REACH  # no row of the cell can be wanted
+    OFF_GRID  # the codes cannot describe the query
+    ON_GRID
+
+
+cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c, uint8_t* codes) noexcept nogil:
+    cdef double drift = q.drift * grid.inverse if m.stretched else 0
+    cdef double reach = reach_of(m, &q.point, q.found.limit) * grid.inverse + drift
+    cdef double largest = farthest(q.embedded, grid.centre, m.padded) * grid.inverse
+    cdef double top = min(grid.top, QUERY_TOP), unit = 1
+    cdef Rounded rounded
+    if largest * (1 - 1e-8) > reach + 128:
+        return OUT_OF_REACH
+    if largest > top * (1 << LARGEST_SHIFT):
+        return OFF_GRID
+    c.query, c.shift = q, 0
+    if m.bound.norm == L2:
+        while largest > top * unit:
+            c.shift, unit = c.shift + 1, unit * 2
+        rounded = round_as(L2, q.embedded, grid.centre, grid.inverse / unit, top, 0, m.padded, codes)
+        c.base, c.offset = rounded.squares * unit * unit, rounded.total * ROW_OFFSET
+    else:
+        rounded = round_row(m, grid, q.embedded, codes)
+        c.base = rounded.total + 512 * words_of(m) - 8 * (128 - ROW_OFFSET) * words_of(m)
+        if rounded.excess > reach:
+            return OUT_OF_REACH
+    c.slack = rounded.residual * unit + grid.residual + drift - (rounded.excess if m.bound.norm == L1 else 0)
+    reach += c.slack + grid.radius
+    if m.bound.norm == L2 and c.base > reach * reach:
+        return OUT_OF_REACH
+    set_bar(m, grid, c)
+    return ON_GRID

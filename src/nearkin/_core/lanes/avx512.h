@@ -1,0 +1,50 @@
+/* AVX-512 F, BW, DQ, VL and VNNI. */
+#include <immintrin.h>
+enum { WIDTH = 8, LANES = 16, TILE_QUERIES = 6, TILE_VECTORS = 4, QUERY_TOP = 127, ROW_OFFSET = 128 };
+
+typedef __m512d dvec;
+LANE dvec dload(const double *p) { return _mm512_loadu_pd(p); }
+LANE dvec dload_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+LANE void dstore(double *p, dvec a) { _mm512_storeu_pd(p, a); }
+LANE void dstore_bytes(uint8_t *p, dvec a) { _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8(_mm512_cvttpd_epi64(a))); }
+LANE dvec dsplat(double v) { return _mm512_set1_pd(v); }
+LANE dvec dadd(dvec a, dvec b) { return _mm512_add_pd(a, b); }
+LANE dvec dsub(dvec a, dvec b) { return _mm512_sub_pd(a, b); }
+LANE dvec dmul(dvec a, dvec b) { return _mm512_mul_pd(a, b); }
+LANE dvec ddiv(dvec a, dvec b) { return _mm512_div_pd(a, b); }
+LANE dvec dmin(dvec a, dvec b) { return _mm512_min_pd(a, b); }
+LANE dvec dmax(dvec a, dvec b) { return _mm512_max_pd(a, b); }
+LANE dvec dabs(dvec a) { return _mm512_abs_pd(a); }
+LANE dvec dsqrt(dvec a) { return _mm512_sqrt_pd(a); }
+LANE dvec dadd_if_less(dvec s, dvec v, dvec a, dvec b) { return _mm512_mask_add_pd(s, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), s, v); }
+LANE dvec dchoose(uint32_t m, dvec a, dvec b) { return _mm512_mask_blend_pd((__mmask8)m, b, a); }
+LANE uint32_t dat_most(dvec a, dvec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+LANE double dfirst(dvec a) { return _mm_cvtsd_f64(_mm512_castpd512_pd128(a)); }
+LANE double dleast(dvec a) { return _mm512_reduce_min_pd(a); }
+LANE double dmost(dvec a) { return _mm512_reduce_max_pd(a); }
+LANE double dsum4(__m256d a) { __m128d h = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1)); return _mm_cvtsd_f64(_mm_add_sd(h, _mm_unpackhi_pd(h, h))); }
+LANE double dsum(dvec a) { return dsum4(_mm256_add_pd(_mm512_castpd512_pd256(a), _mm512_extractf64x4_pd(a, 1))); }
+
+#if defined(__GNUC__)
+/* Not __m512i: with its 64-bit lanes GCC 12 spills the accumulators at every step. */
+typedef int32_t ivec __attribute__((vector_size(64)));
+#define I(a) ((ivec)(a))
+#define M(a) ((__m512i)(a))
+#else
+typedef __m512i ivec;
+#define I(a) (a)
+#define M(a) (a)
+#endif
+LANE ivec iload(const int32_t *p) { return I(_mm512_loadu_si512(p)); }
+LANE void istore(int32_t *p, ivec a) { _mm512_storeu_si512(p, M(a)); }
+LANE ivec isplat(int32_t v) { return I(_mm512_set1_epi32(v)); }
+LANE ivec isub(ivec a, ivec b) { return I(_mm512_sub_epi32(M(a), M(b))); }
+LANE ivec imax(ivec a, ivec b) { return I(_mm512_max_epi32(M(a), M(b))); }
+LANE ivec ishift(ivec a, ivec n) { return I(_mm512_srav_epi32(M(a), M(n))); }
+LANE uint32_t iabove(ivec a, ivec b) { return _mm512_cmpgt_epi32_mask(M(a), M(b)); }
+LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm512_dpbusd_epi32(M(s), M(row), M(query))); }
+LANE ivec bmin(ivec a, ivec b) { return I(_mm512_min_epu8(M(a), M(b))); }
+LANE ivec bmax(ivec a, ivec b) { return I(_mm512_max_epu8(M(a), M(b))); }
+LANE ivec iand(ivec a, ivec b) { return I(_mm512_and_si512(M(a), M(b))); }
+#undef I
+#undef M

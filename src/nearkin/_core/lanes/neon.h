@@ -1,0 +1,40 @@
+/* AArch64 NEON with the dot-product extension. */
+#include <arm_neon.h>
+enum { WIDTH = 2, LANES = 4, TILE_QUERIES = 5, TILE_VECTORS = 4, QUERY_TOP = 127, ROW_OFFSET = 0 };
+static const uint64_t DOUBLE_BITS[2] = {1, 2};
+static const uint32_t INT_BITS[4] = {1, 2, 4, 8};
+
+typedef float64x2_t dvec;
+LANE dvec dload(const double *p) { return vld1q_f64(p); }
+LANE dvec dload_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
+LANE void dstore(double *p, dvec a) { vst1q_f64(p, a); }
+LANE void dstore_bytes(uint8_t *p, dvec a) { int64x2_t w = vcvtq_s64_f64(a); p[0] = (uint8_t)vgetq_lane_s64(w, 0); p[1] = (uint8_t)vgetq_lane_s64(w, 1); }
+LANE dvec dsplat(double v) { return vdupq_n_f64(v); }
+LANE dvec dadd(dvec a, dvec b) { return vaddq_f64(a, b); }
+LANE dvec dsub(dvec a, dvec b) { return vsubq_f64(a, b); }
+LANE dvec dmul(dvec a, dvec b) { return vmulq_f64(a, b); }
+LANE dvec ddiv(dvec a, dvec b) { return vdivq_f64(a, b); }
+LANE dvec dmin(dvec a, dvec b) { return vminq_f64(a, b); }
+LANE dvec dmax(dvec a, dvec b) { return vmaxq_f64(a, b); }
+LANE dvec dabs(dvec a) { return vabsq_f64(a); }
+LANE dvec dsqrt(dvec a) { return vsqrtq_f64(a); }
+LANE dvec dadd_if_less(dvec s, dvec v, dvec a, dvec b) { return vbslq_f64(vcltq_f64(a, b), dadd(s, v), s); }
+LANE dvec dchoose(uint32_t m, dvec a, dvec b) { return vbslq_f64(vtstq_u64(vdupq_n_u64(m), vld1q_u64(DOUBLE_BITS)), a, b); }
+LANE uint32_t dat_most(dvec a, dvec b) { return (uint32_t)vaddvq_u64(vandq_u64(vcleq_f64(a, b), vld1q_u64(DOUBLE_BITS))); }
+LANE double dfirst(dvec a) { return vgetq_lane_f64(a, 0); }
+LANE double dleast(dvec a) { return vminvq_f64(a); }
+LANE double dmost(dvec a) { return vmaxvq_f64(a); }
+LANE double dsum(dvec a) { return vaddvq_f64(a); }
+
+typedef int32x4_t ivec;
+LANE ivec iload(const int32_t *p) { return vld1q_s32(p); }
+LANE void istore(int32_t *p, ivec a) { vst1q_s32(p, a); }
+LANE ivec isplat(int32_t v) { return vdupq_n_s32(v); }
+LANE ivec isub(ivec a, ivec b) { return vsubq_s32(a, b); }
+LANE ivec imax(ivec a, ivec b) { return vmaxq_s32(a, b); }
+LANE ivec ishift(ivec a, ivec n) { return vshlq_s32(a, vnegq_s32(n)); }
+LANE uint32_t iabove(ivec a, ivec b) { return vaddvq_u32(vandq_u32(vcgtq_s32(a, b), vld1q_u32(INT_BITS))); }
+LANE ivec dot4(ivec s, ivec row, ivec query) { return vdotq_s32(s, veorq_s8(vreinterpretq_s8_s32(row), vdupq_n_s8(-128)), vreinterpretq_s8_s32(query)); }
+LANE ivec bmin(ivec a, ivec b) { return vreinterpretq_s32_u8(vminq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
+LANE ivec bmax(ivec a, ivec b) { return vreinterpretq_s32_u8(vmaxq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
+LANE ivec iand(ivec a, ivec b) { return vandq_s32(a, b); }

@@ -1,0 +1,124 @@
+"""What every way of searching a block of rows offers, and how the compiled ones share out their work."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search import simd
+from nearkin.search.metrics import Metric
+from nearkin.search.rows import Floats, Ids, Mask, Rows
+from nearkin.search.threads import in_chunks
+
+THREADS_FROM = 1.5e-4  # seconds of work that pay for waking another thread
+
+
+class Request(NamedTuple):
+    """A batch of queries. Rows are positions in the block that is searched."""
+
+    Q: Rows
+    k: int  # 0: every row within the radius
+    threads: int
+    radii: Floats | None = None  # only rows this near are wanted
+    allowed: Mask | None = None
+    own: Ids | None = None  # the row to leave out of each query's answer, or -1
+
+    def take(self, which: Any) -> "Request":
+        radii, own = (None if values is None else values[which] for values in (self.radii, self.own))
+        return self._replace(Q=self.Q.take(which), radii=radii, own=own)
+
+
+class Method(ABC):
+    """Answers come in order of (distance, row)."""
+
+    screens = False  # whether it gains from a tight limit, and works on any subset of its rows
+
+    @abstractmethod
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        """Arrays of shape (queries, k). A query with fewer rows to give gets blanks: row -1, at infinity."""
+
+    @abstractmethod
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        """The distances and rows of all queries end to end, and how many each query has."""
+
+
+def joined(parts: list[tuple[Any, ...]]) -> Any:
+    """The answers of consecutive chunks of queries as one."""
+    return (
+        parts[0] if len(parts) == 1 else tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    )
+
+
+def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
+    """The k nearest among several answers to the same queries."""
+    return simd.kernels.select(
+        np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts]), k
+    )
+
+
+class Compiled(Method):
+    """A method whose `engine` fills in a batch, a chunk of queries at a time."""
+
+    screens = True
+    engine: Any
+    seconds: float  # roughly, for one query
+    longest_chunk: int
+    shortest_chunk: int
+
+    def __init__(self, metric: Metric, X: Rows) -> None:
+        self._tame = X.tame and metric.tame
+        self._size = X.values.size
+
+    def _batch(self, request: Request) -> Any:
+        Q, k, _, radii, allowed, own = request
+        mask = None if allowed is None else allowed.view(np.uint8)
+        return simd.kernels.Batch(Q.values, k, radii, mask, own, self._tame and Q.tame)
+
+    def _run(self, request: Request, batch: Any) -> list[Any]:
+        count, threads = len(request.Q.values), request.threads
+        seconds = count * (self.seconds + 2e-8 * request.k)
+        if seconds < THREADS_FROM and self._size * count < 1e8:
+            return [self.engine.search(batch, 0, count)]
+        # Several chunks a thread even out the load, but each thread gets one at least.
+        size = min(
+            max(count // (4 * threads), self.shortest_chunk),
+            self.longest_chunk,
+            1 + (1 << 23) // (request.k + 1),
+        )
+        size = -(-count // (-(-count // (size * threads)) * threads))
+        # Awkward data can take far longer than `seconds`, so go by the size of the job.
+        stop = batch.stop if self._size * size > 1e8 and seconds > 5e-3 or self._size * size > 1e10 else None
+        return in_chunks(lambda start, end: self.engine.search(batch, start, end), count, size, threads, stop)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        batch = self._batch(request)
+        self._run(request, batch)
+        return batch.distances, batch.rows
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        batch = self._batch(request)
+        distances, rows = joined(self._run(request, batch))
+        return distances, rows, batch.counts
+
+
+def divide(partition: Any, count: int, size: int, threads: int) -> Ids:
+    """Cut the partition's points into ranges of at most `size`, or of equal points. Return the edges."""
+
+    def cut(start: int, end: int, size: int) -> list[int]:
+        ends, waiting = [], [end]
+        while waiting:
+            end = waiting[-1]
+            middle = partition.split(start, end) if end - start > size else end
+            if middle < end:
+                waiting.append(middle)
+            else:
+                ends.append(start := waiting.pop())
+        return ends
+
+    edges, share = [0, count], count
+    while True:  # smaller ranges in each round, so that more threads find work
+        share = size if len(edges) > threads else max(size, share * 3 // 4 if share == count else share // 2)
+        cuts = in_chunks(lambda i, _: cut(edges[i], edges[i + 1], share), len(edges) - 1, 1, threads)  # noqa: B023
+        edges = [0, *(edge for ends in cuts for edge in ends)]
+        if share == size:
+            return np.array(edges, np.int64)

@@ -1,0 +1,304 @@
+"""The table of metrics. A new metric is one entry in `TABLE`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import floor, frexp, inf
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search import simd
+from nearkin.search.rows import LARGEST, Floats, Rows, refuse
+
+
+class Entry(NamedTuple):
+    """How a metric is computed: by a formula of the kernels over a p-norm, or else by SciPy."""
+
+    formula: str | None = None
+    p: float | None = 2  # None: the user's; 0: count the columns that differ
+    gaps: bool = False  # whether NaN means missing
+    parameters: tuple[str, ...] = ("w",)
+    learn: Callable[[Rows, dict[str, Any]], dict[str, Any]] | None = None  # fills in missing parameters
+    boolean: bool = False  # SciPy wants flags
+
+
+def _variances(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
+    if "V" in given:
+        return given
+    variances = X.values.var(0, np.float64, ddof=min(1, len(X.values) - 1))
+    return {"V": np.where(np.ptp(X.values, 0) > 0, variances, 1), **given}
+
+
+def _precision(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
+    if "VI" in given:
+        return {"VI": given["VI"]}
+    d = X.values.shape[1]
+    covariance = (
+        given["V"] if "V" in given else np.cov(X.values, rowvar=False, ddof=min(1, len(X.values) - 1))
+    )
+    covariance = np.atleast_2d(np.asarray(covariance, np.float64))
+    spread = np.sqrt(np.abs(covariance.diagonal()))  # so that the columns' units do not decide the rank
+    if (
+        covariance.shape != (d, d)
+        or not spread.all()
+        or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < d
+    ):
+        raise ValueError(
+            f"The mahalanobis metric needs a covariance of shape ({d}, {d}) that can be inverted. "
+            "Drop constant or dependent columns, or pass metric_params={'VI': ...}."
+        )
+    return {"VI": np.linalg.inv(covariance)}
+
+
+def _ranges(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
+    if "ranges" in given:
+        return given
+    ranges = np.fmax.reduce(X.values).astype(np.float64) - np.fmin.reduce(X.values)
+    return {"ranges": np.where(ranges > 0, ranges, 1), **given}
+
+
+_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+TABLE = {
+    "euclidean": Entry("NORM"),
+    "sqeuclidean": Entry("SQUARE"),
+    "manhattan": Entry("NORM", 1),
+    "chebyshev": Entry("NORM", inf),
+    "minkowski": Entry("NORM", None, parameters=("p", "w")),
+    "seuclidean": Entry("NORM", parameters=("V",), learn=_variances),
+    "nan_euclidean": Entry("NORM", gaps=True),
+    "gower": Entry("MEAN", 1, gaps=True, parameters=("w", "ranges"), learn=_ranges),
+    "hamming": Entry("MEAN", 0),
+    "cosine": Entry("COSINE"),
+    "correlation": Entry("CORRELATION"),
+    "mahalanobis": Entry("MAHALANOBIS", parameters=("V", "VI"), learn=_precision),
+    "haversine": Entry("HAVERSINE", parameters=()),
+    "precomputed": Entry(parameters=()),
+    "braycurtis": Entry(),
+    "canberra": Entry(),
+    **{name: Entry(boolean=True) for name in _BOOLEAN},
+}
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "matching": "hamming",
+    "sokalmichener": "rogerstanimoto",
+}
+_BY_COLUMN = ("NORM", "SQUARE", "MEAN")  # formulas in which each column has a term of its own
+
+
+def _per_column(values: Any, columns: int, what: str, zero: bool = True) -> Floats:
+    values = np.array(values, np.float64)
+    if values.shape != (columns,):
+        raise ValueError(
+            f"{what} needs one value for each of the {columns} columns, got shape {values.shape}."
+        )
+    if not (np.isfinite(values).all() and values.min() >= 0 and (values.any() if zero else values.all())):
+        kind = "non-negative, and not all 0" if zero else "positive"
+        raise ValueError(f"{what} must be finite and {kind}, got {values}.")
+    return values
+
+
+def _cheap_power(p: float) -> tuple[int, int]:
+    """A power just under p, as power / 2**roots, which takes only products and square roots."""
+    roots = max(3, 4 - frexp(p)[1])
+    power = floor(p * 2**roots)
+    while roots and power % 2 == 0:
+        power, roots = power // 2, roots - 1
+    return power, roots
+
+
+class Metric:
+    """A metric with its parameters checked, and those left out learnt from the first rows."""
+
+    def __init__(
+        self,
+        metric: str | Callable[..., float],
+        p: float | None,
+        params: Mapping[str, Any] | None,
+        columns: int,
+        feature_weights: Any = None,
+        categorical: Any = None,
+        names: Sequence[Any] | None = None,
+    ) -> None:
+        self.params = {key: value for key, value in (params or {}).items() if value is not None}
+        if metric == "pyfunc" and "func" in self.params:
+            metric = self.params.pop("func")
+        self.name = ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+        if isinstance(self.name, str) and self.name in TABLE:
+            self.entry = TABLE[self.name]
+            if unknown := self.params.keys() - {*self.entry.parameters, "p"}:
+                raise ValueError(
+                    f"The {metric} metric takes {self.entry.parameters} in metric_params, not {unknown}."
+                )
+        elif callable(metric):
+            self.entry = Entry()
+        else:
+            raise ValueError(
+                f"Unknown metric {metric!r}. Pass a function, or one of: {', '.join(sorted(TABLE))}."
+            )
+
+        if not callable(metric):
+            p = self.params.pop("p", p)
+        p = self.entry.p if self.entry.p is not None else p
+        if self.entry.p is None and not (isinstance(p, Real) and p >= 1e-3):
+            raise ValueError(
+                f"p must be greater than 0 (at least 0.001) for the minkowski metric, got {p!r}."
+            )
+        self.p = float(p)  # type: ignore[arg-type]
+        if self.name == "haversine" and columns != 2:
+            raise ValueError(
+                f"Haversine distance only valid in 2 dimensions (latitude and longitude, in radians), got {columns}."
+            )
+        self.columns, self.names = columns, names
+        self.feature_weights = None
+        if feature_weights is not None:
+            if self.entry.formula not in (*_BY_COLUMN, "COSINE", "CORRELATION"):
+                raise ValueError(f"feature_weights have no meaning for the {metric} metric.")
+            self.feature_weights = _per_column(feature_weights, columns, "feature_weights")
+        self.categorical = np.zeros(columns, bool)
+        if categorical is not None and len(categorical):
+            if self.entry.formula not in _BY_COLUMN:
+                raise ValueError(
+                    f"The {metric} metric cannot compare categories. Use 'euclidean', 'manhattan' or 'gower'."
+                )
+            try:
+                self.categorical[np.asarray(categorical)] = True
+            except IndexError as error:
+                raise ValueError(
+                    f"categorical must hold positions among {columns} columns: {error}"
+                ) from error
+        self.mixed = bool(self.categorical.any())
+        self.largest = LARGEST
+        self.measure: Any = None
+
+    def check(self, rows: Rows, what: str) -> Rows:
+        """Return the rows, or raise an error that points at a value the metric cannot take."""
+        values = rows.values
+        if rows.gaps and not self.entry.gaps and not callable(self.name):
+            advice = "Drop those rows, fill them with KNNImputer, or use metric='nan_euclidean' or 'gower'."
+            raise refuse(values, np.isnan(values), what, self.names, advice)
+        if rows.extent > self.largest:
+            advice = f"Values must be finite and within {self.largest:.0e} of 0."
+            raise refuse(values, np.abs(values) > np.float64(self.largest), what, self.names, advice)
+        if self.mixed:
+            codes = values[:, self.categorical]
+            if (bad := (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > 2**53)).any():
+                cells = np.zeros(values.shape, bool)
+                cells[:, self.categorical] = bad
+                raise refuse(values, cells, what, self.names, "A categorical column must hold integer codes.")
+        return rows
+
+    def learn(self, X: Rows) -> None:
+        """Fix the parameters, and describe the metric to the kernels as `measure`."""
+        if self.measure is not None or self.entry.formula is None:
+            return
+        if self.entry.learn is not None:
+            self.params = self.entry.learn(X, self.params)
+        self.measure = self._describe(X)
+        if X.extent > self.largest:
+            self.check(X, "X")
+
+    def _weigh(self) -> tuple[Floats, Floats]:
+        """What each column's term is multiplied by, and what the column counts for in a mean."""
+        d, params = self.columns, self.params
+        shares = np.ones(d) if self.feature_weights is None else self.feature_weights
+        if "w" in params:
+            w = params["w"] = _per_column(params["w"], d, "w")
+            shares = shares * (w > 0 if self.p == inf else w)  # the limit of w ** (1 / p), as in SciPy
+            shares = _per_column(shares, d, "w times feature_weights")
+        weights = shares
+        for key in {"V", "ranges"} & params.keys():
+            params[key] = _per_column(params[key], d, key, zero=False)
+            weights = shares / np.where(self.categorical, 1, params[key])
+        return weights, shares
+
+    def _root(self) -> Floats:
+        """A matrix L with L @ L.T = VI."""
+        VI = self.params["VI"] = np.array(self.params["VI"], np.float64)
+        if VI.shape == (self.columns, self.columns) and np.isfinite(VI).all():
+            spread = np.sqrt(np.where(VI.diagonal() > 0, VI.diagonal(), 1))
+            values, vectors = np.linalg.eigh((VI + VI.T) / 2 / spread / spread[:, None])
+            if values[0] >= -1e-9 * values[-1]:
+                return spread[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+        raise ValueError(
+            f"VI must be a positive semi-definite matrix of shape ({self.columns}, {self.columns})."
+        )
+
+    def _describe(self, X: Rows) -> Any:
+        kernels, d, p, formula = simd.kernels, self.columns, self.p, self.entry.formula
+        self._weights, shares = weights, _ = self._weigh()
+        norm = {0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP")
+        weighted = self.mixed or bool((weights != 1).any() or (shares != 1).any())
+        scales = weights ** (1 / p) if weighted and 0 < p < inf else weights
+        root = self._root() if formula == "MAHALANOBIS" else np.ones(0)
+        gain = np.abs(root).sum() if root.size else 1.0
+        self.largest = LARGEST / max(1, gain, scales.max() if weighted else 1)
+
+        # Room for rounding, and then the factor from a distance to the norm that the screens bound.
+        stretch = 1 + (d + 2048) * 2.0**-50 / min(1, p or 1)
+        bound, (power, roots) = norm, (0, 0)
+        if norm == "LP" and p > 64:
+            bound = "LINF"
+        elif norm == "LP":
+            power, roots = _cheap_power(p)
+            stretch *= d ** min(2**roots / power - 1 / p, 15)  # Hölder's inequality
+            stretch = stretch if 2**roots / power - 1 / p < 15 else LARGEST
+        elif formula == "MEAN":
+            stretch *= shares.sum()
+        elif formula in ("COSINE", "CORRELATION"):
+            stretch *= 2**0.5
+        slots = np.ones(d, np.int64)
+        if self.mixed:
+            slots[self.categorical] = np.clip(
+                np.fmax.reduce(X.values[:, self.categorical], initial=0) + 1, 2, 8
+            )
+        self.coded = norm in ("L1", "L2", "LINF") and d <= 1 << 19
+        # Weights far from 1 could make a leaf's sums overflow or underflow.
+        self.tame = not weighted or bool(weights.max() < 1e20 and weights[weights > 0].min() > 1e-6)
+        return kernels.Measure(
+            kernels.Formula[formula],
+            kernels.Norm["L1" if formula == "CORRELATION" else norm],  # it sums a row to find its mean
+            p,
+            d,
+            gaps=self.entry.gaps,
+            weighted=weighted or norm in ("L0", "LP"),
+            weights=weights,
+            scales=scales,
+            caps=np.where(self.categorical, 1, inf),
+            shares=shares,
+            slots=slots,
+            root=root,
+            bound_norm=kernels.Norm[bound],
+            power=power,
+            roots=roots,
+            stretch=stretch,
+            gain=gain * (d + 8) * 2.0**-50,
+        )
+
+    def shares(self, Q: Any, X: Any) -> Floats:
+        """Each column's share of the distance between paired rows: they sum to 1, or are all 0.
+
+        NaN for a metric that is not a sum over columns.
+        """
+        if self.entry.formula not in (*_BY_COLUMN, "COSINE", "CORRELATION"):
+            return np.full(np.broadcast_shapes(np.shape(Q), np.shape(X)), np.nan)
+        pair = [np.asarray(rows, np.float64) for rows in (Q, X)]
+        weights = self._weights
+        if self.entry.formula == "CORRELATION":
+            pair = [rows - np.average(rows, -1, weights, keepdims=True) for rows in pair]
+        if self.entry.formula in ("COSINE", "CORRELATION"):
+            pair = [
+                _ratio(rows, np.linalg.norm(rows * weights**0.5, axis=-1, keepdims=True)) for rows in pair
+            ]
+        sizes = np.nan_to_num(np.abs(pair[0] - pair[1]))
+        sizes = np.where(self.categorical | (self.p == 0), sizes > 0, sizes)
+        sizes *= weights ** (1 / self.p) if 0 < self.p < inf else weights
+        terms = _ratio(sizes, sizes.max(-1, keepdims=True)) ** (self.p or 1)
+        return _ratio(terms, terms.sum(-1, keepdims=True))
+
+
+def _ratio(values: Floats, divisors: Floats) -> Floats:
+    return values / np.where(divisors > 0, divisors, 1)

@@ -1,0 +1,39 @@
+"""The kd-tree, for few columns."""
+
+from nearkin.search import simd
+from nearkin.search.method import Compiled
+from nearkin.search.metrics import Metric
+from nearkin.search.rows import Rows
+from nearkin.search.threads import in_chunks
+
+LEAF = {}
+
+
+class Tree(Compiled):
+    longest_chunk = 1 << 18
+    shortest_chunk = 512
+
+    def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
+        super().__init__(metric, X)
+        count, columns = X.values.shape
+        leaf = LEAF.get(columns, 32 if columns < 5 else 64)
+        self.seconds = 1e-7 * 1.5 ** min(columns, 16)
+        tree = self.engine = simd.kernels.Tree(metric.measure, X.values, X.extent, leaf)
+        threads = threads if count > 12_000 else 1
+        in_chunks(tree.load, count, max(1 << 17, min(1 << 22, -(-count // threads))), threads)
+
+        def halve(start: int, end: int, slot: int, slots: int) -> list[tuple[int, int, int, int]]:
+            middle = tree.partition.split(start, end) if slots > 1 and end - start > leaf else end
+            if middle == end:
+                return [(start, end, slot, slots)]
+            left = min(max(round(slots * (middle - start) / (end - start)), 1), slots - 1)
+            return [(start, middle, slot, left), (middle, end, slot + left, slots - left)]
+
+        # The root's first cuts are made here, so that threads can take a part each.
+        parts = [(0, count, 0, tree.slots)]
+        for _ in range((threads - 1).bit_length() + (threads > 1 and count > 100_000)):
+            halves = in_chunks(lambda i, _: halve(*parts[i]), len(parts), 1, threads)  # noqa: B023
+            parts = [part for pair in halves for part in pair]
+        parts.sort(key=lambda part: part[0] - part[1])
+        in_chunks(lambda i, _: tree.grow(*parts[i]), len(parts), 1, threads)
+        tree.seal()

@@ -1,0 +1,132 @@
+"""The bounds never rule out a true neighbour, and nothing but the data decides the answer."""
+
+import numpy as np
+import pytest
+from oracle import assert_nearest, assert_same, pairwise
+from shapes import SHAPES, sample
+
+from nearkin import Index
+from nearkin._core.cpu import supported
+
+ALGORITHMS = ("brute", "kd_tree")
+METRICS = [
+    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation", "hamming"),
+    *("seuclidean", "mahalanobis", "haversine", "gower", "nan_euclidean", 0.5, 1.7, 3),
+]
+
+
+def options_for(metric, d, rng):
+    if not isinstance(metric, str):
+        return {"metric": "minkowski", "p": metric}
+    root = rng.normal(size=(d, d)) + 2 * np.eye(d)
+    params = {"seuclidean": {"V": rng.uniform(0.1, 9, d)}, "mahalanobis": {"VI": root @ root.T + np.eye(d)}}
+    return {"metric": metric, "metric_params": params.get(metric)}
+
+
+def unscreened(index, Q):
+    """With k = every row nothing can be ruled out, so this is the answer without any bound."""
+    return index.search(Q, len(index))
+
+
+def check_all_routes(X, Q, k, use_instruction_set, rtol=1e-11, atol=0.0, **options):
+    everything = unscreened(Index(X, algorithm="brute", **options), Q)
+    expected = [part[:, :k] for part in everything]
+    assert_nearest(expected, pairwise(Q, X, **options), rtol, atol)
+    radii = np.minimum(expected[0][:, -1], 1e300)
+    inside = everything.distances <= radii[:, None]
+    for name in supported():
+        use_instruction_set(name)
+        for algorithm in ALGORITHMS:
+            index = Index(X, algorithm=algorithm, **options)
+            assert_same(index.search(Q, k), expected)
+            found = index.within(Q, radii)
+            assert_same(found[:2], [part[inside] for part in everything])
+            np.testing.assert_array_equal(np.diff(found.offsets), inside.sum(1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_route_gives_the_true_neighbours(metric, shape, use_instruction_set):
+    rng = np.random.default_rng([METRICS.index(metric), list(SHAPES).index(shape)])
+    n, m, k = rng.choice([65, 700, 2600, 5000]), rng.choice([3, 13, 29]), rng.choice([1, 2, 10, 33])
+    d = 2 if metric == "haversine" else rng.choice([2, 3, 5, 15, 16, 17, 37])
+    X, Q = sample(shape, n, m, d, rng.choice([np.float32, np.float64]))
+    options = options_for(metric, d, rng)
+    if metric not in ("mahalanobis", "haversine") and rng.random() < 0.4:
+        options["feature_weights"] = np.r_[1, rng.choice([0, 0.3, 1, 50], d - 1)]
+    loose = {"cosine": (1e-9, 1e-14), "correlation": (1e-7, 1e-9), "haversine": (1e-9, 1e-7)}
+    check_all_routes(X, Q, int(k), use_instruction_set, *loose.get(metric, ()), **options)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_many_cells_and_threads(metric, shape, instruction_set):
+    X, Q = sample(shape, 13_000, 200, 19, np.float32, seed=1)
+    expected = Index(X, metric, algorithm="kd_tree", n_jobs=1).search(Q, 10)
+    assert_nearest([part[:9] for part in expected], pairwise(Q[:9], X, metric))
+    assert_same(Index(X, metric, algorithm="brute", n_jobs=3).search(Q, 10), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "gower", "nan_euclidean", 3])
+@pytest.mark.parametrize("gaps", ["none", "queries", "both"])
+def test_categories_and_gaps(metric, gaps, use_instruction_set):
+    rng = np.random.default_rng(5)
+    X, Q = sample("normal", 3000, 20, 18)
+    for A in (X, Q):
+        A[:, [1, 4, 17]] = rng.integers(-1, [2, 5, 10_000], (len(A), 3))
+    if metric in ("gower", "nan_euclidean"):
+        for A in {"none": [], "queries": [Q], "both": [X, Q]}[gaps]:
+            A[rng.random(A.shape) < rng.choice([0, 0.1, 0.95], (len(A), 1))] = np.nan
+    options = {**options_for(metric, 18, rng), "categorical": [1, 4, 17]}
+    weights = rng.uniform(0, 2, 18) if gaps == "queries" else None
+    check_all_routes(X, Q, 7, use_instruction_set, feature_weights=weights, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_rounding_that_all_points_the_wrong_way(metric, use_instruction_set):
+    """Rows and queries sit at every phase of a grid step in all columns at once: the bound's worst case."""
+    rng = np.random.default_rng(2)
+    X, Q = (np.repeat(rng.uniform(-1, 1, (n, 1)), 40, 1) for n in (1500, 300))
+    check_all_routes(X, Q, 3, use_instruction_set, metric=metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_more_columns_than_32_bits_can_sum(metric, use_instruction_set):
+    rng = np.random.default_rng(3)
+    X = np.where(rng.random((12, 140_000)) < np.linspace(0, 1, 12)[:, None], 1, -1).astype(np.float32)
+    truth = pairwise(-X[::3], X, metric)
+    for name in supported():
+        use_instruction_set(name)
+        assert_nearest(Index(X, metric, algorithm="brute").search(-X[::3], 2), truth)
+
+
+@pytest.mark.parametrize("power", [-1000, -560, -500, 500, 520, 990])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "minkowski"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_extreme_magnitudes(power, metric, algorithm, instruction_set):
+    X, Q = np.split(np.random.default_rng(4).normal(size=(2620, 5)), [2600])
+    distances, indices = Index(X * 2.0**power, metric, 3, algorithm=algorithm).search(Q * 2.0**power, 4)
+    distances = distances if metric == "cosine" else distances * 2.0**-power
+    assert_nearest((distances, indices), pairwise(Q, X, metric, 3))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("shape", ["normal", "bits", "clusters"])
+@pytest.mark.parametrize("k", [1, 31, 32, 33, 64, 200, 3999])
+def test_every_k_is_a_prefix_of_the_whole_order(algorithm, shape, k):
+    X, Q = sample(shape, 4000, 70, 6)
+    index = Index(X, algorithm=algorithm)
+    everything = unscreened(index, Q)
+    assert_nearest(everything, pairwise(Q, X))
+    assert_same(index.search(Q, k), [part[:, :k] for part in everything])
+
+
+@pytest.mark.parametrize("d", [2, 3, 7, 64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_batch_size_and_threads_change_nothing(d, dtype):
+    X, Q = sample("normal", 120_000, 3000, d, dtype)
+    expected = Index(X, n_jobs=1).search(Q, 5)
+    assert_nearest([part[:3] for part in expected], pairwise(Q[:3], X))
+    index = Index(X, n_jobs=4)
+    for count in (1, 2, 7, 3000):
+        assert_same(index.search(Q[:count], 5), [part[:count] for part in expected])
