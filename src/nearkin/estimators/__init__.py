@@ -1,0 +1,1 @@
+"""Estimators: `tables` encodes, `search` finds and `aggregate` combines."""

@@ -1,0 +1,180 @@
+"""What classifiers and regressors share: fitting outcomes, and turning queries into votes."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin._core.aggregate import Votes
+from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.batches import Answer, Queries, answer_nearest, answer_within
+from nearkin.estimators.explain import explanation, frame_backend, row_labels
+from nearkin.estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.estimators.targets import as_row_weights, as_targets
+from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, weigh
+from nearkin.search.threads import in_chunks, thread_count
+
+# This many votes stay in the cache, and are worth handing to a thread.
+VOTES_PER_CHUNK = 1 << 16
+
+# Reduces votes to an array with one row for each query.
+Combine = Callable[[Votes], np.ndarray]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Voting(NeighborsBase, metaclass=ABCMeta):
+    """One subclass says which rows vote, another how their outcomes are stored and combined."""
+
+    weights: Weights = "uniform"
+    bandwidth: float = 1.0
+
+    @abstractmethod
+    def _answer(self, queries: Queries, answer: Answer) -> np.ndarray:
+        """Apply `answer` to the neighbourhoods of the queries."""
+
+    @abstractmethod
+    def _fit_outcomes(self, y: np.ndarray, append: bool, classes: Any) -> dict[str, Any]:
+        """The fitted attributes that depend on y. "_row_weights" among them multiplies sample_weight."""
+
+    @abstractmethod
+    def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The outcomes of training rows, an array for each output."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Store the training rows and their outcomes.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix of shape (rows, features)
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            Multiplies each row's vote. A row of weight 0 is nobody's neighbour.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        state = self._fit_index(X)
+        n_rows = state["n_samples_fit_"]
+        state |= self._fit_outcomes(as_targets(y, n_rows), False, classes)
+        sample_weight = None if sample_weight is None else as_row_weights(sample_weight, n_rows)
+        state |= _fit_weights(sample_weight, state.get("_row_weights"))
+        self._adopt(state | {"_row_labels": row_labels(X), "_backend": frame_backend(X)})
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        if "_index" not in vars(self):
+            return self._fit(X, y, sample_weight, classes)
+        if self.metric == "precomputed":
+            raise ValueError("Precomputed distances cannot grow by rows. Call fit with the whole matrix.")
+        encoder = self._encoder.extended(X)
+        matrix = encoder.transform(X)
+        n_old, n_new = self.n_samples_fit_, matrix.shape[0]
+        state = self._fit_outcomes(as_targets(y, n_new), True, classes)
+        if sample_weight is not None or self._sample_weight is not None:
+            old = as_row_weights(1 if self._sample_weight is None else self._sample_weight, n_old)
+            sample_weight = np.append(
+                old, as_row_weights(1 if sample_weight is None else sample_weight, n_new)
+            )
+        state |= _fit_weights(sample_weight, state.get("_row_weights"))
+        labels = row_labels(X)
+        if labels is not None or self._row_labels is not None:
+            old = np.arange(n_old) if self._row_labels is None else self._row_labels
+            new = np.arange(n_old, n_old + n_new) if labels is None else labels
+            state["_row_labels"] = np.concatenate(
+                [old, new], dtype=None if old.dtype == new.dtype else object
+            )
+        self._index.add(matrix)
+        vars(self).update(state, _encoder=encoder, n_samples_fit_=n_old + n_new)
+        return self
+
+    def explain(self, X: Any) -> Any:
+        """A table of the neighbours behind each prediction, one line for each query and neighbour.
+
+        Parameters
+        ----------
+        X : table, array, sparse matrix or None
+            The queries. None stands for the training rows, each left out of its own result.
+
+        Returns
+        -------
+        table : a frame of the kind of X, or a NumPy record array
+            `query` and `neighbor` are pandas index labels, or else positions. `rank` counts from 1.
+            `distance` and `outcome` follow, then `weight`, the neighbour's share of the vote, and for
+            each feature `share_<name>`, its share of the distance.
+        """
+        return explanation(self, X)
+
+    def _votes(self, found: Neighborhoods) -> Votes:
+        return weigh(found, self.weights, self.bandwidth, self._row_weights)
+
+    def _combine_votes(self, votes: Votes, combine: Combine) -> np.ndarray:
+        return combine(votes)
+
+    def _predict(self, X: Any, combine: Combine) -> np.ndarray:
+        """Encode, search and combine."""
+
+        def answer(found: Neighborhoods) -> np.ndarray:
+            # A user's function may not be safe to call from several threads.
+            if len(found.indices) <= VOTES_PER_CHUNK or callable(self.weights):
+                return self._combine_votes(self._votes(found), combine)
+
+            def work(start: int, end: int) -> np.ndarray:
+                return self._combine_votes(self._votes(found.part(start, end)), combine)
+
+            total = len(found.offsets) - 1
+            size = max(1, total * VOTES_PER_CHUNK // len(found.indices))
+            return np.concatenate(in_chunks(work, total, size, thread_count(self.n_jobs)))
+
+        return self._answer(self._queries(X), answer)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KVoting(Voting, KNeighborsMixin):
+    """The k nearest rows vote."""
+
+    include_ties: bool = False
+
+    def _answer(self, queries: Queries, answer: Answer) -> np.ndarray:
+        if self.n_neighbors == "all":
+            return answer_within(self._index, queries, np.inf, answer, self._allow)
+        k = self._count(self.n_neighbors, queries)
+        look_ahead = (self.include_ties or self.weights in TAPERING) and k < self._available(queries)
+        return answer_nearest(self._index, queries, k, answer, self._allow, look_ahead, self.include_ties)
+
+    def _votes(self, found: Neighborhoods) -> Votes:
+        tied_k = 0
+        if self.include_ties:
+            tied_k = int(found.offsets[1]) if self.n_neighbors == "all" else self.n_neighbors
+        return weigh(found, self.weights, self.bandwidth, self._row_weights, tied_k)
+
+    def _combine_votes(self, votes: Votes, combine: Combine) -> np.ndarray:
+        result = combine(votes)
+        if votes.n_silent:
+            result[votes.silent()] = combine(self._everyone())
+        return result
+
+    def _everyone(self) -> Votes:
+        """The votes for a query that can be compared with no row: the whole training set's."""
+        n = self.n_samples_fit_
+        return weigh(
+            Neighborhoods(np.zeros(n), np.arange(n), np.array([0, n])), row_weights=self._row_weights
+        )
+
+
+class RadiusVoting(Voting, RadiusNeighborsMixin):
+    """The rows within a radius vote."""
+
+    def _answer(self, queries: Queries, answer: Answer) -> np.ndarray:
+        return answer_within(self._index, queries, self.radius, answer, self._allow)
+
+
+def _fit_weights(sample_weight: np.ndarray | None, by_class: np.ndarray | None) -> dict[str, Any]:
+    weights = sample_weight
+    if by_class is not None:
+        weights = by_class if weights is None else weights * by_class
+    if weights is not None and not weights.any():
+        raise ValueError("Every row has weight zero. Give at least one a weight above zero.")
+    allow = None if weights is None or weights.all() else weights > 0
+    return {"_sample_weight": sample_weight, "_row_weights": weights, "_allow": allow}

@@ -1,0 +1,260 @@
+"""Classifiers and regressors against a plain float64 oracle, and on small inputs with known values."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearkin import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+)
+from nearkin.estimators import batches, voting
+
+BANDWIDTH = 0.7
+FORMULAS = {
+    "uniform": lambda d, u: np.ones_like(d),
+    "distance": lambda d, u: 1 / d,
+    "inverse_square": lambda d, u: d**-2,
+    "exponential": lambda d, u: np.exp(-d / BANDWIDTH),
+    "gaussian": lambda d, u: np.exp(-(d**2) / (2 * BANDWIDTH**2)),
+    "triangular": lambda d, u: 1 - u,
+    "epanechnikov": lambda d, u: 1 - u**2,
+    "biweight": lambda d, u: (1 - u**2) ** 2,
+    "triweight": lambda d, u: (1 - u**2) ** 3,
+    "rank": lambda d, u: np.arange(len(d), 0.0, -1),
+}
+
+
+def column(values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def oracle_weights(X, Q, weights, row_weights, k=None, radius=None):
+    """Each training row's share of each query's vote."""
+    shares = np.zeros((len(X if Q is None else Q), len(X)))
+    for i, query in enumerate(X if Q is None else Q):
+        d = np.linalg.norm(X - query, axis=1)
+        order = [j for j in np.argsort(d, kind="stable") if row_weights[j] > 0 and (Q is not None or j != i)]
+        if radius is None:
+            rows = order if k == "all" else order[:k]
+            edge = d[order[min(len(rows), len(order) - 1)]]
+        else:
+            rows, edge = [j for j in order if d[j] <= radius], radius
+        shares[i, rows] = FORMULAS[weights](d[rows], d[rows] / edge) * row_weights[rows]
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+@pytest.fixture(params=["whole", "in batches"])
+def batching(request, monkeypatch):
+    if request.param == "in batches":
+        monkeypatch.setattr(batches, "PAIRS", 90)
+        monkeypatch.setattr(voting, "VOTES_PER_CHUNK", 25)
+
+
+@pytest.mark.parametrize("weights", FORMULAS)
+@pytest.mark.parametrize("reach", [{"k": 7}, {"k": "all"}, {"radius": 0.7}])
+@pytest.mark.parametrize("leave_one_out", [False, True])
+def test_every_weighting_follows_its_formula(weights, reach, leave_one_out, batching):
+    rng = np.random.default_rng(0)
+    X, y, labels = rng.random((60, 3)), rng.normal(size=(60, 2)), rng.integers(4, size=60)
+    Q = None if leave_one_out else rng.random((25, 3))
+    row_weights = rng.random(60) * (rng.random(60) > 0.2)
+    w = oracle_weights(X, Q, weights, row_weights, **reach)
+    options = {"weights": weights, "bandwidth": BANDWIDTH, "n_jobs": 2}
+    if "k" in reach:
+        models = KNeighborsRegressor(reach["k"], **options), KNeighborsClassifier(reach["k"], **options)
+    else:
+        models = RadiusNeighborsRegressor(**reach, **options), RadiusNeighborsClassifier(**reach, **options)
+
+    mean, std = models[0].fit(X, y, row_weights).predict(Q, return_std=True)
+    assert_allclose(mean, w @ y)
+    squares = (w[:, :, None] * (y - mean[:, None]) ** 2).sum(axis=1)
+    assert_allclose(std, np.sqrt(squares / (1 - (w**2).sum(axis=1, keepdims=True))))
+    expected = [np.quantile(y, [0.13, 0.77], axis=0, weights=row, method="inverted_cdf").T for row in w]
+    assert_allclose(models[0].predict_quantiles(Q, [0.13, 0.77]), expected)
+
+    shares = models[1].fit(X, labels, row_weights).predict_proba(Q)
+    assert_allclose(shares, w @ np.eye(4)[labels], atol=1e-12)
+    assert_array_equal(models[1].predict(Q), shares.argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "correct"),
+    [
+        ("optdigits", [1761, 1750, 1758, 1754, 1759, 1757, 1755, 1755, 1756, 1753, 1759]),
+        ("pendigits", [3419, 3406, 3421, 3416, 3414, 3413, 3412, 3412, 3409, 3410, 3405]),
+        ("vowel", [260]),
+    ],
+)
+def test_published_figures(data_dir, name, correct):
+    data = dict(np.load(data_dir / f"{name}.npz"))
+    models = [KNeighborsClassifier(k + 1).fit(data["X"], data["y"]) for k in range(len(correct))]
+    assert [(model.predict(data["X_test"]) == data["y_test"]).sum() for model in models] == correct
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "q", "options", "right"),
+    [
+        ([2, 2, 3, 9], [10, 20, 99, 0], 2, {"n_neighbors": 3, "weights": "distance"}, 15),
+        ([2, 2, 3, 9], [10, 20, 99, 0], 2, {"n_neighbors": 3, "weights": "inverse_square"}, 15),
+        ([40, 40.03125], [0, 1], 0, {"n_neighbors": 2, "weights": "gaussian"}, 0.22261562644821742),
+        ([-2, 2, 7], [10, 30, 0], 0, {"n_neighbors": 1}, 10),
+        ([-2, 2, 7], [10, 30, 0], 0, {"n_neighbors": 1, "include_ties": True}, 20),
+        ([7, 2, -2], [0, 30, 10], 0, {"n_neighbors": 1, "include_ties": True}, 20),
+        ([-2, 2, 2], [10, 30, 99], 0, {"n_neighbors": 2, "weights": "triangular"}, 20),
+        ([0, 0, 0], [10, 30, 99], 0, {"n_neighbors": 2, "weights": "biweight"}, 20),
+        ([0, 1, 5], [10, 30, 99], 0, {"n_neighbors": 2, "weights": lambda d: None}, 20),
+        ([0, 1, 5], [10, 30, 99], 0, {"n_neighbors": 2, "weights": lambda d: np.where(d, 1, np.inf)}, 10),
+    ],
+)
+def test_known_means(X, y, q, options, right):
+    assert KNeighborsRegressor(**options).fit(column(X), y).predict([[q]])[0] == pytest.approx(right, 1e-14)
+
+
+@pytest.mark.parametrize("weights", [*FORMULAS, lambda d: 1 / (1 + d)])
+def test_with_ties_included_row_order_does_not_matter(weights, batching):
+    rng = np.random.default_rng(1)
+    X, y, Q = rng.integers(4, size=(80, 3)), rng.normal(size=80), rng.integers(4, size=(30, 3))
+    order = rng.permutation(80)
+    model = KNeighborsRegressor(4, weights=weights, include_ties=True)
+    assert_allclose(model.fit(X, y).predict(Q), model.fit(X[order], y[order]).predict(Q))
+    assert_allclose(model.fit(X, y).predict(None)[order], model.fit(X[order], y[order]).predict(None))
+
+
+def test_tied_vote():
+    X, y = column([1, 3]), ["oak", "ash"]
+    assert KNeighborsClassifier(2).fit(X, y).predict([[0]]) == ["ash"]
+    nearest = KNeighborsClassifier(2, tie_break="nearest").fit(X, y)
+    assert nearest.predict([[0], [2], [4]]).tolist() == ["oak", "ash", "ash"]
+
+
+def test_empty_radius():
+    X = column([0, 1])
+    with pytest.warns(UserWarning, match="no neighbors"):
+        assert_array_equal(RadiusNeighborsRegressor().fit(X, [7, 8]).predict([[50], [0]]), [np.nan, 7.5])
+    with pytest.raises(ValueError, match="outlier_label"):
+        RadiusNeighborsClassifier().fit(X, [7, 8]).predict([[50]])
+    assert RadiusNeighborsClassifier(outlier_label=8).fit(X, [7, 8]).predict([[50], [-1]]).tolist() == [8, 7]
+
+
+def test_nothing_comparable_gets_the_training_outcome():
+    X, Q = [[np.nan, 1], [np.nan, 2], [np.nan, 3]], [[0, np.nan], [0, 1]]
+    regressor = KNeighborsRegressor(1, metric="nan_euclidean").fit(X, [10, 20, 60])
+    assert regressor.predict(Q).tolist() == [30, 10]
+    classifier = KNeighborsClassifier(1, metric="nan_euclidean").fit(X, ["ash", "oak", "oak"])
+    assert classifier.predict(Q).tolist() == ["oak", "ash"]
+    partly = KNeighborsRegressor(2, metric="nan_euclidean").fit([[np.nan, 1], [5, 2]], [10, 20])
+    assert partly.predict(Q[:1]) == [20]
+
+
+def test_predict_holds_no_table_of_classes():
+    X = np.random.default_rng(0).random((5000, 2))
+    model = KNeighborsClassifier(weights="distance").fit(X, np.arange(5000) % 900)
+    tracemalloc.start()
+    predicted = model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(predicted, np.arange(5000) % 900)
+    assert peak < 5000 * 900
+
+
+def test_class_weight_and_cost():
+    X, y, Q = column([0, 1, 2, 3]), ["ash", "ash", "ash", "oak"], [[2.4]]
+    assert_allclose(KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict_proba(Q), [[0.4, 0.6]])
+    assert KNeighborsClassifier(1, class_weight={"ash": 0}).fit(X, y).predict([[0]]) == ["oak"]
+    assert KNeighborsClassifier(3, cost=[[0, 1], [3, 0]]).fit(X, y).predict(Q) == ["oak"]
+    assert KNeighborsClassifier(3, cost=[[0, 3], [1, 0]]).fit(X, y).predict(Q) == ["ash"]
+
+
+def test_cost_can_choose_a_class_with_no_vote():
+    cost = [[0, 1, 9], [1, 0, 1], [9, 1, 0]]
+    assert KNeighborsClassifier(2, cost=cost).fit(column([0, 50, 1]), [0, 1, 2]).predict([[0]]) == [1]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array([True, False, True]),
+        np.array([-128, 127, 0], np.int8),
+        np.array([2**63, 1, 2**63 + 1], np.uint64),
+        np.array([3.0, -1.0, 1e9]),
+        np.array(["2020-01-01", "2021-01-01", "2019-01-01"], "datetime64[D]"),
+        np.array([["b", "x"], ["a", "y"], ["b", "y"]]),
+        pd.Series(["b", "a", "c"], dtype="category"),
+    ],
+)
+def test_any_label_comes_back(y):
+    predicted = KNeighborsClassifier(1).fit(np.eye(3), y).predict(np.eye(3))
+    assert_array_equal(predicted, np.asarray(y), strict=True)
+
+
+def test_spread_and_median():
+    model = KNeighborsRegressor(4).fit(column([0, 1, 2, 3]), 1e9 + np.array([1, 2, 4, 9]))
+    assert_allclose(model.predict([[0]], return_std=True)[1], np.std([1, 2, 4, 9], ddof=1), rtol=1e-7)
+    assert model.predict_quantiles([[0]], 0.5) == [1e9 + 3]
+    assert_array_equal(model.predict_quantiles([[0]], [0, 1]), [[1e9 + 1, 1e9 + 9]])
+    assert np.isnan(model.set_params(weights="distance").predict([[0]], return_std=True)[1])
+
+
+def test_interval_is_the_conformal_one():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((99, 2)), rng.normal(size=99)
+    model = KNeighborsRegressor().fit(X, y)
+    for k in (5, 2):
+        errors = np.abs(oracle_weights(X, None, "uniform", np.ones(99), k) @ y - y)
+        low, high = model.set_params(n_neighbors=k).predict_interval(X[:4])
+        assert_allclose(high - low, 2 * np.sort(errors)[89])
+        assert_allclose((high + low) / 2, model.predict(X[:4]))
+    with pytest.warns(UserWarning, match="too few"):
+        assert model.predict_interval(X[:1], 0.999) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize(
+    ("options", "y", "sample_weight", "message"),
+    [
+        ({"weights": "inverse"}, [0, 1, 1], None, "'weights' parameter"),
+        ({"n_neighbors": 0}, [0, 1, 1], None, "'n_neighbors' parameter"),
+        ({"bandwidth": 0}, [0, 1, 1], None, "'bandwidth' parameter"),
+        ({"cost": [[0, 1, 1]]}, [0, 1, 1], None, "cost"),
+        ({"class_weight": {"1": 2}}, [0, 1, 1], None, "class_weight names"),
+        ({}, [0, 1], None, "inconsistent numbers"),
+        ({}, [0, 1, 0.5], None, "continuous"),
+        ({}, pd.Series(["a", None, "b"], dtype="string"), None, "row 1"),
+        ({}, pd.Series(["a", 1, "b"]), None, "cannot be sorted"),
+        ({}, [0, 1, 1], [1, 1, -1], "row 2"),
+        ({}, [0, 1, 1], [0, 0, 0], "zero"),
+    ],
+)
+def test_a_refused_fit_says_why_and_keeps_the_model(options, y, sample_weight, message):
+    model = KNeighborsClassifier(1).fit(column([0, 9]), ["ash", "oak"])
+    parameters = model.get_params()
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**options).fit(np.eye(3), y, sample_weight)
+    assert model.set_params(**parameters).predict([[8]]) == ["oak"]
+
+
+def test_rows_of_weight_zero_are_not_counted_as_neighbours():
+    model = KNeighborsRegressor(3).fit(column([0, 1, 2]), [1, 2, 3], [1, 0, 1])
+    with pytest.raises(ValueError, match="of which 2 can be neighbours"):
+        model.predict([[0]])
+
+
+def test_a_bad_cell_is_named_by_its_row_in_the_whole_input(batching):
+    X = np.random.default_rng(0).random((100, 2))
+    Q = X.copy()
+    Q[77, 1] = np.nan
+    for model in KNeighborsRegressor(), RadiusNeighborsRegressor():
+        with pytest.raises(ValueError, match="row 77"):
+            model.fit(X, X[:, 0]).predict(Q)
+
+
+def test_the_model_owns_its_data():
+    X, y, w = column([0, 10, 20]), np.array([1.0, 2, 3]), np.ones(3)
+    model = KNeighborsRegressor(2).fit(X, y, w)
+    X[0] = y[0] = w[0] = 99
+    assert model.predict([[1]]) == [1.5]
