@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 OURS = "nearkin"
-ROUNDS = 3
 TURN = 0.03  # a quick contender is repeated for this many seconds in each of its turns
 SLOW = 0.25  # a run this long owes little to warming up, so one is enough to rule a contender out
 ENOUGH = 2.0  # a run this long is not repeated
@@ -59,7 +58,8 @@ class Case:
     library, of which the faster counts; list the likelier one first.
 
     `check(answer, our_answer, *data)` gives the share of a contender's answer that agrees with ours, and
-    raises if it shows ours to be wrong. A peer is stopped after `limit` seconds.
+    raises if it shows ours to be wrong. A peer is stopped after `limit` seconds or 2.5 times ours,
+    whichever is longer. `rounds` of turns follow the first run.
     """
 
     name: str
@@ -67,6 +67,7 @@ class Case:
     contenders: dict[str, Callable | Contender] = field(repr=False)
     check: Callable = same_values
     limit: float = 10.0
+    rounds: int = 3
 
 
 def library(name):
@@ -146,10 +147,11 @@ def _limit(name, case, results):
     """A setting need only run for long enough to show that it is not its library's best."""
     if not is_peer(name):
         return None
+    limit = max(case.limit, 2.5 * results[OURS]["seconds"])
     if isinstance(case.contenders[name], Contender):  # its other figures may be its library's best
-        return case.limit
+        return limit
     rivals = [result["seconds"] for other, result in results.items() if library(other) == library(name)]
-    return min([case.limit, *(1.25 * seconds + SLOW / 2 for seconds in rivals)])
+    return min([limit, *(1.25 * seconds + SLOW / 2 for seconds in rivals)])
 
 
 def _worth_repeating(name, results):
@@ -163,14 +165,14 @@ def measure(case, peers=True):
     data = case.data()
     workers, results, answers = {}, {}, {}
     try:
-        for name, contender in case.contenders.items():
+        for name, contender in sorted(case.contenders.items(), key=lambda item: item[0] != OURS):
             if peers or not is_peer(name):
                 workers[name] = Worker(contender, data)
                 try:
                     results[name], answers[name] = workers[name].first_run(_limit(name, case, results))
                 except EOFError:
                     raise RuntimeError(f"{name} failed on {case.name}") from None
-        for _ in range(ROUNDS):
+        for _ in range(case.rounds):
             for name, result in results.items():
                 if _worth_repeating(name, results):
                     result["seconds"] = min(result["seconds"], workers[name].turn())

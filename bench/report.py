@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from bench.harness import OURS, is_peer
-from bench.tables import best_settings, markdown, overall, ratio
+from bench.tables import best_settings, grid, markdown, overall, ratio
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- Everything below is written by `make bench`. -->"
@@ -76,7 +76,7 @@ def section(name, suite):
     parts = [
         f"## {title.rstrip('.')}{', held to AVX2' * bool(held)}",
         about.strip(),
-        markdown(suite["cases"]),
+        (grid if name == "wide" else markdown)(suite["cases"]),
         f"{overall(suite['cases'].values())} `python -m bench {base}{' --avx2' * bool(held)}`".strip(),
     ]
     if name == "recall":

@@ -80,11 +80,28 @@ def markdown(cases):
     cases = {row: each for name, results in cases.items() for row, each in with_builds(name, results).items()}
     libraries = list(dict.fromkeys(library(name) for results in cases.values() for name in results))
     extras = list(dict.fromkeys(name for results in cases.values() for name in figures(results)))
-    header = ["Case", *libraries, "Speed-up", "Peak MB", *extras]
-    rows = [header, ["---", *["---:"] * (len(header) - 1)]]
+    rows = []
     for name, results in cases.items():
         best = best_settings(results)
         times = [milliseconds(best[each]) if each in best else "" for each in libraries]
         notes = [figures(results).get(extra, "") for extra in extras]
         rows.append([name, *times, ratio(results) and f"**{ratio(results)}**", peaks(results), *notes])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return table(["Case", *libraries, "Speed-up", "Peak MB", *extras], rows)
+
+
+def grid(cases):
+    """Only the speed-ups, for cases named "row @ column"."""
+    cells = {
+        tuple(name.split(" @ ")): ratio(each) or f"{milliseconds(each[OURS])} ms"
+        for name, each in cases.items()
+    }
+    rows, columns = (dict.fromkeys(names) for names in zip(*cells, strict=True))
+    return table(
+        ["Rows and container", *columns],
+        [[row, *(cells.get((row, column), "") for column in columns)] for row in rows],
+    )
+
+
+def table(header, rows):
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])

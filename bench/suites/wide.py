@@ -1,0 +1,243 @@
+"""Every public class and method
+
+Speed-up over scikit-learn or imbalanced-learn, given the same container, for `fit` plus the method named.
+The shapes are used nowhere else: 200 x 5 float64, 20,000 x 23 float32 and 1,000,000 x 4 float64, of skewed,
+correlated columns, with 100, 2,000 and 20,000 queries. A time is shown where there is no peer."""
+
+import warnings
+from functools import cache, partial
+from types import SimpleNamespace
+
+import imblearn.over_sampling
+import imblearn.under_sampling
+import numpy as np
+import pandas as pd
+import polars as pl
+import scipy.sparse
+import sklearn.impute
+import sklearn.neighbors
+from sklearn.model_selection import GridSearchCV, KFold
+
+import nearkin
+from bench.harness import Case, Contender, same_values
+from bench.machine import THREADS
+
+DEFAULT = False
+SHAPES = [(200, 5, 100, "float64"), (20_000, 23, 2000, "float32"), (1_000_000, 4, 20_000, "float64")]
+KS = [1, 5, 15]
+
+
+def columns(X):
+    return {f"x{place}": column for place, column in enumerate(X.T)}
+
+
+CONTAINERS = {
+    "array": lambda X: X,
+    "pandas": lambda X: pd.DataFrame(columns(X)),
+    "polars": lambda X: pl.DataFrame(columns(X), nan_to_null=True),
+}
+
+
+@cache
+def table(rows, width, queries, dtype):
+    rng = np.random.default_rng(8)
+    X = (rng.gamma(3, size=(rows + queries, width)) @ rng.normal(size=(width, width))).astype(dtype)
+    value = (X[queries:, 0] + X[queries:, 1] + rng.normal(size=rows)).astype(float)
+    X, Q = X[queries:], X[:queries]
+    gaps = np.where(rng.random(Q.shape) < 0.02, np.nan, Q)
+    radius = np.median([np.partition(np.linalg.norm(X - q, axis=1), 10)[10] for q in Q[:5]])
+    label = np.digitize(value, np.quantile(value, [0.6, 0.9]))
+    return (SimpleNamespace(X=X, Q=Q, gaps=gaps, value=value, label=label, radius=float(radius)),)
+
+
+def contained(container, library, data):
+    wrap = CONTAINERS[container]
+    warnings.simplefilter("ignore")  # some queries have no row within the radius
+    return library, SimpleNamespace(
+        **vars(data) | {name: wrap(getattr(data, name)) for name in ("X", "Q", "gaps")}
+    )
+
+
+def method(kind, name, target="label", **options):
+    """The job of fitting a class and calling one of its methods on the queries."""
+
+    def job(library, data):
+        radius = {"radius": data.radius} if "adius" in kind + name else {}
+        model = getattr(library, kind)(n_jobs=THREADS, **radius, **options).fit(data.X, getattr(data, target))
+        return getattr(model, name)(data.Q)
+
+    return f"{kind}.{name}", job
+
+
+def resampler(kind, **options):
+    def job(library, data):
+        return np.bincount(getattr(library, kind)(**options).fit_resample(data.X, data.label)[1])
+
+    return f"{kind}.fit_resample", job
+
+
+def tuned(kind, target, scoring):
+    def job(library, data):
+        folds = KFold(3)
+        if library is nearkin:
+            model = getattr(library, f"{kind}CV")(n_neighbors=KS, weights="uniform", scale=None, cv=folds)
+        else:
+            base = getattr(library, kind)(n_jobs=THREADS)
+            model = GridSearchCV(base, {"n_neighbors": KS}, cv=folds, scoring=scoring)
+        return model.fit(data.X, getattr(data, target)).cv_results_["mean_test_score"]
+
+    return f"{kind}CV.fit", job
+
+
+def from_neighbours(kind, name, ours, theirs):
+    """A method that scikit-learn lacks, beside the few lines that a user would write on `kneighbors`."""
+
+    def job(library, data):
+        y = data.label if "Classifier" in kind else data.value
+        model = getattr(library, kind)(n_jobs=THREADS).fit(data.X, y)
+        return ours(model, data.Q) if library is nearkin else theirs(model, data.Q, y)
+
+    return f"{kind}.{name}", job
+
+
+def outcomes(model, Q, y):
+    return y[model.kneighbors(Q, return_distance=False)]
+
+
+def conformal(model, Q, y):
+    half_width = np.quantile(abs(y - model.predict(None)), 0.9)
+    return model.predict(Q) + np.array([[-half_width], [half_width]])
+
+
+def search(library, data):
+    if library is nearkin:
+        return nearkin.Index(data.X).search(data.Q, 7)
+    return library.NearestNeighbors(n_jobs=THREADS).fit(data.X).kneighbors(data.Q, 7)
+
+
+def within(library, data):
+    if library is nearkin:
+        return np.diff(nearkin.Index(data.X).within(data.Q, data.radius)[2])
+    found = library.NearestNeighbors(n_jobs=THREADS).fit(data.X).radius_neighbors(data.Q, data.radius)
+    return np.array([*map(len, found[1])])
+
+
+def partial_fit(library, data):
+    """The peer can only fit again."""
+    model = library.KNeighborsClassifier(n_jobs=THREADS).fit(data.X, data.label)
+    labels = data.label[: len(data.Q)]
+    if library is nearkin:
+        model.partial_fit(data.Q, labels)
+    else:
+        model.fit(np.vstack([data.X, data.Q]), np.r_[data.label, labels])
+    return model.predict(data.Q)
+
+
+NEIGHBOURS = [
+    ("Index.search", search),
+    ("Index.within", within),
+    *(
+        method("NearestNeighbors", name + graph)
+        for name in ("kneighbors", "radius_neighbors")
+        for graph in ("", "_graph")
+    ),
+    method("KNeighborsTransformer", "transform"),
+    method("RadiusNeighborsTransformer", "transform"),
+    ("kneighbors_graph", lambda library, data: library.kneighbors_graph(data.X, 3, n_jobs=THREADS)),
+    (
+        "radius_neighbors_graph",
+        lambda library, data: library.radius_neighbors_graph(data.X, data.radius / 2, n_jobs=THREADS),
+    ),
+    method("KNeighborsClassifier", "predict"),
+    method("KNeighborsClassifier", "predict_proba", weights="distance"),
+    ("KNeighborsClassifier.partial_fit", partial_fit),
+    from_neighbours(
+        "KNeighborsClassifier",
+        "explain",
+        lambda model, Q: len(model.explain(Q)),
+        lambda *given: outcomes(*given).size,
+    ),
+    method("KNeighborsRegressor", "predict", "value"),
+    from_neighbours(
+        "KNeighborsRegressor",
+        "predict, return_std",
+        lambda model, Q: model.predict(Q, return_std=True)[1],
+        lambda *given: outcomes(*given).std(axis=1, ddof=1),
+    ),
+    from_neighbours(
+        "KNeighborsRegressor",
+        "predict_quantiles",
+        lambda model, Q: np.ravel(model.predict_quantiles(Q, [0.5])),
+        lambda *given: np.median(outcomes(*given), axis=1),
+    ),
+    from_neighbours(
+        "KNeighborsRegressor",
+        "predict_interval",
+        lambda model, Q: np.mean(model.predict_interval(Q), axis=0),
+        lambda *given: conformal(*given).mean(axis=0),
+    ),
+    method("RadiusNeighborsClassifier", "predict", outlier_label="most_frequent"),
+    method("RadiusNeighborsClassifier", "predict_proba", outlier_label="most_frequent"),
+    method("RadiusNeighborsRegressor", "predict", "value"),
+    tuned("KNeighborsClassifier", "label", "accuracy"),
+    tuned("KNeighborsRegressor", "value", "neg_mean_squared_error"),
+]
+# Peer's name, its module, and the jobs that it can do.
+JOBS = [
+    ("scikit-learn", sklearn.neighbors, NEIGHBOURS),
+    (
+        "scikit-learn",
+        sklearn.impute,
+        [
+            (
+                "KNNImputer.transform",
+                lambda library, data: library.KNNImputer().fit(data.X).transform(data.gaps),
+            )
+        ],
+    ),
+    (
+        "imbalanced-learn",
+        imblearn.over_sampling,
+        [resampler(kind, random_state=0) for kind in ("SMOTE", "RandomOverSampler")],
+    ),
+    (
+        "imbalanced-learn",
+        imblearn.under_sampling,
+        [resampler("EditedNearestNeighbours"), resampler("CondensedNearestNeighbour", random_state=0)],
+    ),
+    (None, None, [("diagnose", lambda library, data: str(library.diagnose(data.X, data.label)))]),
+]
+
+
+def comparable(answer):
+    """Neighbours by their sorted distances, and a graph by the sum of each row's column numbers."""
+    if isinstance(answer, tuple):
+        return np.array([np.sum(row) for row in answer[0]])
+    if scipy.sparse.issparse(answer):
+        return (answer != 0) @ np.arange(answer.shape[1])
+    return answer
+
+
+def case(name, job, shape, container, libraries):
+    return Case(
+        f"{name} @ {shape[0]:,} {container}",
+        partial(table, *shape),
+        {
+            each: Contender(job, partial(contained, container, module))
+            for each, module in libraries.items()
+            if module
+        },
+        lambda answer, ours, data: same_values(comparable(answer), comparable(ours)),
+        limit=1,
+        rounds=1,
+    )
+
+
+CASES = [
+    case(name, job, shape, container, {"nearkin": nearkin, peer: module})
+    for shape in SHAPES
+    for peer, module, jobs in JOBS
+    for name, job in jobs
+    for container in CONTAINERS
+    if "Condensed" not in name or shape[0] < 10**6  # its work grows as rows x rows kept
+]

@@ -1,0 +1,69 @@
+"""Every example that a user may copy runs: in the README, the docs, the docstrings and examples/."""
+
+import doctest
+import os
+import pkgutil
+import re
+import runpy
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import nearkin
+
+ROOT = Path(__file__).resolve().parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(nearkin.__path__, "nearkin.")
+    if not module.name.startswith("nearkin._core.")  # this CPU may not run every kernel
+]
+
+
+def name_of(path):
+    return path.relative_to(ROOT).as_posix()
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Examples save files and draw figures."""
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name_of
+)
+def test_python_blocks_run_in_order(page):
+    text = page.read_text("utf-8")
+    names = {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
+        exec(compile(padding + block[1], page, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstring_examples_print_what_they_show(name):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.testmod(import_module(name), optionflags=flags, verbose=False).failed == 0
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=name_of)
+def test_example_runs(script, request, monkeypatch, capsys):
+    arguments = [request.getfixturevalue("data_dir") / "titanic.csv"] if script.stem == "titanic" else []
+    monkeypatch.setattr(sys, "argv", [*map(os.fspath, [script, *arguments])])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
