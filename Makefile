@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CORE := $(wildcard src/nearkin/_core/*.pyx src/nearkin/_core/*.px[di] src/nearkin/_core/lanes/*.h)
 
-.PHONY: demo test lint test-sklearn test-neon test-sanitize bench bench-wide clean
+.PHONY: demo test lint test-sklearn test-floors test-neon test-sanitize bench bench-wide clean
 
 demo: $(VENV)/.built $(VENV)/.group-demo
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,12 @@ lint: $(VENV)/.built $(VENV)/.group-lint
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint $(filter-out %.h,$(CORE))
 	$(BIN)/mypy
+
+# The tests again, with every ">=" of pyproject.toml held at its lowest release.
+test-floors:
+	mkdir -p build
+	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
+	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
 
 test-neon: $(VENV)/.group-build
 	tools/test-neon.sh $(BIN)/python $(ARGS)
