@@ -3,9 +3,10 @@
 import json
 import re
 import traceback
+from dataclasses import replace
 
 from bench import machine
-from bench.harness import is_peer, measure
+from bench.harness import is_peer, library, measure
 from bench.tables import line, overall, with_builds
 
 
@@ -17,6 +18,10 @@ def run_suite(suite, path, options):
     for case in suite.CASES:
         if not re.search(options.pattern, case.name) or (options.missing and case.name in saved):
             continue
+        if options.avx2:  # nothing holds intelex to AVX2
+            case = replace(
+                case, contenders={n: c for n, c in case.contenders.items() if library(n) != "intelex"}
+            )
         results = saved.get(case.name, {})
         if not options.list:
             try:

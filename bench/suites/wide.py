@@ -47,7 +47,10 @@ def table(rows, width, queries, dtype):
     gaps = np.where(rng.random(Q.shape) < 0.02, np.nan, Q)
     radius = np.median([np.partition(np.linalg.norm(X - q, axis=1), 10)[10] for q in Q[:5]])
     label = np.digitize(value, np.quantile(value, [0.6, 0.9]))
-    return (SimpleNamespace(X=X, Q=Q, gaps=gaps, value=value, label=label, radius=float(radius)),)
+    n_jobs = THREADS if rows > 200 else None  # starting scikit-learn's threads would cost more than the job
+    return (
+        SimpleNamespace(n_jobs=n_jobs, X=X, Q=Q, gaps=gaps, value=value, label=label, radius=float(radius)),
+    )
 
 
 def contained(container, library, data):
@@ -63,7 +66,9 @@ def method(kind, name, target="label", **options):
 
     def job(library, data):
         radius = {"radius": data.radius} if "adius" in kind + name else {}
-        model = getattr(library, kind)(n_jobs=THREADS, **radius, **options).fit(data.X, getattr(data, target))
+        model = getattr(library, kind)(n_jobs=data.n_jobs, **radius, **options).fit(
+            data.X, getattr(data, target)
+        )
         return getattr(model, name)(data.Q)
 
     return f"{kind}.{name}", job
@@ -71,7 +76,8 @@ def method(kind, name, target="label", **options):
 
 def resampler(kind, **options):
     def job(library, data):
-        return np.bincount(getattr(library, kind)(**options).fit_resample(data.X, data.label)[1])
+        threads = {"n_jobs": data.n_jobs} if "Edited" in kind else {}
+        return np.bincount(getattr(library, kind)(**threads, **options).fit_resample(data.X, data.label)[1])
 
     return f"{kind}.fit_resample", job
 
@@ -82,7 +88,7 @@ def tuned(kind, target, scoring):
         if library is nearkin:
             model = getattr(library, f"{kind}CV")(n_neighbors=KS, weights="uniform", scale=None, cv=folds)
         else:
-            base = getattr(library, kind)(n_jobs=THREADS)
+            base = getattr(library, kind)(n_jobs=data.n_jobs)
             model = GridSearchCV(base, {"n_neighbors": KS}, cv=folds, scoring=scoring)
         return model.fit(data.X, getattr(data, target)).cv_results_["mean_test_score"]
 
@@ -94,7 +100,7 @@ def from_neighbours(kind, name, ours, theirs):
 
     def job(library, data):
         y = data.label if "Classifier" in kind else data.value
-        model = getattr(library, kind)(n_jobs=THREADS).fit(data.X, y)
+        model = getattr(library, kind)(n_jobs=data.n_jobs).fit(data.X, y)
         return ours(model, data.Q) if library is nearkin else theirs(model, data.Q, y)
 
     return f"{kind}.{name}", job
@@ -112,19 +118,19 @@ def conformal(model, Q, y):
 def search(library, data):
     if library is nearkin:
         return nearkin.Index(data.X).search(data.Q, 7)
-    return library.NearestNeighbors(n_jobs=THREADS).fit(data.X).kneighbors(data.Q, 7)
+    return library.NearestNeighbors(n_jobs=data.n_jobs).fit(data.X).kneighbors(data.Q, 7)
 
 
 def within(library, data):
     if library is nearkin:
         return np.diff(nearkin.Index(data.X).within(data.Q, data.radius)[2])
-    found = library.NearestNeighbors(n_jobs=THREADS).fit(data.X).radius_neighbors(data.Q, data.radius)
+    found = library.NearestNeighbors(n_jobs=data.n_jobs).fit(data.X).radius_neighbors(data.Q, data.radius)
     return np.array([*map(len, found[1])])
 
 
 def partial_fit(library, data):
     """The peer can only fit again."""
-    model = library.KNeighborsClassifier(n_jobs=THREADS).fit(data.X, data.label)
+    model = library.KNeighborsClassifier(n_jobs=data.n_jobs).fit(data.X, data.label)
     labels = data.label[: len(data.Q)]
     if library is nearkin:
         model.partial_fit(data.Q, labels)
@@ -143,10 +149,10 @@ NEIGHBOURS = [
     ),
     method("KNeighborsTransformer", "transform"),
     method("RadiusNeighborsTransformer", "transform"),
-    ("kneighbors_graph", lambda library, data: library.kneighbors_graph(data.X, 3, n_jobs=THREADS)),
+    ("kneighbors_graph", lambda library, data: library.kneighbors_graph(data.X, 3, n_jobs=data.n_jobs)),
     (
         "radius_neighbors_graph",
-        lambda library, data: library.radius_neighbors_graph(data.X, data.radius / 2, n_jobs=THREADS),
+        lambda library, data: library.radius_neighbors_graph(data.X, data.radius / 2, n_jobs=data.n_jobs),
     ),
     method("KNeighborsClassifier", "predict"),
     method("KNeighborsClassifier", "predict_proba", weights="distance"),
