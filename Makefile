@@ -18,12 +18,17 @@ lint: $(VENV)/.built $(VENV)/.group-lint
 	$(BIN)/cython-lint $(filter-out %.h,$(CORE))
 	$(BIN)/mypy
 
+test-sklearn: $(VENV)/.built $(VENV)/.group-test
+	$(BIN)/python tests/sklearn_suite/run.py $(ARGS)
+
 # The tests again, with every ">=" of pyproject.toml held at its lowest release.
 test-floors:
 	mkdir -p build
 	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
 	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
 
+# One test is too large to emulate.
+test-neon: ARGS ?= tests/search -k "not batch_size_and_threads"
 test-neon: $(VENV)/.group-build
 	tools/test-neon.sh $(BIN)/python $(ARGS)
 

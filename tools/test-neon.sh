@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: test-neon.sh PYTHON [pytest arguments]. Cross-compiles for 64-bit Arm and runs tests under QEMU.
-# Needs Debian 12 or later, but not root: every package is unpacked under build/neon.
+# Needs Debian, but not root: every package is unpacked under build/neon.
 set -eu
 python=$1
 shift
