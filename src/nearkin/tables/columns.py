@@ -1,6 +1,5 @@
 """What a column is, learnt from the training rows, and how its values become numbers."""
 
-import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,25 +7,31 @@ from typing import Any
 import numpy as np
 
 from nearkin.tables.cells import NUMERIC, Cells, Kind
+from nearkin.tables.text import check_spelling, check_text, is_identifier
 
 UNSEEN = -1.0
-ROWS_TO_TELL_AN_IDENTIFIER = 20
-NUMBER_AS_TEXT = re.compile(r"[-+\u2212($€£¥\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*")
-DATE_AS_TEXT = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ t]\d\d?:.*)?")
-PLACEHOLDER = re.compile(r"[\W_]*|#?n[/.]?a\.?|nan|null|none|missing|unknown")
+SECONDS = {"D": 86400, "s": 1, "us": 1e-6}
 HOLDS = {"date": "dates", "duration": "durations", **dict.fromkeys(NUMERIC, "numbers")}
 
 
 @dataclass(frozen=True)
 class Column:
-    """A kind and, for "category" and "ordered", each level's code."""
+    """A kind, with each level's code for categories, and the coarsest unit that holds every time."""
 
     kind: Kind
     codes: dict[Any, int] = field(default_factory=dict)
+    unit: str = "us"
+
+    @property
+    def n_levels(self) -> int:
+        """How many values a vote chooses from; 0 for a column that is averaged instead."""
+        return 2 if self.kind == "boolean" else len(self.codes)
 
     def encode(self, cells: Cells, name: str) -> np.ndarray:
-        if self.kind in ("category", "ordered"):
+        if self.kind in ("category", "ordered") or (self.kind == "empty" and cells.kind not in HOLDS):
             return self._encode_levels(cells, name)
+        if self.kind == "empty":
+            return cells.numbers()
         if cells.kind in ("text", "category", "ordered"):
             found = next((level for level in _used(cells) if isinstance(level, str | bytes)), None)
             if found is not None:
@@ -41,9 +46,21 @@ class Column:
         numbers = cells.numbers()
         if cells.kind != "empty" and HOLDS[cells.kind] != HOLDS[self.kind] and not np.isnan(numbers).all():
             raise ValueError(
-                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {HOLDS[cells.kind]}. Convert it."
+                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {HOLDS[cells.kind]}. "
+                "Convert it."
             )
         return numbers
+
+    def decode(self, numbers: np.ndarray) -> np.ndarray:
+        """The values that `numbers`, none of them NaN, stand for."""
+        if self.kind in ("category", "ordered"):
+            return np.array(list(self.codes), dtype=object)[numbers.astype(np.intp)]
+        if self.kind in ("date", "duration"):
+            ticks = np.rint(numbers / SECONDS[self.unit]).astype(np.int64)
+            return ticks.view(f"{'M' if self.kind == 'date' else 'm'}8[{self.unit}]").astype(
+                "M8[us]" if self.kind == "date" else "m8[us]"
+            )
+        return numbers.astype(bool) if self.kind == "boolean" else numbers
 
     def extended(self, cells: Cells) -> "Column":
         """This column with codes for the levels that it has not seen."""
@@ -73,19 +90,19 @@ class Column:
                     f"Column {name} had levels such as {next(iter(self.codes))!r} at fit, but now holds "
                     f"{level!r}, which could never match one. Give it the same type as at fit."
                 )
+        if unseen and was_text == {True}:
+            check_spelling(unseen, self.codes, name)
 
 
 def learn(cells: Cells, name: str, categorical: bool) -> Column:
     """Decide what a column is. `categorical` says that the user listed it."""
     if cells.kind == "ordered" and not categorical:
         return Column("ordered", _numbered(cells.levels or []))
-    if cells.kind == "empty" and not categorical:
-        return Column("number")
-    if cells.kind in HOLDS and not categorical:
-        return Column(cells.kind)
+    if cells.kind in (*HOLDS, "empty") and not categorical:
+        return _learn_numbers(cells)
     levels = _used(cells)
     if cells.kind == "text" and not categorical:
-        _check_text(cells, name)
+        check_text(*cells.coded(), name)
     if is_identifier(len(levels), len(cells.values)):
         warnings.warn(
             f"Column {name} has a different value in every row, like an identifier, so it cannot tell "
@@ -96,40 +113,16 @@ def learn(cells: Cells, name: str, categorical: bool) -> Column:
     return Column("category", _numbered(_sorted(levels)))
 
 
-def is_identifier(n_levels: int, n_rows: int) -> bool:
-    return n_levels == n_rows >= ROWS_TO_TELL_AN_IDENTIFIER
-
-
-def _check_text(cells: Cells, name: str) -> None:
-    """Refuse numbers that were read as text: as categories, 1.5 would be as far from 1.6 as from 900."""
-    assert cells.levels is not None
-    counts = np.bincount(cells.values + 1, minlength=len(cells.levels) + 1)[1:]
-    numbers, words = [], []
-    allowed_words = max(2, len(cells.levels) // 10)
-    for code, level in enumerate(cells.levels):
-        text = str(level).strip().lower()
-        if DATE_AS_TEXT.fullmatch(text):
-            words.append(code)
-        elif NUMBER_AS_TEXT.fullmatch(text):
-            numbers.append(code)
-        elif not PLACEHOLDER.fullmatch(text):
-            words.append(code)
-        if len(words) > allowed_words:
-            break
-    if words and all(DATE_AS_TEXT.fullmatch(str(cells.levels[code]).strip().lower()) for code in words):
-        warnings.warn(
-            f"Column {name} holds dates as text, such as {cells.levels[words[0]]!r}, which only count as "
-            "equal or different. Convert it to dates, or list it in `categorical`.",
-            stacklevel=6,
-        )
-    elif len(words) <= allowed_words and counts[numbers].sum() > counts[words].sum():
-        texts = [level for level in cells.levels if isinstance(level, str | bytes)] or cells.levels
-        example = next((text for text in texts if not re.fullmatch(r"-?\d+\.?\d*", str(text))), texts[0])
-        raise ValueError(
-            f"Column {name} looks like numbers read as text, such as {example!r}. Convert it to numbers, with "
-            "NaN for missing values (see the `na_values`, `decimal` and `thousands` options of "
-            "pandas.read_csv), or list it in `categorical` if its values are labels."
-        )
+def _learn_numbers(cells: Cells) -> Column:
+    numbers = cells.numbers()
+    # Readers make a float column of one without values, whatever it will hold later.
+    if np.isnan(numbers[0]) and np.isnan(numbers).all():
+        return Column("empty")
+    if cells.kind in NUMERIC:
+        return Column(cells.kind)
+    return Column(
+        cells.kind, unit=next((u for u in ("D", "s") if not (numbers % SECONDS[u] > 0).any()), "us")
+    )
 
 
 def _used(cells: Cells) -> list[Any]:

@@ -19,6 +19,7 @@ UNSCALED_METRICS = (
     *("gower", "precomputed", "haversine", "hamming", "jaccard", "dice", "matching"),
     *("rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"),
 )
+GAP_METRICS = ("nan_euclidean", "gower")
 EXACT_INTEGERS = 2**53
 
 
@@ -37,10 +38,14 @@ class Encoder:
 
     Attributes
     ----------
-    n_features : int
+    n_rows, n_features : int
     feature_names : ndarray of str, or None
         The column names, if they are all strings.
     columns : list of Column
+    category_columns : list of int
+        Where the unordered categories are.
+    numeric : bool
+        Whether the table holds only numbers and flags.
     scaler : Scaler
     """
 
@@ -67,12 +72,17 @@ class Encoder:
     def transform(self, X: Any) -> Any:
         return self.scaler.apply(self.encode(X))
 
-    def fit_encode(self, X: Any) -> Any:
-        """Learn the columns and return them as numbers, unscaled."""
+    def fit_layout(self, X: Any) -> Table:
+        """Learn the shape and the column names only."""
         table = as_table(X)
-        self.n_features = table.shape[1]
+        self.n_rows, self.n_features = table.shape
         self.labels = table.labels
         self.feature_names = np.array(table.labels, dtype=object) if _are_names(table.labels) else None
+        return table
+
+    def fit_encode(self, X: Any) -> Any:
+        """Learn the columns and return them as numbers, unscaled."""
+        table = self.fit_layout(X)
         self.scaler = Scaler()
         self._weights = self._resolve_weights()
         listed = self._resolve_categorical()
@@ -82,7 +92,7 @@ class Encoder:
         if matrix is not None:
             self.columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * self.n_features
             self.category_columns: list[int] = []
-            self._numeric, self._mixed = True, False
+            self.numeric, self._mixed = True, False
             return matrix
         self.columns = []
         matrix = np.empty(table.shape, order="F")
@@ -94,7 +104,7 @@ class Encoder:
             matrix[:, j] = numbers
         kinds = [column.kind for column in self.columns]
         self.category_columns = [j for j, kind in enumerate(kinds) if kind == "category"]
-        self._numeric = NUMERIC.issuperset(kinds)
+        self.numeric = {*kinds} <= {*NUMERIC, "empty"}
         self._mixed = "category" in kinds or "ordered" in kinds
         return matrix
 
@@ -102,7 +112,7 @@ class Encoder:
         """The columns of X as numbers, unscaled."""
         if (
             type(X) is np.ndarray
-            and self._numeric
+            and self.numeric
             and self.feature_names is None
             and X.shape[1:] == (self.n_features,)
             and X.dtype.kind in "fiub"
@@ -110,7 +120,7 @@ class Encoder:
         ):
             return X
         table = self.checked(X)
-        if self._numeric and (matrix := table.block()) is not None:
+        if self.numeric and (matrix := table.block()) is not None:
             return matrix
         if issparse(table.data):
             table = Table(table.data.toarray())
@@ -166,6 +176,30 @@ class Encoder:
             )
         return table
 
+    def name(self, column: int) -> str:
+        """The column as messages call it."""
+        return repr(column if self.labels is None else self.labels[column])
+
+    def check_finite(self, matrix: Any, allow_nan: bool, rows: np.ndarray | None = None) -> None:
+        """For encoded rows that an `Index` may not see. `rows` numbers them, if they are a sample."""
+        values = matrix.tocsr().data if issparse(matrix) else matrix
+        if values.dtype.kind != "f" or np.isfinite(values).all():
+            return
+        bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        if bad.any():
+            first = bad.argmax()
+            if issparse(matrix):
+                row, column = (int(axis[first]) for axis in matrix.tocsr().tocoo().coords)
+            else:
+                row, column = divmod(int(first), matrix.shape[1])
+            where = f"in column {self.name(column)}, row {row if rows is None else rows[row]}"
+            if np.isinf(values.flat[first]):
+                raise ValueError(f"Input X contains infinity {where}. Replace it, or drop the row.")
+            raise ValueError(
+                f"Input X contains NaN {where}. Fill it with KNNImputer, or use metric='gower' or "
+                "'nan_euclidean', which understand missing values."
+            )
+
     def _position(self, column: Any, parameter: str) -> int:
         if isinstance(column, Integral) and -self.n_features <= int(column) < self.n_features:
             return int(column) % self.n_features
@@ -185,7 +219,7 @@ class Encoder:
                 raise ValueError(
                     f"`categorical` has {len(listed)} flags, but X has {self.n_features} columns."
                 )
-            return set(np.flatnonzero(listed).tolist())
+            return {column for column, flag in enumerate(listed) if flag}
         return {self._position(column, "categorical") for column in listed}
 
     def _resolve_weights(self) -> np.ndarray | None:

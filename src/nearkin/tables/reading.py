@@ -78,6 +78,34 @@ class FrameTable(Table):
         return _series_cells(self.data.get_column(self.labels[column]), self.name(column))
 
 
+class PlaceholderTable(Table):
+    """Another table, in which a value such as -1 or "?" stands for a missing one."""
+
+    def __init__(self, table: Table, placeholder: Any) -> None:
+        super().__init__(table.data, table.labels)
+        self.table, self.placeholder = table, placeholder
+
+    def block(self) -> Any:
+        block = self.table.block()
+        if block is None or isinstance(self.placeholder, str):
+            return block
+        if np.isnan(block).any():
+            raise ValueError(
+                f"Input X contains NaN, but missing_values is {self.placeholder!r}. Mark all gaps in one way."
+            )
+        return np.where(block == self.placeholder, np.nan, block)
+
+    def cells(self, column: int) -> Cells:
+        cells = self.table.cells(column)
+        if cells.levels is not None:
+            levels = [None if level == self.placeholder else level for level in cells.levels]
+            found = from_levels(cells.values, levels, self.name(column))
+            return found._replace(kind=cells.kind) if cells.kind in ("category", "ordered") else found
+        if cells.kind in ("number", "integer") and not isinstance(self.placeholder, str):
+            return cells._replace(values=np.where(cells.values == self.placeholder, np.nan, cells.values))
+        return cells
+
+
 def _series_cells(series: nw.Series[Any], name: str) -> Cells:
     dtype = series.dtype
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
@@ -133,8 +161,8 @@ def _wrap(X: Any) -> Table:
         raise ValueError(f"Found array with dim {array.ndim}, while dim <= 2 is required. Flatten each row.")
     if array.ndim < 2:
         raise ValueError(
-            f"Expected 2D array, got {'1D' if array.ndim else 'scalar'} array instead. Reshape your data with "
-            "array.reshape(-1, 1) if it has a single feature or array.reshape(1, -1) if it is a single sample."
+            f"Expected 2D array, got {'1D' if array.ndim else 'scalar'} array instead. Reshape your data "
+            "with reshape(-1, 1) if it is a single feature, or reshape(1, -1) if it is a single sample."
         )
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: pass the real and imaginary parts as separate columns.")
@@ -143,7 +171,8 @@ def _wrap(X: Any) -> Table:
 
 def _as_array(X: Any) -> np.ndarray:
     if np.ma.is_masked(X):
-        return np.where(X.mask, np.nan if X.dtype.kind in "fiub" else None, X.data)  # type: ignore[arg-type]
+        gap: Any = np.nan if X.dtype.kind in "fiub" else None
+        return np.where(X.mask, gap, X.data)
     array = np.asarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.

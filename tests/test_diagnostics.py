@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+from nearkin import diagnose, edge_length
+from nearkin.estimators import diagnostics
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def found(*data, **options):
+    return {finding.kind: " ".join(finding) for finding in diagnose(*data, **options).findings}
+
+
+def test_edge_length():
+    assert edge_length(0.01, 10) == pytest.approx(0.6309573)
+    assert edge_length(0.25, [1, 2]).tolist() == [0.25, 0.5]
+    for bad in ((10, 3), (-0.1, 3), (0.5, 0)):
+        with pytest.raises(ValueError, match="must be"):
+            edge_length(*bad)
+
+
+@pytest.mark.parametrize("y", [None, np.arange(500) % 2, normal(500), (normal(500) * 50).round()])
+def test_healthy_data_has_no_findings(y):
+    assert "No problems found" in str(diagnose(normal(500, 4), y))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_dominant_column_and_its_remedy(frame):
+    X = frame(dict(zip(["age", "pay", "size"], normal(3, 500) * [[1], [1000], [1]], strict=True)))
+    assert "'pay'" in found(X)["dominant_column"] and "scale=" in found(X)["dominant_column"]
+    assert diagnose(X).shares["pay"] > 0.95
+    assert found(X, scale="standard") == {}
+
+
+def test_concentration_depends_on_the_real_dimension():
+    assert "concentration" in found(normal(1000, 200))
+    flat = diagnose(normal(1000, 3) @ normal(3, 200))
+    assert flat.findings == [] and flat.intrinsic_dimension == pytest.approx(3, abs=0.4)
+
+
+def test_imbalance():
+    advice = found(normal(500, 3), ["no"] * 490 + ["yes"] * 10)["imbalance"]
+    assert "'no' has 49 rows for each of 'yes'" in advice and "class_weight" in advice
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_only_conflicting_duplicates_count(form):
+    X, y = normal(100, 3), np.arange(100) % 2
+    X[[1, 2]], X[6] = X[0], X[4]
+    assert "3 of 100 rows" in found(form(X), y)["duplicates"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_identifiers_and_gaps_in_a_sample(monkeypatch):
+    monkeypatch.setattr(diagnostics, "MAX_ROWS", 200)
+    rows = np.arange(1000)
+    X = pd.DataFrame({"n": rows, "name": [f"t{i}" for i in rows], "price": rows**2, "gappy": [1, None] * 500})
+    report = diagnose(X)
+    assert [item.problem.split()[1] for item in report.findings if item.kind == "identifier"] == [
+        "'n'",
+        "'name'",
+    ]
+    assert "missing values in 'gappy'" in str(report) and "200 sampled" in str(report)
+
+
+def test_names_stay_text_in_html():
+    html = diagnose(pd.DataFrame(normal(99, 2) * [1, 999], columns=["a", "<i>b"]))._repr_html_()
+    assert "&lt;i&gt;b" in html and "<i>" not in html
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("X", [np.zeros((50, 3)), [[1.0], [2.0]], [["a"], ["b"], ["a"]]])
+def test_degenerate_tables(X):
+    assert found(X) == {}

@@ -1,0 +1,214 @@
+import datetime
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from frames import CONTAINERS, trees
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+
+from nearkin.tables.encoder import Encoder
+
+nan = np.nan
+SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
+
+
+def fitted(X, **options):
+    encoder = Encoder(**options)
+    encoder.fit_transform(X)
+    return encoder
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_gives_the_same_matrix(container):
+    X = CONTAINERS[container](trees())
+    encoder = Encoder(scale=None)
+    matrix = encoder.fit_transform(X)
+    assert_array_equal(matrix[2], [3, 3, 2, 2, 2, 0, 1578268800, 1578268800, 6])
+    assert_array_equal(matrix[5], [2.5, *[nan] * 8])
+    assert encoder.index_options()["categorical"] == [3]
+    assert_array_equal(pickle.loads(pickle.dumps(encoder)).transform(trees()), matrix)
+    assert_array_equal(Encoder().fit_transform(X), Encoder("standard").fit_transform(trees()))
+
+
+def test_clean_array_passes_through():
+    X = np.ones((3, 2), np.float32)
+    assert Encoder().fit_transform(X) is X
+    assert fitted(X).transform(X) is X
+
+
+def test_numbers_and_flags_are_not_scaled_by_default():
+    X = pd.DataFrame({"a": [1, 5], "b": [True, False], "c": np.array([Decimal("1.5"), 7], object)})
+    assert_array_equal(Encoder().fit_transform(X), [[1, 1, 1.5], [5, 0, 7]])
+
+
+def test_lists_keep_their_numbers_beside_text():
+    assert_array_equal(Encoder(None).fit_transform([[10, "b"], [2, "a"]]), [[10, 1], [2, 0]])
+
+
+def test_every_mark_of_a_gap_is_missing():
+    X = np.array([["a", 1], *([gap, gap] for gap in (None, nan, pd.NaT, pd.NA))], object)
+    assert_array_equal(Encoder(None).fit_transform(X), [[0, 1], *[[nan, nan]] * 4])
+    assert_array_equal(Encoder().fit_transform(np.ma.masked_equal([[1, 9]], 9)), [[1, nan]])
+
+
+def test_times_do_not_depend_on_their_type():
+    day = datetime.date(1970, 1, 3)
+    columns = [np.array([[day]], unit) for unit in ("M8[D]", "M8[s]", "M8[ns]")]
+    tables = [
+        [[day]],
+        pl.DataFrame({"a": [day]}),
+        pa.table({"a": [day]}),
+        pd.DataFrame([pd.Period(day, "D")]),
+    ]
+    for X in columns + tables:
+        assert Encoder().fit_transform(X) == 172800
+
+
+@pytest.mark.parametrize("scale", SCALERS)
+def test_scaling_matches_scikit_learn_and_ignores_gaps(scale):
+    X = np.random.default_rng(0).lognormal(size=(50, 20))
+    X[::7, 1], X[:, 2] = nan, 0.1
+    assert_allclose(Encoder(scale).fit_transform(X), SCALERS[scale]().fit_transform(X), atol=1e-12)
+    assert fitted(X, scale=scale).transform(X + 1)[0, 2] == 1
+
+
+@pytest.mark.parametrize("factor", [1e200, 1e-200])
+def test_standard_scaling_survives_extreme_values(factor):
+    assert_allclose(Encoder("standard").fit_transform([[factor], [3 * factor]]), [[-1], [1]])
+
+
+@pytest.mark.parametrize("scale", SCALERS)
+def test_sparse_scaling_keeps_differences_and_zeros(scale):
+    X = sparse.random_array((30, 4), density=0.6, rng=0)
+    scaled = Encoder(scale).fit_transform(X)
+    assert scaled.nnz == X.nnz
+    assert_allclose(np.diff(scaled.toarray().T), np.diff(Encoder(scale).fit_transform(X.toarray()).T))
+
+
+def test_a_fold_scales_from_its_own_rows():
+    encoder = Encoder()
+    matrix = encoder.fit_encode([[0, "a"], [2, "b"], [99, "c"]])
+    assert_array_equal(encoder.fit_scaler(matrix[:2], "auto", "euclidean").apply(matrix)[2], [98, 2])
+
+
+def test_angles_are_never_scaled():
+    X = np.array([[0.1, 0.2], [0.3, 0.5]])
+    assert Encoder("standard", metric="haversine").fit_transform(X) is X
+
+
+def test_levels_match_by_value_and_unseen_ones_match_none():
+    encoder = fitted(pd.DataFrame({"a": pd.Categorical(["x", "y"], ["z", "y", "x"])}))
+    later = pd.DataFrame({"a": pd.Categorical(["y", "z", "x"], ["x", "w", "z", "y"])})
+    assert_array_equal(encoder.transform(later).ravel(), [1, -1, 0])
+    assert_array_equal(encoder.extended(later).transform(later).ravel(), [1, 2, 0])
+    assert encoder.transform(later)[1] == -1
+
+
+def test_ranks_are_those_at_fit():
+    encoder = fitted(trees()[["size"]], scale=None)
+    assert encoder.transform(pd.DataFrame({"size": pd.Categorical(["m"], ["m", "q"], ordered=True)})) == 1
+    with pytest.raises(ValueError, match="'size' is ordered, and 'xl'"):
+        encoder.transform(pd.DataFrame({"size": ["xl"]}))
+
+
+@pytest.mark.parametrize("categorical", [["b"], "b", [1], [-1], [False, True], np.array([1])])
+def test_categorical_by_name_position_or_mask(categorical):
+    encoder = fitted(pd.DataFrame({"a": [0, 2], "b": [700, 30]}), categorical=categorical)
+    assert_array_equal(encoder.transform(pd.DataFrame({"a": [0, 2], "b": [700.0, nan]})), [[-1, 1], [1, nan]])
+
+
+def test_feature_weights_by_name():
+    X = pd.DataFrame({"a": [0], "b": [1]})
+    for weights in ({"b": 3}, pd.Series({"b": 3, "a": 1}), [1, 3]):
+        assert_array_equal(fitted(X, feature_weights=weights).index_options()["feature_weights"], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scale": "unit"}, "'scale'"),
+        ({"categorical": ["hight"]}, "'hight'"),
+        ({"categorical": [9]}, "column 9"),
+        ({"categorical": [True]}, "1 flags"),
+        ({"feature_weights": {"hight": 1}}, "'hight'"),
+        ({"feature_weights": [1, 2]}, "9 columns"),
+        ({"feature_weights": {"height": -1}}, "not negative"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(trees(), **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X.drop(columns="girth"), "missing:\n- girth"),
+        (lambda X: X.assign(age=1), "unseen at fit time:\n- age"),
+        (lambda X: X.iloc[:, [1, 0, *range(2, 9)]], "girth where height was"),
+        (lambda X: X.assign(girth="?"), "'girth' held numbers"),
+        (lambda X: X.assign(planted=3), "'planted' held dates"),
+        (lambda X: X.assign(species=3), "'species' had levels such as 'ash'"),
+        (lambda X: pd.concat([X, X.girth], axis=1), "repeats 'girth'"),
+    ],
+)
+def test_changed_columns_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(trees()).transform(change(trees()))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["3,5", "4,25"], ["1", "?", "2"], [1.5, "?", 2.5], ["1", "2"], ["$1,200", "$30"], ["5%", "n/a", "?"]],
+)
+def test_numbers_read_as_text(values):
+    X = pd.DataFrame({"price": values})
+    with pytest.raises(ValueError, match="'price' looks like numbers read as text"):
+        fitted(X)
+    assert fitted(X, categorical=["price"]).category_columns == [0]
+
+
+def test_labels_with_digits_are_categories():
+    assert fitted([["A1"], ["B2"], ["3"], ["?"]]).category_columns == [0]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["2024-01-02", "?", "2024-03-04"], "holds dates as text"),
+        (["39.1 mm", "4 mm"], "holds measurements as text"),
+        (["male", "female", "Male "], "has both 'male' and 'Male '"),
+    ],
+)
+def test_doubtful_text_warns(values, message):
+    with pytest.warns(UserWarning, match=f"'a' {message}"):
+        fitted(pd.DataFrame({"a": values}))
+
+
+def test_a_level_respelled_after_fit_warns():
+    with pytest.warns(UserWarning, match="'oak' and ' oak'"):
+        fitted([["oak"], ["ash"]]).transform([[" oak"]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_identifier_warns_only_in_a_large_table():
+    X = pd.DataFrame({"name": [f"tree {i}" for i in range(100)]})
+    fitted(X[:5])
+    with pytest.warns(UserWarning, match="'name' .* identifier"):
+        fitted(X)
+
+
+def test_integers_that_float64_would_merge():
+    with pytest.raises(ValueError, match=r"'id' .* cannot tell them apart"):
+        fitted(pd.DataFrame({"id": [2**60 + 1, 2**60 + 3], "x": [0.5, 1]}))
+
+
+def test_lazy_frame():
+    with pytest.raises(TypeError, match="collect"):
+        fitted(pl.LazyFrame({"a": [1]}))

@@ -1,0 +1,180 @@
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pytest
+from frames import CONTAINERS, trees
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import impute
+from sklearn.metrics.pairwise import nan_euclidean_distances
+from sklearn.utils import estimator_checks
+
+from nearkin import KNeighborsRegressor, KNNImputer
+from nearkin.estimators import imputer
+from nearkin.estimators.weights import KERNELS
+
+nan = np.nan
+
+
+def with_gaps(shares, n_rows=200, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, len(shares)))
+    return np.where(random.random(X.shape) < shares, nan, X)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("shares", [[0.1] * 9, [0, 0.45, 0.45, 0.9, 0.98], [0, 0, 0.3], [0.5] * 3])
+def test_gives_scikit_learns_values(shares, weights, monkeypatch):
+    monkeypatch.setattr(imputer, "NEIGHBORS_PER_CHUNK", 300)
+    X, later = with_gaps(shares), with_gaps(shares, seed=1)
+    ours, theirs = (
+        cls(weights=weights, add_indicator=True).fit(X) for cls in (KNNImputer, impute.KNNImputer)
+    )
+    for rows in (X, later):
+        assert_allclose(ours.transform(rows), theirs.transform(rows), atol=1e-6)
+    assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
+
+
+def test_gaps_that_cluster_still_find_donors():
+    X = with_gaps([0, 0, 0])
+    X[X[:, 0] > 0.5, 1:] = nan
+    assert_allclose(KNNImputer().fit_transform(X), impute.KNNImputer().fit_transform(X))
+
+
+@pytest.mark.parametrize("weights", KERNELS)
+def test_weights_mean_what_they_do_in_regression(weights):
+    X = with_gaps([0.2, 0.2, 0, 0])
+    options = {"weights": weights, "bandwidth": 0.5, "metric": "nan_euclidean"}
+    known = ~np.isnan(X[:, 0])
+    expected = KNeighborsRegressor(**options).fit(X[known], X[known, 0]).predict(X[~known])
+    assert_allclose(KNNImputer(**options).fit_transform(X)[~known, 0], expected)
+
+
+def test_median_of_scaled_neighbours_is_in_original_units():
+    X = with_gaps([0.1, 0.1, 0]) * [1, 100, 1e4]
+    distances = nan_euclidean_distances(X / np.nanstd(X, axis=0))
+    filled = KNNImputer(n_neighbors=4, statistic="median", scale="standard").fit_transform(X)
+    for row, column in np.argwhere(np.isnan(X)):
+        donors = X[np.argsort(distances[row]), column]
+        assert filled[row, column] == pytest.approx(np.median(donors[~np.isnan(donors)][:4]))
+
+
+def test_a_donor_must_be_comparable():
+    assert KNNImputer(n_neighbors=2).fit([[3, 40], [nan, 900]]).transform([[4, nan]])[0, 1] == 40
+
+
+@pytest.mark.parametrize("metric", ["nan_euclidean", "gower"])
+def test_categories_are_voted(metric):
+    model = KNNImputer(n_neighbors=3, metric=metric).fit([[1, "a"], [2, "a"], [3, "d"]])
+    assert model.transform([[2, None], [9, "new"]]).tolist() == [[2, "a"], [9, "new"]]
+
+
+def test_nothing_comparable_gets_the_mean_or_commonest():
+    model = KNNImputer(n_neighbors=1).fit([[1.0, "a"], [2.0, "b"], [9.0, "b"]])
+    assert model.transform([[None, None]]).tolist() == [[4, "b"]]
+
+
+def test_flags_are_voted():
+    X = pd.DataFrame({"x": [1.0, 2, 3, 2], "flag": pd.array([True, True, False, None])})
+    assert KNNImputer(n_neighbors=3).fit_transform(X)[3, 1] == 1
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_frames_come_back_with_their_index_and_dtypes(container):
+    expected = trees()
+    day = pd.Timestamp("2020-01-03")
+    expected.loc[5] = [
+        2.5,
+        1.5,
+        2,
+        "oak",
+        "s",
+        True,
+        day,
+        day.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        pd.Timedelta(3, "s"),
+    ]
+    X, expected = CONTAINERS[container](trees()), CONTAINERS[container](expected)
+    filled = KNNImputer(n_neighbors=3).fit_transform(X)
+    assert type(filled) is type(X)
+    if isinstance(X, pd.DataFrame):
+        pd.testing.assert_frame_equal(filled, expected)
+    assert nw.from_native(filled).schema == nw.from_native(X).schema
+    assert nw.from_native(filled).rows() == nw.from_native(expected).rows()
+    assert nw.from_native(X)["girth"].null_count() == 1
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
+def test_indicators_join_a_frame(container):
+    X = CONTAINERS[container](trees()[["height", "species"]])
+    filled = nw.from_native(KNNImputer(add_indicator=True).fit_transform(X))
+    assert filled.columns == ["height", "species", "missingindicator_species"]
+    assert filled["missingindicator_species"].to_list() == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
+@pytest.mark.parametrize("gap", [None, nan, pd.Categorical([None], ["yew"])])
+def test_a_later_column_of_gaps_takes_any_level(container, gap):
+    model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
+    later = CONTAINERS[container](pd.DataFrame({"height": [30.0], "species": gap}))
+    assert nw.from_native(model.transform(later)).rows() == [(30, "elm")]
+
+
+def test_observed_values_never_change():
+    X = pd.DataFrame({"big": pd.array([2**60 + 1, None, 7]), "x": [0.1, 0.7, 0.8], "kind": list("abb")})
+    assert KNNImputer(n_neighbors=1).fit_transform(X)["big"].tolist() == [2**60 + 1, 7, 7]
+
+
+def test_empty_column():
+    X = pd.DataFrame({"a": [1.0, 2], "void": nan})
+    with pytest.warns(UserWarning, match="'void'"):
+        assert_array_equal(KNNImputer().fit_transform(X), [[1], [2]])
+    kept = KNNImputer(keep_empty_features=True).fit(X)
+    assert_array_equal(kept.transform(X.assign(void=[5, nan])), [[1, 5], [2, 0]])
+    mixed = X.assign(kind="oak")
+    assert kept.fit(mixed).transform(mixed.assign(void=["tall", None]))["void"][0] == "tall"
+
+
+def test_placeholders():
+    X = pd.DataFrame({"x": [1, 2, 9, -1], "kind": ["a", "?", "b", "b"]})
+    assert KNNImputer(missing_values="?", n_neighbors=1).fit_transform(X)["kind"][1] == "a"
+    assert KNNImputer(missing_values=-1, n_neighbors=1).fit_transform(X)["x"][3] == 9
+
+
+def test_copy_and_aliasing():
+    X = with_gaps([0.2] * 3)
+    model = KNNImputer(copy=False).fit(X)
+    original, expected = X.copy(), KNNImputer().fit_transform(X)
+    assert model.transform(X) is X
+    assert_array_equal(X, expected)
+    assert_array_equal(model.transform(original), expected)
+
+
+@pytest.mark.parametrize(
+    "option", [{"n_neighbors": 0}, {"statistic": "mode"}, {"metric": "cosine"}, {"weights": "x"}]
+)
+def test_bad_parameters_are_named(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        KNNImputer(**option).fit([[1.0]])
+
+
+@estimator_checks.parametrize_with_checks([KNNImputer()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+        estimator_checks.check_global_output_transform_pandas,
+    ],
+)
+def test_names_and_output_checks(check):
+    check("KNNImputer", KNNImputer())

@@ -1,0 +1,205 @@
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pytest
+from frames import CONTAINERS, trees
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_classification
+from sklearn.utils import estimator_checks
+
+from nearkin import (
+    SMOTE,
+    CondensedNearestNeighbour,
+    EditedNearestNeighbours,
+    KNeighborsClassifier,
+    NearestNeighbors,
+    RandomOverSampler,
+)
+from nearkin.tables.encoder import Encoder
+
+SAMPLERS = [CondensedNearestNeighbour, EditedNearestNeighbours, SMOTE, RandomOverSampler]
+X, y = make_classification(
+    300, 4, n_informative=4, n_redundant=0, n_classes=3, weights=[0.3, 0.1, 0.6], random_state=0
+)
+
+
+def seeded(cls, **options):
+    return cls(**options) if cls is EditedNearestNeighbours else cls(random_state=0, **options)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_condensing_repeats_until_every_row_is_right(seed):
+    rows, labels = np.array([[0], [-1], [20], [12], [5], [2]]), np.array([1, 1, 0, 0, 0, 0])
+    kept, kept_labels = CondensedNearestNeighbour(random_state=seed).fit_resample(rows, labels)
+    assert_array_equal(kept_labels[cdist(rows, kept).argmin(axis=1)], labels)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "all"])
+@pytest.mark.parametrize("k", [1, 3])
+def test_condensed_rows_label_the_dropped_ones(strategy, k):
+    grid, first = np.unique(X.round(), axis=0, return_index=True)
+    for rows, labels in ((X, y), (grid, y[first])):
+        sampler = seeded(CondensedNearestNeighbour, sampling_strategy=strategy, n_neighbors=k)
+        kept, kept_labels = sampler.fit_resample(rows, labels)
+        voters = kept_labels[np.argsort(cdist(rows, kept), axis=1, kind="stable")[:, :k]]
+        wrong = np.flatnonzero([np.bincount(votes).argmax() for votes in voters] != labels)
+        assert set(wrong) <= (set(sampler.sample_indices_) if k > 1 else set())
+        assert len(kept) < len(rows)
+
+
+def test_condensing_keeps_one_row_of_each_distant_cluster():
+    cluster = np.arange(3000) % 6
+    rows = np.random.default_rng(0).random((3000, 2)) + 10 * cluster[:, None]
+    kept, _ = seeded(CondensedNearestNeighbour, sampling_strategy="all").fit_resample(rows, cluster % 2)
+    assert len(kept) == 6
+
+
+def test_condensing_stops_at_conflicting_duplicates():
+    kept, _ = seeded(CondensedNearestNeighbour, sampling_strategy="all").fit_resample(
+        [[0]] * 100, [0, 1] * 50
+    )
+    assert len(kept) == 2
+
+
+def test_condensing_measures_gower_on_the_whole_table():
+    rows = X * [1, 10, 100, 1000]
+    sampler = seeded(CondensedNearestNeighbour, sampling_strategy="all", metric="gower")
+    kept, kept_labels = sampler.fit_resample(rows, y)
+    ranges = np.ptp(rows, axis=0)
+    assert_array_equal(kept_labels[cdist(rows / ranges, kept / ranges, "cityblock").argmin(axis=1)], y)
+
+
+@pytest.mark.parametrize(
+    ("cls", "options"),
+    [
+        (EditedNearestNeighbours, {}),
+        (EditedNearestNeighbours, {"kind_sel": "mode", "sampling_strategy": "all", "n_neighbors": 4}),
+        (EditedNearestNeighbours, {"sampling_strategy": [0]}),
+        (EditedNearestNeighbours, {"n_neighbors": NearestNeighbors(n_neighbors=3, p=1)}),
+        (SMOTE, {}),
+        (SMOTE, {"sampling_strategy": {1: 40, 0: 100}, "k_neighbors": 2}),
+        (SMOTE, {"sampling_strategy": "minority"}),
+        (RandomOverSampler, {}),
+        (RandomOverSampler, {"shrinkage": 0.5}),
+        (RandomOverSampler, {"sampling_strategy": lambda y: {1: 99}}),
+    ],
+)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_gives_imbalanced_learns_rows(cls, options, form):
+    imblearn = pytest.importorskip("imblearn")
+    ours = seeded(cls, **options)
+    module = imblearn.under_sampling if cls is EditedNearestNeighbours else imblearn.over_sampling
+    theirs = getattr(module, cls.__name__)(
+        **options, **({"random_state": 0} if hasattr(ours, "random_state") else {})
+    )
+    (rows, labels), (expected_rows, expected_labels) = (
+        ours.fit_resample(form(X), y),
+        theirs.fit_resample(X, y),
+    )
+    assert type(rows) is type(form(X))
+    assert_allclose(sparse.csr_array(rows).toarray(), expected_rows)
+    assert_array_equal(labels, expected_labels)
+    assert ours.sampling_strategy_ == theirs.sampling_strategy_
+
+
+def test_smote_rows_lie_between_neighbouring_parents():
+    sampler = seeded(SMOTE)
+    rows, labels = sampler.fit_resample(X, y)
+    first, second = sampler.parents_.T
+    steps = (rows[len(X) :] - X[first]) / (X[second] - X[first])
+    assert np.ptp(steps, axis=1).max() < 1e-9 and steps.min() >= 0 and steps.max() <= 1
+    assert_array_equal(labels[len(X) :], y[second])
+    distances = np.where(y[first, None] == y, cdist(X[first], X), np.inf)
+    assert (np.argsort(distances)[:, 1:6] == second[:, None]).any(axis=1).all()
+
+
+def test_smote_rounds_integers():
+    rows = np.array([[10], [20], *[[200]] * 2000], np.uint8)
+    new = seeded(SMOTE, k_neighbors=1).fit_resample(rows, rows[:, 0] < 99)[0][len(rows) :]
+    assert new.dtype == np.uint8 and (new.min(), new.max()) == (10, 20)
+    assert new.mean() == pytest.approx(15, abs=0.2)
+
+
+def test_smote_votes_on_categories():
+    rows = [[1.0, "ash"], [2.0, "oak"], [3.0, "oak"], [4.0, "oak"], *[[9.0, "elm"]] * 40]
+    new = seeded(SMOTE, k_neighbors=3).fit_resample(rows, [1] * 4 + [0] * 40)[0][44:]
+    assert {kind for _, kind in new} == {"oak"}
+
+
+def test_smote_names_a_tiny_class():
+    with pytest.raises(ValueError, match="'rare' has only 2 rows"):
+        SMOTE().fit_resample(X[:12], ["rare"] * 2 + ["common"] * 10)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        seeded(CondensedNearestNeighbour, metric="gower"),
+        EditedNearestNeighbours(metric="gower"),
+        seeded(SMOTE, metric="gower", k_neighbors=2, sampling_strategy={"a": 30}),
+        seeded(RandomOverSampler),
+        seeded(RandomOverSampler, shrinkage=0.1),
+    ],
+)
+def test_every_container_comes_back_with_the_same_rows(sampler, container):
+    labels = pd.Series(list("aaabba"), name="grove", dtype="category")
+    table = CONTAINERS[container](trees())
+    rows, new_labels = sampler.fit_resample(table, labels)
+    assert type(rows) is type(table)
+    assert nw.from_native(rows).schema == nw.from_native(table).schema
+    expected, expected_labels = sampler.fit_resample(trees(), labels)
+    assert_array_equal(Encoder(None).fit_transform(rows), Encoder(None).fit_transform(expected))
+    assert (new_labels.name, new_labels.dtype) == ("grove", labels.dtype)
+    assert expected.index.equals(expected_labels.index)
+
+
+def test_one_hot_labels():
+    _, labels = seeded(SMOTE).fit_resample(X, np.eye(3)[y])
+    assert_array_equal(labels, np.eye(3)[seeded(SMOTE).fit_resample(X, y)[1]])
+
+
+def test_ratio():
+    _, labels = RandomOverSampler(sampling_strategy=0.5).fit_resample(X[:22], [0] * 20 + [1] * 2)
+    assert labels.count(1) == 10
+
+
+@pytest.mark.parametrize(
+    ("sampler", "labels", "message"),
+    [
+        (SMOTE(sampling_strategy={1: 3}), y, "3 rows of class 1"),
+        (SMOTE(sampling_strategy={7: 300}), y, "class 7"),
+        (SMOTE(sampling_strategy=0.5), y, "two classes"),
+        (SMOTE(sampling_strategy="majority"), y, "'majority'"),
+        (SMOTE(k_neighbors=0), y, "k_neighbors"),
+        (SMOTE(), X[:, 0], "continuous"),
+        (SMOTE(), y * 0, "one class"),
+        (SMOTE(), y[1:], "inconsistent"),
+        (SMOTE(), [None, *y[1:]], "missing value, first in row 0"),
+        (RandomOverSampler(shrinkage={0: 1}), y, "shrinkage"),
+        (EditedNearestNeighbours(sampling_strategy={0: 5}), y, "list of classes"),
+        (EditedNearestNeighbours(kind_sel="any"), y, "kind_sel"),
+    ],
+)
+def test_bad_input_is_explained(sampler, labels, message):
+    with pytest.raises(ValueError, match=message):
+        sampler.fit_resample(X, labels)
+
+
+@pytest.mark.parametrize("cls", SAMPLERS)
+def test_in_an_imbalanced_learn_pipeline(cls):
+    pipeline = pytest.importorskip("imblearn.pipeline").make_pipeline(seeded(cls), KNeighborsClassifier())
+    expected = KNeighborsClassifier().fit(*seeded(cls).fit_resample(X, y)).predict(X)
+    assert_array_equal(pipeline.fit(X, y).predict(X), expected)
+
+
+@estimator_checks.parametrize_with_checks([cls() for cls in SAMPLERS])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("cls", SAMPLERS)
+def test_column_names(cls):
+    estimator_checks.check_dataframe_column_names_consistency(cls.__name__, cls())
