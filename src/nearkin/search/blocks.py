@@ -14,14 +14,13 @@ from nearkin.search.threads import in_chunks
 class Blocks(Method):
     def __init__(self, metric: Metric, X: Rows) -> None:
         self._metric, self._X = metric, X.values
-        self._width = min(len(X.values), max(256, (1 << 17) // X.values.shape[1]))
+        self._count, columns = X.values.shape
+        self._width = min(self._count, max(256, (1 << 17) // columns))
 
     def _distances(self, Q: Floats, start: int, end: int) -> Floats:
         from scipy.spatial.distance import cdist
 
         metric = self._metric
-        if metric.name == "precomputed":
-            return np.ascontiguousarray(Q[:, start:end], np.float64)
         dtype = bool if metric.entry.boolean else np.float64
         distances = cdist(Q.astype(dtype), self._X[start:end].astype(dtype), metric.name, **metric.params)
         # From a function, NaN means nothing to compare. From SciPy it is 0 / 0, between two rows of zeros.
@@ -30,8 +29,8 @@ class Blocks(Method):
 
     def _blocks(self, request: Request) -> Iterator[tuple[Floats, Ids]]:
         """Distances to successive rows, and those rows: -1 where a query may not have one."""
-        for start in range(0, len(self._X), self._width):
-            end = min(start + self._width, len(self._X))
+        for start in range(0, self._count, self._width):
+            end = min(start + self._width, self._count)
             distances, rows = (
                 self._distances(request.Q.values, start, end),
                 np.arange(start, end, dtype=np.int64),
@@ -43,10 +42,10 @@ class Blocks(Method):
             yield distances, np.broadcast_to(rows, distances.shape)
 
     def _chunking(self, request: Request) -> tuple[int, int, int]:
-        count = len(request.Q.values)
+        count = request.Q.values.shape[0]
         if callable(self._metric.name):  # it holds the GIL, and may not be safe in threads
-            return count, max(1, (1 << 16) // len(self._X)), 1
-        size = min((1 << 19) // self._width, (1 << 28) // self._X.size, -(-count // request.threads))
+            return count, max(1, (1 << 16) // self._count), 1
+        size = min((1 << 19) // self._width, (1 << 28) // (self._X.size + 1), -(-count // request.threads))
         return count, max(1, size), request.threads
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:

@@ -1,5 +1,6 @@
 """Chooses how to search a block of rows."""
 
+from nearkin.search import sparse
 from nearkin.search.blocks import Blocks
 from nearkin.search.method import Method
 from nearkin.search.metrics import Metric
@@ -13,6 +14,10 @@ ALGORITHMS = ("auto", "brute", "kd_tree")
 
 def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None, X: Rows) -> Method:
     threads = thread_count(n_jobs)
+    if metric.name == "precomputed":
+        return sparse.Precomputed(metric, X)
+    if X.sparse:
+        return sparse.build(metric, X)
     if metric.measure is None:
         return Blocks(metric, X)
     if algorithm == "brute" or X.gaps:  # a box cannot bound a row with gaps

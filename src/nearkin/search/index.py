@@ -1,23 +1,25 @@
 """`Index`: exact nearest-neighbour search over rows of numbers."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from nearkin.search import choice
-from nearkin.search.blocks import by_query
-from nearkin.search.method import Request, joined, merge
+from nearkin.search import choice, saving, sparse, storage
+from nearkin.search.method import joined
 from nearkin.search.metrics import Metric
-from nearkin.search.rows import Floats, Ids, Mask, Rows, as_matrix, refuse, stack, survey
-from nearkin.search.segment import Segment
+from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, column_names, read
+from nearkin.search.segment import Block
+from nearkin.search.snapshot import Batch, Snapshot, Target, nearest, within
 from nearkin.search.threads import thread_count
 
 MOST_ROWS = 2**31 - 1024  # the kernels number rows in 32 bits
+_ALL = slice(None)
 
 
 class Neighbors(NamedTuple):
@@ -35,12 +37,6 @@ class RadiusNeighbors(NamedTuple):
     offsets: Ids
 
 
-class _State(NamedTuple):
-    segments: tuple[Segment, ...]  # in order of id
-    next_id: int
-    live: int
-
-
 class Index:
     """Nearest-neighbour search over a copy of the rows of X.
 
@@ -49,8 +45,9 @@ class Index:
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
-        The rows, which get the ids 0 to n_rows - 1. float32 is stored as float32.
+    X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        The rows, which get the ids 0 to n_rows - 1. float32 is stored as float32. Sparse rows stay
+        sparse, and take "cosine", "hamming", the Minkowski family, "precomputed" or a function.
     metric : str or callable, default="euclidean"
         Any of scikit-learn's names, "gower", a function of two rows, or another index's
         `metric`, which brings along all that it has learnt.
@@ -70,7 +67,7 @@ class Index:
     categorical : array-like of int, optional
         Positions of the columns that hold integer codes, which differ by 0 or 1.
     feature_names : sequence, optional
-        Names for the columns in error messages.
+        Names for the columns in error messages. A data frame brings its own.
 
     Examples
     --------
@@ -96,66 +93,62 @@ class Index:
         categorical: ArrayLike | None = None,
         feature_names: Sequence[Any] | None = None,
     ) -> None:
-        values = as_matrix(X, "X")
-        if not values.size:
-            raise ValueError(f"X needs at least one row and one column, but its shape is {values.shape}.")
+        rows = read(X, "X", n_jobs, copy=True)
+        count, columns = rows.values.shape
+        if not count or not columns:
+            raise ValueError(f"X needs at least one row and one column, but its shape is {(count, columns)}.")
         if not isinstance(metric, Metric):
-            metric = Metric(
-                metric, p, metric_params, values.shape[1], feature_weights, categorical, feature_names
-            )
-        self.metric = metric
-        self._configure(algorithm, recall, n_jobs)
-        if self.metric.name == "precomputed" and values.shape[0] != values.shape[1]:
-            raise ValueError(
-                f"Precomputed matrix must be square. Input is a {'x'.join(map(str, values.shape))} matrix."
-            )
-        self._start(self._checked(values, "X", copy=True), 0, values.shape[0])
+            names = column_names(X) if feature_names is None else feature_names
+            metric = Metric(metric, p, metric_params, columns, feature_weights, categorical, names)
+        self._configure(metric, algorithm, recall, n_jobs)
+        self._start(self._checked(X, "X", rows), 0, count)
 
-    def _configure(self, algorithm: str, recall: float | None, n_jobs: int | None) -> None:
+    def _configure(self, metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None) -> None:
         if algorithm not in choice.ALGORITHMS:
             raise ValueError(f"algorithm must be one of {choice.ALGORITHMS}, got {algorithm!r}.")
-        if algorithm == "kd_tree" and self.metric.entry.formula is None:
-            raise ValueError(f"Metric {self.metric.name!r} not valid for algorithm 'kd_tree'. Use 'auto'.")
+        if algorithm == "kd_tree" and metric.entry.formula is None:
+            raise ValueError(f"Metric {metric.name!r} not valid for algorithm 'kd_tree'. Use 'auto'.")
         if recall is not None and not (isinstance(recall, Real) and 0 < recall <= 1):
             raise ValueError(f"recall must be None, or above 0 and at most 1, got {recall!r}.")
         thread_count(n_jobs)
-        self.algorithm, self.recall, self.n_jobs = algorithm, recall, n_jobs
-        self._editing = Lock()
+        self.metric, self.algorithm, self.recall, self.n_jobs = metric, algorithm, recall, n_jobs
+        self._locks: dict[int, Lock] = {}
 
-    def _start(self, rows: Rows, ids: Ids | int, next_id: int) -> None:
-        self.metric.learn(rows)
-        count = rows.values.shape[0]
-        self._state = _State((self._segment(rows, ids),) if count else (), next_id, count)
+    def _start(self, rows: Rows, ids: Ids | int, next_id: int, mapped: bool = False) -> None:
+        count, columns = rows.values.shape
+        if self.metric.name == "precomputed" and count != columns:
+            raise ValueError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
+        if rows.sparse:
+            sparse.check_metric(self.metric)
+        else:
+            self.metric.learn(rows)
+        self._layout = type(rows.values).__name__
+        self._state = Snapshot.of(self._block(rows, mapped) if count else None, ids, next_id)
 
-    def _segment(self, rows: Rows, ids: Ids | int) -> Segment:
+    def _block(self, rows: Rows, mapped: bool = False) -> Block:
         if rows.values.shape[0] > MOST_ROWS:
             raise ValueError(f"An index holds at most {MOST_ROWS} rows, not {rows.values.shape[0]}.")
-        rows.values.flags.writeable = False
-        return Segment.of(
-            rows, ids, partial(choice.build, self.metric, self.algorithm, self.recall, self.n_jobs)
-        )
+        rows.freeze()
+        # The tree keeps a copy of the rows.
+        algorithm = "brute" if mapped else self.algorithm
+        return Block(rows, partial(choice.build, self.metric, algorithm, self.recall, self.n_jobs), mapped)
 
-    def _checked(self, data: Any, what: str, copy: bool = False) -> Rows:
-        values = as_matrix(data, what)
-        if values.shape[1] != self.metric.columns:
+    def _checked(self, data: Any, what: str, rows: Rows) -> Rows:
+        """`rows`, which were read from `data`, if they suit this index."""
+        metric = self.metric
+        if rows.values.shape[1] != metric.columns:
             raise ValueError(
-                f"{what} has {values.shape[1]} features, but the index has {self.metric.columns}."
+                f"{what} has {rows.values.shape[1]} features, but the index has {metric.columns}."
             )
-        threads = thread_count(self.n_jobs) if values.size > 1 << 16 else 1
-        rows = self.metric.check(survey(values, threads, copy), what)
-        if self.metric.name == "precomputed" and values.size and values.min() < 0:
-            raise refuse(
-                values,
-                values < 0,
-                what,
-                None,
-                "Negative values in data passed to precomputed distance matrix.",
-            )
-        return rows
+        if type(data) is not np.ndarray:
+            _check_names(column_names(data), metric.names, what)
+            if rows.sparse and metric.name == "precomputed":
+                sparse.check_graph(data)
+        return metric.check(rows, what)
 
     def check(self, Q: ArrayLike) -> None:
         """Raise the error that a search for these queries would, without searching."""
-        self._checked(Q, "Q")
+        self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
 
     def __len__(self) -> int:
         return self._state.live
@@ -171,47 +164,48 @@ class Index:
     @property
     def ids(self) -> Ids:
         """The ids of the stored rows, ascending."""
-        return _live_ids(self._state)
+        return self._state.ids()
 
-    def rows(self, ids: ArrayLike | None = None) -> NDArray[Any]:
+    def rows(self, ids: ArrayLike | None = None) -> Any:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
         return self._stored(self._state, None if ids is None else _as_ids(ids)).values
 
-    def _stored(self, state: _State, ids: Ids | None) -> Rows:
-        if not state.segments and (ids is None or not len(ids)):
-            return Rows(np.empty((0, self.n_features)))
-        if ids is None:
-            return stack([segment.live_rows() for segment in state.segments])
-        places = _find(state, ids)
-        rows = stack([s.block.rows.take(at[at >= 0]) for s, at in zip(state.segments, places, strict=True)])
-        if len(places) == 1:
-            return rows
-        return rows.take(np.concatenate([np.flatnonzero(at >= 0) for at in places]).argsort())
+    def _stored(self, state: Snapshot, ids: Ids | None) -> Rows:
+        if state.live if ids is None else len(ids):
+            return state.rows(ids)
+        return Rows(np.empty((0, self.n_features), np.float32)).laid_out(self._layout)
 
-    def _requests(
-        self, state: _State, Q: Any, k: int, allow: ArrayLike | None, ids: ArrayLike | None
-    ) -> tuple[int, int, list[tuple[Segment, Request]]]:
-        """The number of queries, the fewest rows that any may have, and what to ask of each segment."""
-        own = None
-        if Q is not None:
-            if ids is not None:
-                raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
-            queries = self._checked(Q, "Q")
-        else:
-            own = _live_ids(state) if ids is None else _as_ids(ids)
-            queries = self._stored(state, None if ids is None else own)
+    def _spans(self, count: int) -> list[slice]:
+        """Cut `count` rows into runs that are small enough to copy."""
+        size = max(1, BATCH_CELLS // self.n_features) if self._layout == "ndarray" else 1 << 16
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _prepare(
+        self, Q: Any, allow: ArrayLike | None, ids: ArrayLike | None
+    ) -> tuple[int, Iterable[Batch], list[Target], int]:
+        """The number of queries, their batches, where to look, and the fewest rows that any may have."""
+        state = self._state  # read once, so that an edit meanwhile is not seen
         mask = None if allow is None else _as_mask(allow, state.next_id)
-        threads, eligible, requests = thread_count(self.n_jobs), 0, []
-        for segment in state.segments:
-            allowed = segment.allowed(mask)
-            count = segment.live if mask is None or allowed is None else int(np.count_nonzero(allowed))
-            if count:
-                eligible += count
-                mine = None if own is None else segment.rows_of(own)
-                requests.append((segment, Request(queries, k, threads, None, allowed, mine)))
-        if own is not None and len(own) and (mask is None or mask[own].any()):
-            eligible -= 1
-        return queries.values.shape[0], eligible, requests
+        targets, eligible = state.targets(mask)
+        batches: Iterable[Batch]
+        if Q is None:
+            own = state.ids() if ids is None else _as_ids(ids)
+            if ids is not None:
+                state.find(own)
+            if ids is None and state.whole:
+                batches = [(_ALL, state.rows(None), own)]
+            else:
+                batches = ((span, state.rows(own[span]), own[span]) for span in self._spans(len(own)))
+            return len(own), batches, targets, eligible - bool(len(own) and (mask is None or mask[own].any()))
+        if ids is not None:
+            raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
+        rows = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+        count, layout = rows.values.shape[0], self._layout
+        if type(rows.values).__name__ == layout or self.metric.name == "precomputed":
+            batches = [(_ALL, rows, None)]
+        else:
+            batches = ((span, rows.take(span).laid_out(layout), None) for span in self._spans(count))
+        return count, batches, targets, eligible
 
     def search(
         self, Q: ArrayLike | None, k: int, allow: ArrayLike | None = None, *, ids: ArrayLike | None = None
@@ -220,7 +214,7 @@ class Index:
 
         Parameters
         ----------
-        Q : array-like of shape (n_queries, n_features), or None
+        Q : {array-like, sparse matrix} of shape (n_queries, n_features), or None
             None asks for the neighbours of the stored rows, each left out of its own answer.
         k : int
             At most the number of rows that may be returned.
@@ -241,19 +235,14 @@ class Index:
             k = int(k)
         if k < 1:
             raise ValueError(f"k must be at least 1, got {k}.")
-        count, eligible, requests = self._requests(self._state, Q, k, allow, ids)
+        count, batches, targets, eligible = self._prepare(Q, allow, ids)
         if k > eligible:
             reason = " (a row is not its own neighbour)" if Q is None else ""
             raise ValueError(f"k = {k}, but only {eligible} rows can be neighbours{reason}. Lower k.")
         if not count:
             return Neighbors(np.empty((0, k)), np.empty((0, k), np.int64))
-        parts = []
-        for segment, request in requests:
-            distances, rows = segment.block.nearest(
-                request if k <= segment.live else request._replace(k=segment.live)
-            )
-            parts.append((distances, segment.ids_at(rows)))
-        return Neighbors(*(parts[0] if len(parts) == 1 else merge(parts, k)))
+        threads = thread_count(self.n_jobs)
+        return Neighbors(*joined([nearest(targets, batch, k, threads) for batch in batches]))
 
     def within(
         self,
@@ -276,101 +265,107 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        count, _, requests = self._requests(self._state, Q, 0, allow, ids)
+        count, batches, targets, _ = self._prepare(Q, allow, ids)
         radii = np.asarray(radius)
         if radii.dtype.kind not in "iuf" or radii.shape not in ((), (count,)) or not (radii >= 0).all():
             raise ValueError(
                 f"radius must be a number of at least 0, or one for each of {count} queries, got {radius!r}."
             )
+        if not count or not targets:
+            return RadiusNeighbors(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
         # Rows with nothing to compare lie at infinity, which is within no radius.
         radii = np.minimum(radii, np.full(count, np.finfo(np.float64).max))
-        parts = []
-        for segment, request in requests if count else ():
-            distances, rows, counts = segment.block.method.within(request._replace(radii=radii))
-            parts.append((distances, segment.ids_at(rows), counts))
-        if not parts:
-            return RadiusNeighbors(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
-        distances, rows, counts = joined(parts)
-        if len(parts) > 1:
-            distances, rows, counts = by_query(
-                distances, rows, np.repeat(np.arange(len(counts)) % count, counts), count
-            )
+        threads = thread_count(self.n_jobs)
+        distances, rows, counts = joined([within(targets, batch, radii, threads) for batch in batches])
         return RadiusNeighbors(distances, rows, np.concatenate([[0], counts.cumsum()]))
+
+    def _editing(self) -> Lock:
+        """One lock for each process: a child forked during an edit would wait for ever on its parent's."""
+        return self._locks.setdefault(os.getpid(), Lock())
 
     def add(self, X: ArrayLike) -> Ids:
         """Store more rows and return their ids, which count on from the last id given out."""
         if self.metric.name == "precomputed":
             raise ValueError("Rows cannot be added to a precomputed matrix. Build a new index.")
-        rows = self._checked(X, "X", copy=True)
-        count = rows.values.shape[0]
-        with self._editing:
+        rows = self._checked(X, "X", read(X, "X", self.n_jobs, copy=True)).laid_out(self._layout)
+        with self._editing():
             state = self._state
-            new = ids = np.arange(state.next_id, state.next_id + count, dtype=np.int64)
-            # Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times.
-            kept, size = list(state.segments), count
-            while count and kept and kept[-1].live <= max(2 * size, 64):
-                size += kept.pop().live
-            if merged := state.segments[len(kept) :]:
-                rows = stack([*(segment.live_rows() for segment in merged), rows])
-                ids = np.concatenate([*(segment.live_ids() for segment in merged), new])
-            if count:
-                self._state = _State(
-                    (*kept, self._segment(rows, ids)), state.next_id + count, state.live + count
-                )
-        return new
+            ids = np.arange(state.next_id, state.next_id + rows.values.shape[0], dtype=np.int64)
+            if len(ids):
+                self._state = state.added(rows, ids, self._block)
+        return ids
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove these rows. Other rows keep their ids, and no id is given out again."""
         ids = np.unique(_as_ids(ids))
-        with self._editing:
-            state, kept = self._state, []
-            for segment, at in zip(state.segments, _find(state, ids), strict=True):
-                left = segment.without(at[at >= 0]) if (at >= 0).any() else segment
-                if 2 * left.live >= left.block.size or self.metric.name == "precomputed":
-                    kept.append(left)
-                elif left.live:
-                    kept.append(self._segment(left.live_rows(), left.live_ids()))
-            self._state = _State(tuple(kept), state.next_id, state.live - len(ids))
+        # A precomputed row's position is also a column of every query, so it must not move.
+        rebuild = None if self.metric.name == "precomputed" else self._block
+        with self._editing():
+            self._state = self._state.without(ids, rebuild)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the index to one file, which replaces any at `path` only once it is complete."""
+        if callable(self.metric.name):
+            raise ValueError("A file cannot hold a metric that is a function. Pickle this index instead.")
+        storage.write(path, *self._plain(piecemeal=True))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], mmap: bool = False) -> Self:
+        """Read a file that `save` wrote. It is checked throughout, and no code in it can run.
+
+        Parameters
+        ----------
+        path : path-like
+        mmap : bool, default=False
+            Leave the rows in the file, and hold only their 8-bit codes in memory. While the index is in
+            use the file may be replaced, as `save` does, but not written to.
+        """
+        index = cls.__new__(cls)
+        with storage.opened(path, mmap) as (settings, arrays):
+            index._restore(settings, arrays, mmap)
+        return index
+
+    def _plain(self, piecemeal: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Settings and arrays. With `piecemeal`, rows that would have to be gathered come in pieces."""
+        state, removed = self._state, np.empty(0, np.int64)
+        if self.metric.name == "precomputed":
+            removed = np.setdiff1d(np.arange(state.next_id), state.ids(), assume_unique=True)
+            state = Snapshot.of(state.segments[0].block, 0, state.next_id)
+        settings, arrays = saving.describe(self.metric, self.algorithm, self.recall, self.n_jobs)
+        settings |= {"layout": self._layout, "next_id": state.next_id}
+        arrays["removed"] = removed
+        if state.live < state.next_id:
+            arrays["ids"] = state.ids()
+        if piecemeal and self._layout == "ndarray" and state.live and not state.whole:
+            ids, dtype = state.ids(), np.result_type(*{s.block.rows.values.dtype for s in state.segments})
+            pieces = (np.asarray(state.rows(ids[span]).values, dtype) for span in self._spans(len(ids)))
+            return settings, arrays | {"rows": pieces}
+        return settings, arrays | saving.from_matrix(self._stored(state, None).values)
+
+    def _restore(self, settings: dict[str, Any], arrays: dict[str, Any], mapped: bool = False) -> None:
+        metric = saving.to_metric(settings, arrays)
+        self._configure(metric, settings["algorithm"], settings["recall"], settings["n_jobs"])
+        X = saving.to_matrix(settings, arrays)
+        rows = self._checked(X, "X", read(X, "X", self.n_jobs))
+        self._start(rows, *saving.to_ids(settings, arrays, X.shape[0]), mapped and not rows.sparse)
+        self.remove(arrays["removed"])
 
     def __getstate__(self) -> dict[str, Any]:
-        state, metric = self._state, self.metric
-        return {
-            "X": self._stored(state, None).values,
-            "ids": _live_ids(state),
-            "next_id": state.next_id,
-            "metric": (
-                metric.name,
-                metric.p,
-                metric.params,
-                metric.columns,
-                metric.feature_weights,
-                np.flatnonzero(metric.categorical),
-                metric.names,
-            ),
-            "options": (self.algorithm, self.recall, self.n_jobs),
-        }
+        settings, arrays = self._plain()
+        return {"version": storage.VERSION, "settings": settings, "arrays": arrays}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.metric = Metric(*saved["metric"])
-        self._configure(*saved["options"])
-        self._start(self._checked(saved["X"], "X"), saved["ids"], saved["next_id"])
+        storage.check_version(saved["version"], "This pickle")
+        self._restore(saved["settings"], saved["arrays"])
 
 
-def _live_ids(state: _State) -> Ids:
-    return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in state.segments)])
-
-
-def _find(state: _State, ids: Ids) -> list[Ids]:
-    """For each segment, where it holds each id, or -1."""
-    places = [segment.rows_of(ids) for segment in state.segments]
-    found = np.zeros(len(ids), bool)
-    for at in places:
-        found |= at >= 0
-    if not found.all():
-        raise ValueError(
-            f"No stored row has the id {ids[found.argmin()]}: it was removed, or never given out."
-        )
-    return places
+def _check_names(names: list[str] | None, known: Sequence[Any] | None, what: str) -> None:
+    for name, expected in zip(names or (), () if known is None else known, strict=False):
+        if name != str(expected):
+            raise ValueError(
+                f"{what} has the column {name!r} where the index has {str(expected)!r}. "
+                "Give it the same columns in the same order."
+            )
 
 
 def _as_ids(ids: ArrayLike) -> Ids:

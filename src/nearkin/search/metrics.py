@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search import simd
-from nearkin.search.rows import LARGEST, Floats, Rows, refuse
+from nearkin.search.rows import LARGEST, Floats, Rows, cells_of, refuse
 
 
 class Entry(NamedTuple):
@@ -176,19 +176,23 @@ class Metric:
 
     def check(self, rows: Rows, what: str) -> Rows:
         """Return the rows, or raise an error that points at a value the metric cannot take."""
-        values = rows.values
+        values, cells = rows.values, cells_of(rows.values)
         if rows.gaps and not self.entry.gaps and not callable(self.name):
             advice = "Drop those rows, fill them with KNNImputer, or use metric='nan_euclidean' or 'gower'."
-            raise refuse(values, np.isnan(values), what, self.names, advice)
+            raise refuse(values, np.isnan(cells), what, self.names, advice)
         if rows.extent > self.largest:
             advice = f"Values must be finite and within {self.largest:.0e} of 0."
-            raise refuse(values, np.abs(values) > np.float64(self.largest), what, self.names, advice)
+            raise refuse(values, np.abs(cells) > np.float64(self.largest), what, self.names, advice)
         if self.mixed:
-            codes = values[:, self.categorical]
+            coded = self.categorical[values.indices] if rows.sparse else np.s_[:, self.categorical]
+            codes = cells[coded]
             if (bad := (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > 2**53)).any():
-                cells = np.zeros(values.shape, bool)
-                cells[:, self.categorical] = bad
-                raise refuse(values, cells, what, self.names, "A categorical column must hold integer codes.")
+                where = np.zeros(cells.shape, bool)
+                where[coded] = bad
+                raise refuse(values, where, what, self.names, "A categorical column must hold integer codes.")
+        if self.name == "precomputed" and cells.min(initial=0) < 0:
+            advice = "Negative values in data passed to precomputed distance matrix."
+            raise refuse(values, cells < 0, what, None, advice)
         return rows
 
     def learn(self, X: Rows) -> None:
@@ -201,7 +205,7 @@ class Metric:
         if X.extent > self.largest:
             self.check(X, "X")
 
-    def _weigh(self) -> tuple[Floats, Floats]:
+    def weigh(self) -> tuple[Floats, Floats]:
         """What each column's term is multiplied by, and what the column counts for in a mean."""
         d, params = self.columns, self.params
         shares = np.ones(d) if self.feature_weights is None else self.feature_weights
@@ -229,7 +233,7 @@ class Metric:
 
     def _describe(self, X: Rows) -> Any:
         kernels, d, p, formula = simd.kernels, self.columns, self.p, self.entry.formula
-        self._weights, shares = weights, _ = self._weigh()
+        weights, shares = self.weigh()
         norm = {0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP")
         weighted = self.mixed or bool((weights != 1).any() or (shares != 1).any())
         scales = weights ** (1 / p) if weighted and 0 < p < inf else weights
@@ -286,7 +290,7 @@ class Metric:
         if self.entry.formula not in (*_BY_COLUMN, "COSINE", "CORRELATION"):
             return np.full(np.broadcast_shapes(np.shape(Q), np.shape(X)), np.nan)
         pair = [np.asarray(rows, np.float64) for rows in (Q, X)]
-        weights = self._weights
+        weights, _ = self.weigh()
         if self.entry.formula == "CORRELATION":
             pair = [rows - np.average(rows, -1, weights, keepdims=True) for rows in pair]
         if self.entry.formula in ("COSINE", "CORRELATION"):

@@ -2,34 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from nearkin.search.method import Method, Request
-from nearkin.search.rows import Floats, Ids, Mask, Rows
+from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows
 
 Builder = Callable[[Rows], Method]
 
 
 class Block:
-    """Rows with the method that searches them."""
+    """Rows with the method that searches them. `mapped` rows lie in a file, and are never all copied."""
 
-    def __init__(self, rows: Rows, build: Builder) -> None:
-        self.rows, self.build, self.size = rows, build, rows.values.shape[0]
+    def __init__(self, rows: Rows, build: Builder, mapped: bool = False) -> None:
+        self.rows, self.build, self.mapped, self.size = rows, build, mapped, rows.values.shape[0]
         self.method = build(rows)
+        self._spare = BATCH_CELLS // rows.values.shape[1] if mapped else self.size  # rows that may be copied
+        self._sample: Method | None = None
 
-    @cached_property
-    def _sample(self) -> Method:
-        return self.build(self.rows.take(np.flatnonzero(np.random.default_rng(0).random(self.size) < 1 / 16)))
-
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+    def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
+        """`eligible` is how many rows the request allows."""
         k, allowed, count = request.k, request.allowed, request.Q.values.shape[0]
         if not self.method.screens:
             return self.method.nearest(request)
-        if allowed is not None and np.count_nonzero(allowed) * (4 + 256 / count) < self.size:
+        if allowed is not None and eligible * (4 + 256 / count) < self.size and eligible <= self._spare:
             return self._among(np.flatnonzero(allowed), request)
-        if allowed is None and 64 <= k <= self.size // 16 and count >= 64:
+        if allowed is None and 64 <= k <= self.size // 16 <= self._spare and count >= 64:
             return self._from_guess(request)
         return self.method.nearest(request)
 
@@ -40,7 +38,10 @@ class Block:
         return distances, np.where(found < 0, -1, rows[found])
 
     def _from_guess(self, request: Request) -> tuple[Floats, Ids]:
-        """For large k, start from a radius that a sample says holds enough rows, and redo where it does not."""
+        """For large k, start from a radius that a sample says is enough, and redo where it is not."""
+        if self._sample is None:
+            chosen = np.random.default_rng(0).random(self.size) < 1 / 16
+            self._sample = self.build(self.rows.take(np.flatnonzero(chosen)))
         expected = request.k / 16
         guesses, _ = self._sample.nearest(request._replace(k=int(expected + 2 * expected**0.5 + 2), own=None))
         distances, rows = self.method.nearest(request._replace(radii=guesses[:, -1].copy()))
@@ -64,14 +65,11 @@ class Segment:
     live: int
 
     @classmethod
-    def of(cls, rows: Rows, ids: Ids | int, build: Builder) -> "Segment":
+    def of(cls, block: Block, ids: Ids | int) -> "Segment":
         """`ids` may be just the first of consecutive ones."""
-        count = rows.values.shape[0]
         if isinstance(ids, int):
-            return cls(Block(rows, build), ids, None, None, count)
-        return cls(
-            Block(rows, build), int(ids[0]), None if ids[-1] - ids[0] + 1 == count else ids, None, count
-        )
+            return cls(block, ids, None, None, block.size)
+        return cls(block, int(ids[0]), None if ids[-1] - ids[0] + 1 == block.size else ids, None, block.size)
 
     def ids_at(self, rows: Ids) -> Ids:
         """The ids of these rows. Blanks stay blank."""

@@ -1,0 +1,175 @@
+"""Methods for sparse rows, and for precomputed distances, which may be a sparse graph."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nearkin._core import inverted
+from nearkin.search.blocks import Blocks
+from nearkin.search.method import THREADS_FROM, Method, Request, joined
+from nearkin.search.metrics import Metric
+from nearkin.search.rows import Floats, Ids, Rows
+from nearkin.search.segment import positions
+from nearkin.search.threads import in_chunks
+
+METRICS = (
+    "chebyshev",
+    "cosine",
+    "euclidean",
+    "hamming",
+    "manhattan",
+    "minkowski",
+    "precomputed",
+    "sqeuclidean",
+)
+
+
+def check_metric(metric: Metric) -> None:
+    if metric.name not in METRICS and not callable(metric.name):
+        raise ValueError(
+            f"Metric {metric.name!r} not valid for sparse input. "
+            f"Pass X.toarray(), or use a function or one of: {', '.join(METRICS)}."
+        )
+    if metric.mixed:
+        raise ValueError("Sparse input cannot have categorical columns. Pass X.toarray(), or one-hot codes.")
+
+
+def check_graph(graph: Any) -> None:
+    if graph.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {graph.format!r} format is not supported due to its handling of explicit "
+            "zeros, which are distances. Build the graph as CSR."
+        )
+
+
+def build(metric: Metric, X: Rows) -> Method:
+    return Pairs(metric, X) if callable(metric.name) else InvertedIndex(metric, X)
+
+
+class Collected(Method):
+    """A method that offers rows to each query's collector, a chunk of sparse queries at a time."""
+
+    seconds: float  # roughly, for one query
+    longest_chunk: int
+
+    @abstractmethod
+    def offer(self, Q: Any, wanted: inverted.Wanted) -> None: ...
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        count = request.Q.values.shape[0]
+        allowed = None if request.allowed is None else request.allowed.view(np.uint8)
+
+        def search(start: int, end: int) -> tuple[Floats, Ids, Ids]:
+            chunk = request if end - start == count else request.take(slice(start, end))
+            wanted = inverted.Wanted(end - start, chunk.k, chunk.radii, allowed, chunk.own)
+            self.offer(chunk.Q.values, wanted)
+            return wanted.take()
+
+        # Slicing a sparse matrix is slow enough that threads pay later than for dense rows.
+        threads = request.threads if count * self.seconds > 8 * THREADS_FROM else 1
+        size = min(self.longest_chunk, 1 + (1 << 20) // (request.k + 1), -(-count // threads))
+        return joined(in_chunks(search, count, size, threads))
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        found, rows, counts = self.within(request)
+        filled = np.arange(request.k) < counts[:, None]
+        answer = np.full(filled.shape, np.inf), np.full(filled.shape, -1, np.int64)
+        answer[0][filled], answer[1][filled] = found, rows
+        return answer
+
+
+class InvertedIndex(Collected):
+    """The Minkowski family, and cosine as Euclidean distance between rows of length 1."""
+
+    def __init__(self, metric: Metric, X: Rows) -> None:
+        count, columns = X.values.shape
+        weights = metric.weigh()[0] if metric.feature_weights is not None or metric.params else None
+        self._cosine, self._scales = metric.name == "cosine", None
+        if self._cosine and weights is not None:
+            self._scales, weights = np.sqrt(weights), None
+        shares = columns if weights is None else weights.sum()
+        divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.entry.formula), 0)
+        self._norm = inverted.Norm(metric.p, columns, weights, divisor)
+        rows = self._placed(X.values)
+
+        # Hashed features come from a vast range of columns, so number only those in use.
+        self._vocabulary, terms = None, rows
+        if columns > 4 * rows.nnz:
+            self._vocabulary, numbers = np.unique(np.append(rows.indices, 0), return_inverse=True)
+            terms = type(rows)((rows.data, numbers[:-1], rows.indptr), shape=(count, len(self._vocabulary)))
+        postings = terms.tocsc()
+
+        # A term that a quarter of the rows have is quicker to add up for all of them, in vector registers.
+        common = np.flatnonzero((np.diff(postings.indptr) > count // 4 + 64) & (metric.p in (1, 2)))
+        full_at = np.full(postings.shape[1], -1, np.int64)
+        full_at[common] = np.arange(len(common))
+        full = postings[:, common].T.toarray() if len(common) else np.empty((0, count))
+        lines = inverted.Lines(rows), inverted.Lines(postings)
+        self._engine = inverted.Inverted(self._norm, self._cosine, *lines, full, full_at)
+        self.seconds = 2e-6 + 1e-9 * count
+        # Short enough for Ctrl-C even if every row has to be measured.
+        self.longest_chunk = max(1, min(512, (1 << 28) // (rows.nnz + count)))
+
+    def _placed(self, matrix: Any) -> Any:
+        values = matrix.data.astype(np.float64, copy=self._cosine)
+        if self._scales is not None:
+            values *= self._scales[matrix.indices] / self._scales.max()
+        placed = type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+        if self._cosine:
+            self._norm.normalise(placed)
+        return placed
+
+    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
+        terms = Q.indices.astype(np.int64)
+        if self._vocabulary is not None:
+            terms = positions(self._vocabulary, terms)
+        self._engine.search(inverted.Lines(self._placed(Q)), terms, wanted)
+
+
+class Pairs(Blocks):
+    """A user's function, called on each pair of one-row sparse matrices."""
+
+    def _distances(self, Q: Any, start: int, end: int) -> Floats:
+        function, params = self._metric.name, self._metric.params
+        assert callable(function)
+        queries, rows = [Q[i : i + 1] for i in range(Q.shape[0])], range(start, end)
+        distances = np.empty((len(queries), len(rows)))
+        for column, row in enumerate(rows):
+            x = self._X[row : row + 1]
+            distances[:, column] = [function(q, x, **params) for q in queries]
+        return np.where(np.isnan(distances), np.inf, distances)
+
+
+class Graph(Collected):
+    """Sparse precomputed distances: only the rows that a query stores can be its neighbours."""
+
+    seconds, longest_chunk = 5e-7, 4096
+
+    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
+        inverted.read_graph(inverted.Lines(Q), wanted)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        distances, rows = super().nearest(request)
+        # As in scikit-learn, a stored row needs an entry to spare for itself.
+        itself = request.own is not None
+        fewest = min(np.diff(request.Q.values.indptr).min(), (rows >= 0).sum(1).min() + itself)
+        if fewest < request.k + itself:
+            raise ValueError(
+                f"{request.k + itself} neighbors per samples are required, but some samples have only "
+                f"{fewest} in the precomputed graph. Lower k, or compute the graph with more neighbours."
+            )
+        return distances, rows
+
+
+class Precomputed(Blocks):
+    """The queries hold the distances, so their layout decides how to search, not that of the rows."""
+
+    def _distances(self, Q: Floats, start: int, end: int) -> Floats:
+        return np.ascontiguousarray(Q[:, start:end], np.float64)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        return Graph().nearest(request) if request.Q.sparse else super().nearest(request)
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        return Graph().within(request) if request.Q.sparse else super().within(request)
