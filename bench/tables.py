@@ -26,11 +26,13 @@ def number(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def milliseconds(result):
-    """A time, with a note if the run was stopped or if its answer differs from ours."""
+def disagreement(result):
     agreement = result.get("agreement", 1)
-    note = f" ({agreement:.1%})" if agreement < 0.9995 else ""
-    return f"{'>' * ('stopped' in result)}{number(1000 * result['seconds'])}{note}"
+    return f" ({agreement:.1%})" if agreement < 0.9995 else ""
+
+
+def milliseconds(result):
+    return f"{'>' * ('stopped' in result)}{number(1000 * result['seconds'])}{disagreement(result)}"
 
 
 def ratio(results):
@@ -91,10 +93,12 @@ def markdown(cases):
 
 def grid(cases):
     """Only the speed-ups, for cases named "row @ column"."""
-    cells = {
-        tuple(name.split(" @ ")): ratio(each) or f"{milliseconds(each[OURS])} ms"
-        for name, each in cases.items()
-    }
+
+    def cell(results):
+        peer = fastest_peer(results)
+        return ratio(results) + disagreement(peer) if peer else f"{milliseconds(results[OURS])} ms"
+
+    cells = {tuple(name.split(" @ ")): cell(results) for name, results in cases.items()}
     rows, columns = (dict.fromkeys(names) for names in zip(*cells, strict=True))
     return table(
         ["Rows and container", *columns],

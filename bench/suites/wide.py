@@ -1,6 +1,7 @@
 """Every public class and method
 
 Speed-up over scikit-learn or imbalanced-learn, given the same container, for `fit` plus the method named.
+For `search`, `kneighbors` and k-nearest `predict`, it is over scikit-learn-intelex where that is faster.
 The shapes are used nowhere else: 200 x 5 float64, 20,000 x 23 float32 and 1,000,000 x 4 float64, of skewed,
 correlated columns, with 100, 2,000 and 20,000 queries. A time is shown where there is no peer."""
 
@@ -16,6 +17,7 @@ import polars as pl
 import scipy.sparse
 import sklearn.impute
 import sklearn.neighbors
+import sklearnex.neighbors
 from sklearn.model_selection import GridSearchCV, KFold
 
 import nearkin
@@ -25,6 +27,7 @@ from bench.machine import THREADS
 DEFAULT = False
 SHAPES = [(200, 5, 100, "float64"), (20_000, 23, 2000, "float32"), (1_000_000, 4, 20_000, "float64")]
 KS = [1, 5, 15]
+INTELEX_DOES = (".search", ".kneighbors", "KNeighborsClassifier.predict", "KNeighborsRegressor.predict")
 
 
 def columns(X):
@@ -225,6 +228,8 @@ def comparable(answer):
 
 
 def case(name, job, shape, container, libraries):
+    if name.endswith(INTELEX_DOES):
+        libraries["intelex"] = sklearnex.neighbors
     return Case(
         f"{name} @ {shape[0]:,} {container}",
         partial(table, *shape),
