@@ -35,13 +35,13 @@ def headline(suites):
         for place, (name, results) in enumerate(suite["cases"].items()):
             peer, theirs = next(item for item in best_settings(results).items() if is_peer(item[0]))
             bar = ax.barh(place, theirs["seconds"] / results[OURS]["seconds"], 0.7, color=COLOURS[OURS])
-            ax.bar_label(bar, [f"{ratio(results)} {peer}"], padding=3, fontsize=9)
+            ax.bar_label(bar, [f"{ratio(results)} vs {peer}"], padding=3, fontsize=9)
             labels.append(", ".join(part for part in name.split(", ") if "queries" not in part))
         ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
         ax.set_yticks(range(len(labels)), labels, fontsize=9)
         ax.set(title=suite["about"].splitlines()[0], xlabel="Times as fast as the fastest peer")
         ax.invert_yaxis()
-        ax.margins(x=0.35)
+        ax.margins(x=0.45)
         ax.spines[["top", "right"]].set_visible(False)
     figure.suptitle("nearkin's exact search, build included", fontweight="bold")
     return figure

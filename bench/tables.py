@@ -107,5 +107,9 @@ def grid(cases):
 
 
 def table(header, rows):
+    """Markdown, without the columns that are empty."""
+    header, *rows = zip(
+        *(column for column in zip(header, *rows, strict=True) if any(column[1:])), strict=True
+    )
     rule = ["---", *["---:"] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
