@@ -65,7 +65,7 @@ cdef void weigh_query(
         for j in range(count):
             if k == 0 or d[j] != d[ahead]:
                 ahead = j
-            w[j] = max((k if k else count) - ahead, 1)
+            w[j] = max((k if k > 0 else count) - ahead, 1)
     else:
         for j in range(count):
             w[j] = 1 if d[0] >= edge else taper(kernel, d[j], edge)
@@ -154,7 +154,8 @@ cdef class Votes:
 
     A weight is the kernel's value times the neighbour's entry in `factors` and its row's in `row_weights`;
     at an infinite distance it is 0. A tapering kernel reaches 0 at the query's entry in `edges`, or else at
-    its farthest neighbour. Given `tied_k`, equal distances share a rank, counted down from that number.
+    its farthest neighbour. Given `tied_k`, equal distances share a rank, counted down from that number
+    or, if it is -1, from the query's number of neighbours.
 
     A method that takes `cuts` answers for each of those increasing numbers of neighbours in one pass,
     along an extra second axis. A query is silent if it has no neighbour at a finite distance.

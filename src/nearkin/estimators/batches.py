@@ -93,6 +93,8 @@ def answer_within(
 def _in_batches(
     index: Index, queries: Queries, work: Callable[[slice], np.ndarray], size: Callable[[], int]
 ) -> np.ndarray:
+    if queries.ids is None and queries.found is None:
+        index.check(queries.matrix)  # An error should name a row of the whole, not of a batch.
     result, start = np.empty(0), 0
     with Progress(queries.size) as progress:
         while start < queries.size:

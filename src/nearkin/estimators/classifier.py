@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
 from nearkin.estimators.targets import as_labels, as_row_weights
-from nearkin.estimators.voting import KVoting, RadiusVoting, Voting
+from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -21,6 +22,7 @@ class Classifier(ClassifierMixin, Voting):
     class_weight: Any = None
     cost: Any = None
 
+    @available_if(can_grow)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add training rows. Scaling stays as first fitted; new labels and category levels are welcome.
 
@@ -66,7 +68,7 @@ class Classifier(ClassifierMixin, Voting):
     def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
         return [classes[labels[rows]] for labels, classes in zip(self._labels, self._classes, strict=True)]
 
-    def _fit_outcomes(self, y: np.ndarray, append: bool, classes: Any) -> dict[str, Any]:
+    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
         known, labels = as_labels(y)
         if classes is not None:
             known, labels = _widen(known, labels, [classes] if len(known) == 1 else classes)
@@ -77,7 +79,7 @@ class Classifier(ClassifierMixin, Voting):
             "_classes": known,
             "_labels": labels,
             "_cost": self._checked_cost(known),
-            "_row_weights": _weights_by_class(self.class_weight, known, labels),
+            **fit_weights(weights, _weights_by_class(self.class_weight, known, labels)),
             "classes_": known if len(known) > 1 else known[0],
             "outputs_2d_": len(known) > 1,
         }
@@ -193,7 +195,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         if self.outlier_label_ is None:
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(lonely)!r}. Use a larger `radius`, "
-                "or set `outlier_label`."
+                "or set `outlier_label` to the class that they should get."
             )
         for classes, label in zip(self._classes, self.outlier_label_, strict=True):
             if label not in classes:
@@ -201,17 +203,18 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
                 warnings.warn(message, stacklevel=3)
         return list(self.outlier_label_)
 
-    def _fit_outcomes(self, y: np.ndarray, append: bool, classes: Any) -> dict[str, Any]:
-        state = super()._fit_outcomes(y, append, classes)
-        return state | {"outlier_label_": self._fit_outlier_label(state["_classes"], state["_labels"])}
+    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+        state = super()._fit_outcomes(y, weights, append, classes)
+        return state | {"outlier_label_": self._fit_outlier_label(state)}
 
-    def _fit_outlier_label(self, known: list[np.ndarray], labels: np.ndarray) -> list[Any] | None:
-        given = self.outlier_label
+    def _fit_outlier_label(self, state: dict[str, Any]) -> list[Any] | None:
+        given, known, labels = self.outlier_label, state["_classes"], state["_labels"]
         if given is None:
             return None
         if isinstance(given, str) and given == "most_frequent":
             return [
-                classes[np.bincount(codes).argmax()] for classes, codes in zip(known, labels, strict=True)
+                classes[np.bincount(codes, state["_row_weights"]).argmax()]
+                for classes, codes in zip(known, labels, strict=True)
             ]
         given = list(given) if np.ndim(given) else [given] * len(known)
         if len(given) != len(known):

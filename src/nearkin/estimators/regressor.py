@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
 from nearkin.estimators.batches import Queries
 from nearkin.estimators.targets import as_values
-from nearkin.estimators.voting import KVoting, RadiusVoting, Voting
+from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 # More residuals than this would move an interval's coverage by under 0.2%.
 CALIBRATION_ROWS = 50_000
@@ -22,6 +23,7 @@ LIVE_PARAMETERS = ("n_neighbors", "radius", "weights", "bandwidth", "include_tie
 class Regressor(RegressorMixin, Voting):
     """Targets are kept as float64, a column for each output."""
 
+    @available_if(can_grow)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add training rows. Scaling stays as first fitted; new category levels are welcome."""
         return self._partial_fit(X, y, sample_weight)
@@ -95,7 +97,7 @@ class Regressor(RegressorMixin, Voting):
     def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self._values[rows].T)
 
-    def _fit_outcomes(self, y: np.ndarray, append: bool, classes: Any) -> dict[str, Any]:
+    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
         values, flat = as_values(y), y.ndim == 1
         if append:
             if values.shape[1] != self._values.shape[1]:
@@ -103,7 +105,7 @@ class Regressor(RegressorMixin, Voting):
                     f"y has {values.shape[1]} outputs, but the model has {self._values.shape[1]}."
                 )
             values, flat = np.vstack([self._values, values]), self._flat
-        return {"_values": values, "_flat": flat, "_calibration": None}
+        return {"_values": values, "_flat": flat, "_calibration": None, **fit_weights(weights)}
 
 
 @dataclass(eq=False, repr=False)

@@ -35,8 +35,8 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         """Apply `answer` to the neighbourhoods of the queries."""
 
     @abstractmethod
-    def _fit_outcomes(self, y: np.ndarray, append: bool, classes: Any) -> dict[str, Any]:
-        """The fitted attributes that depend on y. "_row_weights" among them multiplies sample_weight."""
+    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+        """The fitted attributes that depend on y. `weights` covers all rows, also when y is appended."""
 
     @abstractmethod
     def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -57,27 +57,23 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         state = self._fit_index(X)
         n_rows = state["n_samples_fit_"]
-        state |= self._fit_outcomes(as_targets(y, n_rows), False, classes)
         sample_weight = None if sample_weight is None else as_row_weights(sample_weight, n_rows)
-        state |= _fit_weights(sample_weight, state.get("_row_weights"))
+        state |= self._fit_outcomes(as_targets(y, n_rows), sample_weight, False, classes)
         self._adopt(state | {"_row_labels": row_labels(X), "_backend": frame_backend(X)})
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         if "_index" not in vars(self):
             return self._fit(X, y, sample_weight, classes)
-        if self.metric == "precomputed":
-            raise ValueError("Precomputed distances cannot grow by rows. Call fit with the whole matrix.")
         encoder = self._encoder.extended(X)
         matrix = encoder.transform(X)
         n_old, n_new = self.n_samples_fit_, matrix.shape[0]
-        state = self._fit_outcomes(as_targets(y, n_new), True, classes)
         if sample_weight is not None or self._sample_weight is not None:
             old = as_row_weights(1 if self._sample_weight is None else self._sample_weight, n_old)
             sample_weight = np.append(
                 old, as_row_weights(1 if sample_weight is None else sample_weight, n_new)
             )
-        state |= _fit_weights(sample_weight, state.get("_row_weights"))
+        state = self._fit_outcomes(as_targets(y, n_new), sample_weight, True, classes)
         labels = row_labels(X)
         if labels is not None or self._row_labels is not None:
             old = np.arange(n_old) if self._row_labels is None else self._row_labels
@@ -146,7 +142,7 @@ class KVoting(Voting, KNeighborsMixin):
     def _votes(self, found: Neighborhoods) -> Votes:
         tied_k = 0
         if self.include_ties:
-            tied_k = int(found.offsets[1]) if self.n_neighbors == "all" else self.n_neighbors
+            tied_k = -1 if self.n_neighbors == "all" else self.n_neighbors
         return weigh(found, self.weights, self.bandwidth, self._row_weights, tied_k)
 
     def _combine_votes(self, votes: Votes, combine: Combine) -> np.ndarray:
@@ -170,7 +166,14 @@ class RadiusVoting(Voting, RadiusNeighborsMixin):
         return answer_within(self._index, queries, self.radius, answer, self._allow)
 
 
-def _fit_weights(sample_weight: np.ndarray | None, by_class: np.ndarray | None) -> dict[str, Any]:
+def can_grow(model: Voting) -> bool:
+    if model.metric == "precomputed":
+        raise AttributeError("Precomputed distances cannot grow by rows. Call fit with the whole matrix.")
+    return True
+
+
+def fit_weights(sample_weight: np.ndarray | None, by_class: np.ndarray | None = None) -> dict[str, Any]:
+    """The fitted attributes that say how much each row counts."""
     weights = sample_weight
     if by_class is not None:
         weights = by_class if weights is None else weights * by_class

@@ -1,0 +1,143 @@
+"""Estimators that choose k, the weighting, the metric and the scaling by cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from nearkin.estimators.classifier import KNeighborsClassifier
+from nearkin.estimators.regressor import KNeighborsRegressor
+from nearkin.estimators.selection import NeighborsCV
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
+    """A `KNeighborsClassifier` whose parameters are chosen by cross-validation.
+
+    Parameters
+    ----------
+    n_neighbors : int or list, default=1 to 30
+        Candidates larger than a fold allows are left out.
+    weights, metric : one value or a list
+    scale : one value or a list, default="standard"
+        Learnt again in each fold; once, from all rows, for leave-one-out.
+    cv : int, "loo", splitter or list of splits, default=5
+        A number means shuffled folds, stratified by class.
+    scoring : str or callable, optional
+        Any scikit-learn scorer. The default is accuracy, with rows weighted by `class_weight` if given.
+    selection : {"best", "one_se"}, default="best"
+        "one_se" takes the largest k within one standard error of the best score.
+    random_state : int, RandomState or None, default=0
+        Seeds the shuffle.
+    bandwidth, include_ties, tie_break, class_weight, cost
+        As in `KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric_params, n_jobs, categorical, feature_weights, recall
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    best_estimator_ : KNeighborsClassifier
+        The chosen model, fitted on all rows. It makes the predictions.
+    best_params_ : dict
+    best_score_ : float
+    best_index_ : int
+    cv_results_ : dict
+        With the keys of `GridSearchCV`. Leave-one-out counts as a single split.
+    standard_errors_ : ndarray
+        Of each candidate's mean score.
+    n_splits_ : int
+    classes_, n_features_in_, feature_names_in_
+        The chosen model's.
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsClassifierCV
+    >>> X, y = [[0], [1], [2], [10], [11], [12]], [0, 0, 0, 1, 1, 1]
+    >>> model = KNeighborsClassifierCV([1, 3, 5], cv="loo").fit(X, y)
+    >>> model.cv_results_["mean_test_score"]
+    array([1., 1., 0.])
+    """
+
+    tie_break: str = "lowest"
+    class_weight: Any = None
+    cost: Any = None
+
+    _model_class = KNeighborsClassifier
+    _default_scoring = "accuracy"
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.classes_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The chosen model's `predict`."""
+        return self._best.predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The chosen model's `predict_proba`."""
+        return self._best.predict_proba(X)
+
+    def _clean_y(self, model: Any) -> np.ndarray:
+        return model._decode(model._labels.T)
+
+    def _strata(self, model: Any) -> np.ndarray:
+        return np.zeros(model.n_samples_fit_, int) if model.outputs_2d_ else model._labels[0]
+
+    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        truth = []
+        for classes, labels in zip(model._classes, y.reshape(len(y), -1).T, strict=True):
+            codes = np.searchsorted(classes, labels)
+            truth.append(np.where(classes.take(codes, mode="clip") == labels, codes, -1))
+        return model._winners, lambda codes, right: (codes == right).all(axis=-1), np.column_stack(truth)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
+    """A `KNeighborsRegressor` whose parameters are chosen by cross-validation.
+
+    It has the parameters and attributes of `KNeighborsClassifierCV`, without those about classes.
+    The default `scoring` is "neg_mean_squared_error".
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsRegressorCV
+    >>> X = [[x] for x in range(20)]
+    >>> KNeighborsRegressorCV(cv="loo").fit(X, range(20)).best_params_["n_neighbors"]
+    2
+    """
+
+    _model_class = KNeighborsRegressor
+    _default_scoring = "neg_mean_squared_error"
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The chosen model's `predict`."""
+        return self._best.predict(X, return_std)
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """The chosen model's `predict_quantiles`."""
+        return self._best.predict_quantiles(X, q)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The chosen model's `predict_interval`."""
+        return self._best.predict_interval(X, coverage)
+
+    def _clean_y(self, model: Any) -> np.ndarray:
+        return model._shaped(model._values)
+
+    def _strata(self, model: Any) -> np.ndarray:
+        return np.zeros(model.n_samples_fit_, int)
+
+    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        return (
+            model._means,
+            lambda means, right: -np.square(means - right).mean(axis=-1),
+            y.reshape(len(y), -1),
+        )

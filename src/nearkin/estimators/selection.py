@@ -1,0 +1,267 @@
+"""The grid search behind the CV estimators: candidates, splits, results and the choice."""
+
+import copy
+import time
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from itertools import product
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import MultiOutputMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.estimators.base import Encoded, VersionedEstimator, describe_input
+from nearkin.estimators.batches import Queries
+from nearkin.estimators.folds import Fold, Rows
+from nearkin.estimators.parameters import check_parameters
+from nearkin.estimators.targets import as_row_weights
+from nearkin.search.progress import Progress
+from nearkin.tables.encoder import Encoder
+
+# In GridSearchCV's order.
+SEARCHED = ("metric", "n_neighbors", "scale", "weights")
+# Leave-one-out has one score; the spread of a scorer's is estimated on this many parts of the rows.
+PARTS = 5
+# What is recorded for each candidate and split.
+SCORE, DEVIATION, ERROR, FIT_TIME, SCORE_TIME = range(5)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
+    """Searches once for each split, metric and scale, and scores every k and weighting from that."""
+
+    n_neighbors: Any = field(default=tuple(range(1, 31)), kw_only=False)
+    weights: Any = "uniform"
+    metric: Any = "minkowski"
+    scale: Any = "standard"
+    cv: Any = 5
+    scoring: Any = None
+    selection: str = "best"
+    random_state: Any = 0
+    bandwidth: float = 1.0
+    include_ties: bool = False
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    categorical: Any = None
+    feature_weights: Any = None
+    recall: float | None = None
+
+    _model_class: ClassVar[Any]
+    _default_scoring: ClassVar[str]
+
+    @abstractmethod
+    def _clean_y(self, model: Any) -> np.ndarray:
+        """y as a model fitted on it has understood it."""
+
+    @abstractmethod
+    def _strata(self, model: Any) -> np.ndarray:
+        """A code for each training row; shuffled splits hold the same share of every code."""
+
+    @abstractmethod
+    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        """The default score of single rows, as the first arguments of `Fold.row_scores`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Score every candidate, then fit the chosen one on all rows.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix of shape (rows, features)
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            Weighs each row's vote, and its part in the score.
+        groups : array of shape (rows,), optional
+            For a splitter that keeps groups together, such as `GroupKFold`.
+        """
+        grid = self._grid()
+        encoder = Encoder(None, self.categorical, self.feature_weights, owner=type(self).__name__)
+        whole = Encoded(encoder, encoder.fit_encode(X))
+        n_rows = whole.matrix.shape[0]
+        weights = None if sample_weight is None else as_row_weights(sample_weight, n_rows)
+        # Faults in the data surface here, with the row numbers of X and not those of a fold.
+        for metric in grid["metric"]:
+            model = self._model(metric=metric).fit(whole, y, weights)
+        # A score blind to class_weight would choose k = 1, where it has no effect.
+        rows = Rows(X, self._clean_y(model), weights, model._row_weights if self.scoring is None else weights)
+        splits = self._splits(model, rows, groups)
+        params, records = self._evaluate(grid, whole, rows, splits)
+        results, errors = _summarise(params, records, splits[0] is None)
+        chosen = self._choose(results, errors)
+        best = self._model(**params[chosen]).fit(X, rows.y, weights)
+        best._encoder.owner = type(self).__name__
+        self.best_estimator_, self.best_index_, self.best_params_ = best, chosen, params[chosen]
+        self.best_score_ = float(results["mean_test_score"][chosen])
+        self.cv_results_, self.standard_errors_, self.n_splits_ = results, errors, len(splits)
+        return self
+
+    def _grid(self) -> dict[str, list[Any]]:
+        name, grid = type(self).__name__, {}
+        check_parameters(name, {key: value for key, value in vars(self).items() if key not in SEARCHED})
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one scorer, by name or as a function, got {self.scoring!r}.")
+        for key in SEARCHED:
+            given = getattr(self, key)
+            values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            if not values or (key == "n_neighbors" and None in values):
+                raise ValueError(f"The {key!r} parameter of {name} needs values to try, got {given!r}.")
+            for value in values:
+                check_parameters(name, {key: value})
+            grid[key] = [value.item() if isinstance(value, np.generic) else value for value in values]
+        return grid
+
+    def _model(self, **searched: Any) -> Any:
+        shared = (item.name for item in fields(self._model_class) if item.name not in SEARCHED)
+        return self._model_class(**{name: getattr(self, name) for name in shared}, **searched)
+
+    def _splits(self, model: Any, rows: Rows, groups: Any) -> list[Any]:
+        """Pairs (train, test), or a single None for leave-one-out."""
+        leave_one_out = isinstance(self.cv, str) and self.cv == "loo"
+        if not (leave_one_out or self.cv is None or isinstance(self.cv, Integral)):
+            splits = list(check_cv(self.cv).split(rows.X, rows.y, groups))
+            if not splits:
+                raise ValueError("`cv` gave no splits. A generator can be used only once: pass a list.")
+            return splits
+        if groups is not None:
+            raise ValueError(f"cv={self.cv!r} would split the groups. Pass cv=GroupKFold(), or the like.")
+        return [None] if leave_one_out else self._shuffled_splits(model, 5 if self.cv is None else self.cv)
+
+    def _shuffled_splits(self, model: Any, count: Any) -> list[Any]:
+        strata = self._strata(model)
+        splitter = StratifiedKFold if strata.any() else KFold
+        return list(splitter(count, shuffle=True, random_state=self.random_state).split(strata, strata))
+
+    def _evaluate(
+        self, grid: dict[str, list[Any]], whole: Encoded, rows: Rows, splits: list[Any]
+    ) -> tuple[list[dict[str, Any]], np.ndarray]:
+        """The candidates that every split allows, and records of shape (candidates, splits, 5)."""
+        ks = sorted(set(grid["n_neighbors"]), key=_size)
+        records = np.full((*map(len, grid.values()), len(splits), 5), np.nan)
+        jobs = list(product(enumerate(grid["metric"]), enumerate(grid["scale"]), enumerate(splits)))
+        with Progress(len(jobs), "folds") as progress:
+            for (m, metric), (s, scale), (f, split) in jobs:
+                start = time.perf_counter()
+                model, queries = self._fit_split(whole, rows, split, metric, scale)
+                fold = Fold(model, queries, ks, grid["weights"])
+                fitted = time.perf_counter()
+                if not fold.ks:
+                    raise ValueError(
+                        f"No candidate in n_neighbors={ks} fits a fold, which has only "
+                        f"{model._available(queries)} rows to choose from. Try smaller numbers."
+                    )
+                scores = self._score(fold, rows, split)
+                times = fitted - start, (time.perf_counter() - fitted) / scores[0].size
+                record = dict(zip(fold.ks, np.stack(np.broadcast_arrays(*scores, *times), -1), strict=True))
+                for i, k in enumerate(grid["n_neighbors"]):
+                    records[m, i, s, :, f] = record.get(k, np.nan)
+                progress.advance(1)
+        records = records.reshape(-1, len(splits), 5)
+        allowed = np.flatnonzero(~np.isnan(records[..., FIT_TIME]).any(axis=1))
+        candidates = list(product(*grid.values()))
+        return [dict(zip(SEARCHED, candidates[i], strict=True)) for i in allowed], records[allowed]
+
+    def _fit_split(
+        self, whole: Encoded, rows: Rows, split: Any, metric: Any, scale: Any
+    ) -> tuple[Any, Queries]:
+        train, test = (slice(None), None) if split is None else map(np.asarray, split)
+        encoder, matrix = copy.copy(whole.encoder), whole.matrix
+        if metric == "precomputed":
+            matrix = matrix[:, train]
+        training = matrix[train]
+        encoder.scaler = encoder.fit_scaler(training, scale, metric)
+        weights = None if rows.weights is None else rows.weights[train]
+        model = self._model(metric=metric, scale=scale)
+        model.fit(Encoded(encoder, encoder.scaler.apply(training)), rows.y[train], weights)
+        return model, model._queries(None) if test is None else Queries(encoder.scaler.apply(matrix[test]))
+
+    def _score(self, fold: Fold, rows: Rows, split: Any) -> tuple[Any, Any, Any]:
+        """A fold's scores; for leave-one-out, also their deviations and standard errors."""
+        test = slice(None) if split is None else np.asarray(split[1])
+        if self.scoring in (None, self._default_scoring):
+            weights = None if rows.score_weights is None else rows.score_weights[test]
+            mean, deviation = fold.row_scores(*self._row_scoring(fold.model, rows.y[test]), weights)
+            return mean, deviation, deviation / np.sqrt(max(fold.queries.size - 1, 1))
+        scorer = get_scorer(self.scoring)
+        if split is not None:
+            return fold.scorer_scores(scorer, rows.take(np.asarray(split[1])))[0], np.nan, np.nan
+        # Each part needs every class, and two rows.
+        count = min(PARTS, np.bincount(self._strata(fold.model)).min(), fold.queries.size // 2)
+        parts = [part for _, part in self._shuffled_splits(fold.model, count)] if count > 1 else []
+        scores = fold.scorer_scores(scorer, rows, parts)
+        deviation = scores[1:].std(axis=0) if len(scores) > 1 else np.zeros_like(scores[0])
+        return scores[0], deviation, deviation / np.sqrt(max(len(scores) - 2, 1))
+
+    def _choose(self, results: dict[str, Any], errors: np.ndarray) -> int:
+        means = results["mean_test_score"]
+        if np.isnan(means).all():
+            raise ValueError("Every candidate scored NaN on some split. Use fewer splits or another scorer.")
+        best = int(np.nanargmax(means))
+        if self.selection == "best":
+            return best
+        close = [best, *np.flatnonzero(means >= means[best] - errors[best]).tolist()]
+        return max(close, key=lambda i: (_size(results["params"][i]["n_neighbors"]), means[i]))
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best.feature_names_in_
+
+    def kneighbors(self, X: Any = None, n_neighbors: Any = None, return_distance: bool = True) -> Any:
+        """The chosen model's `kneighbors`."""
+        return self._best.kneighbors(X, n_neighbors, return_distance)
+
+    def explain(self, X: Any) -> Any:
+        """The chosen model's `explain`."""
+        return self._best.explain(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        return describe_input(
+            super().__sklearn_tags__(), self.metric if isinstance(self.metric, str) else None
+        )
+
+
+def _size(k: Any) -> float:
+    return np.inf if k == "all" else k
+
+
+def _summarise(
+    params: list[dict[str, Any]], records: np.ndarray, leave_one_out: bool
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Results under GridSearchCV's keys, and the standard error of each mean score."""
+    results: dict[str, Any] = {}
+    for name, times in ("fit", records[..., FIT_TIME]), ("score", records[..., SCORE_TIME]):
+        results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
+    for name in SEARCHED:
+        values = [candidate[name] for candidate in params]
+        dtype = np.int64 if all(isinstance(value, int) for value in values) else object
+        results[f"param_{name}"] = np.ma.MaskedArray(np.fromiter(values, dtype), mask=False)
+    scores = np.ascontiguousarray(records[..., SCORE])
+    means, deviations = scores.mean(axis=1), scores.std(axis=1)
+    errors = deviations / np.sqrt(max(scores.shape[1] - 1, 1))
+    if leave_one_out:
+        deviations, errors = records[:, 0, DEVIATION], records[:, 0, ERROR]
+    results["params"] = params
+    results |= {f"split{f}_test_score": split for f, split in enumerate(scores.T)}
+    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
+    return results | {
+        "mean_test_score": means,
+        "std_test_score": deviations,
+        "rank_test_score": ranks,
+    }, errors

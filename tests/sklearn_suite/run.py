@@ -1,0 +1,41 @@
+"""Run scikit-learn's own neighbour tests, as installed with it, on nearkin's classes.
+
+Arguments go to pytest.
+"""
+
+import sys
+
+import pytest
+import sklearn.impute
+import sklearn.neighbors
+
+import nearkin
+
+MODULES = [
+    "sklearn.neighbors.tests.test_neighbors",
+    "sklearn.neighbors.tests.test_neighbors_pipeline",
+    "sklearn.impute.tests.test_knn",
+]
+LEFT_OUT = {
+    "test_unsupervised_inputs": "fits on scikit-learn's BallTree and KDTree objects",
+    "test_auto_algorithm": "reads the private _fit_method",
+    "test_neighbors_minkowski_semimetric_algo_warn": "reads the private _fit_method",
+}
+
+
+class LeaveOut:
+    def pytest_collection_modifyitems(self, items):
+        for item in items:
+            if reason := LEFT_OUT.get(item.originalname):
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def swap():
+    for module in sklearn.neighbors, sklearn.impute:
+        for name in set(module.__all__) & set(nearkin.__all__):
+            setattr(module, name, getattr(nearkin, name))
+
+
+if __name__ == "__main__":
+    swap()
+    sys.exit(pytest.main(["-p", "no:cacheprovider", "--pyargs", *MODULES, *sys.argv[1:]], [LeaveOut()]))

@@ -1,0 +1,55 @@
+"""Fitted estimators survive pickling."""
+
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearkin
+from nearkin.estimators import base
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame({"size": rng.random(40), "kind": rng.choice(["u", "v"], 40)})
+y = rng.integers(3, size=40)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        nearkin.KNeighborsClassifier(cost=1 - np.eye(3), class_weight={0: 0}),
+        nearkin.KNeighborsRegressor(metric="gower"),
+        nearkin.RadiusNeighborsClassifier(),
+        nearkin.KNeighborsRegressorCV(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_read_only_through_joblib(model, tmp_path):
+    joblib.dump(model.fit(X, y), tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    if hasattr(model, "partial_fit"):
+        assert_array_equal(loaded.partial_fit(X, y).predict(X), model.partial_fit(X, y).predict(X))
+
+
+def test_a_version_1_pickle_still_loads():
+    """It holds a classifier and a regressor, k = 2 with 1/d weights and no scaling, fitted on
+    size = [0, 3, 9] and kind = [u, v, u], with the outcomes [ash, oak, oak] and [10, 20, 99].
+    """
+    classifier, regressor = pickle.loads(
+        (Path(__file__).parent / "fixtures/estimators-1.pickle").read_bytes()
+    )
+    query = pd.DataFrame({"size": [3.0, 3.0], "kind": ["v", "u"]})
+    assert_allclose(classifier.predict_proba(query), [[0, 1], [0.25, 0.75]])
+    assert_allclose(regressor.predict(query), [20, 17.5])
+
+
+def test_a_newer_pickle_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(base, "PICKLE_VERSION", 2)
+        saved = pickle.dumps(nearkin.NearestNeighbors().fit(X))
+    with pytest.raises(ValueError, match="Upgrade nearkin"):
+        pickle.loads(saved)

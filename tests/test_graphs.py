@@ -1,0 +1,65 @@
+"""Neighbour queries and graphs, beside scikit-learn's on data without ties."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
+from sklearn.cluster import DBSCAN
+from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics import DistanceMetric
+
+import nearkin
+
+rng = np.random.default_rng(0)
+X, Q = rng.random((60, 3)), rng.random((9, 3))
+
+
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+@pytest.mark.parametrize("include_self", [False, True, "auto"])
+@pytest.mark.parametrize(("name", "reach"), [("kneighbors_graph", 4), ("radius_neighbors_graph", 0.3)])
+def test_graph_functions(name, reach, mode, include_self):
+    options = {"mode": mode, "include_self": include_self, "p": 3}
+    ours, theirs = (getattr(module, name)(X, reach, **options) for module in (nearkin, neighbors))
+    assert (type(ours), ours.nnz) == (type(theirs), theirs.nnz)
+    assert_allclose(ours.toarray(), theirs.toarray())
+
+
+@pytest.mark.parametrize("queries", [Q, None])
+def test_radius_neighbors(queries):
+    ours, theirs = (
+        module.NearestNeighbors(algorithm="ball_tree", leaf_size=3)
+        .fit(X)
+        .radius_neighbors(queries, 0.25, sort_results=True)
+        for module in (nearkin, neighbors)
+    )
+    assert [rows.tolist() for rows in ours[1]] == [rows.tolist() for rows in theirs[1]]
+    assert_allclose(np.concatenate(ours[0]), np.concatenate(theirs[0]))
+
+
+@pytest.mark.parametrize(
+    "metric", [DistanceMetric.get_metric("l1"), DistanceMetric.get_metric("minkowski", p=3)]
+)
+def test_metric_objects(metric):
+    distances, _ = nearkin.NearestNeighbors(metric=metric).fit(X).kneighbors(Q)
+    assert_allclose(distances, np.sort(metric.pairwise(Q, X))[:, :5])
+
+
+def test_graphs_feed_scikit_learn():
+    near = nearkin.RadiusNeighborsTransformer(radius=0.2).fit_transform(X)
+    assert_array_equal(DBSCAN(0.2, metric="precomputed").fit_predict(near), DBSCAN(0.2).fit_predict(X))
+
+    graph = nearkin.KNeighborsTransformer(n_neighbors=12).fit_transform(X)
+    assert_allclose(Isomap(metric="precomputed").fit(graph).dist_matrix_, Isomap().fit(X).dist_matrix_)
+    assert_allclose(
+        neighbors.LocalOutlierFactor(12, metric="precomputed").fit(graph).negative_outlier_factor_,
+        neighbors.LocalOutlierFactor(12).fit(X).negative_outlier_factor_,
+    )
+    embed = TSNE(
+        perplexity=3, metric="precomputed", init="random", max_iter=250, random_state=0
+    ).fit_transform
+    assert_allclose(embed(graph), embed(neighbors.KNeighborsTransformer(n_neighbors=12).fit_transform(X)))
+
+
+def test_recall_reaches_the_index():
+    with pytest.raises(ValueError, match="recall"):
+        nearkin.NearestNeighbors(recall=2).fit(X)

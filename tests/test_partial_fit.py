@@ -1,0 +1,49 @@
+"""A model fitted in pieces is the model fitted at once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from nearkin import KNeighborsClassifier, KNeighborsRegressor
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame({"size": rng.random(60), "kind": np.repeat(["u", "v", "a", "b"], 15)}, index=range(100, 160))
+LABELS = np.append(rng.choice(["elm", "oak"], 20), rng.choice(["ash", "birch", "oak"], 40))
+
+
+def test_new_labels_levels_and_weights():
+    weights = np.append(np.ones(20), rng.integers(3, size=40))
+    model = KNeighborsClassifier(scale=None, class_weight="balanced")
+    whole = clone(model).fit(X, LABELS, weights)
+    model.partial_fit(X[:20], LABELS[:20])
+    for rows in slice(20, 21), slice(21, 60):
+        model.partial_fit(X[rows], LABELS[rows], sample_weight=weights[rows])
+    assert_array_equal(model.classes_, whole.classes_)
+    assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
+    pd.testing.assert_frame_equal(model.explain(None), whole.explain(None))
+
+
+def test_classes_named_ahead_get_a_column():
+    model = KNeighborsClassifier(1).partial_fit([[0], [1]], [5, 9], classes=[1, 5, 9])
+    assert model.predict_proba([[0]]).tolist() == [[0, 1, 0]]
+
+
+def test_scaling_stays_and_intervals_follow():
+    model = KNeighborsRegressor(1, scale="minmax").fit([[0], [4], [10]], [0, 0, 0])
+    assert model.predict_interval([[0]], 0.75) == (0, 0)
+    model.partial_fit([[30]], [8])
+    assert_allclose(model.kneighbors([[25]])[0], [[0.5]])
+    assert model.predict_interval([[0]], 0.75) == (-8, 8)
+
+
+@pytest.mark.parametrize(
+    ("X_new", "y_new", "message"),
+    [([[np.nan]], ["elm"], "NaN"), ([[1]], [3], "different types"), ([[1]], ["elm", "ash"], "inconsistent")],
+)
+def test_a_refused_batch_changes_nothing(X_new, y_new, message):
+    model = KNeighborsClassifier("all").fit([[0], [9]], ["ash", "oak"])
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(X_new, y_new)
+    assert model.predict_proba([[1]]).tolist() == [[0.5, 0.5]]
