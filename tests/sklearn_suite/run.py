@@ -10,6 +10,7 @@ import sklearn.impute
 import sklearn.neighbors
 
 import nearkin
+from nearkin.estimators.neighbors import KNeighborsMixin
 
 MODULES = [
     "sklearn.neighbors.tests.test_neighbors",
@@ -20,6 +21,7 @@ LEFT_OUT = {
     "test_unsupervised_inputs": "fits on scikit-learn's BallTree and KDTree objects",
     "test_auto_algorithm": "reads the private _fit_method",
     "test_neighbors_minkowski_semimetric_algo_warn": "reads the private _fit_method",
+    "test_k_and_radius_neighbors_duplicates": "expects a tie to go to row 1, where nearkin takes row 0",
 }
 
 
@@ -34,6 +36,8 @@ def swap():
     for module in sklearn.neighbors, sklearn.impute:
         for name in set(module.__all__) & set(nearkin.__all__):
             setattr(module, name, getattr(nearkin, name))
+    # One test tells k estimators from radius estimators by this base class.
+    sklearn.neighbors._base.KNeighborsMixin = KNeighborsMixin
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from nearkin.tables.encoder import Encoder
 
 PICKLE_VERSION = 1
 TREES = ("kd_tree", "ball_tree")
+NOT_FOR_KD_TREE = ("haversine", "mahalanobis", "seuclidean")
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
@@ -117,12 +118,14 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         p = params.pop("p") if metric == "minkowski" else 2
         if isinstance(metric, DistanceMetric):
             metric = _unwrap(metric)
-        if metric == "haversine" and issparse(matrix):
-            raise ValueError("Metric 'haversine' not valid for sparse input. Pass X.toarray().")
+        # The index could do these, but a drop-in refuses what scikit-learn's tests expect it to.
+        if self.algorithm == "kd_tree" and (metric in NOT_FOR_KD_TREE or "w" in params):
+            raise ValueError(
+                f"Metric {metric!r}, as given, is not valid for 'kd_tree'. Use algorithm='auto'."
+            )
         if metric == "haversine" and matrix.shape[1] != 2 and self.algorithm == "brute":
             metric = "euclidean"  # Never searched: as in scikit-learn, the first query is refused instead.
-        automatic = self.algorithm == "ball_tree" or issparse(matrix)
-        algorithm = "auto" if automatic else self.algorithm
+        algorithm = "auto" if self.algorithm == "ball_tree" else self.algorithm
         return Index(matrix, metric, p, params or None, algorithm, self.recall, self.n_jobs, **options)
 
     def _checked(self, X: Any) -> Any:

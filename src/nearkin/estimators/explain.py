@@ -5,6 +5,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
+from scipy.sparse import issparse
 
 from nearkin.estimators.weights import Neighborhoods
 
@@ -64,7 +65,7 @@ def explanation(model: Any, X: Any) -> Any:
 
 def _feature_shares(model: Any, matrix: Any, query: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
     index = model._index
-    if model.metric == "precomputed" or not isinstance(index.rows(rows[:1]), np.ndarray):
+    if model.metric == "precomputed" or issparse(matrix) or issparse(index.rows([0])):
         return {}
     names = model._encoder.labels or [f"x{j}" for j in range(model.n_features_in_)]
     shares = np.empty((len(rows), len(names)))

@@ -90,7 +90,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             By default, the estimator's.
         return_distance : bool, default=True
         sort_results : bool, default=False
-            Order each result by (distance, row). Otherwise the order is not defined.
+            Order each result by (distance, row). Otherwise it is in order of row.
 
         Returns
         -------
@@ -101,6 +101,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, offsets = self._within(X, radius)
+        if not sort_results:
+            graph = csr_array((distances, indices, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
+            graph.sort_indices()
+            distances, indices = graph.data, graph.indices.astype(np.int64, copy=False)
         spans = [slice(start, end) for start, end in pairwise(offsets.tolist())]
 
         def split(flat: np.ndarray) -> np.ndarray:
@@ -113,7 +117,8 @@ class RadiusNeighborsMixin(NeighborsBase):
     ) -> Any:
         """The result of `radius_neighbors` as a CSR matrix of shape (queries, training rows).
 
-        It holds ones for `mode="connectivity"` and distances for `mode="distance"`.
+        It holds ones for `mode="connectivity"` and distances for `mode="distance"`. Each row is stored
+        nearest first, whatever `sort_results` says.
         """
         _check_mode(mode)
         distances, indices, offsets = self._within(X, radius)

@@ -98,7 +98,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         table : a frame of the kind of X, or a NumPy record array
             `query` and `neighbor` are pandas index labels, or else positions. `rank` counts from 1.
             `distance` and `outcome` follow, then `weight`, the neighbour's share of the vote, and for
-            each feature `share_<name>`, its share of the distance.
+            each feature `share_<name>`, its share of the distance (not for sparse or precomputed X).
         """
         return explanation(self, X)
 
