@@ -15,6 +15,7 @@ ESTIMATORS = [
     nearkin.RadiusNeighborsTransformer(),
     nearkin.KNeighborsClassifierCV(),
     nearkin.KNeighborsRegressorCV(),
+    nearkin.KNeighborsRegressor(metric="precomputed"),
 ]
 
 

@@ -75,7 +75,8 @@ def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | 
     ax = _axes(ax)
     _scatter_classes(ax, table, predicted, model.classes_)
     label = f"wrong ({wrong.sum()} of {len(wrong)})"
-    ax.scatter(*(v[wrong] for v in table.values), s=110, facecolors="none", edgecolors="black", label=label)
+    across, up = table.values
+    ax.scatter(across[wrong], up[wrong], s=110, facecolors="none", edgecolors="black", label=label)
     _legend(ax, title="predicted")
     return ax
 

@@ -89,19 +89,19 @@ cdef double quantile(const Weighted* items, int64_t count, double level) noexcep
 cdef class Tally:
     """One query's weight by label. Only the labels seen are visited, so many classes cost no more."""
 
-    cdef double* weight
-    cdef double* closest
-    cdef int32_t* seen
+    cdef double* weight  # by label
+    cdef int32_t* seen  # labels, in order of their first vote
+    cdef double* closest  # the distance of that vote
     cdef int32_t n_classes, n_seen
-    cdef double total
+    cdef double total, top
 
     def __cinit__(self, int32_t n_classes):
         self.n_classes = n_classes
-        self.weight = <double*>calloc(n_classes, 2 * sizeof(double) + sizeof(int32_t))
+        self.weight = <double*>calloc(n_classes + 1, 2 * sizeof(double) + sizeof(int32_t))
         if self.weight == NULL:
             raise MemoryError
         self.closest = self.weight + n_classes
-        self.seen = <int32_t*>(self.closest + n_classes)
+        self.seen = <int32_t*>(self.closest + n_classes + 1)
 
     def __dealloc__(self):
         free(self.weight)
@@ -109,40 +109,46 @@ cdef class Tally:
     cdef inline void add(self, int32_t label, double weight, double distance) noexcept nogil:
         if not weight > 0:
             return
-        if self.weight[label] == 0:
-            self.closest[label] = distance
-            self.seen[self.n_seen] = label
-            self.n_seen += 1
-        self.weight[label] += weight
+        # Whether a label is new cannot be predicted, so nothing branches on it.
+        cdef double before = self.weight[label]
+        self.seen[self.n_seen] = label
+        self.closest[self.n_seen] = distance
+        self.n_seen += before == 0
+        self.weight[label] = before + weight
+        self.top = max(self.top, before + weight)
         self.total += weight
 
     cdef inline void clear(self) noexcept nogil:
+        cdef int32_t j
         for j in range(self.n_seen):
             self.weight[self.seen[j]] = 0
         self.n_seen = 0
-        self.total = 0
+        self.total = self.top = 0
 
     cdef inline int32_t largest(self) noexcept nogil:
-        if self.n_seen <= 1:
-            return self.seen[0] if self.n_seen else -1
+        """The winner is the argmax of the shares, and dividing can make a tie of nearly equal weights."""
         cdef int32_t j, label, best = -1
-        cdef double share, top = -1
+        cdef double weight, closest = 0
         for j in range(self.n_seen):
             label = self.seen[j]
-            # Shares, not weights: dividing can make a tie, and the winner must be the argmax of `shares`.
-            share = self.weight[label] / self.total
-            if share > top or (share == top and self.closest[label] == self.closest[best] and label < best):
-                best, top = label, share
+            weight = self.weight[label]
+            if weight < self.top * (1 - 1e-15):
+                continue
+            if weight < self.top and weight / self.total < self.top / self.total:
+                continue
+            if best < 0 or (self.closest[j] == closest and label < best):
+                best, closest = label, self.closest[j]
         return best
 
     cdef int32_t cheapest(self, const double* cost, bint nearest) noexcept nogil:
         cdef int32_t j, label, best = -1
         cdef double expected, distance, least = INFINITY, closest = INFINITY
         for label in range(self.n_classes if self.n_seen else 0):
-            expected = 0
+            expected, distance = 0, INFINITY
             for j in range(self.n_seen):
                 expected += self.weight[self.seen[j]] * cost[<int64_t>self.seen[j] * self.n_classes + label]
-            distance = self.closest[label] if nearest and self.weight[label] > 0 else INFINITY
+                if nearest and self.seen[j] == label:
+                    distance = self.closest[j]
             if best < 0 or expected < least or (expected == least and distance < closest):
                 best, least, closest = label, expected, distance
         return best

@@ -76,7 +76,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
             encoder, matrix = X
         else:
             encoder = Encoder(self.scale, self.categorical, self.feature_weights, metric, owner=name)
-            matrix = encoder.fit_transform(self._checked(X))
+            matrix = encoder.fit_transform(sliceable(X, self.metric))
         state = {
             "_encoder": encoder,
             "_index": self._build_index(matrix, metric, params, encoder.index_options()),
@@ -92,8 +92,8 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         return state
 
     def _adopt(self, state: dict[str, Any]) -> None:
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(state)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         params = dict(self.metric_params or {})
@@ -128,14 +128,6 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         algorithm = "auto" if self.algorithm == "ball_tree" else self.algorithm
         return Index(matrix, metric, p, params or None, algorithm, self.recall, self.n_jobs, **options)
 
-    def _checked(self, X: Any) -> Any:
-        if self.metric == "precomputed" and issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
-            raise TypeError(
-                f"Sparse matrix in {X.format!r} format is not supported due to its handling of explicit "
-                "zeros. Build the distances as CSR."
-            )
-        return X
-
     def _queries(self, X: Any) -> Queries:
         """X encoded; None stands for the training rows."""
         if "_index" not in vars(self):
@@ -148,7 +140,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
             return X
         if self._dense_tree and issparse(X):
             raise ValueError(f"algorithm={self.algorithm!r} needs dense queries. Use algorithm='auto'.")
-        return Queries(self._encoder.transform(self._checked(X)))
+        return Queries(self._encoder.transform(sliceable(X, self.metric)))
 
     @property
     def _fit_X(self) -> Any:
@@ -157,6 +149,13 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return describe_input(super().__sklearn_tags__(), self.metric)
+
+
+def sliceable(X: Any, metric: Any) -> Any:
+    """Sparse X as CSR. A graph in a format that drops zeros is left for the index to refuse."""
+    if issparse(X) and (metric != "precomputed" or X.format in ("coo", "csc", "lil")):
+        return X.tocsr()
+    return X
 
 
 def describe_input(tags: Tags, metric: Any) -> Tags:

@@ -31,6 +31,8 @@ class Queries(NamedTuple):
         return int((self.matrix if self.ids is None else self.ids).shape[0])
 
     def take(self, rows: slice | np.ndarray) -> "Queries":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         found = None if self.found is None else tuple(part[rows] for part in self.found)
         if self.ids is None:
             return Queries(self.matrix[rows], None, found)

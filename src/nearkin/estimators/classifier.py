@@ -189,7 +189,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
             shares[output][lonely] = self._classes[output] == label
         return shares if self.outputs_2d_ else shares[0]
 
-    def _outlier_labels(self, lonely: np.ndarray) -> list[Any]:
+    def _outlier_labels(self, lonely: Any) -> list[Any]:
         if not lonely.any():
             return []
         if self.outlier_label_ is None:

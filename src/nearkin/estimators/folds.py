@@ -31,7 +31,8 @@ class Rows(NamedTuple):
             X = nw.from_native(self.X)[rows].to_native()
         else:
             X = (self.X.tocsr() if issparse(self.X) else np.asarray(self.X))[rows]
-        return Rows(X, *(None if column is None else column[rows] for column in self[1:]))
+        in_vote, in_score = (None if w is None else w[rows] for w in (self.weights, self.score_weights))
+        return Rows(X, self.y[rows], in_vote, in_score)
 
 
 class Fold:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -58,7 +57,7 @@ class KNeighborsMixin(NeighborsBase):
         available = self._available(queries)
         if k == "all":
             k = max(available, 1)
-        if type(k) is not int and not isinstance(k, Integral):
+        if not isinstance(k, int | np.integer):
             raise TypeError(f"n_neighbors must be an integer or 'all', got {k!r}.")
         if k < 1:
             raise ValueError(f"Expected n_neighbors > 0, got {k}.")

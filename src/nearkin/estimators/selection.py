@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators.base import Encoded, VersionedEstimator, describe_input
+from nearkin.estimators.base import Encoded, VersionedEstimator, describe_input, sliceable
 from nearkin.estimators.batches import Queries
 from nearkin.estimators.folds import Fold, Rows
 from nearkin.estimators.parameters import check_parameters
@@ -85,7 +85,7 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         """
         grid = self._grid()
         encoder = Encoder(None, self.categorical, self.feature_weights, owner=type(self).__name__)
-        whole = Encoded(encoder, encoder.fit_encode(X))
+        whole = Encoded(encoder, encoder.fit_encode(sliceable(X, grid["metric"][0])))
         n_rows = whole.matrix.shape[0]
         weights = None if sample_weight is None else as_row_weights(sample_weight, n_rows)
         # Faults in the data surface here, with the row numbers of X and not those of a fold.

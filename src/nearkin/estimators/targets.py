@@ -110,7 +110,7 @@ def _is_missing(item: Any) -> bool:
     return item is None or not isinstance(same := item == item, bool | np.bool_) or not same
 
 
-def _refuse_gap(missing: np.ndarray) -> None:
+def _refuse_gap(missing: Any) -> None:
     raise ValueError(
         f"Input y contains NaN, infinity or a missing value, first in row {missing.argmax()}. "
         "Drop the rows that have no outcome."

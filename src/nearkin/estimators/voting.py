@@ -82,7 +82,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
                 [old, new], dtype=None if old.dtype == new.dtype else object
             )
         self._index.add(matrix)
-        vars(self).update(state, _encoder=encoder, n_samples_fit_=n_old + n_new)
+        self.__dict__.update(state, _encoder=encoder, n_samples_fit_=n_old + n_new)
         return self
 
     def explain(self, X: Any) -> Any:
