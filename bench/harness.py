@@ -92,6 +92,7 @@ def timed(run, data):
 
 def _serve(contender, data, pipe):
     """Prepare, run once for the answer and the peak memory, then take turns when asked."""
+    ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: never outlive the harness
     try:
         data = contender.prepare(*data)
         before = megabytes()

@@ -1,10 +1,11 @@
 """Approximate search
 
 `recall=0.95`, k = 10, float32. Each peer gets the cheapest setting that reaches nearkin's measured recall,
-or 0.95 if that is lower. Peers are tuned on the test queries, and their tuning is not timed."""
+or 0.95 if that is lower. Peers are tuned on the test queries, and their tuning is not timed.
+FAISS is IVF fast-scan with re-ranking, or plain IVF where that is faster."""
 
 from bisect import bisect_left
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 
 import faiss
@@ -17,8 +18,7 @@ from bench.search import agreement, distances_to
 from nearkin import Index
 
 K, QUERIES, TUNING_QUERIES = 10, 10_000, 1000
-CURVE = (0.8, 0.9, 0.95, 0.99)
-EFFORTS = sorted({round(1.12**step) for step in range(56)})
+CURVE = (0.8, 0.9, 0.95, 0.98)
 
 
 def data(name):
@@ -33,57 +33,61 @@ def data(name):
 
 
 def contender(build):
-    """`build(X)` returns `tune(recall, recall_of, sample)`, which returns the function that searches."""
+    """`build(X, sample, recall_of)` returns `tune(recall)`, which returns the function that searches."""
 
     def prepare(X, Q, recall_of, target):
         start = perf_counter()
-        tune = build(X)
+        tune = build(X, Q[:TUNING_QUERIES], recall_of)
         building = perf_counter() - start
 
-        def trial(recall):
-            search = tune(recall, recall_of, Q[:TUNING_QUERIES])
-            seconds, found = timed(search, [Q])
-            return search, seconds, recall_of(found)
-
-        search, first, recall = trial(target)
+        search = tune(target)
+        first, found = timed(search, [Q])
         curve = []
-        for other, _, reached in map(trial, CURVE):
-            curve.append([reached, len(Q) / timed(other, [Q])[0]])
-        return search, Q, {"recall": recall, "with build": [building + first], "curve": curve}
+        for other in map(tune, CURVE):
+            other(Q[:TUNING_QUERIES])  # an index may finish building at its first search
+            seconds, other_found = timed(other, [Q])
+            curve.append([recall_of(other_found), len(Q) / seconds])
+        return search, Q, {"recall": recall_of(found), "with build": [building + first], "curve": curve}
 
     return Contender(lambda search, Q, figures: Noted(search(Q), figures), prepare)
 
 
-def cheapest(*searches):
+def least_effort(recall_at, recall):
+    """Double the effort while that helps, then bisect. None if the recall is out of reach."""
+    low, high = 0, 1
+    while recall_at(high) < recall:
+        if high > 16 and recall_at(high) < recall_at(low) + 0.002:
+            return None
+        low, high = high, 2 * high
+    return bisect_left(range(high), recall, low + 1, key=recall_at)
+
+
+def cheapest(searches, sample, recall_of):
     """Tune `search(effort, Q)` to a recall; of several such functions, keep the one that is then fastest."""
 
-    def tune(recall, recall_of, sample):
-        def reaching(search):
-            def enough(effort):
-                return recall_of(search(effort, sample)) >= recall
+    @cache
+    def recall_at(search, effort):
+        return recall_of(search(effort, sample))
 
-            top = next((step for step in range(7, len(EFFORTS), 7) if enough(EFFORTS[step])), None)
-            return top and partial(search, EFFORTS[bisect_left(EFFORTS, True, top - 7, top, key=enough)])
-
-        tuned = [search for search in map(reaching, searches) if search] or [
-            partial(searches[-1], EFFORTS[-1])
-        ]
+    def tune(recall):
+        efforts = {search: least_effort(partial(recall_at, search), recall) for search in searches}
+        tuned = [partial(search, effort) for search, effort in efforts.items() if effort]
         return min(tuned, key=lambda search: timed(search, [sample])[0])
 
     return tune
 
 
-def nearkin(X):
+def nearkin(X, *tuning):
     default = Index(X, recall=0.95)
 
-    def tune(recall, recall_of, sample):
+    def tune(recall):
         index = Index(X, recall=recall) if recall in CURVE and recall != 0.95 else default
         return lambda Q: index.search(Q, K).indices
 
     return tune
 
 
-def hnsw(X):
+def hnsw(X, *tuning):
     index = hnswlib.Index("l2", X.shape[1])
     index.init_index(len(X), M=16, ef_construction=100)
     index.add_items(X, num_threads=THREADS)
@@ -92,27 +96,30 @@ def hnsw(X):
         index.set_ef(effort)
         return index.knn_query(Q, K, num_threads=THREADS)[0]
 
-    return cheapest(search)
+    return cheapest([search], *tuning)
 
 
-def fast_scan(layout, X):
+def inverted_lists(layout, X, *tuning):
     faiss.cvar.distance_compute_blas_threshold = 0
-    index = faiss.index_factory(X.shape[1], f"{layout},RFlat")
-    index.train(X[: 40 * faiss.extract_index_ivf(index).nlist])
+    index = faiss.index_factory(X.shape[1], layout)
+    lists = faiss.extract_index_ivf(index)
+    index.train(X[: 40 * lists.nlist])
     index.add(X)
 
     def search(reranked, effort, Q):
-        index.k_factor = reranked
-        faiss.extract_index_ivf(index).nprobe = effort
+        if reranked:
+            index.k_factor = reranked
+        lists.nprobe = effort
         return index.search(Q, K)[1]
 
-    return cheapest(*(partial(search, reranked) for reranked in (2, 4, 8, 16)))
+    factors = (2, 4, 16, 64) if "RFlat" in layout else (None,)
+    return cheapest([partial(search, reranked) for reranked in factors], *tuning)
 
 
 def case(name, *layouts):
     builders = {
         "nearkin": nearkin,
-        **{f"FAISS: {each}": partial(fast_scan, each) for each in layouts},
+        **{f"FAISS: {each}": partial(inverted_lists, each) for each in layouts},
         "hnswlib": hnsw,
     }
     return Case(
@@ -124,7 +131,7 @@ def case(name, *layouts):
 
 
 CASES = [
-    case("glove", "IVF1024,PQ25x4fs", "IVF1024,PQ50x4fs"),
-    case("fashion", "IVF256,PQ196x4fs", "PCA128,IVF256,PQ64x4fs"),
-    case("flights", "IVF1024,PQ8x4fsr"),
+    case("glove", "IVF1024,PQ25x4fs,RFlat", "IVF1024,PQ50x4fs,RFlat"),
+    case("fashion", "IVF256,PQ196x4fs,RFlat"),
+    case("flights", "IVF1024,Flat", "IVF1024,PQ8x4fsr,RFlat"),
 ]
