@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin.search import choice, saving, sparse, storage
+from nearkin.search.arguments import as_ids, as_k, as_mask, as_radii, check_names, too_few
 from nearkin.search.method import joined
 from nearkin.search.metrics import Metric
-from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, column_names, read
+from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Rows, column_names, read
 from nearkin.search.segment import Block
 from nearkin.search.snapshot import Batch, Snapshot, Target, nearest, within
 from nearkin.search.threads import thread_count
@@ -141,7 +142,7 @@ class Index:
                 f"{what} has {rows.values.shape[1]} features, but the index has {metric.columns}."
             )
         if type(data) is not np.ndarray:
-            _check_names(column_names(data), metric.names, what)
+            check_names(column_names(data), metric.names, what)
             if rows.sparse and metric.name == "precomputed":
                 sparse.check_graph(data)
         return metric.check(rows, what)
@@ -168,7 +169,7 @@ class Index:
 
     def rows(self, ids: ArrayLike | None = None) -> Any:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
-        return self._stored(self._state, None if ids is None else _as_ids(ids)).values
+        return self._stored(self._state, None if ids is None else as_ids(ids)).values
 
     def _stored(self, state: Snapshot, ids: Ids | None) -> Rows:
         if state.live if ids is None else len(ids):
@@ -185,11 +186,11 @@ class Index:
     ) -> tuple[int, Iterable[Batch], list[Target], int]:
         """The number of queries, their batches, where to look, and the fewest rows that any may have."""
         state = self._state  # read once, so that an edit meanwhile is not seen
-        mask = None if allow is None else _as_mask(allow, state.next_id)
+        mask = None if allow is None else as_mask(allow, state.next_id)
         targets, eligible = state.targets(mask)
         batches: Iterable[Batch]
         if Q is None:
-            own = state.ids() if ids is None else _as_ids(ids)
+            own = state.ids() if ids is None else as_ids(ids)
             if ids is not None:
                 state.find(own)
             if ids is None and state.whole:
@@ -229,16 +230,10 @@ class Index:
         indices : int64 array of shape (n_queries, k)
             Row ids.
         """
-        if type(k) is not int:
-            if isinstance(k, bool) or not isinstance(k, Integral):
-                raise TypeError(f"k must be an integer, got {k!r}.")
-            k = int(k)
-        if k < 1:
-            raise ValueError(f"k must be at least 1, got {k}.")
+        k = as_k(k)
         count, batches, targets, eligible = self._prepare(Q, allow, ids)
         if k > eligible:
-            reason = " (a row is not its own neighbour)" if Q is None else ""
-            raise ValueError(f"k = {k}, but only {eligible} rows can be neighbours{reason}. Lower k.")
+            raise too_few(k, eligible, Q is None)
         if not count:
             return Neighbors(np.empty((0, k)), np.empty((0, k), np.int64))
         threads = thread_count(self.n_jobs)
@@ -266,15 +261,9 @@ class Index:
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
         count, batches, targets, _ = self._prepare(Q, allow, ids)
-        radii = np.asarray(radius)
-        if radii.dtype.kind not in "iuf" or radii.shape not in ((), (count,)) or not (radii >= 0).all():
-            raise ValueError(
-                f"radius must be a number of at least 0, or one for each of {count} queries, got {radius!r}."
-            )
+        radii = as_radii(radius, count)
         if not count or not targets:
             return RadiusNeighbors(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
-        # Rows with nothing to compare lie at infinity, which is within no radius.
-        radii = np.minimum(radii, np.full(count, np.finfo(np.float64).max))
         threads = thread_count(self.n_jobs)
         distances, rows, counts = joined([within(targets, batch, radii, threads) for batch in batches])
         return RadiusNeighbors(distances, rows, np.concatenate([[0], counts.cumsum()]))
@@ -297,7 +286,7 @@ class Index:
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove these rows. Other rows keep their ids, and no id is given out again."""
-        ids = np.unique(_as_ids(ids))
+        ids = np.unique(as_ids(ids))
         # A precomputed row's position is also a column of every query, so it must not move.
         rebuild = None if self.metric.name == "precomputed" else self._block
         with self._editing():
@@ -357,31 +346,3 @@ class Index:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         storage.check_version(saved["version"], "This pickle")
         self._restore(saved["settings"], saved["arrays"])
-
-
-def _check_names(names: list[str] | None, known: Sequence[Any] | None, what: str) -> None:
-    for name, expected in zip(names or (), () if known is None else known, strict=False):
-        if name != str(expected):
-            raise ValueError(
-                f"{what} has the column {name!r} where the index has {str(expected)!r}. "
-                "Give it the same columns in the same order."
-            )
-
-
-def _as_ids(ids: ArrayLike) -> Ids:
-    values = np.atleast_1d(ids)
-    if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
-        raise ValueError(
-            f"ids must be a list of integers, got {values.dtype} values of shape {values.shape}."
-        )
-    return values.astype(np.int64)
-
-
-def _as_mask(allow: ArrayLike, size: int) -> Mask:
-    mask = np.array(allow)  # a copy, so that the rows counted are the rows searched
-    if mask.dtype != bool or mask.shape != (size,):
-        raise ValueError(
-            f"allow must hold one True or False for each of the {size} ids given out, "
-            f"got {mask.dtype} values of shape {mask.shape}."
-        )
-    return mask

@@ -101,14 +101,18 @@ def nearest(targets: list[Target], batch: Batch, k: int, threads: int) -> tuple[
 
 def within(targets: list[Target], batch: Batch, radii: Floats, threads: int) -> tuple[Floats, Ids, Ids]:
     span, Q, own = batch
-    parts, count = [], Q.values.shape[0]
+    parts = []
     for segment, allowed, _ in targets:
         mine = None if own is None else segment.rows_of(own)
         distances, rows, counts = segment.block.method.within(
             Request(Q, 0, threads, radii[span], allowed, mine)
         )
         parts.append((distances, segment.ids_at(rows), counts))
-    if len(parts) == 1:
-        return parts[0]
+    return parts[0] if len(parts) == 1 else merge_within(parts)
+
+
+def merge_within(parts: list[tuple[Floats, Ids, Ids]]) -> tuple[Floats, Ids, Ids]:
+    """Several answers to the same radius queries as one."""
     distances, rows, counts = joined(parts)
+    count = len(parts[0][2])
     return by_query(distances, rows, np.repeat(np.arange(len(counts)) % count, counts), count)
