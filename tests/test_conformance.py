@@ -9,6 +9,7 @@ ESTIMATORS = [
     nearkin.NearestNeighbors(),
     nearkin.KNeighborsClassifier(),
     nearkin.KNeighborsRegressor(),
+    nearkin.RadiusNeighborsClassifier(),
     nearkin.RadiusNeighborsClassifier(outlier_label="most_frequent"),
     nearkin.RadiusNeighborsRegressor(),
     nearkin.KNeighborsTransformer(),
@@ -20,10 +21,18 @@ ESTIMATORS = [
 
 
 def exceptions(estimator):
-    if not isinstance(estimator, nearkin.KNeighborsClassifier | nearkin.KNeighborsRegressor):
-        return {}
-    reason = "a weighted row takes one of the k places, but its repeats would take several"
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    repeats = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    if estimator.metric == "precomputed":
+        return {"check_estimators_nan_inf": "its queries are refused first for their number of columns"}
+    if isinstance(estimator, nearkin.KNeighborsClassifier | nearkin.KNeighborsRegressor):
+        return dict.fromkeys(
+            repeats, "a weighted row takes one of the k places, but its repeats take several"
+        )
+    if isinstance(estimator, nearkin.RadiusNeighborsClassifier) and estimator.outlier_label is None:
+        return dict.fromkeys(
+            [*repeats, "check_class_weight_classifiers"], "a query has no row within the radius"
+        )
+    return {}
 
 
 @pytest.mark.filterwarnings("ignore")

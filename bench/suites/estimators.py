@@ -2,6 +2,7 @@
 
 Every time includes `fit`. "nearkin: Index" is the bare search for the same neighbours."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -57,6 +58,7 @@ def grid_search(kind, X, y, Q):
 
 
 def predict_within(module, kind, X, y, Q, radius, **options):
+    warnings.filterwarnings("ignore", "One or more samples have no neighbors")
     if kind == "Classifier":
         options["outlier_label"] = "most_frequent"
     return getattr(module, f"RadiusNeighbors{kind}")(radius, n_jobs=-1, **options).fit(X, y).predict(Q)
@@ -96,12 +98,12 @@ CASES = [
     ),
     *(
         Case(
-            f"choose k from 1 to 50, {kind.lower()}, normal 20000x8",
-            partial(labelled, "normal 20000x8", 1, kind),
+            f"choose k from 1 to 50, {kind.lower()}, {name}",
+            partial(labelled, name, 1, kind),
             {"nearkin": partial(choose_k, kind), "scikit-learn": partial(grid_search, kind)},
             limit=60,
         )
-        for kind in ("Classifier", "Regressor")
+        for kind, name in [("Classifier", "normal 20000x3"), ("Regressor", "normal 20000x8")]
     ),
     *(
         Case(

@@ -1,6 +1,5 @@
 """The table of neighbours behind a prediction."""
 
-from importlib import import_module
 from typing import Any
 
 import narwhals as nw
@@ -61,7 +60,8 @@ def explanation(model: Any, X: Any) -> Any:
         return np.rec.fromarrays(list(columns.values()), [(name, c.dtype) for name, c in columns.items()])
     # polars would keep an array of Python objects as objects, even if they are all text.
     plain = {name: column.tolist() if column.dtype == object else column for name, column in columns.items()}
-    return nw.from_dict(plain, backend=import_module(backend)).to_native()
+    library = nw.Implementation(backend).to_native_namespace()
+    return nw.from_dict(plain, backend=library).to_native()
 
 
 def _feature_shares(model: Any, matrix: Any, query: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
