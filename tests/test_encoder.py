@@ -36,6 +36,14 @@ def test_every_container_gives_the_same_matrix(container):
     assert_array_equal(Encoder().fit_transform(X), Encoder("standard").fit_transform(trees()))
 
 
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_long_and_numeric_tables_match_short_mixed_ones(container):
+    rows = np.arange(2400) % 6
+    for table in (trees(), trees()[["height", "girth", "stems"]]):
+        matrix = fitted(table, scale=None).transform(CONTAINERS[container](table.iloc[rows]))
+        assert_array_equal(matrix, Encoder(None).fit_transform(table)[rows])
+
+
 def test_clean_array_passes_through():
     X = np.ones((3, 2), np.float32)
     assert Encoder().fit_transform(X) is X

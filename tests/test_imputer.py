@@ -1,6 +1,11 @@
+from datetime import date, datetime, time
+from decimal import Decimal
+
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from frames import CONTAINERS, trees
 from numpy.testing import assert_allclose, assert_array_equal
@@ -94,6 +99,8 @@ def test_frames_come_back_with_their_index_and_dtypes(container):
         pd.Timedelta(3, "s"),
     ]
     X, expected = CONTAINERS[container](trees()), CONTAINERS[container](expected)
+    if container == "objects":
+        expected.loc[5, "stems"] = 5 / 3
     filled = KNNImputer(n_neighbors=3).fit_transform(X)
     assert type(filled) is type(X)
     if isinstance(X, pd.DataFrame):
@@ -117,6 +124,29 @@ def test_a_later_column_of_gaps_takes_any_level(container, gap):
     model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
     later = CONTAINERS[container](pd.DataFrame({"height": [30.0], "species": gap}))
     assert nw.from_native(model.transform(later)).rows() == [(30, "elm")]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_any_column_can_be_voted_as_a_category(container):
+    table = trees().iloc[[0, 0, 1, 3, 4, 5]]
+    model = KNNImputer(n_neighbors=3, categorical=list(range(1, 9)))
+    rows = nw.from_native(model.fit_transform(CONTAINERS[container](table))).rows()
+    assert rows[5][1:] == rows[0][1:]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "values",
+    [
+        [date(2020, 1, 1), date(2020, 1, 2), date(2020, 1, 5), date(2020, 1, 3)],
+        [datetime(2020, 1, 1), datetime(2020, 1, 2), datetime(2020, 1, 5), datetime(2020, 1, 2, 16)],
+        [time(1), time(2), time(4), time(2, 20)],
+        [Decimal("1.5"), Decimal("2.5"), Decimal("3.5"), Decimal("2.5")],
+    ],
+)
+def test_a_mean_is_rounded_to_what_its_column_holds(frame, values):
+    filled = KNNImputer().fit_transform(frame({"kind": ["oak"] * 4, "value": [*values[:3], None]}))
+    assert nw.from_native(filled)["value"].to_list() == values
 
 
 def test_observed_values_never_change():

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from nearkin._core.aggregate import Votes
@@ -72,6 +73,8 @@ class KNNImputer(TransformerMixin, TableEstimator):
 
     Attributes
     ----------
+    indicator_ : Bunch or None
+        With `add_indicator`, its `features_` are the positions of the columns that get one.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only when the columns have names.
@@ -124,6 +127,7 @@ class KNNImputer(TransformerMixin, TableEstimator):
         self._values, self._present, self._empty = values, present, empty
         self._kept = np.flatnonzero(~empty | bool(self.keep_empty_features))
         self._indicated = np.flatnonzero((counts < len(values)) & bool(self.add_indicator))
+        self.indicator_ = Bunch(features_=self._indicated) if self.add_indicator else None
         self._adopt(encoder)
         return self
 

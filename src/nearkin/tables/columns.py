@@ -10,17 +10,16 @@ from nearkin.tables.cells import NUMERIC, Cells, Kind
 from nearkin.tables.text import check_spelling, check_text, is_identifier
 
 UNSEEN = -1.0
-SECONDS = {"D": 86400, "s": 1, "us": 1e-6}
 HOLDS = {"date": "dates", "duration": "durations", **dict.fromkeys(NUMERIC, "numbers")}
 
 
 @dataclass(frozen=True)
 class Column:
-    """A kind, with each level's code for categories, and the coarsest unit that holds every time."""
+    """What was learnt about one column."""
 
     kind: Kind
-    codes: dict[Any, int] = field(default_factory=dict)
-    unit: str = "us"
+    codes: dict[Any, int] = field(default_factory=dict)  # of each level of a category
+    source: Kind = "text"  # what a category was before the user listed it as one
 
     @property
     def n_levels(self) -> int:
@@ -54,12 +53,14 @@ class Column:
     def decode(self, numbers: np.ndarray) -> np.ndarray:
         """The values that `numbers`, none of them NaN, stand for."""
         if self.kind in ("category", "ordered"):
-            return np.array(list(self.codes), dtype=object)[numbers.astype(np.intp)]
-        if self.kind in ("date", "duration"):
-            ticks = np.rint(numbers / SECONDS[self.unit]).astype(np.int64)
-            return ticks.view(f"{'M' if self.kind == 'date' else 'm'}8[{self.unit}]").astype(
-                "M8[us]" if self.kind == "date" else "m8[us]"
-            )
+            levels = np.array(list(self.codes), dtype=object)[numbers.astype(np.intp)]
+            as_numbers = self.source in ("boolean", "date", "duration")
+            return Column(self.source).decode(levels.astype(np.float64)) if as_numbers else levels
+        if self.kind == "date":
+            # Seconds since 1970 carry rounding errors of about a microsecond.
+            return np.rint(numbers * 1e3).astype(np.int64).view("M8[ms]")
+        if self.kind == "duration":
+            return np.rint(numbers * 1e6).astype(np.int64).view("m8[us]")
         return numbers.astype(bool) if self.kind == "boolean" else numbers
 
     def extended(self, cells: Cells) -> "Column":
@@ -99,7 +100,8 @@ def learn(cells: Cells, name: str, categorical: bool) -> Column:
     if cells.kind == "ordered" and not categorical:
         return Column("ordered", _numbered(cells.levels or []))
     if cells.kind in (*HOLDS, "empty") and not categorical:
-        return _learn_numbers(cells)
+        # Readers make a float column of one without values, whatever it will hold later.
+        return Column("empty" if np.isnan(cells.numbers()).all() else cells.kind)
     levels = _used(cells)
     if cells.kind == "text" and not categorical:
         check_text(*cells.coded(), name)
@@ -110,19 +112,7 @@ def learn(cells: Cells, name: str, categorical: bool) -> Column:
             stacklevel=5,
         )
     # Sorted codes make tied votes independent of row order and of the container.
-    return Column("category", _numbered(_sorted(levels)))
-
-
-def _learn_numbers(cells: Cells) -> Column:
-    numbers = cells.numbers()
-    # Readers make a float column of one without values, whatever it will hold later.
-    if np.isnan(numbers[0]) and np.isnan(numbers).all():
-        return Column("empty")
-    if cells.kind in NUMERIC:
-        return Column(cells.kind)
-    return Column(
-        cells.kind, unit=next((u for u in ("D", "s") if not (numbers % SECONDS[u] > 0).any()), "us")
-    )
+    return Column("category", _numbered(_sorted(levels)), cells.kind)
 
 
 def _used(cells: Cells) -> list[Any]:

@@ -120,7 +120,7 @@ class Encoder:
         ):
             return X
         table = self.checked(X)
-        if self.numeric and (matrix := table.block()) is not None:
+        if self.numeric and (matrix := table.block(merge=True)) is not None:
             return matrix
         if issparse(table.data):
             table = Table(table.data.toarray())

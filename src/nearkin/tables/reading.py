@@ -9,6 +9,9 @@ from scipy.sparse import issparse
 
 from nearkin.tables.cells import KIND_OF_DTYPE, Cells, from_array, from_levels, from_objects
 
+# Below this, a Python dict numbers the levels sooner than a query engine starts.
+FEW_ROWS = 2000
+
 
 class Table:
     """A NumPy array or a sparse matrix; subclasses hold data frames."""
@@ -22,8 +25,8 @@ class Table:
         """The column as error messages call it."""
         return repr(column if self.labels is None else self.labels[column])
 
-    def block(self) -> Any:
-        """The whole table at once if it holds one type of number, else None."""
+    def block(self, merge: bool = False) -> Any:
+        """The whole table at once if it holds one type of number, or with `merge` several; else None."""
         return self.data if self.data.dtype.kind in "fiub" else None
 
     def cells(self, column: int) -> Cells:
@@ -33,10 +36,11 @@ class Table:
 class PandasTable(Table):
     """Read without narwhals, which guesses at object columns and cannot factorise."""
 
-    def block(self) -> Any:
-        dtype, *others = set(self.data.dtypes.tolist())
-        plain = not others and isinstance(dtype, np.dtype) and dtype.kind in "fiub"
-        return self.data.to_numpy() if plain else None
+    def block(self, merge: bool = False) -> Any:
+        dtypes = set(self.data.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            return None
+        return self.data.to_numpy() if len(dtypes) == 1 else self.data.to_numpy(np.float64) if merge else None
 
     def cells(self, column: int) -> Cells:
         assert self.labels is not None
@@ -66,12 +70,17 @@ class PandasTable(Table):
 class FrameTable(Table):
     """A polars frame, an Arrow table or anything else that narwhals wraps."""
 
-    def block(self) -> Any:
-        dtype, *others = set(self.data.schema.dtypes())
-        plain = not others and (dtype.is_float() or dtype.is_integer())
-        if plain and (dtype.is_float() or not any(self.data.null_count().row(0))):
-            return self.data.to_numpy()
-        return None
+    def block(self, merge: bool = False) -> Any:
+        dtypes = set(self.data.schema.dtypes())
+        if not all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+            return None
+        if len(dtypes) > 1:
+            return self.data.to_numpy() if merge and nw.Float64() in dtypes else None
+        return (
+            self.data.to_numpy()
+            if dtypes.pop().is_float() or not any(self.data.null_count().row(0))
+            else None
+        )
 
     def cells(self, column: int) -> Cells:
         assert self.labels is not None
@@ -85,15 +94,9 @@ class PlaceholderTable(Table):
         super().__init__(table.data, table.labels)
         self.table, self.placeholder = table, placeholder
 
-    def block(self) -> Any:
-        block = self.table.block()
-        if block is None or isinstance(self.placeholder, str):
-            return block
-        if np.isnan(block).any():
-            raise ValueError(
-                f"Input X contains NaN, but missing_values is {self.placeholder!r}. Mark all gaps in one way."
-            )
-        return np.where(block == self.placeholder, np.nan, block)
+    def block(self, merge: bool = False) -> Any:
+        block = self.table.block(merge)
+        return None if block is None else self._with_gaps(block)
 
     def cells(self, column: int) -> Cells:
         cells = self.table.cells(column)
@@ -101,9 +104,20 @@ class PlaceholderTable(Table):
             levels = [None if level == self.placeholder else level for level in cells.levels]
             found = from_levels(cells.values, levels, self.name(column))
             return found._replace(kind=cells.kind) if cells.kind in ("category", "ordered") else found
-        if cells.kind in ("number", "integer") and not isinstance(self.placeholder, str):
-            return cells._replace(values=np.where(cells.values == self.placeholder, np.nan, cells.values))
-        return cells
+        return (
+            cells._replace(values=self._with_gaps(cells.values))
+            if cells.kind in ("number", "integer")
+            else cells
+        )
+
+    def _with_gaps(self, numbers: np.ndarray) -> np.ndarray:
+        if isinstance(self.placeholder, str):
+            return numbers
+        if np.isnan(numbers).any():
+            raise ValueError(
+                f"Input X contains NaN, but missing_values is {self.placeholder!r}. Mark all gaps in one way."
+            )
+        return np.where(numbers == self.placeholder, np.nan, numbers)
 
 
 def _series_cells(series: nw.Series[Any], name: str) -> Cells:
@@ -113,7 +127,7 @@ def _series_cells(series: nw.Series[Any], name: str) -> Cells:
         return Cells("number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean", values)
     if dtype in (nw.Datetime, nw.Date, nw.Duration):
         return from_array(series.to_numpy(), name)
-    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+    if dtype not in (nw.String, nw.Categorical, nw.Enum) or (dtype == nw.String and len(series) < FEW_ROWS):
         return from_objects(series.to_list(), name)
     ordered = dtype != nw.String and nw.is_ordered_categorical(series)
     if dtype == nw.Categorical and series.implementation.is_pyarrow():

@@ -28,7 +28,9 @@ def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
-    return (data if hasattr(data, "take") else np.asarray(data)).take(rows, axis=0)
+    if isinstance(data, np.ndarray) or not hasattr(data, "take"):
+        return np.asanyarray(data).take(rows, axis=0)
+    return data.take(rows)
 
 
 def with_values(X: Any, changes: Iterable[Change]) -> Any:
@@ -63,12 +65,12 @@ def with_rows(X: Any, columns: list[Column], rows: np.ndarray, blocks: list[Any]
             return type(X)(vstack([X, *map(csr_array, blocks)]).astype(X.dtype))
         return np.concatenate([X, *blocks], dtype=X.dtype, casting="unsafe")
     new = np.concatenate(blocks)
-    known = (np.flatnonzero(~np.isnan(values)) for values in new.T)
-    changes = (
-        (j, len(rows) - len(new) + some, columns[j].decode(new[some, j]))
-        for j, some in enumerate(known)
-        if len(some)
-    )
+    changes = []
+    for j, column in enumerate(columns):
+        if len(known := np.flatnonzero(~np.isnan(new[:, j]))):
+            values = column.decode(new[known, j])
+            values = np.rint(values).astype(np.int64) if column.kind == "integer" else values
+            changes.append((j, len(rows) - len(new) + known, values))
     return with_values(take(X, rows, renumber=True), changes)
 
 
@@ -90,25 +92,31 @@ def _rounded(values: Any, dtype: np.dtype) -> Any:
     return values.rint() if issparse(values) else np.rint(values).clip(low, high)
 
 
+def _days(times: np.ndarray) -> np.ndarray:
+    return (times + np.timedelta64(12, "h")).astype("M8[D]")
+
+
+def _appended(length: int, rows: np.ndarray) -> np.ndarray:
+    """Where to gather a column from, once its new values are appended. Not every dtype can scatter."""
+    order = np.arange(length)
+    order[rows] = length + np.arange(len(rows))
+    return order
+
+
 def _like(column: np.ndarray, values: np.ndarray) -> Any:
     """`values` as a NumPy column can hold them."""
-    if column.dtype.kind != "O" or values.dtype.kind not in "fmM":
-        return (
-            _rounded(values, column.dtype)
-            if column.dtype.kind in "iu" and values.dtype.kind == "f"
-            else values
-        )
-    present = [
-        v for v in column.tolist() if isinstance(v, int | float | datetime.date | datetime.time) and v == v
-    ]
-    if values.dtype.kind == "f":
-        whole = present and all(isinstance(value, int) for value in present)
-        return [round(value) for value in values.tolist()] if whole else values
-    times, example = values.tolist(), present[0] if present else None
+    if column.dtype.kind in "iu" and values.dtype.kind in "fi":
+        return _rounded(values, column.dtype)
+    if column.dtype == "M8[D]":
+        return _days(values)
+    if column.dtype.kind != "O" or values.dtype.kind not in "mM":
+        return values
+    times = values.tolist()
+    example = next((v for v in column if isinstance(v, datetime.date | datetime.time) and v == v), None)
     if isinstance(example, datetime.time):
         return [(EPOCH + time).time() for time in times]
     if type(example) is datetime.date:
-        return [time.date() for time in times]
+        return _days(values).tolist()
     if isinstance(example, datetime.datetime) and example.tzinfo is not None:
         return [time.replace(tzinfo=datetime.UTC).astimezone(example.tzinfo) for time in times]
     return times
@@ -128,7 +136,7 @@ def _pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
     if isinstance(dtype, np.dtype):
         # A gap makes a float column of one that held text or flags at fit.
         fits = (
-            dtype.kind != "f" or values.dtype.kind == "f" or all(isinstance(v, int | float) for v in values)
+            dtype.kind != "f" or values.dtype.kind in "fi" or all(isinstance(v, int | float) for v in values)
         )
         array = series.to_numpy(dtype if fits else object, copy=True)
         array[rows] = _like(array, values)
@@ -136,20 +144,17 @@ def _pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
     new = pd.Series(np.rint(values) if dtype.kind in "iu" and values.dtype.kind == "f" else values)
     if isinstance(dtype, pd.DatetimeTZDtype):
         new = new.dt.tz_localize("UTC")
-    array = series.array.copy()
-    array[rows] = new.astype(dtype).array
-    return array
+    return pd.concat([series, new.astype(dtype)], ignore_index=True).array.take(_appended(len(series), rows))
 
 
 def _series_with(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) -> nw.Series[Any]:
-    """Append the new values and gather, which unlike scattering works for every dtype."""
     if series.dtype.is_integer() and values.dtype.kind == "f":
         values = np.rint(values)
+    elif series.dtype == nw.Date:
+        values = _days(values)
     elif series.dtype == nw.Time:
         values = np.array([(EPOCH + time).time() for time in values.tolist()])
     new = values.tolist() if values.dtype == object else values
-    order = np.arange(len(series))
-    order[rows] = len(series) + np.arange(len(rows))
     native = series.to_native()
     # A column without values may have any dtype, whatever it held at fit.
     untyped = series.dtype == nw.Unknown or (series.dtype.is_float() and values.dtype.kind != "f")
@@ -166,4 +171,4 @@ def _series_with(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) -
         import polars as pl
 
         joined = pl.concat([native, pl.Series(new).cast(native.dtype)])
-    return nw.from_native(joined, series_only=True)[order].alias(series.name)
+    return nw.from_native(joined, series_only=True)[_appended(len(series), rows)].alias(series.name)
