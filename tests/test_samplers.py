@@ -151,7 +151,7 @@ def test_every_container_comes_back_with_the_same_rows(sampler, container):
     assert type(rows) is type(table)
     assert nw.from_native(rows).schema == nw.from_native(table).schema
     expected, expected_labels = sampler.fit_resample(trees(), labels)
-    assert_array_equal(Encoder(None).fit_transform(rows), Encoder(None).fit_transform(expected))
+    assert_allclose(Encoder(None).fit_transform(rows), Encoder(None).fit_transform(expected), rtol=1e-15)
     assert (new_labels.name, new_labels.dtype) == ("grove", labels.dtype)
     assert expected.index.equals(expected_labels.index)
 

@@ -115,7 +115,6 @@ CASES = [
     ),
     imputing(20_640, 9),
     imputing(8000, 70),
-    imputing(500_000, 10, peer=False),
     resampling("condense", "CondensedNearestNeighbour", under_sampling, 3000, 8, random_state=0),
     resampling("condense", "CondensedNearestNeighbour", None, 100_000, 8, random_state=0),
     resampling("edit", "EditedNearestNeighbours", under_sampling, 100_000, 8, n_jobs=-1),

@@ -49,4 +49,4 @@ def find_donors(
 
 def _width(k: int, share: float) -> int:
     """Neighbours enough to hold k donors nearly always, and the row itself, which may be indexed."""
-    return ceil((k + 4 * sqrt(k * (1 - share))) / share) + 1
+    return ceil((k + 7 * sqrt(k * (1 - share))) / share) + 1
