@@ -131,7 +131,7 @@ def case(name, *layouts):
 
 
 CASES = [
-    case("glove", "IVF1024,PQ25x4fs,RFlat", "IVF1024,PQ50x4fs,RFlat"),
+    case("glove", "IVF1024,PQ50x4fs,RFlat"),
     case("fashion", "IVF256,PQ196x4fs,RFlat"),
     case("flights", "IVF1024,Flat", "IVF1024,PQ8x4fsr,RFlat"),
 ]
