@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN
 from sklearn.manifold import TSNE, Isomap
@@ -34,6 +35,14 @@ def test_radius_neighbors(queries):
     )
     assert [rows.tolist() for rows in ours[1]] == [rows.tolist() for rows in theirs[1]]
     assert_allclose(np.concatenate(ours[0]), np.concatenate(theirs[0]))
+
+
+def test_unsorted_radius_neighbors_come_in_order_of_row():
+    many = rng.random((5000, 3))
+    distances, indices = nearkin.NearestNeighbors(radius=0.3, n_jobs=2).fit(X).radius_neighbors(many)
+    every = cdist(many, X)
+    assert_array_equal(np.concatenate(indices), np.nonzero(every <= 0.3)[1])
+    assert_allclose(np.concatenate(distances), every[every <= 0.3])
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,22 @@ def test_class_weight_and_cost():
     assert KNeighborsClassifier(3, cost=[[0, 3], [1, 0]]).fit(X, y).predict(Q) == ["ash"]
 
 
+def test_a_labelled_cost_is_read_by_its_labels():
+    cost = pd.DataFrame([[0, 3], [1, 0]], index=["oak", "ash"], columns=["oak", "ash"])
+    model = KNeighborsClassifier(3, cost=cost).fit(column([0, 1, 2]), ["ash", "ash", "oak"])
+    assert model.predict([[0]]) == ["oak"]
+
+
+@pytest.mark.parametrize("size", [1e-320, 1e308])
+def test_only_the_ratios_of_sample_weights_matter(size):
+    assert KNeighborsRegressor(2).fit(column([0, 1]), [0.25, 9], [size, size]).predict([[0]]) == [4.625]
+
+
+def test_a_lone_row_is_not_predicted_from_itself():
+    with pytest.raises(ValueError, match="n_samples_fit = 1"):
+        KNeighborsRegressor("all").fit([[0]], [7]).predict(None)
+
+
 def test_cost_can_choose_a_class_with_no_vote():
     cost = [[0, 1, 9], [1, 0, 1], [9, 1, 0]]
     assert KNeighborsClassifier(2, cost=cost).fit(column([0, 50, 1]), [0, 1, 2]).predict([[0]]) == [1]

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
-from nearkin.estimators.targets import as_labels, as_row_weights
+from nearkin.estimators.targets import as_row_weights, read_labels
 from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 
@@ -68,8 +69,8 @@ class Classifier(ClassifierMixin, Voting):
     def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
         return [classes[labels[rows]] for labels, classes in zip(self._labels, self._classes, strict=True)]
 
-    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
-        known, labels = as_labels(y)
+    def _fit_outcomes(self, y: Any, n_rows: int, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+        known, labels = read_labels(y, n_rows)
         if classes is not None:
             known, labels = _widen(known, labels, [classes] if len(known) == 1 else classes)
         if append:
@@ -89,7 +90,10 @@ class Classifier(ClassifierMixin, Voting):
             return None
         if len(classes) > 1:
             raise ValueError("`cost` needs a single output. Fit a model for each column of y.")
-        cost, count = np.array(self.cost, dtype=np.float64, order="C"), len(classes[0])
+        cost = self.cost
+        if is_pandas_dataframe(cost) and {*classes[0]} <= {*cost.index} & {*cost.columns}:
+            cost = cost.reindex(index=classes[0], columns=classes[0])
+        cost, count = np.array(cost, dtype=np.float64, order="C"), len(classes[0])
         if cost.shape != (count, count) or not np.isfinite(cost).all():
             raise ValueError(
                 f"`cost[true, predicted]` must hold finite numbers in shape {(count, count)}, in the order "
@@ -123,7 +127,8 @@ class KNeighborsClassifier(Classifier, KVoting):
     class_weight : dict or "balanced", optional
         Multiplies the votes of each class. "balanced" is inversely proportional to its number of rows.
     cost : array of shape (classes, classes), optional
-        `cost[true, predicted]`, in the order of `classes_`. `predict` then minimises the expected cost.
+        `cost[true, predicted]`, in the order of `classes_` or as a pandas frame labelled by class.
+        `predict` then minimises the expected cost.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, scale, categorical, feature_weights, recall
         As in `NearestNeighbors`.
 
@@ -203,8 +208,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
                 warnings.warn(message, stacklevel=3)
         return list(self.outlier_label_)
 
-    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
-        state = super()._fit_outcomes(y, weights, append, classes)
+    def _fit_outcomes(self, y: Any, n_rows: int, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+        state = super()._fit_outcomes(y, n_rows, weights, append, classes)
         return state | {"outlier_label_": self._fit_outlier_label(state)}
 
     def _fit_outlier_label(self, state: dict[str, Any]) -> list[Any] | None:

@@ -10,6 +10,8 @@ from sklearn import get_config
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.batches import Queries
+from nearkin.estimators.weights import Neighborhoods
+from nearkin.search.threads import in_chunks, thread_count
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -101,9 +103,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, offsets = self._within(X, radius)
         if not sort_results:
-            graph = csr_array((distances, indices, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
-            graph.sort_indices()
-            distances, indices = graph.data, graph.indices.astype(np.int64, copy=False)
+            self._sort_by_row(distances, indices, offsets)
         spans = [slice(start, end) for start, end in pairwise(offsets.tolist())]
 
         def split(flat: np.ndarray) -> np.ndarray:
@@ -122,6 +122,15 @@ class RadiusNeighborsMixin(NeighborsBase):
         _check_mode(mode)
         distances, indices, offsets = self._within(X, radius)
         return _graph(distances, indices, offsets, self.n_samples_fit_, mode)
+
+    def _sort_by_row(self, distances: np.ndarray, indices: np.ndarray, offsets: np.ndarray) -> None:
+        def work(start: int, end: int) -> None:
+            part = Neighborhoods(distances, indices, offsets).part(start, end)
+            graph = csr_array(part[:3], shape=(end - start, self.n_samples_fit_))
+            graph.sort_indices()
+            part.distances[:], part.indices[:] = graph.data, graph.indices
+
+        in_chunks(work, len(offsets) - 1, 2048, thread_count(self.n_jobs))
 
     def _within(self, X: Any, radius: Any) -> Any:
         queries = self._queries(X)

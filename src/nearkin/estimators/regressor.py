@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
 from nearkin.estimators.batches import Queries
-from nearkin.estimators.targets import as_values
+from nearkin.estimators.targets import as_targets, as_values
 from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 # More residuals than this would move an interval's coverage by under 0.2%.
@@ -97,7 +97,8 @@ class Regressor(RegressorMixin, Voting):
     def _outcomes(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self._values[rows].T)
 
-    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+    def _fit_outcomes(self, y: Any, n_rows: int, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+        y = as_targets(y, n_rows)
         values, flat = as_values(y), y.ndim == 1
         if append:
             if values.shape[1] != self._values.shape[1]:

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
@@ -43,7 +44,7 @@ def as_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
             DataConversionWarning,
-            stacklevel=4,
+            stacklevel=6,
         )
     columns = y.reshape(len(y), -1).T
     classes, codes = [], np.empty(columns.shape, np.int32)
@@ -51,6 +52,17 @@ def as_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         found, codes[output] = _factorize(column)
         classes.append(found)
     return classes, codes
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """`as_labels` for y as the user gave it."""
+    if is_pandas_series(y) and y.dtype.kind == "O" and len(y) == n_rows:
+        # pandas finds the distinct labels without making a Python string for each row.
+        positions, distinct = y.factorize()
+        if positions.min() >= 0:
+            classes, codes = as_labels(np.asarray(distinct))
+            return classes, codes.take(positions, axis=1)
+    return as_labels(as_targets(y, n_rows))
 
 
 def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:

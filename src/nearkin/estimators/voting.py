@@ -12,7 +12,7 @@ from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.batches import Answer, Queries, answer_nearest, answer_within
 from nearkin.estimators.explain import explanation, frame_backend, row_labels
 from nearkin.estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin
-from nearkin.estimators.targets import as_row_weights, as_targets
+from nearkin.estimators.targets import as_row_weights
 from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, weigh
 from nearkin.search.threads import in_chunks, thread_count
 
@@ -35,7 +35,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         """Apply `answer` to the neighbourhoods of the queries."""
 
     @abstractmethod
-    def _fit_outcomes(self, y: np.ndarray, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
+    def _fit_outcomes(self, y: Any, n_rows: int, weights: Any, append: bool, classes: Any) -> dict[str, Any]:
         """The fitted attributes that depend on y. `weights` covers all rows, also when y is appended."""
 
     @abstractmethod
@@ -58,7 +58,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         state = self._fit_index(X)
         n_rows = state["n_samples_fit_"]
         sample_weight = None if sample_weight is None else as_row_weights(sample_weight, n_rows)
-        state |= self._fit_outcomes(as_targets(y, n_rows), sample_weight, False, classes)
+        state |= self._fit_outcomes(y, n_rows, sample_weight, False, classes)
         self._adopt(state | {"_row_labels": row_labels(X), "_backend": frame_backend(X)})
         return self
 
@@ -73,7 +73,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
             sample_weight = np.append(
                 old, as_row_weights(1 if sample_weight is None else sample_weight, n_new)
             )
-        state = self._fit_outcomes(as_targets(y, n_new), sample_weight, True, classes)
+        state = self._fit_outcomes(y, n_new, sample_weight, True, classes)
         labels = row_labels(X)
         if labels is not None or self._row_labels is not None:
             old = np.arange(n_old) if self._row_labels is None else self._row_labels
@@ -133,9 +133,9 @@ class KVoting(Voting, KNeighborsMixin):
     include_ties: bool = False
 
     def _answer(self, queries: Queries, answer: Answer) -> np.ndarray:
+        k = self._count(self.n_neighbors, queries)
         if self.n_neighbors == "all":
             return answer_within(self._index, queries, np.inf, answer, self._allow)
-        k = self._count(self.n_neighbors, queries)
         look_ahead = (self.include_ties or self.weights in TAPERING) and k < self._available(queries)
         return answer_nearest(self._index, queries, k, answer, self._allow, look_ahead, self.include_ties)
 
@@ -179,5 +179,7 @@ def fit_weights(sample_weight: np.ndarray | None, by_class: np.ndarray | None = 
         weights = by_class if weights is None else weights * by_class
     if weights is not None and not weights.any():
         raise ValueError("Every row has weight zero. Give at least one a weight above zero.")
+    if weights is not None:
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # Exact, and sums cannot overflow.
     allow = None if weights is None or weights.all() else weights > 0
     return {"_sample_weight": sample_weight, "_row_weights": weights, "_allow": allow}

@@ -55,7 +55,8 @@ def weigh(
     distances, indices, offsets, edges = found
     if callable(weights):
         return Votes(distances, indices, offsets, factors=_call(weights, found), row_weights=row_weights)
-    kernel = KERNELS[weights or "uniform"]
+    if (kernel := KERNELS.get(weights or "uniform")) is None:
+        raise ValueError(f"weights must be one of {tuple(KERNELS)} or a function, got {weights!r}.")
     return Votes(distances, indices, offsets, kernel, bandwidth, edges, tied_k, None, row_weights)
 
 
