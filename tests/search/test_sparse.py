@@ -59,6 +59,13 @@ def test_sparse_and_dense_rows_give_the_same_bits(options, kind):
     assert_same(thin.search(None, 4), dense.search(None, 4))
 
 
+@pytest.mark.parametrize("metric", ["cosine", "chebyshev", "manhattan"])
+def test_threads_change_nothing(metric):
+    X = sparse.csr_array(documents(70_000, 8, "counts"))
+    asked = {"k": 5, "allow": np.arange(70_000) % 4 > 0, "ids": np.arange(0, 70_000, 999)}
+    assert_same(*(Index(X, metric, n_jobs=n_jobs).search(None, **asked) for n_jobs in (1, 3)))
+
+
 def test_copies_are_at_0_and_strangers_at_1():
     X = sparse.random_array((300, 5000), density=0.001, rng=0, format="csr")
     X = X[np.diff(X.indptr) > 0]

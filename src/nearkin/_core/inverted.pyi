@@ -25,6 +25,13 @@ class Norm:
 
 class Inverted:
     def __init__(
-        self, norm: Norm, cosine: bool, rows: Lines, postings: Lines, full: _Floats, full_at: _Ids
+        self,
+        norm: Norm,
+        cosine: bool,
+        rows: Lines,
+        postings: Lines,
+        full: _Floats,
+        full_at: _Ids,
+        offset: int,
     ) -> None: ...
     def search(self, Q: Lines, terms: _Ids, wanted: Wanted) -> None: ...

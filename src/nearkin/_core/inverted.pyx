@@ -232,8 +232,8 @@ cdef struct Scratch:
 cdef class Inverted:
     """For each term, the rows that have it. It never changes once built, so threads may share it.
 
-    With `cosine`, rows and queries have length 1 or 0. A term with a line in `full` (given by `full_at`,
-    else -1) is read from there, zeros and all.
+    Its rows are numbered from `offset`. With `cosine`, rows and queries have length 1 or 0. A term with a
+    line in `full` (given by `full_at`, else -1) is read from there, zeros and all.
     """
     cdef Norm norm
     cdef bint cosine
@@ -242,11 +242,12 @@ cdef class Inverted:
     cdef const int64_t[::1] full_at
     cdef double[::1] floors  # each row's score before the corrections
     cdef double slack, highest
+    cdef Py_ssize_t offset
 
-    def __init__(self, Norm norm, bint cosine, Lines rows, Lines postings, full, full_at):
+    def __init__(self, Norm norm, bint cosine, Lines rows, Lines postings, full, full_at, offset):
         cdef Py_ssize_t i
         self.norm, self.cosine, self.rows, self.postings = norm, cosine, rows, postings
-        self.full, self.full_at, self.floors = full, full_at, np.zeros(rows.count)
+        self.full, self.full_at, self.offset, self.floors = full, full_at, offset, np.zeros(rows.count)
         self.slack = 0 if norm.p == INFINITY else min((norm.columns + norm.p + 2048) * 2.0**-49, 1)
         with nogil:
             for i in range(0 if cosine else rows.count):
@@ -260,10 +261,18 @@ cdef class Inverted:
         cdef Py_ssize_t i, j, at, row
         cdef const double* full
         cdef Line rows
-        memcpy(scores, &self.floors[first], count * sizeof(double))
+        if self.cosine:
+            memset(scores, 0, count * sizeof(double))
+        else:
+            memcpy(scores, &self.floors[first], count * sizeof(double))
         for i in range(count if p == INFINITY else 0):
             scores[i] = max(scores[i], q.total)
         for j in range(q.line.count):
+            if j + 2 < q.line.count and q.terms[j + 2] >= 0:
+                rows = self.postings.line(q.terms[j + 2])
+                prefetch(rows.places + q.cursors[j + 2])
+                prefetch(rows.values + q.cursors[j + 2])
+                prefetch(rows.values + q.cursors[j + 2] + 8)
             value, weight = q.line.values[j], self.norm.weight(q.line.places[j])
             if q.terms[j] < 0 or weight == 0:
                 continue
@@ -323,7 +332,7 @@ cdef class Inverted:
         cdef double limit = 0
         best.count, best.settled, best.k, best.limit = 0, 0, q.found.k, INFINITY
         for i in range(count):
-            if w.scores[i] < best.limit and wanted.admits(q.number, first + i):
+            if w.scores[i] < best.limit and wanted.admits(q.number, self.offset + first + i):
                 reserve(best, 1)
                 offer(best, w.scores[i], i)
                 if is_due(best, best.k):
@@ -337,7 +346,7 @@ cdef class Inverted:
         return 0
 
     cdef int visit(self, Query* q, Wanted wanted, Py_ssize_t first, Scratch* w) except -1 nogil:
-        cdef Py_ssize_t count = min(STRIP, self.rows.count - first), start, i
+        cdef Py_ssize_t count = min(STRIP, self.rows.count - first), start, i, row
         self.score(q, first, count, w.scores)
         if q.found.limit == INFINITY and 4 * q.found.k < count:
             self.seed(q, wanted, first, count, w)
@@ -347,8 +356,9 @@ cdef class Inverted:
                 continue
             reserve(q.found, GROUP)
             for i in range(start, min(start + GROUP, count)):
-                if (w.scores[i] < bar or bar == INFINITY) and wanted.admits(q.number, first + i):
-                    offer(q.found, self.distance(q, first + i, w.scores[i], w), first + i)
+                row = self.offset + first + i
+                if (w.scores[i] < bar or bar == INFINITY) and wanted.admits(q.number, row):
+                    offer(q.found, self.distance(q, first + i, w.scores[i], w), row)
             if is_due(q.found, q.found.k // 4):
                 settle(q.found)
                 bar = self.bar(q)

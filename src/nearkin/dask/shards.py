@@ -87,7 +87,7 @@ class Shards:
         self.futures: list[Future] = self.client.compute(tasks)
         wait(self.futures)
         for future in self.futures:
-            if future.status != "finished":
+            if future.status in ("error", "cancelled"):
                 future.result()  # raises its error
 
     def ask(self, function: Callable[..., Any], arguments: dict[int, tuple[Any, ...]]) -> list[Future]:

@@ -17,7 +17,7 @@ def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | No
     if metric.name == "precomputed":
         return sparse.Precomputed(metric, X)
     if X.sparse:
-        return sparse.build(metric, X)
+        return sparse.build(metric, X, threads)
     if metric.measure is None:
         return Blocks(metric, X)
     if algorithm == "brute" or X.gaps:  # a box cannot bound a row with gaps

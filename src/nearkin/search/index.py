@@ -191,8 +191,8 @@ class Index:
         batches: Iterable[Batch]
         if Q is None:
             own = state.ids() if ids is None else as_ids(ids)
-            if ids is not None:
-                state.find(own)
+            if ids is not None and mask is not None:
+                state.find(own)  # refuses ids that the mask does not cover
             if ids is None and state.whole:
                 batches = [(_ALL, state.rows(None), own)]
             else:

@@ -1,6 +1,7 @@
 """Methods for sparse rows, and for precomputed distances, which may be a sparse graph."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearkin.search.rows import Floats, Ids, Rows
 from nearkin.search.segment import positions
 from nearkin.search.threads import in_chunks
 
+PART = 1 << 18  # the most rows that one thread inverts at a time
 METRICS = (
     "chebyshev",
     "cosine",
@@ -43,8 +45,8 @@ def check_graph(graph: Any) -> None:
         )
 
 
-def build(metric: Metric, X: Rows) -> Method:
-    return Pairs(metric, X) if callable(metric.name) else InvertedIndex(metric, X)
+def build(metric: Metric, X: Rows, threads: int) -> Method:
+    return Pairs(metric, X) if callable(metric.name) else InvertedIndex(metric, X, threads)
 
 
 class Collected(Method):
@@ -82,49 +84,55 @@ class Collected(Method):
 class InvertedIndex(Collected):
     """The Minkowski family, and cosine as Euclidean distance between rows of length 1."""
 
-    def __init__(self, metric: Metric, X: Rows) -> None:
+    def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         count, columns = X.values.shape
         weights = metric.weigh()[0] if metric.feature_weights is not None or metric.params else None
         self._cosine, self._scales = metric.name == "cosine", None
         if self._cosine and weights is not None:
-            self._scales, weights = np.sqrt(weights), None
+            self._scales, weights = np.sqrt(weights / weights.max()), None
         shares = columns if weights is None else weights.sum()
         divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.entry.formula), 0)
         self._norm = inverted.Norm(metric.p, columns, weights, divisor)
-        rows = self._placed(X.values)
+        self._p = metric.p
+        size = min(PART, -(-count // threads)) if X.values.nnz > 200_000 else count
+        self._parts = in_chunks(partial(self._invert, X.values), count, size, threads)
+        self.seconds = 2e-6 + 1e-9 * count
+        # Short enough for Ctrl-C even if every row has to be measured.
+        self.longest_chunk = max(1, min(512, (1 << 28) // (X.values.nnz + count)))
 
-        # Hashed features come from a vast range of columns, so number only those in use.
-        self._vocabulary, terms = None, rows
-        if columns > 4 * rows.nnz:
-            self._vocabulary, numbers = np.unique(np.append(rows.indices, 0), return_inverse=True)
-            terms = type(rows)((rows.data, numbers[:-1], rows.indptr), shape=(count, len(self._vocabulary)))
+    def _invert(self, matrix: Any, start: int, end: int) -> tuple[inverted.Inverted, Ids | None]:
+        """The index of these rows, and the columns that it numbers, unless it takes all as they are."""
+        rows, count = self._placed(matrix, start, end), end - start
+        vocabulary, terms = None, rows
+        if matrix.shape[1] > 4 * rows.nnz:  # hashed features come from a vast range of columns
+            vocabulary, numbers = np.unique(np.append(rows.indices, 0), return_inverse=True)
+            terms = type(rows)((rows.data, numbers[:-1], rows.indptr), shape=(count, len(vocabulary)))
         postings = terms.tocsc()
 
         # A term that a quarter of the rows have is quicker to add up for all of them, in vector registers.
-        common = np.flatnonzero((np.diff(postings.indptr) > count // 4 + 64) & (metric.p in (1, 2)))
+        common = np.flatnonzero((np.diff(postings.indptr) > count // 4 + 64) & (self._p in (1, 2)))
         full_at = np.full(postings.shape[1], -1, np.int64)
         full_at[common] = np.arange(len(common))
         full = postings[:, common].T.toarray() if len(common) else np.empty((0, count))
         lines = inverted.Lines(rows), inverted.Lines(postings)
-        self._engine = inverted.Inverted(self._norm, self._cosine, *lines, full, full_at)
-        self.seconds = 2e-6 + 1e-9 * count
-        # Short enough for Ctrl-C even if every row has to be measured.
-        self.longest_chunk = max(1, min(512, (1 << 28) // (rows.nnz + count)))
+        return inverted.Inverted(self._norm, self._cosine, *lines, full, full_at, start), vocabulary
 
-    def _placed(self, matrix: Any) -> Any:
-        values = matrix.data.astype(np.float64, copy=self._cosine)
+    def _placed(self, matrix: Any, start: int, end: int) -> Any:
+        """These rows as the kernel takes them."""
+        starts = matrix.indptr[start : end + 1]
+        entries = slice(starts[0], starts[-1])
+        values, columns = matrix.data[entries].astype(np.float64, copy=self._cosine), matrix.indices[entries]
         if self._scales is not None:
-            values *= self._scales[matrix.indices] / self._scales.max()
-        placed = type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+            values *= self._scales[columns]
+        placed = type(matrix)((values, columns, starts - starts[0]), shape=(end - start, matrix.shape[1]))
         if self._cosine:
             self._norm.normalise(placed)
         return placed
 
     def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
-        terms = Q.indices.astype(np.int64)
-        if self._vocabulary is not None:
-            terms = positions(self._vocabulary, terms)
-        self._engine.search(inverted.Lines(self._placed(Q)), terms, wanted)
+        queries, columns = inverted.Lines(self._placed(Q, 0, Q.shape[0])), Q.indices.astype(np.int64)
+        for engine, vocabulary in self._parts:
+            engine.search(queries, columns if vocabulary is None else positions(vocabulary, columns), wanted)
 
 
 class Pairs(Blocks):
