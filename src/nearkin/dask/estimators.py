@@ -72,7 +72,7 @@ class Voting(BaseEstimator, metaclass=ABCMeta):
             feature_weights=self.feature_weights,
             categorical=self.categorical,
         )
-        vars(self).update(
+        self.__dict__.update(
             state, _scaler=scaler, _index=index, n_features_in_=X.shape[1], n_samples_fit_=len(X)
         )
         return self
@@ -152,7 +152,7 @@ class KNeighborsClassifier(ClassifierMixin, Voting):
     >>> from distributed import Client
     >>> from nearkin.dask import KNeighborsClassifier
     >>> X = da.arange(8, chunks=4).reshape(-1, 1)
-    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1"):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     ...     print(KNeighborsClassifier(3).fit(X, X[:, 0] > 3).predict([[1], [3.6]]))
     [False  True]
     """
@@ -212,7 +212,7 @@ class KNeighborsRegressor(RegressorMixin, Voting):
     >>> from distributed import Client
     >>> from nearkin.dask import KNeighborsRegressor
     >>> X = da.arange(8, chunks=4).reshape(-1, 1)
-    >>> with Client(processes=False, dashboard_address=None, host="127.0.0.1"):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     ...     print(KNeighborsRegressor(2).fit(X, 10 * X[:, 0]).predict([[3.6]]))
     [35.]
     """

@@ -66,7 +66,8 @@ class Blocks(Method):
             for distances, rows in self._blocks(chunk):
                 near = np.nonzero((distances <= chunk.radii[:, None]) & (rows >= 0))
                 found.append((distances[near], rows[near], near[0]))
-            return by_query(*joined(found), end - start)
+            distances, rows, queries = joined(found)
+            return by_query(distances, rows, queries, end - start)
 
         return joined(in_chunks(search, *self._chunking(request)))
 
