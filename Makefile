@@ -24,7 +24,7 @@ test-sklearn: $(VENV)/.built $(VENV)/.group-test
 # The tests again, with every ">=" of pyproject.toml held at its lowest release.
 test-floors:
 	mkdir -p build
-	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
+	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
 	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
 
 # One test is too large to emulate.
