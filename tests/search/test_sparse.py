@@ -66,6 +66,16 @@ def test_threads_change_nothing(metric):
     assert_same(*(Index(X, metric, n_jobs=n_jobs).search(None, **asked) for n_jobs in (1, 3)))
 
 
+@pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("manhattan", 1)])
+def test_rows_of_length_1_that_share_few_columns(metric, p):
+    X = sparse.random_array((5000, 900), density=0.002, rng=0).toarray()
+    X /= np.maximum(np.linalg.norm(X, p, 1, keepdims=True), 1e-9)
+    X = X[X.any(1)]
+    index, Q = Index(sparse.csr_array(X), metric), np.vstack([X[:4], 0 * X[0]])
+    assert_nearest(index.search(Q, 100), pairwise(Q, X, metric))
+    assert_same(index.search(Q, 100), [part[:, :100] for part in index.search(Q, len(X))])
+
+
 def test_copies_are_at_0_and_strangers_at_1():
     X = sparse.random_array((300, 5000), density=0.001, rng=0, format="csr")
     X = X[np.diff(X.indptr) > 0]

@@ -5,7 +5,7 @@ The index adds up those corrections. That cancels badly, so it only rules rows o
 rounding; the rest are measured from their differences.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs, nextafter, pow, sqrt
+from libc.math cimport INFINITY, fabs, nextafter, pow, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
@@ -145,15 +145,18 @@ cdef class Norm:
             sums[0] += term(self.p, self.weight(x.places[j]), x.values[j])
         return sums[0]
 
-    cdef double length(self, Line x) noexcept nogil:
-        cdef double total = self.total(x), largest = 0
-        cdef Py_ssize_t i
+    cdef inline double root(self, double total) noexcept nogil:
         if self.divisor:
             return total / self.divisor
         if self.p == 1 or self.p == INFINITY:
             return total
-        if self.p > 1 and 1e-280 < total < 1e280:
-            return sqrt(total) if self.p == 2 else pow(total, 1 / self.p)
+        return sqrt(total) if self.p == 2 else pow(total, 1 / self.p)
+
+    cdef double length(self, Line x) noexcept nogil:
+        cdef double total = self.total(x), largest = 0
+        cdef Py_ssize_t i
+        if self.divisor or self.p == 1 or self.p == INFINITY or (self.p > 1 and 1e-280 < total < 1e280):
+            return self.root(total)
         # The sum overflows or underflows, or the root would magnify its rounding.
         for i in range(x.count):
             if self.weight(x.places[i]):
@@ -241,19 +244,23 @@ cdef class Inverted:
     cdef const double[:, ::1] full
     cdef const int64_t[::1] full_at
     cdef double[::1] floors  # each row's score before the corrections
+    cdef double[::1] whole  # each row's own sum if that is about a whole number, or else 0
     cdef double slack, highest
     cdef Py_ssize_t offset
 
     def __init__(self, Norm norm, bint cosine, Lines rows, Lines postings, full, full_at, offset):
         cdef Py_ssize_t i
+        cdef double total
         self.norm, self.cosine, self.rows, self.postings = norm, cosine, rows, postings
-        self.full, self.full_at, self.offset, self.floors = full, full_at, offset, np.zeros(rows.count)
+        self.full, self.full_at, self.offset = full, full_at, offset
+        self.floors, self.whole = np.zeros((2, rows.count))
         self.slack = 0 if norm.p == INFINITY else min((norm.columns + norm.p + 2048) * 2.0**-49, 1)
         with nogil:
             for i in range(0 if cosine else rows.count):
-                self.floors[i] = norm.total(rows.line(i))
-                self.highest = max(self.highest, self.floors[i])
-                self.floors[i] *= 1 - self.slack
+                total = norm.total(rows.line(i))
+                self.floors[i], self.highest = total * (1 - self.slack), max(self.highest, total)
+                if norm.p != INFINITY and 0.5 < total < 1e15 and fabs(total - rint(total)) < 1e-9:
+                    self.whole[i] = total
 
     cdef void score(self, Query* q, Py_ssize_t first, Py_ssize_t count, double* scores) noexcept nogil:
         """A lower bound on each row's sum, less the query's own. For cosine, minus the dot product."""
@@ -276,7 +283,7 @@ cdef class Inverted:
             value, weight = q.line.values[j], self.norm.weight(q.line.places[j])
             if q.terms[j] < 0 or weight == 0:
                 continue
-            factor = value if self.cosine else 2 * (weight * value)
+            own, factor = term(p, weight, value), value if self.cosine else 2 * (weight * value)
             if self.full_at[q.terms[j]] >= 0:
                 full = &self.full[self.full_at[q.terms[j]], first]
                 if p == 2:
@@ -284,7 +291,7 @@ cdef class Inverted:
                         scores[i] -= factor * full[i]
                 else:
                     for i in range(count):
-                        scores[i] -= weight * (fabs(value) + fabs(full[i]) - fabs(value - full[i]))
+                        scores[i] -= own + term(1, weight, full[i]) - term(1, weight, value - full[i])
                 continue
             rows, at = self.postings.line(q.terms[j]), q.cursors[j]
             if p == 2:
@@ -292,7 +299,6 @@ cdef class Inverted:
                     scores[rows.places[at] - first] -= factor * rows.values[at]
                     at += 1
             else:
-                own = term(p, weight, value)
                 while at < rows.count and rows.places[at] < first + count:
                     row, x = rows.places[at] - first, rows.values[at]
                     if p != INFINITY:
@@ -317,9 +323,14 @@ cdef class Inverted:
             return INFINITY
         return total * (1 + self.slack) - q.total * (1 - self.slack) + 1e-280
 
-    cdef double distance(self, const Query* q, Py_ssize_t row, double score, Scratch* w) noexcept nogil:
+    cdef inline double distance(
+        self, const Query* q, Py_ssize_t row, double score, Scratch* w
+    ) noexcept nogil:
         if self.cosine and fabs(score) < 1e-9:  # at right angles the product is the accurate one
             return 1 + score
+        # Rows of counts, or of length 1, tie by the thousand where they share nothing with the query.
+        if score == self.floors[row] and self.whole[row] and q.total < 1e280:
+            return self.norm.root(self.whole[row] + q.total)
         cdef Line difference = subtract(q.line, self.rows.line(row), w.places, w.values)
         return min(self.norm.total(difference) / 2, 2) if self.cosine else self.norm.length(difference)
 
@@ -350,7 +361,7 @@ cdef class Inverted:
         self.score(q, first, count, w.scores)
         if q.found.limit == INFINITY and 4 * q.found.k < count:
             self.seed(q, wanted, first, count, w)
-        cdef double bar = self.bar(q)
+        cdef double bar = self.bar(q), distance
         for start from 0 <= start < count by GROUP:
             if bar != INFINITY and not any_below(w.scores + start, bar):
                 continue
@@ -358,7 +369,9 @@ cdef class Inverted:
             for i in range(start, min(start + GROUP, count)):
                 row = self.offset + first + i
                 if (w.scores[i] < bar or bar == INFINITY) and wanted.admits(q.number, row):
-                    offer(q.found, self.distance(q, first + i, w.scores[i], w), row)
+                    distance = self.distance(q, first + i, w.scores[i], w)
+                    if distance < q.found.limit or q.found.settled < q.found.k:
+                        offer(q.found, distance, row)
             if is_due(q.found, q.found.k // 4):
                 settle(q.found)
                 bar = self.bar(q)
