@@ -1,12 +1,22 @@
 # What a search asks for, where its answers go, and the steps that the tree and the scan share.
 
+cdef struct Suspect:
+    # A row that the codes could not rule out, with lengths comparable to a query's reach.
+    double bound, guess
+    int32_t row
+
 cdef struct Query:
     Point point
     Collector found
     Py_ssize_t number  # its line in the batch
-    double bar  # the largest sum, in the metric's bound, that a wanted row can have
-    const double* embedded  # the scan's; NULL if the query has gaps
+    double reach  # no wanted row is farther, once placed ...
+    double bar  # ... nor has it a larger sum in the metric's bound
+
+    # For the scan only.
+    const double* embedded  # NULL if the query has gaps
     double drift  # how far rounding may have moved it and a row near it, when embedded and projected
+    Suspect* suspects
+    Py_ssize_t suspect_count, suspect_room, promising
 
 cdef struct Job:
     const Metric* metric
@@ -18,7 +28,6 @@ cdef struct Job:
     const int64_t* own  # the row to leave out of each query's answer, or NULL
     const uint8_t* stop  # set from another thread to abandon the work
     bint tame  # no squared difference overflows or underflows
-    bint rooted  # the distance is the square root of the sum
     double* distances
     int64_t* rows
     int64_t* counts
@@ -33,6 +42,7 @@ cdef class Batch:
     cdef Job job
     cdef readonly object distances, rows, counts
     cdef readonly bytearray stop
+    cdef readonly Py_ssize_t visited  # rows that the tree measured in the latest chunk
     cdef object arguments
 
     def __init__(
@@ -72,7 +82,6 @@ cdef class Engine:
     cdef Job job_for(self, Batch batch):
         cdef Job job = batch.job
         job.metric, job.X, job.extent = &self.measure.metric, self.X, self.extent
-        job.rooted = job.metric.formula == NORM and job.metric.exact.norm == L2
         return job
 
 
@@ -91,6 +100,7 @@ cdef class Answers:
     def __dealloc__(self):
         for i in range(self.size):
             free(self.queries[i].found.distances)
+            free(self.queries[i].suspects)
         free(self.queries)
         free(self.pile.distances)
 
@@ -111,7 +121,8 @@ cdef class Answers:
 
 
 cdef inline void update_bar(const Job* job, Query* q) noexcept nogil:
-    q.bar = sum_at(&job.metric.bound, reach_of(job.metric, &q.point, q.found.limit))
+    q.reach = reach_of(job.metric, &q.point, q.found.limit)
+    q.bar = sum_at(&job.metric.bound, q.reach)
 
 
 cdef inline void begin(
@@ -160,6 +171,11 @@ cdef int verify_copies(
     """Identical rows in ascending order: one distance serves all, and only the first k can matter."""
     cdef double value = distance(job.metric, &q.point, &job.X, rows[0], spare)
     cdef Py_ssize_t i, wanted = min(count, q.found.k) if value <= q.found.limit else 0
+    cdef bint squared = q.found.squared
+    if not wanted:
+        return 0
+    if squared:
+        settle(&q.found)
     reserve(&q.found, wanted)
     for i in range(count):
         if not wanted:
@@ -167,12 +183,17 @@ cdef int verify_copies(
         if job.allowed == NULL or job.allowed[rows[i]]:
             offer(&q.found, value, rows[i])
             wanted -= 1
+    if squared or job.k:
+        q.found.squared = False
+        settle(&q.found)
+        q.found.squared = squared
+        update_bar(job, q)
     return 0
 
 
 cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) except -1 nogil:
     """If the rows are identical, sort them for verify_copies and return 1."""
-    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, count, INFINITY)
+    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, count, INFINITY, False)
     cdef Py_ssize_t i
     for i in range(1, count):
         if memcmp(X.data + rows[0] * X.row_bytes, X.data + rows[i] * X.row_bytes, X.row_bytes):

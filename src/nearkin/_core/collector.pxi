@@ -3,6 +3,7 @@
 
 cdef enum:
     FEW = 32  # up to this many pairs are sorted by counting
+    SMALL = 256
     BUCKETS = 512
 
 cdef struct Collector:
@@ -12,41 +13,7 @@ cdef struct Collector:
     Py_ssize_t settled  # the first this many are in order
     Py_ssize_t k
     double limit  # no row farther than this is wanted
-
-
-cdef inline bint count_smaller(const double* keys, int n, int32_t* ranks) noexcept nogil:
-    """Rank each key by how many are smaller. Return whether any are equal."""
-    cdef double[FEW] counts
-    cdef dvec one = dsplat(1), first, second, below_first, below_second, key
-    cdef int i, j, total = 0
-    for i from 0 <= i < n by 2 * WIDTH:
-        first, second = dload(keys + i), dload(keys + i + WIDTH)
-        below_first = below_second = dsplat(0)
-        for j in range(n):
-            key = dsplat(keys[j])
-            below_first = dadd_if_less(below_first, one, key, first)
-            below_second = dadd_if_less(below_second, one, key, second)
-        dstore(&counts[i], below_first)
-        dstore(&counts[i + WIDTH], below_second)
-    for i in range(n):
-        ranks[i] = <int32_t>counts[i]
-        total += ranks[i]
-    return 2 * total != n * (n - 1)
-
-
-cdef void sort_few(double* keys, double* rows, int n) noexcept nogil:
-    cdef double[FEW] old_keys, old_rows, combined
-    cdef int32_t[FEW] ranks
-    cdef int i
-    memcpy(old_keys, keys, sizeof(old_keys))
-    memcpy(old_rows, rows, sizeof(old_rows))
-    if count_smaller(old_keys, n, ranks):
-        memset(combined, 0, sizeof(combined))
-        for i in range(n):
-            combined[i] = ranks[i] * 140737488355328.0 + old_rows[i]  # 2**47, above any row
-        count_smaller(combined, n, ranks)
-    for i in range(n):
-        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+    bint squared  # those after the settled ones are still squares, whose roots are cheaper taken together
 
 
 cdef inline uint64_t ordinal(double value) noexcept nogil:
@@ -54,6 +21,60 @@ cdef inline uint64_t ordinal(double value) noexcept nogil:
     cdef int64_t bits
     memcpy(&bits, &value, 8)
     return <uint64_t>bits ^ (<uint64_t>(bits >> 63) | <uint64_t>1 << 63)
+
+
+cdef inline int32_t leading_bits(double value) noexcept nogil:
+    return <int32_t>(<uint32_t>(ordinal(value) >> 32) ^ 0x80000000U)
+
+
+cdef inline void count_smaller(const int32_t* keys, int n, int room, int32_t* ranks) noexcept nogil:
+    cdef ivec[FEW] counts
+    cdef int i, v
+    for v in range(room // LANES):
+        counts[v] = isplat(0)
+    for i in range(n):
+        for v in range(room // LANES):
+            counts[v] = icount_above(counts[v], iload(keys + v * LANES), isplat(keys[i]))
+    for v in range(room // LANES):
+        istore(ranks + v * LANES, counts[v])
+
+
+cdef inline void sort_few_as(double* keys, double* rows, int n, int room) noexcept nogil:
+    """Each pair goes to the place given by how many keys are smaller, which vectors count without a branch."""
+    cdef double[FEW] old_keys, old_rows
+    cdef int32_t[FEW] tops, ranks
+    cdef double key, row
+    cdef int i, j, total = 0
+    memcpy(old_keys, keys, room * sizeof(double))
+    memcpy(old_rows, rows, room * sizeof(double))
+    for i in range(room):
+        tops[i] = leading_bits(old_keys[i])
+    count_smaller(tops, n, room, ranks)
+    for i in range(n):
+        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+        total += ranks[i]
+    if 2 * total == n * (n - 1):
+        return
+
+    # Some share their leading bits: rank again, by rank, the row's leading bits and the position.
+    for i in range(room):
+        tops[i] = ranks[i] << 26 | (leading_bits(old_rows[i] + 2) >> 5 & 0x1fffff) << 5 | i
+    count_smaller(tops, n, room, ranks)
+    for i in range(n):
+        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+    for i in range(1, n):  # what leading bits got wrong
+        j, key, row = i, keys[i], rows[i]
+        while j and (keys[j - 1] > key) | ((keys[j - 1] == key) & (rows[j - 1] > row)):
+            keys[j], rows[j] = keys[j - 1], rows[j - 1]
+            j -= 1
+        keys[j], rows[j] = key, row
+
+
+cdef void sort_few(double* keys, double* rows, int n) noexcept nogil:
+    if n <= FEW // 2:
+        sort_few_as(keys, rows, n, FEW // 2)
+    else:
+        sort_few_as(keys, rows, n, FEW)
 
 
 cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted, double* spare) noexcept nogil:
@@ -98,9 +119,9 @@ cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted
 
 
 cdef int enlarge(Collector* c, Py_ssize_t count) except -1 nogil:
-    """One block holds the distances, the rows and the spare room for sorting them."""
-    cdef Py_ssize_t capacity = round_up(max(count, 2 * c.capacity, 2 * FEW) + FEW, 8)
-    cdef double* block = <double*>malloc(4 * capacity * sizeof(double))
+    """One block holds the distances, the rows and, if the stack is too small for it, room to sort them."""
+    cdef Py_ssize_t capacity = round_up(max(count + FEW, 2 * c.capacity, 2 * FEW), 8)
+    cdef double* block = <double*>malloc((2 if capacity <= SMALL else 4) * capacity * sizeof(double))
     if block == NULL:
         with gil:
             raise MemoryError(f"There is no memory for {count} neighbours.")
@@ -124,12 +145,36 @@ cdef inline void offer(Collector* c, double distance, double row) noexcept nogil
     c.count += distance <= c.limit
 
 
+cdef inline void append_lanes(Collector* c, const double* keys, const int32_t* rows, uint32_t mask) noexcept nogil:
+    """Append the lanes of a panel that `mask` marks. Needs reserved room."""
+    cdef Py_ssize_t count = c.count
+    cdef double* distances = c.distances
+    cdef double* kept_rows = c.rows
+    cdef int v
+    for v in range(PANEL // WIDTH):
+        dstore(distances + count, dpack(mask, dload(keys + v * WIDTH)))
+        dstore(kept_rows + count, dpack(mask, dload_ints(rows + v * WIDTH)))
+        count += bit_count(mask & <uint32_t>first_bits(WIDTH))
+        mask >>= WIDTH
+    c.count = count
+
+
 cdef inline void settle(Collector* c) noexcept nogil:
     """Sort, keep the k best and lower the limit."""
-    if c.count > max(c.settled, 1):
-        sort_pairs(c.distances, c.rows, c.count, c.k, c.rows + c.capacity)
-    if c.count >= c.k:
-        c.count, c.limit = c.k, c.distances[c.k - 1]
+    cdef double[2 * SMALL] spare
+    cdef Py_ssize_t i
+    if c.squared:
+        for i from c.settled <= i < c.count by WIDTH:
+            dstore(c.distances + i, dsqrt(dload(c.distances + i)))
+    if c.count > max(c.settled, FEW):
+        sort_pairs(c.distances, c.rows, c.count, c.k, &spare[0] if c.capacity <= SMALL else c.rows + c.capacity)
+    elif c.count > max(c.settled, 1):
+        sort_few(c.distances, c.rows, <int>c.count)
+    c.count = min(c.count, c.k)
+    while c.count and c.distances[c.count - 1] > c.limit:  # append_lanes goes by a bound
+        c.count -= 1
+    if c.count == c.k:
+        c.limit = c.distances[c.k - 1]
     c.settled = c.count
 
 
@@ -146,7 +191,7 @@ def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t 
     result = np.full((distances.shape[0], k), INFINITY), np.full((distances.shape[0], k), -1, np.int64)
     cdef double[:, ::1] best = result[0]
     cdef int64_t[:, ::1] best_rows = result[1]
-    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, k, 0)
+    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, k, 0, False)
     try:
         with nogil:
             for i in range(distances.shape[0]):

@@ -7,7 +7,7 @@ cdef enum:
 
 cdef struct Grid:
     double* centre
-    double inverse  # of the step
+    double step, inverse
     double top  # rows have codes in -top..top
     double residual  # the farthest that any row is from its codes, in steps
     double radius  # the farthest that any row's codes are from the centre (L2 only)
@@ -21,7 +21,9 @@ cdef struct Coded:
     # A query on one grid.
     Query* query
     int32_t bar, shift  # its codes are in units of 2**shift steps
-    double base, offset, slack
+    double base, half, offset  # between scores and distances in steps
+    double slack  # how much nearer than their codes it and a row may be
+    double excess  # L1: what clipping took off its distance to every row
 
 
 cdef inline Rounded round_as(
@@ -112,20 +114,29 @@ cdef void choose_grid(
             radii[i], order[i] = farthest(work, grid.centre, padded), i
     if not cover:
         sort_pairs(radii, order, n, n, room)
-        width = min(1.15 * radii[n - 1], 3 * radii[2 * n // 3])
+        # Rounding errors add up over the columns, so wide rows need a fine grid more than they need few strays.
+        width = min(1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10], 3 * radii[2 * n // 3])
     grid.top, grid.residual, grid.radius = largest_code(m), 0, 0
     grid.inverse = grid.top / max(width, 1e-270) * (1 - 1e-12)
+    grid.step = 1 / grid.inverse
 
 
 cdef inline void set_bar(const Metric* m, const Grid* grid, Coded* c) noexcept nogil:
-    cdef double reach = reach_of(m, &c.query.point, c.query.found.limit) * grid.inverse + c.slack, bar
+    cdef double reach = c.query.reach * grid.inverse + c.slack, bar
     if m.bound.norm == L2:
-        bar = (c.base - reach * reach) / (2 << c.shift) + c.offset
+        bar = (c.base - reach * reach) * c.half + c.offset
     elif m.bound.norm == L1:
         bar = (c.base - reach) / 2
     else:
         bar = -reach
     c.bar = <int32_t>min(max(floor(bar) - (1 if m.bound.norm == LINF else 3), INT32_MIN), INT32_MAX)
+
+
+cdef inline double steps_at(const Metric* m, const Coded* c, int32_t score) noexcept nogil:
+    """The inverse of set_bar: a row with this score has codes at least so many steps from the query's."""
+    if m.bound.norm == L2:
+        return sqrt(max(c.base - (score + 3.0 - c.offset) * (2 << c.shift), 0))
+    return c.base - 2 * (score + 3.0) if m.bound.norm == L1 else -score
 
 
 cdef enum:
@@ -136,9 +147,9 @@ cdef enum:
 
 cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c, uint8_t* codes) noexcept nogil:
     cdef double drift = q.drift * grid.inverse if m.stretched else 0
-    cdef double reach = reach_of(m, &q.point, q.found.limit) * grid.inverse + drift
+    cdef double reach = q.reach * grid.inverse + drift
     cdef double largest = farthest(q.embedded, grid.centre, m.padded) * grid.inverse
-    cdef double top = min(grid.top, QUERY_TOP), unit = 1
+    cdef double top = min(grid.top, QUERY_TOP), unit = 1, part = 1
     cdef Rounded rounded
     if largest * (1 - 1e-8) > reach + 128:
         return OUT_OF_REACH
@@ -147,15 +158,16 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
     c.query, c.shift = q, 0
     if m.bound.norm == L2:
         while largest > top * unit:
-            c.shift, unit = c.shift + 1, unit * 2
-        rounded = round_as(L2, q.embedded, grid.centre, grid.inverse / unit, top, 0, m.padded, codes)
-        c.base, c.offset = rounded.squares * unit * unit, rounded.total * ROW_OFFSET
+            c.shift, unit, part = c.shift + 1, unit * 2, part / 2
+        rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes)
+        c.base, c.half, c.offset = rounded.squares * unit * unit, part / 2, rounded.total * ROW_OFFSET
     else:
         rounded = round_row(m, grid, q.embedded, codes)
         c.base = rounded.total + 512 * words_of(m) - 8 * (128 - ROW_OFFSET) * words_of(m)
         if rounded.excess > reach:
             return OUT_OF_REACH
-    c.slack = rounded.residual * unit + grid.residual + drift - (rounded.excess if m.bound.norm == L1 else 0)
+    c.excess = rounded.excess if m.bound.norm == L1 else 0
+    c.slack = rounded.residual * unit + grid.residual + drift - c.excess
     reach += c.slack + grid.radius
     if m.bound.norm == L2 and c.base > reach * reach:
         return OUT_OF_REACH

@@ -1,5 +1,6 @@
 # The search kernels: one source, which setup.py compiles once per instruction set.
 # Each part uses only the parts above it.
+cimport cython
 from libc.math cimport INFINITY, NAN, asin, cos, fabs, floor, ldexp, nextafter, pow, sin, sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
@@ -15,6 +16,7 @@ include "metrics.pxi"
 include "collector.pxi"
 include "batch.pxi"
 include "partition.pxi"
+include "nodes.pxi"
 include "tree.pxi"
 include "axes.pxi"
 include "grid.pxi"

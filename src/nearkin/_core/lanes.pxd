@@ -19,6 +19,8 @@ cdef extern from "lanes/lanes.h" nogil:
         pass
     dvec dload(const double*)
     dvec dload_floats(const float*)
+    dvec dload_ints(const int32_t*)
+    dvec dpack(uint32_t mask, dvec)  # moves the lanes whose bits are set to the front
     void dstore(double*, dvec)
     void dstore_bytes(uint8_t*, dvec)  # whole numbers, modulo 256
     dvec dsplat(double)
@@ -48,6 +50,7 @@ cdef extern from "lanes/lanes.h" nogil:
     ivec iand(ivec, ivec)
     ivec ishift(ivec, ivec bits)  # right, keeping the sign
     uint32_t iabove(ivec a, ivec b)  # one bit per lane
+    ivec icount_above(ivec count, ivec a, ivec b)  # adds 1 where a > b
     ivec dot4(ivec total, ivec row, ivec query)  # adds each word's four products: row bytes by signed bytes
     ivec bmin(ivec, ivec)  # of unsigned bytes
     ivec bmax(ivec, ivec)

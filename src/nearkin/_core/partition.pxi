@@ -21,16 +21,19 @@ cdef class Partition:
         # Loads run past the end, and an odd number of cache lines keeps columns out of each other's sets.
         p.columns, p.stride, p.single = columns, round_up(count + PANEL, 32) + 16, single
         p.data = <char*>self.memory.take(columns * p.stride * (4 if single else 8))
-        p.rows = <int32_t*>self.memory.take(count * sizeof(int32_t), False)
+        p.rows = <int32_t*>self.memory.take((count + PANEL) * sizeof(int32_t), False)
 
-    def split(self, Py_ssize_t start, Py_ssize_t end):
-        """Reorder more than RUN points, and return where the second part begins: `end` if all are equal."""
+    def split(self, Py_ssize_t start, Py_ssize_t end, bint if_obvious=False):
+        """Reorder more than RUN points, and return where the second part begins.
+
+        That is `end` if all are equal, or with `if_obvious` unless they have a gap or lie along one column.
+        """
         cdef Py_ssize_t middle
         with nogil:
             if self.points.single:
-                middle = split(&self.points, <float*>self.points.data, start, end)
+                middle = split(&self.points, <float*>self.points.data, start, end, if_obvious)
             else:
-                middle = split(&self.points, <double*>self.points.data, start, end)
+                middle = split(&self.points, <double*>self.points.data, start, end, if_obvious)
         return middle
 
 
@@ -41,7 +44,7 @@ cdef inline void put_point(Points* p, Py_ssize_t at, Py_ssize_t row, const doubl
         (<double*>p.data)[j * p.stride + at] = values[j]
 
 
-cdef double widest_gap(const real* column, const Py_ssize_t* runs, double mean) noexcept nogil:
+cdef double cleanest_cut(const real* column, const Py_ssize_t* runs, double mean, double* gap) noexcept nogil:
     """The cut of the sample that separates it best, so that clusters stay whole, within 1:7 of even."""
     cdef double[MOST_RUNS * RUN + FEW] values, order
     cdef double[2 * MOST_RUNS * RUN] spare
@@ -54,7 +57,8 @@ cdef double widest_gap(const real* column, const Py_ssize_t* runs, double mean) 
         left += mean - values[i - 1]
         score = left / sqrt(i * (n - i))
         if i >= n // 8 and values[i - 1] < values[i] and score > best:
-            best, cut = score, values[i - 1] + (values[i] - values[i - 1]) / 2
+            gap[0] = values[i] - values[i - 1]
+            best, cut = score, values[i - 1] + gap[0] / 2
     return cut
 
 
@@ -100,12 +104,14 @@ cdef inline void exchange(
                 b += stride
 
 
-cdef Py_ssize_t split(const Points* p, real* data, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef Py_ssize_t split(
+    const Points* p, real* data, Py_ssize_t start, Py_ssize_t end, bint if_obvious
+) noexcept nogil:
     cdef Py_ssize_t[MOST_RUNS] runs
     cdef Py_ssize_t n = end - start, i, j, best = 0, below, room
-    cdef int count = 4 if n < 512 else MOST_RUNS, v
+    cdef int count = 4 if n < 512 and not if_obvious else MOST_RUNS, v
     cdef uint64_t state = start + 31 * end
-    cdef double mean, spread, widest = -1, cut = 0, low, high
+    cdef double mean, spread, widest = -1, spreads = 0, cut = 0, gap = 0, low, high
     cdef dvec first, x, total, squares
     cdef const real* column
     room = (n - RUN) // count
@@ -120,11 +126,14 @@ cdef Py_ssize_t split(const Points* p, real* data, Py_ssize_t start, Py_ssize_t 
                 total, squares = dadd(total, x), dadd(squares, dmul(x, x))
         mean = dsum(total) * (1.0 / RUN / count)
         spread = dsum(squares) - mean * mean * (RUN * count)
+        spreads += spread
         if spread > widest:
             widest, best, cut = spread, j, dfirst(first) + mean
     column = data + best * p.stride
-    if n > 4096:
-        cut = widest_gap(column, runs, cut)
+    if n > 4096 or if_obvious:
+        cut = cleanest_cut(column, runs, cut, &gap)
+    if if_obvious and not (widest > 0.8 * spreads or gap * gap * (RUN * count) > 0.3 * widest):
+        return end
     below = count_at_most(column + start, n, cut)
 
     if below == 0 or below == n:  # the sample was all alike: look at every point

@@ -39,48 +39,103 @@ cdef int screen_floats(Pass* w, const int32_t* rows, Py_ssize_t count, Query** q
     return 0
 
 
+cdef int examine(Pass* w, Query* q, bint finally_) except -1 nogil:
+    """Verify the suspects that are probably wanted, or all that may be. The others wait, since most of
+    them will fall out of reach before the end.
+    """
+    cdef Py_ssize_t i, kept = 0, n = 0
+    cdef Suspect suspect
+    cdef bint possible, now
+    for i in range(q.suspect_count):
+        suspect = q.suspects[kept] = q.suspects[i]
+        possible = suspect.bound <= q.reach
+        now = possible & (finally_ | (suspect.guess <= q.reach))
+        w.rows[n] = suspect.row
+        n, kept = n + now, kept + (possible ^ now)
+        if n == STRIP:
+            verify(w.job, q, w.rows, n, w.spare)
+            n = 0
+    verify(w.job, q, w.rows, n, w.spare)
+    q.suspect_count, q.promising = kept, 0
+    tighten(w.job, q, q.found.k // 8)
+    return 0
+
+
+cdef int make_room(Pass* w, Query* q) except -1 nogil:
+    """Make room for a block of suspects."""
+    cdef Py_ssize_t room = 2 * q.suspect_room + BLOCK + 16
+    cdef Suspect* suspects
+    if q.suspect_room > 256 + q.found.k:
+        examine(w, q, False)
+        if 2 * q.suspect_count > q.suspect_room:
+            examine(w, q, True)
+        return 0
+    suspects = <Suspect*>realloc(q.suspects, room * sizeof(Suspect))
+    if suspects == NULL:
+        with gil:
+            raise MemoryError("There is no memory for the search.")
+    q.suspects, q.suspect_room = suspects, room
+    return 0
+
+
 cdef Py_ssize_t harvest(
     Pass* w, const Grid* grid, const int32_t* rows, Py_ssize_t count, Coded* c, const Hits* hits
 ) except -1 nogil:
-    """Verify the rows that beat the bar, and return how many. Where they are many the best go first,
-    which raises the bar above most of the rest.
+    """Take in the rows that beat the bar, and return how many. Where they are many the best are verified
+    first, which raises the bar above most of the rest.
     """
     cdef const Job* job = w.job
     cdef Query* q = c.query
-    cdef Py_ssize_t scores = hits.count * BLOCK, wanted = q.found.k, verified = 0, n, h, first
+    cdef Py_ssize_t scores = hits.count * BLOCK, wanted = q.found.k, taken = 0, n, h, first, lane
     cdef int32_t ceiling = INT32_MAX, cut
     cdef uint64_t mask
+    cdef Suspect* suspect
+    cdef double steps
+    cdef bint at_once
     while c.bar < ceiling:
         cut = c.bar
         if scores > 2 * wanted and hits.count > 1 and count_above(hits.scores, scores, cut) > 2 * wanted + 8:
             cut = min(cut_for(hits.scores, scores, wanted, cut), ceiling)
-        n = 0
+        n, at_once = 0, cut > c.bar or not job.k
         for h in range(hits.count):
             first = hits.blocks[h] * BLOCK
             mask = block_above(&hits.scores[h * BLOCK], cut) & first_bits(count - first)
             if ceiling != INT32_MAX:
                 mask &= ~block_above(&hits.scores[h * BLOCK], ceiling)
+            if not at_once and q.suspect_count + BLOCK > q.suspect_room and mask:
+                make_room(w, q)
             while mask:
-                w.rows[n] = rows[first + lowest_bit(mask)]
-                n += 1
+                lane = lowest_bit(mask)
                 mask &= mask - 1
-        verify(job, q, w.rows, n, w.spare)
-        if tighten(job, q, q.found.k // 8):
-            set_bar(job.metric, grid, c)
-        verified, ceiling, wanted = verified + n, cut, (count if q.found.settled == q.found.k else 4 * wanted)
-    return verified
+                taken += 1
+                if at_once:
+                    w.rows[n] = rows[first + lane]
+                    n += 1
+                    continue
+                suspect, steps = q.suspects + q.suspect_count, steps_at(job.metric, c, hits.scores[h * BLOCK + lane])
+                suspect.bound, suspect.guess = (steps - c.slack) * grid.step, (steps + c.excess) * grid.step
+                suspect.row = rows[first + lane]
+                q.suspect_count += 1
+                q.promising += suspect.guess <= q.reach
+        if at_once:
+            verify(job, q, w.rows, n, w.spare)
+            tighten(job, q, 0)
+        elif q.promising > q.found.k // 2:
+            examine(w, q, False)
+        set_bar(job.metric, grid, c)
+        ceiling, wanted = cut, (count if q.found.settled == q.found.k else 4 * wanted)
+    return taken
 
 
 cdef int visit(Pass* w, const Cell* cell, Query** queries, Py_ssize_t n) except -1 nogil:
     cdef const Job* job = w.job
     cdef const Metric* m = job.metric
     cdef Py_ssize_t words = words_of(m), stride = m.padded // 4, on = 0, off = 0, i, t, start, count, size, verified
-    cdef Py_ssize_t strip = max(BLOCK, min(STRIP, STRIP_WORDS // words // BLOCK * BLOCK))  # stays in the L2 cache
+    cdef Py_ssize_t strip = max(BLOCK, min(STRIP, 65536 // words // BLOCK * BLOCK))  # stays in the L2 cache
     cdef int outcome
     for i in range(n):
         if cell.copies:
             verify_copies(job, queries[i], cell.rows, cell.count, w.spare)
-            tighten(job, queries[i], 0)
             continue
         outcome = OFF_GRID
         if cell.codes != NULL and queries[i].embedded != NULL:
@@ -112,6 +167,7 @@ cdef int visit(Pass* w, const Cell* cell, Query** queries, Py_ssize_t n) except 
     return 0
 
 
+@cython.final
 cdef class Scan(Cells):
     cdef Pass start_pass(self, const Job* job, Py_ssize_t start, Answers answers, Memory memory) except *:
         cdef const Metric* m = job.metric
@@ -145,49 +201,64 @@ cdef class Scan(Cells):
         """Answer these queries from every `parts`-th cell, starting at `part`."""
         cdef Job job = self.job_for(batch)
         cdef const Metric* m = job.metric
-        cdef Py_ssize_t n = end - start, wide = round_up(self.count, FAN), i, c, count, axes = self.axes.form.columns
+        cdef Py_ssize_t n = end - start, wide = round_up(n, PANEL) + 8, i, c, count, first
         cdef Answers answers = Answers(n)
         cdef Memory memory = Memory()
         cdef Pass w = self.start_pass(&job, start, answers, memory)
-        cdef double* gaps = memory.doubles(n * (wide + 2))
-        cdef double* nearest = gaps + n * wide
-        cdef Query** queries = <Query**>(nearest + n)
-        cdef double[MOST_AXES] along
-        cdef double share, bar
+        cdef double* gaps = memory.doubles(wide * (round_up(self.count, FAN) + 2))
+        cdef double* bars = gaps + wide * round_up(self.count, FAN)
+        cdef Query** queries = <Query**>(bars + wide)
+        cdef double share
+        cdef uint32_t mask
+        cdef int v
         cdef Query* q
         with nogil:
             for i in range(n):
-                q = answers.queries + i
-                if axes and q.embedded != NULL:
-                    project(&self.axes, q.embedded, m.padded, along)
-                    for c from 0 <= c < wide by FAN:
-                        box_sums(&self.axes.form, along, <const double*>self.boxes + 2 * axes * c, gaps + i * wide + c)
-                    span(<const double*>gaps + i * wide, self.count, nearest + i, &bar)
+                bars[i] = self.measure_gaps(answers.queries + i, gaps + i, wide)
             # Home cells, then near ones, then the rest. A gap of NaN marks a cell as done.
-            for stage in range(0 if axes and job.k else 2, 3):
-                share = NEAR if stage == 1 else 1
+            for stage in range(0 if self.axes.form.columns and job.k else 2, 3):
+                share = 0 if stage == 0 else 0.1 if stage == 1 else 1
+                for i in range(n if stage else 0):
+                    bars[i] = share * self.widest_gap(answers.queries + i)
                 for c from part <= c < self.count by parts:
                     count = 0
-                    for i in range(n):
-                        q = answers.queries + i
-                        if stage == 0:
-                            bar = nearest[i]
-                        else:
-                            bar = share * sum_at(&self.axes.form, reach_of(m, &q.point, q.found.limit) + q.drift)
-                        if gaps[i * wide + c] <= bar:
-                            gaps[i * wide + c], nearest[i], queries[count] = NAN, NAN, q
-                            count += 1
+                    for first from 0 <= first < n by PANEL:
+                        mask = 0
+                        for v from 0 <= v < PANEL by WIDTH:
+                            mask |= dat_most(dload(gaps + c * wide + first + v), dload(bars + first + v)) << v
+                        mask &= <uint32_t>first_bits(n - first)
+                        while mask:
+                            i = first + lowest_bit(mask)
+                            gaps[c * wide + i], queries[count] = NAN, answers.queries + i
+                            count, mask = count + 1, mask & (mask - 1)
                     if job.stop[0]:
                         break
                     visit(&w, self.cells + c, queries, count)
+                    for i in range(count):
+                        bars[queries[i] - answers.queries] = share * self.widest_gap(queries[i]) if stage else -1
             for i in range(n):
-                deliver(&job, answers.queries + i, &answers.pile)
+                q = answers.queries + i
+                if q.promising:
+                    examine(&w, q, False)
+                examine(&w, q, True)
+                deliver(&job, q, &answers.pile)
         return answers.within(&job, start, end)
 
-cdef double NEAR = 0.2
-cdef Py_ssize_t STRIP_WORDS = 65536
+    cdef inline double widest_gap(self, const Query* q) noexcept nogil:
+        return sum_at(&self.axes.form, q.reach + q.drift)
 
-
-def tune_scan(near, words):
-    global NEAR, STRIP_WORDS
-    NEAR, STRIP_WORDS = near, words
+    cdef double measure_gaps(self, const Query* q, double* gaps, Py_ssize_t stride) noexcept nogil:
+        """Write the query's sum to each cell's box, and return the least."""
+        cdef Py_ssize_t axes = self.axes.form.columns, c, lane
+        cdef double[MOST_AXES] along
+        cdef double[FAN] sums
+        cdef double least = INFINITY
+        if not axes or q.embedded == NULL:
+            return 0
+        project(&self.axes, q.embedded, self.measure.metric.padded, along)
+        for c from 0 <= c < self.count by FAN:
+            box_sums(&self.axes.form, along, <const double*>self.boxes + 2 * axes * c, sums)
+            least = min(least, least_of(sums, FAN, <uint32_t>first_bits(self.count - c)))
+            for lane in range(FAN):
+                gaps[(c + lane) * stride] = sums[lane]
+        return least

@@ -1,105 +1,33 @@
-# A kd-tree whose nodes have up to FAN children, so that one vector sum measures all their boxes.
+# Searching the kd-tree. Each query starts at its home leaf and works outward.
+#
+# `fixed` is the number of columns where the code is specialised for it and for a plain L2 sum, or else 0.
 
 cdef enum:
-    DEEPEST = 40  # a range that is still large this far down becomes one leaf
+    FLOCK = 32  # queries that look for their homes together
 
-cdef struct Node:
-    uint32_t used  # one bit per child
-    uint32_t copies  # leaves of identical rows
-    void* block
-    void* boxes
-    int32_t[FAN] starts, counts
-    Node* children[FAN]  # NULL for a leaf
+cdef struct Home:
+    const Node* node
+    int slot
 
 cdef struct Frame:
     double[FAN] sums
     const Node* node
     uint32_t waiting
 
-
-cdef Node* new_node(const Points* p) except NULL nogil:
-    cdef Py_ssize_t head = round_up(sizeof(Node), 64)
-    cdef void* block = calloc(64 + head + 2 * FAN * p.columns * (4 if p.single else 8), 1)
-    if block == NULL:
-        with gil:
-            raise MemoryError("There is no memory for the tree.")
-    cdef Node* node = <Node*>((<size_t>block + 63) & ~<size_t>63)
-    node.block, node.boxes = block, <char*>node + head
-    return node
-
-
-cdef void free_node(Node* node) noexcept nogil:
-    if node != NULL:
-        for slot in range(<int>FAN):
-            free_node(node.children[slot])
-        free(node.block)
-
-
-cdef inline void count_children(Node* node) noexcept nogil:
-    cdef int slot
-    for slot in range(FAN):
-        node.used |= <uint32_t>(node.counts[slot] != 0) << slot
-        node.copies |= <uint32_t>(node.counts[slot] < 0) << slot
-        node.counts[slot] = -node.counts[slot] if node.counts[slot] < 0 else node.counts[slot]
-
-
-cdef int children_for(Py_ssize_t count, Py_ssize_t leaf) noexcept nogil:
-    """As many children as leave the nodes below them full."""
-    cdef double unit = 0.7 * leaf
-    if count <= 1.2 * FAN * unit:
-        return FAN
-    while count > 1.2 * FAN * unit:
-        unit *= 0.8 * FAN
-    return max(2, min(FAN, <int>(count / unit + 0.7)))
-
-
-cdef int grow(
-    Tree tree, real* data, Node* node, int slot, int slots, Py_ssize_t start, Py_ssize_t end, int depth
-) except -1 nogil:
-    """Share the points among `slots` children of the node, from `slot` on."""
-    cdef const Points* p = tree.points
-    cdef Py_ssize_t count = end - start, middle = 0, j
-    cdef real* box = <real*>node.boxes + slot
-    cdef real* below
-    cdef Node* child
-    cdef double low, high
-    cdef int left
-    cdef bint large = count > (tree.leaf if slots > 1 else 2 * tree.leaf) and depth < DEEPEST
-    if large:
-        middle = split(p, data, start, end)
-    large = large and middle < end
-    if large and slots > 1:
-        left = max(1, min(slots - 1, <int>(<double>slots * (middle - start) / count + 0.5)))
-        grow(tree, data, node, slot, left, start, middle, depth)
-        return grow(tree, data, node, slot + left, slots - left, middle, end, depth)
-
-    node.starts[slot], node.counts[slot] = <int32_t>start, <int32_t>count
-    if large:
-        child = node.children[slot] = new_node(p)
-        slots = children_for(count, tree.leaf)
-        left = max(1, min(slots - 1, <int>(<double>slots * (middle - start) / count + 0.5)))
-        grow(tree, data, child, 0, left, start, middle, depth + 1)
-        grow(tree, data, child, left, slots - left, middle, end, depth + 1)
-        count_children(child)
-    elif middle == end and order_if_copies(&tree.X, p.rows + start, count):
-        node.counts[slot] = -node.counts[slot]
-
-    for j in range(p.columns):
-        if large:
-            below = <real*>child.boxes + j * FAN
-            low, high = INFINITY, -INFINITY
-            for left in range(FAN):
-                low = min(low, below[left] if child.counts[left] else INFINITY)
-                high = max(high, below[p.columns * FAN + left] if child.counts[left] else -INFINITY)
-        else:
-            span(<const real*>data + j * p.stride + start, count, &low, &high)
-        box[j * FAN], box[(p.columns + j) * FAN] = <real>low, <real>high
-    return 0
+cdef struct Walk:
+    const Job* job
+    const Points* points
+    const Node* root
+    bint direct  # a leaf's sums are the exact distance's, so nothing needs verifying
+    double* work
+    Py_ssize_t* visited  # counts the rows measured
 
 
 cdef inline void measure_boxes(
-    const Form* form, int fixed, const double* q, const real* boxes, double* out
+    const Walk* w, const real* data, int fixed, const double* q, const Node* node, double* out
 ) noexcept nogil:
+    cdef const Form* form = &w.job.metric.bound
+    cdef const real* boxes = <const real*>node.boxes
     if fixed:
         column_sums_as(form, L2, PLAIN, fixed, q, boxes, boxes + fixed * FAN, True, FAN, FAN, out)
     else:
@@ -110,218 +38,166 @@ cdef inline int nearest_lane(const double* sums, uint32_t mask) noexcept nogil:
     return lowest_bit(mask & lanes_at_most(sums, FAN, least_of(sums, FAN, mask)))
 
 
+cdef inline void find_homes(
+    const Walk* w, const real* data, int fixed, Py_ssize_t start, Py_ssize_t count, Home* homes
+) noexcept nogil:
+    """A flock goes down level by level: one descent is a chain of waits, but many can overlap."""
+    cdef const Metric* m = w.job.metric
+    cdef Py_ssize_t first, size, i
+    cdef double[FLOCK][FAN] sums
+    cdef const Node* child
+    cdef Home* home
+    cdef bint going
+    for first from 0 <= first < count by FLOCK:
+        size, home, going = min(FLOCK, count - first), homes + first, True
+        for i in range(size):
+            home[i].node = w.root
+            if m.moved:
+                place(m, &w.job.Q, start + first + i, w.work + i * m.padded, w.work + FLOCK * m.padded)
+            else:
+                read_row(&w.job.Q, start + first + i, w.work + i * m.padded)
+        while going:
+            going = False
+            for i in range(size):
+                measure_boxes(w, data, fixed, w.work + i * m.padded, home[i].node, sums[i])
+            for i in range(size):
+                home[i].slot = nearest_lane(sums[i], home[i].node.used)
+                child = home[i].node.children[home[i].slot]
+                going |= child != NULL
+                home[i].node = home[i].node if child == NULL else child
+
+
 cdef inline int search_leaf(
-    const Job* job, Query* q, const Points* p, const real* data, int fixed, bint direct,
-    Py_ssize_t start, Py_ssize_t count, double* spare,
+    const Walk* w, const real* data, int fixed, Query* q, const Node* node, int slot
 ) except -1 nogil:
-    cdef const Form* form = &job.metric.bound
+    cdef const Form* form = &w.job.metric.bound
+    cdef const Points* p = w.points
+    cdef double* spare = w.work + FLOCK * w.job.metric.padded
+    cdef Py_ssize_t at = node.starts[slot], end = at + node.counts[slot]
     cdef double[PANEL] sums
-    cdef Collector* found = &q.found
-    cdef Py_ssize_t at
     cdef uint32_t mask
-    cdef int lane
-    for at from start <= at < start + count by PANEL:
+    w.visited[0] += PANEL if node.copies >> slot & 1 else end - at
+    if node.copies >> slot & 1:
+        return verify_copies(w.job, q, p.rows + at, end - at, spare)
+    while at < end:
         if fixed:
             column_sums_as(form, L2, PLAIN, fixed, q.point.placed, data + at, data, False, p.stride, PANEL, sums)
         else:
             panel_sums(form, q.point.placed, data + at, p.stride, sums)
-        mask = lanes_at_most(sums, PANEL, q.bar) & <uint32_t>first_bits(start + count - at)
-        if not mask:
-            continue
-        if not direct:
-            verify_lanes(job, q, p.rows + at, mask, spare)
-            continue
-        if found.k == 1:
+        mask = <uint32_t>first_bits(end - at)
+        if (fixed or w.direct) and q.found.k == 1:
             q.bar = min(q.bar, least_of(sums, PANEL, mask) * (1 + 1e-15))  # such sums may share a root
-            mask &= lanes_at_most(sums, PANEL, q.bar)
-        reserve(found, PANEL)
-        while mask:
-            lane = lowest_bit(mask)
-            mask &= mask - 1
-            offer(found, sqrt(sums[lane]) if job.rooted else sums[lane], p.rows[at + lane])
-    if found.k > 1 or not direct:
-        tighten(job, q, found.k)
+        mask &= lanes_at_most(sums, PANEL, q.bar)
+        if fixed or (w.direct and mask):
+            reserve(&q.found, PANEL)
+            append_lanes(&q.found, sums, p.rows + at, mask)
+        elif mask:
+            verify_lanes(w.job, q, p.rows + at, mask, spare)
+        if q.found.k > 1 or not (fixed or w.direct):
+            tighten(w.job, q, q.found.k)
+        at += PANEL
     return 0
 
 
-cdef inline int walk_as(
-    const Job* job, Query* q, const Points* p, const real* data, int fixed, bint direct, const Node* node, double* spare
-) except -1 nogil:
-    """Visit the children of each node, nearest first, while their boxes are within the bar."""
+cdef inline int walk(const Walk* w, const real* data, int fixed, Query* q, Home home) except -1 nogil:
+    """Search the home leaf, then each ancestor's other children whose boxes are within the bar."""
     cdef Frame[DEEPEST + 1] stack
     cdef Frame* top = stack
+    cdef const Node* node = home.node
     cdef int slot
+    search_leaf(w, data, fixed, q, node, home.slot)
+    top.waiting = node.used ^ (<uint32_t>1 << home.slot)
     while True:
-        top.node, top.waiting = node, node.used
-        measure_boxes(&job.metric.bound, fixed, q.point.placed, <const real*>node.boxes, top.sums)
+        top.node = node
+        measure_boxes(w, data, fixed, q.point.placed, node, top.sums)
         while True:
             top.waiting &= lanes_at_most(top.sums, FAN, q.bar)
-            if not top.waiting:
-                if top == &stack[0]:
-                    return 0
-                top -= 1
-                continue
-            slot = nearest_lane(top.sums, top.waiting) if job.k else lowest_bit(top.waiting)
-            top.waiting ^= <uint32_t>1 << slot
             node = top.node
-            if node.children[slot] != NULL:
+            if top.waiting:
+                slot = nearest_lane(top.sums, top.waiting) if bit_count(top.waiting) > 2 else lowest_bit(top.waiting)
+                top.waiting ^= <uint32_t>1 << slot
+                if node.children[slot] == NULL:
+                    search_leaf(w, data, fixed, q, node, slot)
+                    continue
                 node = node.children[slot]
                 top += 1
+                top.waiting = node.used
                 break
-            if node.copies >> slot & 1:
-                verify_copies(job, q, p.rows + node.starts[slot], node.counts[slot], spare)
-                tighten(job, q, 0)
+            if top != &stack[0]:
+                top -= 1
+            elif node.parent == NULL:
+                return 0
             else:
-                search_leaf(job, q, p, data, fixed, direct, node.starts[slot], node.counts[slot], spare)
+                top.waiting, node = node.parent.used ^ (<uint32_t>1 << node.slot), node.parent
+                break
 
 
-cdef Py_ssize_t home(const Form* form, const Node* node, const real* data, const double* q, int shift) noexcept nogil:
-    """Roughly where in the tree's order a query belongs, in units of 2**shift points."""
-    cdef double[FAN] sums
-    cdef int slot
-    while True:
-        box_sums(form, q, <const real*>node.boxes, sums)
-        slot = nearest_lane(sums, node.used)
-        if node.children[slot] == NULL or node.counts[slot] >> shift < 4:
-            return node.starts[slot] >> shift
-        node = node.children[slot]
+cdef inline void prefetch_query(const Job* job, Py_ssize_t number) noexcept nogil:
+    prefetch_row(&job.Q, number)
+    if job.k:
+        prefetch(job.distances + number * job.k)
+        prefetch(job.distances + number * job.k + job.k - 1)
+        prefetch(job.rows + number * job.k)
+        prefetch(job.rows + number * job.k + job.k - 1)
 
 
-cdef int walk_all(
-    Tree tree, const Job* job, const real* data, Py_ssize_t start, Py_ssize_t count, const int32_t* order,
-    Answers answers, double* work,
+cdef inline int walk_all_as(
+    const Walk* w, const real* data, int fixed, Py_ssize_t start, Py_ssize_t count, Home* homes, Answers answers
 ) except -1 nogil:
-    cdef const Metric* m = job.metric
-    cdef const Points* p = tree.points
-    cdef Query* q = answers.queries
-    cdef double* spare = work + 2 * m.padded
-    cdef Py_ssize_t i, ahead
-    # Below STRANDS columns a leaf adds the terms in the exact distance's order, so its sums are exact.
-    cdef bint direct = (
-        job.tame and job.allowed == NULL and m.formula <= SQUARE and m.columns < STRANDS
-        and m.exact.norm != LP and not m.exact.mode & GAPS
-    )
-    cdef bint plain = direct and m.bound.norm == L2 and m.bound.mode == PLAIN
+    cdef const Job* job = w.job
+    cdef int32_t* order = <int32_t*>(homes + count)
+    cdef int32_t* keys = order + count
+    cdef Py_ssize_t padded = job.metric.padded, i
+    cdef int shift = 4
+    find_homes(w, data, fixed, start, count, homes)
+    # In order of home, each query finds the part of the tree that it needs still in the cache.
+    while job.X.rows >> shift >= count:
+        shift += 1
+    for i in range(count):
+        keys[i] = homes[i].node.starts[homes[i].slot] >> shift
+    group(keys, count, (job.X.rows >> shift) + 1, keys + count, order)
     for i in range(count):
         if job.stop[0]:
             break
-        if order != NULL and i + 8 < count:
-            ahead = start + order[i + 8]
-            prefetch_row(&job.Q, ahead)
-            if job.k:
-                prefetch(job.distances + ahead * job.k)
-                prefetch(job.distances + ahead * job.k + job.k - 1)
-                prefetch(job.rows + ahead * job.k)
-                prefetch(job.rows + ahead * job.k + job.k - 1)
-        begin(job, q, start + (i if order == NULL else order[i]), work, work + m.padded, spare)
-        if plain and m.columns == 2:
-            walk_as(job, q, p, data, 2, True, tree.root, spare)
-        elif plain and m.columns == 3:
-            walk_as(job, q, p, data, 3, True, tree.root, spare)
-        else:
-            walk_as(job, q, p, data, 0, direct, tree.root, spare)
-        deliver(job, q, &answers.pile)
+        prefetch(homes + order[min(i + 8, count - 1)])
+        prefetch_query(job, start + order[min(i + 8, count - 1)])
+        begin(job, answers.queries, start + order[i], w.work, w.work + padded, w.work + FLOCK * padded)
+        walk(w, data, fixed, answers.queries, homes[order[i]])
+        deliver(job, answers.queries, &answers.pile)
     return 0
 
 
-cdef inline void transpose(const real* rows, const Points* p, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
-    cdef Py_ssize_t block, i, j, columns = p.columns
-    cdef real* column
-    for block in range(start, end, 256):
-        for j in range(columns):
-            column = <real*>p.data + j * p.stride
-            for i in range(block, min(block + 256, end)):
-                column[i] = rows[i * columns + j]
-    for i in range(start, end):
-        p.rows[i] = <int32_t>i
+cdef int walk_all(
+    const Walk* w, const real* data, Py_ssize_t start, Py_ssize_t count, Home* homes, Answers answers
+) except -1 nogil:
+    cdef const Form* form = &w.job.metric.bound
+    cdef Py_ssize_t fixed = form.columns if w.direct and form.norm == L2 and form.mode == PLAIN else 0
+    if fixed == 2:
+        return walk_all_as(w, data, 2, start, count, homes, answers)
+    if fixed == 3:
+        return walk_all_as(w, data, 3, start, count, homes, answers)
+    return walk_all_as(w, data, 0, start, count, homes, answers)
 
 
-cdef class Tree(Engine):
-    """Built in steps that threads can share: `load` every row, `grow` each part, then `seal`."""
-    cdef readonly Partition partition
-    cdef Points* points
-    cdef Node* root
-    cdef Py_ssize_t leaf
-
-    def __init__(self, Measure measure, X, double extent, Py_ssize_t leaf):
-        Engine.__init__(self, measure, X, extent)
-        self.partition = Partition(self.X.rows, measure.metric.placed, self.X.single and not measure.metric.moved)
-        self.points, self.leaf = &self.partition.points, leaf
-        self.root = new_node(self.points)
-
-    def __dealloc__(self):
-        free_node(self.root)
-
-    @property
-    def slots(self):
-        """How many children the root should have."""
-        return children_for(self.X.rows, self.leaf)
-
-    def load(self, Py_ssize_t start, Py_ssize_t end):
-        cdef const Metric* m = &self.measure.metric
-        cdef Memory memory = Memory()
-        cdef double* work = memory.doubles(2 * m.padded)
-        cdef Py_ssize_t row
-        with nogil:
-            if m.moved:
-                for row in range(start, end):
-                    place(m, &self.X, row, work, work + m.padded)
-                    put_point(self.points, row, row, work)
-            elif self.X.single:
-                transpose(<const float*>self.X.data, self.points, start, end)
-            else:
-                transpose(<const double*>self.X.data, self.points, start, end)
-
-    def grow(self, Py_ssize_t start, Py_ssize_t end, int slot, int slots):
-        with nogil:
-            if self.points.single:
-                grow(self, <float*>self.points.data, self.root, slot, slots, start, end, 0)
-            else:
-                grow(self, <double*>self.points.data, self.root, slot, slots, start, end, 0)
-
-    def seal(self):
-        count_children(self.root)
-
-    cdef int32_t* order_by_home(
-        self, const Job* job, Py_ssize_t start, Py_ssize_t count, double* work, Memory memory
-    ) except NULL:
-        """Queries that follow each other then read the same part of the tree."""
-        cdef const Metric* m = job.metric
-        cdef int shift = 8
-        while self.X.rows >> shift > count // 4:
-            shift += 1
-        cdef Py_ssize_t i, homes = (self.X.rows >> shift) + 1
-        cdef int32_t* order = <int32_t*>memory.take((2 * count + homes + 1) * sizeof(int32_t))
-        cdef int32_t* keys = order + count
-        cdef int32_t* starts = keys + count
-        with nogil:
-            for i in range(count):
-                place(m, &job.Q, start + i, work, work + 2 * m.padded)
-                if self.points.single:
-                    keys[i] = <int32_t>home(&m.bound, self.root, <const float*>NULL, work, shift)
-                else:
-                    keys[i] = <int32_t>home(&m.bound, self.root, <const double*>NULL, work, shift)
-            group(keys, count, homes, starts, order)
-        return order
-
+cdef class Tree(Nodes):
     def search(self, Batch batch, Py_ssize_t start, Py_ssize_t end):
         cdef Job job = self.job_for(batch)
+        cdef const Metric* m = job.metric
         cdef Answers answers = Answers(1)
         cdef Memory memory = Memory()
-        cdef double* work = memory.doubles(4 * job.metric.padded)
-        cdef int32_t* order = NULL
-        if end - start >= 512 and self.X.rows * (self.X.row_bytes + 4) > ORDER_FROM:
-            order = self.order_by_home(&job, start, end - start, work, memory)
+        cdef Py_ssize_t visited = 0
+        cdef Walk w = Walk(&job, self.points, self.root, False, memory.doubles((FLOCK + 2) * m.padded), &visited)
+        cdef Home* homes = <Home*>memory.take((end - start + 1) * (sizeof(Home) + 3 * sizeof(int32_t)), False)
+        # Below STRANDS columns a leaf adds the terms in the same order as the exact distance.
+        w.direct = (
+            job.tame and job.allowed == NULL and m.formula <= SQUARE and m.columns < STRANDS
+            and m.exact.norm != LP and not m.exact.mode & GAPS
+        )
+        answers.queries.found.squared = w.direct and m.formula == NORM and m.exact.norm == L2
         with nogil:
             if self.points.single:
-                walk_all(self, &job, <const float*>self.points.data, start, end - start, order, answers, work)
+                walk_all(&w, <const float*>self.points.data, start, end - start, homes, answers)
             else:
-                walk_all(self, &job, <const double*>self.points.data, start, end - start, order, answers, work)
+                walk_all(&w, <const double*>self.points.data, start, end - start, homes, answers)
+        batch.visited = visited
         return answers.within(&job, start, end)
-
-cdef Py_ssize_t ORDER_FROM = 600000
-
-
-def tune(order_from):
-    global ORDER_FROM
-    ORDER_FROM = order_from

@@ -101,24 +101,3 @@ class Compiled(Method):
         return distances, rows, batch.counts
 
 
-def divide(partition: Any, count: int, size: int, threads: int) -> Ids:
-    """Cut the partition's points into ranges of at most `size`, or of equal points. Return the edges."""
-
-    def cut(start: int, end: int, size: int) -> list[int]:
-        ends, waiting = [], [end]
-        while waiting:
-            end = waiting[-1]
-            middle = partition.split(start, end) if end - start > size else end
-            if middle < end:
-                waiting.append(middle)
-            else:
-                ends.append(start := waiting.pop())
-        return ends
-
-    edges, share = [0, count], count
-    while True:  # smaller ranges in each round, so that more threads find work
-        share = size if len(edges) > threads else max(size, share * 3 // 4 if share == count else share // 2)
-        cuts = in_chunks(lambda i, _: cut(edges[i], edges[i + 1], share), len(edges) - 1, 1, threads)  # noqa: B023
-        edges = [0, *(edge for ends in cuts for edge in ends)]
-        if share == size:
-            return np.array(edges, np.int64)

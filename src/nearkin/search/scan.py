@@ -6,13 +6,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search import simd
-from nearkin.search.method import THREADS_FROM, Compiled, Request, divide, merge
+from nearkin.search.method import THREADS_FROM, Compiled, Request, merge
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import Floats, Ids, Rows
 from nearkin.search.threads import in_chunks
 
 ROUNDS = 4
 TUNE: dict[str, Any] = {}
+
+
+def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
+    """Cut the points into ranges of at most `size`, and further where that is plainly good. Return the edges."""
+
+    def cut(start: int, end: int, most: int, least: int) -> list[int]:
+        ends, waiting = [], [end]
+        while waiting:
+            end = waiting[-1]
+            middle = partition.split(start, end, end - start <= most) if end - start > least else end
+            if middle < end:
+                waiting.append(middle)
+            else:
+                ends.append(start := waiting.pop())
+        return ends
+
+    def cut_each(edges: list[int], most: int, least: int) -> list[int]:
+        cuts = in_chunks(lambda i, _: cut(edges[i], edges[i + 1], most, least), len(edges) - 1, 1, threads)
+        return [0, *(edge for ends in cuts for edge in ends)]
+
+    edges, share = [0, count], count * 3 // 4
+    while threads > 1 and len(edges) <= threads and share > size:  # until every thread has a range
+        edges, share = cut_each(edges, share, share), share // 2
+    return np.array(cut_each(edges, size, max(size // 8, 400)), np.int64)
 
 
 class Scan(Compiled):
@@ -22,8 +46,8 @@ class Scan(Compiled):
         super().__init__(metric, X)
         count, width = len(X.values), metric.measure.embedded
         coded = metric.coded and not X.gaps
-        cell = TUNE.get("cell", 2048)
-        axes = TUNE.get("axes", 8) if coded and count > cell else 0
+        cell = max(1024, int(count**0.5 * (10 if width < 256 else 5)))
+        axes = (width if width <= 12 else 8) if coded and count > cell else 0
         self.engine = simd.kernels.Scan(metric.measure, X.values, X.extent, axes)
         rows = np.arange(count, dtype=np.int32)
         if not self.engine.axis_count:
@@ -57,7 +81,7 @@ class Scan(Compiled):
             loaders,
         )
         if engine.axis_count:
-            edges = divide(partition, count, size, threads if count > 50_000 else 1)
+            edges = _divide(partition, count, size, threads if count > 50_000 else 1)
         else:
             edges = np.minimum(np.arange(0, count + size, size, np.int64), count)
         engine.add(partition, edges, coded)

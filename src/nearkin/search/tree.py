@@ -1,12 +1,10 @@
 """The kd-tree, for few columns."""
 
 from nearkin.search import simd
-from nearkin.search.method import Compiled
+from nearkin.search.method import Compiled, Request
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import Rows
 from nearkin.search.threads import in_chunks
-
-LEAF = {}
 
 
 class Tree(Compiled):
@@ -16,7 +14,7 @@ class Tree(Compiled):
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         super().__init__(metric, X)
         count, columns = X.values.shape
-        leaf = LEAF.get(columns, 32 if columns < 5 else 64)
+        leaf = 32 if columns < 5 else 64
         self.seconds = 1e-7 * 1.5 ** min(columns, 16)
         tree = self.engine = simd.kernels.Tree(metric.measure, X.values, X.extent, leaf)
         threads = threads if count > 12_000 else 1
@@ -37,3 +35,9 @@ class Tree(Compiled):
         parts.sort(key=lambda part: part[0] - part[1])
         in_chunks(lambda i, _: tree.grow(*parts[i]), len(parts), 1, threads)
         tree.seal()
+
+    def effort(self, request: Request) -> float:
+        """How many rows a query has to measure, on average."""
+        batch, count = self._batch(request), len(request.Q.values)
+        self.engine.search(batch, 0, count)
+        return batch.visited / count

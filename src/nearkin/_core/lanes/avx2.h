@@ -6,6 +6,10 @@ typedef __m256d dvec;
 LANE dvec dload(const double *p) { return _mm256_loadu_pd(p); }
 LANE dvec dload_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
 LANE void dstore(double *p, dvec a) { _mm256_storeu_pd(p, a); }
+LANE dvec dload_ints(const int32_t *p) { return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p)); }
+/* For each mask, the halves of the set lanes, four bits each. */
+static const int32_t PACKED[16] = {0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210, 0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
+LANE dvec dpack(uint32_t m, dvec a) { return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(a), _mm256_srlv_epi32(_mm256_set1_epi32(PACKED[m & 15]), _mm256_set_epi32(28, 24, 20, 16, 12, 8, 4, 0)))); }
 LANE void dstore_bytes(uint8_t *p, dvec a) { int32_t w = _mm_cvtsi128_si32(_mm_shuffle_epi8(_mm256_cvttpd_epi32(a), _mm_set1_epi32(0x0c080400))); memcpy(p, &w, 4); }
 LANE dvec dsplat(double v) { return _mm256_set1_pd(v); }
 LANE dvec dadd(dvec a, dvec b) { return _mm256_add_pd(a, b); }
@@ -41,6 +45,7 @@ LANE ivec isub(ivec a, ivec b) { return I(_mm256_sub_epi32(M(a), M(b))); }
 LANE ivec imax(ivec a, ivec b) { return I(_mm256_max_epi32(M(a), M(b))); }
 LANE ivec ishift(ivec a, ivec n) { return I(_mm256_srav_epi32(M(a), M(n))); }
 LANE uint32_t iabove(ivec a, ivec b) { return (uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(M(a), M(b)))); }
+LANE ivec icount_above(ivec s, ivec a, ivec b) { return isub(s, I(_mm256_cmpgt_epi32(M(a), M(b)))); }
 LANE ivec bmin(ivec a, ivec b) { return I(_mm256_min_epu8(M(a), M(b))); }
 LANE ivec bmax(ivec a, ivec b) { return I(_mm256_max_epu8(M(a), M(b))); }
 LANE ivec iand(ivec a, ivec b) { return I(_mm256_and_si256(M(a), M(b))); }

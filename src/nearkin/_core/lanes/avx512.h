@@ -6,6 +6,8 @@ typedef __m512d dvec;
 LANE dvec dload(const double *p) { return _mm512_loadu_pd(p); }
 LANE dvec dload_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 LANE void dstore(double *p, dvec a) { _mm512_storeu_pd(p, a); }
+LANE dvec dload_ints(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
+LANE dvec dpack(uint32_t m, dvec a) { return _mm512_mask_compress_pd(a, (__mmask8)m, a); }
 LANE void dstore_bytes(uint8_t *p, dvec a) { _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8(_mm512_cvttpd_epi64(a))); }
 LANE dvec dsplat(double v) { return _mm512_set1_pd(v); }
 LANE dvec dadd(dvec a, dvec b) { return _mm512_add_pd(a, b); }
@@ -42,6 +44,7 @@ LANE ivec isub(ivec a, ivec b) { return I(_mm512_sub_epi32(M(a), M(b))); }
 LANE ivec imax(ivec a, ivec b) { return I(_mm512_max_epi32(M(a), M(b))); }
 LANE ivec ishift(ivec a, ivec n) { return I(_mm512_srav_epi32(M(a), M(n))); }
 LANE uint32_t iabove(ivec a, ivec b) { return _mm512_cmpgt_epi32_mask(M(a), M(b)); }
+LANE ivec icount_above(ivec s, ivec a, ivec b) { return I(_mm512_mask_sub_epi32(M(s), (__mmask16)iabove(a, b), M(s), M(isplat(-1)))); }
 LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm512_dpbusd_epi32(M(s), M(row), M(query))); }
 LANE ivec bmin(ivec a, ivec b) { return I(_mm512_min_epu8(M(a), M(b))); }
 LANE ivec bmax(ivec a, ivec b) { return I(_mm512_max_epu8(M(a), M(b))); }

@@ -8,6 +8,8 @@ typedef float64x2_t dvec;
 LANE dvec dload(const double *p) { return vld1q_f64(p); }
 LANE dvec dload_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
 LANE void dstore(double *p, dvec a) { vst1q_f64(p, a); }
+LANE dvec dload_ints(const int32_t *p) { return vcvtq_f64_s64(vmovl_s32(vld1_s32(p))); }
+LANE dvec dpack(uint32_t m, dvec a) { return vbslq_f64(vdupq_n_u64(0 - (uint64_t)(m & 1)), a, vextq_f64(a, a, 1)); }
 LANE void dstore_bytes(uint8_t *p, dvec a) { int64x2_t w = vcvtq_s64_f64(a); p[0] = (uint8_t)vgetq_lane_s64(w, 0); p[1] = (uint8_t)vgetq_lane_s64(w, 1); }
 LANE dvec dsplat(double v) { return vdupq_n_f64(v); }
 LANE dvec dadd(dvec a, dvec b) { return vaddq_f64(a, b); }
@@ -34,6 +36,7 @@ LANE ivec isub(ivec a, ivec b) { return vsubq_s32(a, b); }
 LANE ivec imax(ivec a, ivec b) { return vmaxq_s32(a, b); }
 LANE ivec ishift(ivec a, ivec n) { return vshlq_s32(a, vnegq_s32(n)); }
 LANE uint32_t iabove(ivec a, ivec b) { return vaddvq_u32(vandq_u32(vcgtq_s32(a, b), vld1q_u32(INT_BITS))); }
+LANE ivec icount_above(ivec s, ivec a, ivec b) { return isub(s, vreinterpretq_s32_u32(vcgtq_s32(a, b))); }
 LANE ivec dot4(ivec s, ivec row, ivec query) { return vdotq_s32(s, veorq_s8(vreinterpretq_s8_s32(row), vdupq_n_s8(-128)), vreinterpretq_s8_s32(query)); }
 LANE ivec bmin(ivec a, ivec b) { return vreinterpretq_s32_u8(vminq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
 LANE ivec bmax(ivec a, ivec b) { return vreinterpretq_s32_u8(vmaxq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }

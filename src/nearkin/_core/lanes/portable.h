@@ -6,6 +6,8 @@ typedef double dvec;
 LANE dvec dload(const double *p) { return *p; }
 LANE dvec dload_floats(const float *p) { return *p; }
 LANE void dstore(double *p, dvec a) { *p = a; }
+LANE dvec dload_ints(const int32_t *p) { return *p; }
+LANE dvec dpack(uint32_t m, dvec a) { (void)m; return a; }
 LANE void dstore_bytes(uint8_t *p, dvec a) { *p = (uint8_t)(int)a; }
 LANE dvec dsplat(double v) { return v; }
 LANE dvec dadd(dvec a, dvec b) { return a + b; }
@@ -33,6 +35,7 @@ LANE ivec isub(ivec a, ivec b) { EACH(4, a.i[l] = (int32_t)((uint32_t)a.i[l] - (
 LANE ivec imax(ivec a, ivec b) { EACH(4, a.i[l] = a.i[l] > b.i[l] ? a.i[l] : b.i[l]); return a; }
 LANE ivec ishift(ivec a, ivec n) { EACH(4, a.i[l] >>= n.i[l]); return a; }
 LANE uint32_t iabove(ivec a, ivec b) { uint32_t m = 0; EACH(4, m |= (uint32_t)(a.i[l] > b.i[l]) << l); return m; }
+LANE ivec icount_above(ivec s, ivec a, ivec b) { EACH(4, s.i[l] += a.i[l] > b.i[l]); return s; }
 LANE ivec dot4(ivec s, ivec row, ivec query) { int16_t p[16]; EACH(16, p[l] = (int16_t)(row.u[l] * query.s[l])); EACH(4, s.i[l] += p[4 * l] + p[4 * l + 1] + p[4 * l + 2] + p[4 * l + 3]); return s; }
 LANE ivec bmin(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] < b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec bmax(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] > b.u[l] ? a.u[l] : b.u[l]); return a; }
