@@ -92,21 +92,28 @@ cdef class Answers:
     cdef Collector pile
 
     def __cinit__(self, Py_ssize_t size):
-        self.queries = <Query*>calloc(size, sizeof(Query))
+        cdef Py_ssize_t i
+        cdef Collector* c
+        self.queries = <Query*>malloc(size * (sizeof(Query) + 4 * FEW * sizeof(double)))
         if self.queries == NULL:
             raise MemoryError
+        memset(self.queries, 0, size * sizeof(Query))
         self.size = size
+        for i in range(size):  # one allocation, since most collectors never outgrow it
+            c = &self.queries[i].found
+            c.distances = <double*>(self.queries + size) + i * 4 * FEW
+            c.rows, c.capacity, c.borrowed = c.distances + 2 * FEW, 2 * FEW, True
 
     def __dealloc__(self):
         for i in range(self.size):
-            free(self.queries[i].found.distances)
+            release(&self.queries[i].found)
             free(self.queries[i].suspects)
         free(self.queries)
-        free(self.pile.distances)
+        release(&self.pile)
 
     cdef object within(self, const Job* job, Py_ssize_t start, Py_ssize_t end):
         """The distances and rows that radius queries found, query after query."""
-        if job.k:
+        if job.k or job.stop[0]:
             return None
         result = np.empty(self.pile.count), np.empty(self.pile.count, np.int64)
         cdef double[::1] distances = result[0]
@@ -143,13 +150,13 @@ cdef inline void begin(
 
 cdef int verify(const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare) except -1 nogil:
     """Offer the rows at their exact distances."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, ahead = rows_ahead(&job.X)
     reserve(&q.found, count)
-    for i in range(min(count, 4)):
+    for i in range(min(count, ahead)):
         prefetch_row(&job.X, rows[i])
     for i in range(count):
-        if i + 4 < count:
-            prefetch_row(&job.X, rows[i + 4])
+        if i + ahead < count:
+            prefetch_row(&job.X, rows[i + ahead])
         if job.allowed == NULL or job.allowed[rows[i]]:
             offer(&q.found, distance(job.metric, &q.point, &job.X, rows[i], spare), rows[i])
     return 0
@@ -193,7 +200,7 @@ cdef int verify_copies(
 
 cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) except -1 nogil:
     """If the rows are identical, sort them for verify_copies and return 1."""
-    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, count, INFINITY, False)
+    cdef Collector c = collector_for(count)
     cdef Py_ssize_t i
     for i in range(1, count):
         if memcmp(X.data + rows[0] * X.row_bytes, X.data + rows[i] * X.row_bytes, X.row_bytes):
@@ -204,7 +211,7 @@ cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) excep
     settle(&c)
     for i in range(count):
         rows[i] = <int32_t>c.rows[i]
-    free(c.distances)
+    release(&c)
     return 1
 
 

@@ -27,7 +27,7 @@ cdef Py_ssize_t fill_cell(
         cell.low[a], cell.high[a] = INFINITY, -INFINITY
     for i in range(count):
         row = cell.rows[i]
-        prefetch_row(X, cell.rows[min(i + 6, count - 1)])
+        prefetch_row(X, cell.rows[min(i + rows_ahead(X), count - 1)])
         embed_row(m, X, row, work, spare)
         if farthest(work, grid.centre, m.padded) * grid.inverse > grid.top:
             strays[i - kept] = row
@@ -86,10 +86,15 @@ cdef class Cells(Engine):
         cdef Memory memory = Memory()
         cdef double* work = memory.doubles(2 * m.padded)
         cdef double[MOST_AXES] along
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, a
+        cdef bint picking = self.axes.directions == NULL and not (m.moved or m.stretched)
         with nogil:
             for i in range(start, end):
-                if self.axes.form.columns:
+                if picking:
+                    for a in range(self.axes.form.columns):
+                        along[a] = value_at(&self.X, rows[i], self.axes.picks[a])
+                elif self.axes.form.columns:
+                    prefetch_row(&self.X, rows[min(i + rows_ahead(&self.X), end - 1)])
                     embed_row(m, &self.X, rows[i], work, work + m.padded)
                     project(&self.axes, work, m.padded, along)
                 put_point(&partition.points, i, rows[i], along)
@@ -118,7 +123,7 @@ cdef class Cells(Engine):
                 codes += room * (words + 1)
         self.count += new
 
-    def fill(self, Partition partition, const int64_t[::1] edges, Py_ssize_t first, Py_ssize_t last, bint cover):
+    def fill(self, Partition partition, const int64_t[::1] edges, bint cover, Py_ssize_t first, Py_ssize_t last):
         """Code these cells of the latest `add`. Return the rows that strayed, which `cover` forbids."""
         cdef const Metric* m = &self.measure.metric
         cdef Memory memory = Memory()

@@ -14,6 +14,7 @@ cdef struct Collector:
     Py_ssize_t k
     double limit  # no row farther than this is wanted
     bint squared  # those after the settled ones are still squares, whose roots are cheaper taken together
+    bint borrowed  # its first block of 2 * FEW pairs is not its own to free
 
 
 cdef inline uint64_t ordinal(double value) noexcept nogil:
@@ -118,6 +119,16 @@ cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted
                 break
 
 
+cdef inline Collector collector_for(Py_ssize_t k) noexcept nogil:
+    """An empty collector. Call `release` when done with it."""
+    return Collector(NULL, NULL, 0, 0, 0, k, INFINITY, False, False)
+
+
+cdef inline void release(Collector* c) noexcept nogil:
+    if not c.borrowed:
+        free(c.distances)
+
+
 cdef int enlarge(Collector* c, Py_ssize_t count) except -1 nogil:
     """One block holds the distances, the rows and, if the stack is too small for it, room to sort them."""
     cdef Py_ssize_t capacity = round_up(max(count + FEW, 2 * c.capacity, 2 * FEW), 8)
@@ -128,8 +139,8 @@ cdef int enlarge(Collector* c, Py_ssize_t count) except -1 nogil:
     if c.count:
         memcpy(block, c.distances, c.count * sizeof(double))
         memcpy(block + capacity, c.rows, c.count * sizeof(double))
-    free(c.distances)
-    c.distances, c.rows, c.capacity = block, block + capacity, capacity
+    release(c)
+    c.distances, c.rows, c.capacity, c.borrowed = block, block + capacity, capacity, False
     return 0
 
 
@@ -191,7 +202,7 @@ def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t 
     result = np.full((distances.shape[0], k), INFINITY), np.full((distances.shape[0], k), -1, np.int64)
     cdef double[:, ::1] best = result[0]
     cdef int64_t[:, ::1] best_rows = result[1]
-    cdef Collector c = Collector(NULL, NULL, 0, 0, 0, k, 0, False)
+    cdef Collector c = collector_for(k)
     try:
         with nogil:
             for i in range(distances.shape[0]):
@@ -207,5 +218,5 @@ def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t 
                 for j in range(c.count):
                     best[i, j], best_rows[i, j] = c.distances[j], <int64_t>c.rows[j]
     finally:
-        free(c.distances)
+        release(&c)
     return result

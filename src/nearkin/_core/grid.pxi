@@ -16,6 +16,7 @@ cdef struct Rounded:
     double residual  # from the clipped values to the codes, with room for rounding
     double excess  # from the values to the clipped values
     double total, squares  # of the codes
+    double length  # the sum of the squares of the values
 
 cdef struct Coded:
     # A query on one grid.
@@ -23,7 +24,7 @@ cdef struct Coded:
     int32_t bar, shift  # its codes are in units of 2**shift steps
     double base, half, offset  # between scores and distances in steps
     double slack  # how much nearer than their codes it and a row may be
-    double excess  # L1: what clipping took off its distance to every row
+    double excess  # how far, roughly, the distance between codes falls short for every row
 
 
 cdef inline Rounded round_as(
@@ -32,7 +33,8 @@ cdef inline Rounded round_as(
 ) noexcept nogil:
     """Write round((z - centre) * factor) + zero. Under L2 the caller sees to it that nothing needs clipping."""
     cdef dvec magic = dsplat(6755399441055744.0)  # 1.5 * 2**52: adding it rounds to a whole number
-    cdef dvec residual = dsplat(0), excess = residual, total = residual, squares = residual, v, clipped, code
+    cdef dvec residual = dsplat(0), excess = residual, total = residual, squares = residual, length = residual
+    cdef dvec v, clipped, code
     cdef Py_ssize_t j
     cdef Rounded result
     for j from 0 <= j < padded by WIDTH:
@@ -44,11 +46,12 @@ cdef inline Rounded round_as(
         v = dsub(clipped, code)
         residual = combine(norm, residual, dmul(v, v) if norm == L2 else dabs(v))
         total, squares = dadd(total, code), dadd(squares, dmul(code, code))
+        length = dadd(length, dmul(clipped, clipped))
         dstore_bytes(codes + j, dadd(code, dsplat(zero)))
     result.residual = dmost(residual) if norm == LINF else dsum(residual)
     result.residual = (sqrt(result.residual) if norm == L2 else result.residual) + 1e-8 * padded
     result.excess = (dmost(excess) if norm == LINF else dsum(excess)) * (1 - 1e-8) if norm != L2 else 0
-    result.total, result.squares = dsum(total), dsum(squares)
+    result.total, result.squares, result.length = dsum(total), dsum(squares), dsum(length)
     return result
 
 
@@ -107,6 +110,8 @@ cdef void choose_grid(
     memcpy(grid.centre, work, padded * sizeof(double))
 
     for i in range(n):
+        if cover:
+            prefetch_row(X, rows[min(i + rows_ahead(X), n - 1)])
         embed_row(m, X, rows[i if n == count else draw(&state, count)], work, spare)
         if cover:
             width = max(width, farthest(work, grid.centre, padded))
@@ -114,8 +119,9 @@ cdef void choose_grid(
             radii[i], order[i] = farthest(work, grid.centre, padded), i
     if not cover:
         sort_pairs(radii, order, n, n, room)
-        # Rounding errors add up over the columns, so wide rows need a fine grid more than they need few strays.
-        width = min(1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10], 3 * radii[2 * n // 3])
+        # Rounding errors add up over the columns, so wide rows need a fine grid more than few strays.
+        width = 1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10]
+        width = min(width, radii[2 * n // 3] * (1.8 if padded <= 16 else 1.5 if padded < 64 else 1.25))
     grid.top, grid.residual, grid.radius = largest_code(m), 0, 0
     grid.inverse = grid.top / max(width, 1e-270) * (1 - 1e-12)
     grid.step = 1 / grid.inverse
@@ -155,21 +161,28 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
         return OUT_OF_REACH
     if largest > top * (1 << LARGEST_SHIFT):
         return OFF_GRID
-    c.query, c.shift = q, 0
-    if m.bound.norm == L2:
-        while largest > top * unit:
-            c.shift, unit, part = c.shift + 1, unit * 2, part / 2
-        rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes)
-        c.base, c.half, c.offset = rounded.squares * unit * unit, part / 2, rounded.total * ROW_OFFSET
-    else:
+    c.query, c.shift, c.slack = q, 0, grid.residual + drift
+    if m.bound.norm != L2:
         rounded = round_row(m, grid, q.embedded, codes)
-        c.base = rounded.total + 512 * words_of(m) - 8 * (128 - ROW_OFFSET) * words_of(m)
         if rounded.excess > reach:
             return OUT_OF_REACH
-    c.excess = rounded.excess if m.bound.norm == L1 else 0
-    c.slack = rounded.residual * unit + grid.residual + drift - c.excess
-    reach += c.slack + grid.radius
-    if m.bound.norm == L2 and c.base > reach * reach:
+        c.base = rounded.total + (512 - 8 * (128 - ROW_OFFSET)) * words_of(m)
+        c.excess = rounded.excess if m.bound.norm == L1 else 0
+        c.slack += rounded.residual - c.excess
+        set_bar(m, grid, c)
+        return ON_GRID
+
+    while largest > top * unit:
+        c.shift, unit, part = c.shift + 1, unit * 2, part / 2
+    rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes)
+    c.base, c.half, c.offset = rounded.squares * unit * unit, part / 2, rounded.total * ROW_OFFSET
+    c.excess, c.slack = 0, c.slack + rounded.residual * unit
+    if c.base > (reach + c.slack + grid.radius) * (reach + c.slack + grid.radius):
         return OUT_OF_REACH
+    if c.base > 2 * grid.radius * grid.radius:
+        # From afar the query's rounding shifts all rows alike, but for its product with the row.
+        c.base = rounded.length * unit * unit * (1 - 1e-15 * m.padded) - 2 * rounded.residual * unit * grid.radius
+        c.slack -= (rounded.residual - 1e-8 * m.padded) * unit
+        c.excess = rounded.residual * unit * grid.radius / sqrt(rounded.squares * unit * unit)
     set_bar(m, grid, c)
     return ON_GRID

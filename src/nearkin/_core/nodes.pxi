@@ -50,6 +50,35 @@ cdef int children_for(Py_ssize_t count, Py_ssize_t leaf) noexcept nogil:
     return max(2, min(FAN, <int>(count / unit + 0.7)))
 
 
+cdef inline void span_of_points(
+    const Points* p, const real* column, Py_ssize_t count, double* low, double* high
+) noexcept nogil:
+    """NaN if the column is missing from every point, and the whole line if from some."""
+    cdef Py_ssize_t present = count
+    if p.metric != NULL and p.metric.exact.mode & GAPS:
+        present = count_at_most(column, count, INFINITY)
+    if present == count:
+        span(column, count, low, high)
+    else:
+        low[0], high[0] = (-INFINITY if present else NAN), (INFINITY if present else NAN)
+
+
+cdef inline void span_of_children(
+    const Node* node, const real* lows, Py_ssize_t to_highs, double* low, double* high
+) noexcept nogil:
+    cdef uint32_t waiting = node.used
+    cdef int slot, missing = 0
+    low[0], high[0] = INFINITY, -INFINITY
+    while waiting:
+        slot, waiting = lowest_bit(waiting), waiting & (waiting - 1)
+        missing += lows[slot] != lows[slot]
+        low[0], high[0] = min(low[0], lows[slot]), max(high[0], lows[to_highs + slot])
+    if missing == bit_count(node.used):
+        low[0] = high[0] = NAN
+    elif missing:
+        low[0], high[0] = -INFINITY, INFINITY
+
+
 cdef int grow(
     Nodes tree, real* data, Node* node, int slot, int slots, Py_ssize_t start, Py_ssize_t end, int depth
 ) except -1 nogil:
@@ -57,8 +86,7 @@ cdef int grow(
     cdef const Points* p = tree.points
     cdef Py_ssize_t count = end - start, middle = 0, j
     cdef real* box = <real*>node.boxes + slot
-    cdef real* below
-    cdef Node* child
+    cdef Node* child = NULL
     cdef double low, high
     cdef int left
     cdef bint large = count > (tree.leaf if slots > 1 else 2 * tree.leaf) and depth < DEEPEST
@@ -83,13 +111,9 @@ cdef int grow(
 
     for j in range(p.columns):
         if large:
-            below = <real*>child.boxes + j * FAN
-            low, high = INFINITY, -INFINITY
-            for left in range(FAN):
-                low = min(low, below[left] if child.counts[left] else INFINITY)
-                high = max(high, below[p.columns * FAN + left] if child.counts[left] else -INFINITY)
+            span_of_children(child, <const real*>child.boxes + j * FAN, p.columns * FAN, &low, &high)
         else:
-            span(<const real*>data + j * p.stride + start, count, &low, &high)
+            span_of_points(p, <const real*>data + j * p.stride + start, count, &low, &high)
         box[j * FAN], box[(p.columns + j) * FAN] = <real>low, <real>high
     return 0
 
@@ -117,6 +141,8 @@ cdef class Nodes(Engine):
         Engine.__init__(self, measure, X, extent)
         self.partition = Partition(self.X.rows, measure.metric.placed, self.X.single and not measure.metric.moved)
         self.points, self.leaf = &self.partition.points, leaf
+        if measure.metric.bound.mode != PLAIN:
+            self.points.metric = &measure.metric
         self.root = new_node(self.points)
 
     def __dealloc__(self):

@@ -9,6 +9,7 @@ cdef struct Points:
     int32_t* rows  # where each point came from
     Py_ssize_t columns, stride
     bint single
+    const Metric* metric  # what the columns weigh and whether they may be NaN; NULL if they are plain
 
 
 cdef class Partition:
@@ -104,35 +105,52 @@ cdef inline void exchange(
                 b += stride
 
 
+cdef inline double spread_of(
+    const Points* p, const real* column, Py_ssize_t j, const Py_ssize_t* runs, int count, double* cut
+) noexcept nogil:
+    """How much a sample of column j asks to be cut, and where."""
+    cdef dvec first = dsplat(column[runs[0]]), total = dsplat(0), squares = total, x
+    cdef Py_ssize_t i, missing = RUN * count
+    cdef double mean, variance
+    cdef int v
+    for i in range(count):
+        for v from 0 <= v < RUN by WIDTH:
+            x = dsub(load(column + runs[i] + v), first)
+            total, squares = dadd(total, x), dadd(squares, dmul(x, x))
+    mean = dsum(total) * (1.0 / RUN / count)
+    variance, cut[0] = dsum(squares) * (1.0 / RUN / count) - mean * mean, dfirst(first) + mean
+    if p.metric == NULL:
+        return variance
+    if mean == mean:  # categories are never more than 1 apart, however large their codes
+        return min(variance, p.metric.exact.caps[j] / 4) * p.metric.scales[j] * p.metric.scales[j]
+    # A box says nothing about a column that has gaps, so rows with and without them part first.
+    for i in range(count):
+        missing -= count_at_most(column + runs[i], RUN, INFINITY)
+    cut[0] = INFINITY
+    return 1e300 * min(missing, RUN * count - missing) - 1
+
+
 cdef Py_ssize_t split(
     const Points* p, real* data, Py_ssize_t start, Py_ssize_t end, bint if_obvious
 ) noexcept nogil:
     cdef Py_ssize_t[MOST_RUNS] runs
-    cdef Py_ssize_t n = end - start, i, j, best = 0, below, room
-    cdef int count = 4 if n < 512 and not if_obvious else MOST_RUNS, v
+    cdef Py_ssize_t n = end - start, i, j, best = 0, below
+    cdef int count = 4 if n < 512 and not if_obvious else MOST_RUNS
+    cdef Py_ssize_t room = (n - RUN) // count
     cdef uint64_t state = start + 31 * end
-    cdef double mean, spread, widest = -1, spreads = 0, cut = 0, gap = 0, low, high
-    cdef dvec first, x, total, squares
+    cdef double spread, widest = -1, spreads = 0, cut = INFINITY, gap = 0, low, high
     cdef const real* column
-    room = (n - RUN) // count
     for i in range(count):
         runs[i] = start + i * room + draw(&state, room + 1)
     for j in range(p.columns):
-        column = data + j * p.stride
-        first, total, squares = dsplat(column[runs[0]]), dsplat(0), dsplat(0)
-        for i in range(count):
-            for v from 0 <= v < RUN by WIDTH:
-                x = dsub(load(column + runs[i] + v), first)
-                total, squares = dadd(total, x), dadd(squares, dmul(x, x))
-        mean = dsum(total) * (1.0 / RUN / count)
-        spread = dsum(squares) - mean * mean * (RUN * count)
+        spread = spread_of(p, <const real*>data + j * p.stride, j, runs, count, &low)
         spreads += spread
         if spread > widest:
-            widest, best, cut = spread, j, dfirst(first) + mean
+            widest, best, cut = spread, j, low
     column = data + best * p.stride
-    if n > 4096 or if_obvious:
+    if (n > 4096 or if_obvious) and cut < INFINITY:
         cut = cleanest_cut(column, runs, cut, &gap)
-    if if_obvious and not (widest > 0.8 * spreads or gap * gap * (RUN * count) > 0.3 * widest):
+    if if_obvious and not (widest > 0.8 * spreads or gap * gap > 0.3 * widest):
         return end
     below = count_at_most(column + start, n, cut)
 
@@ -140,14 +158,15 @@ cdef Py_ssize_t split(
         best = draw(&state, p.columns)
         for j in range(p.columns):
             column = data + (best + j) % p.columns * p.stride
-            span(column + start, n, &low, &high)
-            if low < high:
+            cut, below = INFINITY, count_at_most(column + start, n, INFINITY)
+            if below == n:
+                # Cut right beside the common value, so that its copies come away in one step.
+                span(column + start, n, &low, &high)
+                cut = min(column[runs[0]], nextafter(high, low))
+                below = count_at_most(column + start, n, cut)
+            if 0 < below < n:
                 break
         else:
             return end
-        # Cut right beside the common value, so that its copies come away in one step.
-        cut = column[runs[0]]
-        cut = cut if cut < high else nextafter(high, low)
-        below = count_at_most(column + start, n, cut)
     exchange(p, data, column, cut, start, start + below, end)
     return start + below

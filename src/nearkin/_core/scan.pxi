@@ -39,7 +39,7 @@ cdef int screen_floats(Pass* w, const int32_t* rows, Py_ssize_t count, Query** q
     return 0
 
 
-cdef int examine(Pass* w, Query* q, bint finally_) except -1 nogil:
+cdef int examine(Pass* w, Query* q, bint last) except -1 nogil:
     """Verify the suspects that are probably wanted, or all that may be. The others wait, since most of
     them will fall out of reach before the end.
     """
@@ -49,7 +49,7 @@ cdef int examine(Pass* w, Query* q, bint finally_) except -1 nogil:
     for i in range(q.suspect_count):
         suspect = q.suspects[kept] = q.suspects[i]
         possible = suspect.bound <= q.reach
-        now = possible & (finally_ | (suspect.guess <= q.reach))
+        now = possible & (last | (suspect.guess <= q.reach))
         w.rows[n] = suspect.row
         n, kept = n + now, kept + (possible ^ now)
         if n == STRIP:
@@ -62,8 +62,7 @@ cdef int examine(Pass* w, Query* q, bint finally_) except -1 nogil:
 
 
 cdef int make_room(Pass* w, Query* q) except -1 nogil:
-    """Make room for a block of suspects."""
-    cdef Py_ssize_t room = 2 * q.suspect_room + BLOCK + 16
+    cdef Py_ssize_t room = 2 * q.suspect_room + 24
     cdef Suspect* suspects
     if q.suspect_room > 256 + q.found.k:
         examine(w, q, False)
@@ -78,8 +77,19 @@ cdef int make_room(Pass* w, Query* q) except -1 nogil:
     return 0
 
 
+cdef inline int suspect(Pass* w, const Grid* grid, const Coded* c, int32_t row, int32_t score) except -1 nogil:
+    cdef Query* q = c.query
+    cdef double steps = steps_at(w.job.metric, c, score), guess = (steps + c.excess) * grid.step
+    if q.suspect_count == q.suspect_room:
+        make_room(w, q)
+    q.suspects[q.suspect_count] = Suspect((steps - c.slack) * grid.step, guess, row)
+    q.suspect_count += 1
+    q.promising += guess <= q.reach
+    return 0
+
+
 cdef Py_ssize_t harvest(
-    Pass* w, const Grid* grid, const int32_t* rows, Py_ssize_t count, Coded* c, const Hits* hits
+    Pass* w, const Grid* grid, const int32_t* rows, Py_ssize_t count, Coded* c, Hits* hits
 ) except -1 nogil:
     """Take in the rows that beat the bar, and return how many. Where they are many the best are verified
     first, which raises the bar above most of the rest.
@@ -87,44 +97,38 @@ cdef Py_ssize_t harvest(
     cdef const Job* job = w.job
     cdef Query* q = c.query
     cdef Py_ssize_t scores = hits.count * BLOCK, wanted = q.found.k, taken = 0, n, h, first, lane
-    cdef int32_t ceiling = INT32_MAX, cut
+    cdef int32_t cut
     cdef uint64_t mask
-    cdef Suspect* suspect
-    cdef double steps
     cdef bint at_once
-    while c.bar < ceiling:
+    while True:
         cut = c.bar
-        if scores > 2 * wanted and hits.count > 1 and count_above(hits.scores, scores, cut) > 2 * wanted + 8:
-            cut = min(cut_for(hits.scores, scores, wanted, cut), ceiling)
-        n, at_once = 0, cut > c.bar or not job.k
+        if scores > 2 * wanted and hits.count > 1:
+            if cut == INT32_MIN or (hits.count > 3 and count_above(hits.scores, scores, cut) > 3 * wanted + 16):
+                cut = cut_for(hits.scores, scores, wanted, cut)
+        n, at_once = 0, cut > c.bar or cut == INT32_MIN or not job.k
         for h in range(hits.count):
-            first = hits.blocks[h] * BLOCK
-            mask = block_above(&hits.scores[h * BLOCK], cut) & first_bits(count - first)
-            if ceiling != INT32_MAX:
-                mask &= ~block_above(&hits.scores[h * BLOCK], ceiling)
-            if not at_once and q.suspect_count + BLOCK > q.suspect_room and mask:
-                make_room(w, q)
+            first, mask = hits.blocks[h] * BLOCK, block_above(&hits.scores[h * BLOCK], cut)
             while mask:
-                lane = lowest_bit(mask)
-                mask &= mask - 1
-                taken += 1
-                if at_once:
+                lane, mask = lowest_bit(mask), mask & (mask - 1)
+                if first + lane >= count:
+                    pass
+                elif at_once:
                     w.rows[n] = rows[first + lane]
                     n += 1
-                    continue
-                suspect, steps = q.suspects + q.suspect_count, steps_at(job.metric, c, hits.scores[h * BLOCK + lane])
-                suspect.bound, suspect.guess = (steps - c.slack) * grid.step, (steps + c.excess) * grid.step
-                suspect.row = rows[first + lane]
-                q.suspect_count += 1
-                q.promising += suspect.guess <= q.reach
+                else:
+                    suspect(w, grid, c, rows[first + lane], hits.scores[h * BLOCK + lane])
+                    taken += 1
+                hits.scores[h * BLOCK + lane] = INT32_MIN
         if at_once:
             verify(job, q, w.rows, n, w.spare)
             tighten(job, q, 0)
         elif q.promising > q.found.k // 2:
             examine(w, q, False)
         set_bar(job.metric, grid, c)
-        ceiling, wanted = cut, (count if q.found.settled == q.found.k else 4 * wanted)
-    return taken
+        taken += n
+        if c.bar >= cut:
+            return taken
+        wanted = scores if q.found.settled == q.found.k else 4 * wanted
 
 
 cdef int visit(Pass* w, const Cell* cell, Query** queries, Py_ssize_t n) except -1 nogil:
@@ -167,9 +171,23 @@ cdef int visit(Pass* w, const Cell* cell, Query** queries, Py_ssize_t n) except 
     return 0
 
 
+cdef int conclude(Pass* w, Answers answers) except -1 nogil:
+    cdef Query* q
+    cdef Py_ssize_t i
+    for i in range(answers.size):
+        if w.job.stop[0]:
+            break
+        q = answers.queries + i
+        if q.promising:
+            examine(w, q, False)
+        examine(w, q, True)
+        deliver(w.job, q, &answers.pile)
+    return 0
+
+
 @cython.final
 cdef class Scan(Cells):
-    cdef Pass start_pass(self, const Job* job, Py_ssize_t start, Answers answers, Memory memory) except *:
+    cdef Pass start_pass(self, const Job* job, const int64_t[::1] numbers, Answers answers, Memory memory) except *:
         cdef const Metric* m = job.metric
         cdef Py_ssize_t n = answers.size, copies = 1 + (m.moved or m.stretched), i, j
         cdef Pass w
@@ -185,7 +203,8 @@ cdef class Scan(Cells):
         with nogil:
             for i in range(n):
                 q = answers.queries + i
-                begin(job, q, start + i, values, values + m.padded, w.spare)
+                prefetch_row(&job.Q, numbers[min(i + 2, n - 1)])
+                begin(job, q, numbers[i], values, values + m.padded, w.spare)
                 q.embedded = values + (copies - 1) * m.padded
                 for j in range(m.columns if m.exact.mode & GAPS else 0):
                     if values[j] != values[j]:
@@ -204,14 +223,13 @@ cdef class Scan(Cells):
         cdef Py_ssize_t n = end - start, wide = round_up(n, PANEL) + 8, i, c, count, first
         cdef Answers answers = Answers(n)
         cdef Memory memory = Memory()
-        cdef Pass w = self.start_pass(&job, start, answers, memory)
+        cdef Pass w = self.start_pass(&job, np.arange(start, end, dtype=np.int64), answers, memory)
         cdef double* gaps = memory.doubles(wide * (round_up(self.count, FAN) + 2))
         cdef double* bars = gaps + wide * round_up(self.count, FAN)
         cdef Query** queries = <Query**>(bars + wide)
         cdef double share
         cdef uint32_t mask
         cdef int v
-        cdef Query* q
         with nogil:
             for i in range(n):
                 bars[i] = self.measure_gaps(answers.queries + i, gaps + i, wide)
@@ -236,13 +254,34 @@ cdef class Scan(Cells):
                     visit(&w, self.cells + c, queries, count)
                     for i in range(count):
                         bars[queries[i] - answers.queries] = share * self.widest_gap(queries[i]) if stage else -1
-            for i in range(n):
-                q = answers.queries + i
-                if q.promising:
-                    examine(&w, q, False)
-                examine(&w, q, True)
-                deliver(&job, q, &answers.pile)
+            conclude(&w, answers)
         return answers.within(&job, start, end)
+
+    def probe(self, Batch batch, const int64_t[::1] numbers, const int32_t[:, ::1] probes):
+        """Answer each of these queries from the cells in its line of `probes`, nearest first."""
+        cdef Job job = self.job_for(batch)
+        cdef Py_ssize_t n = numbers.shape[0], depth = probes.shape[1], first = 0, width, i, j, c
+        cdef Answers answers = Answers(n)
+        cdef Memory memory = Memory()
+        cdef Pass w = self.start_pass(&job, numbers, answers, memory)
+        cdef Query** queries = <Query**>memory.take(n * sizeof(Query*))
+        cdef int32_t* keys = <int32_t*>memory.take((2 * n * depth + self.count + 1) * sizeof(int32_t), False)
+        cdef int32_t* order = keys + n * depth
+        cdef int32_t* ends = order + n * depth
+        with nogil:
+            while first < depth:  # the first cell, the next few, then the rest
+                width = min(depth - first, 1 if first == 0 else 4 if first == 1 and depth > 12 else depth)
+                for i in range(n):
+                    memcpy(keys + i * width, &probes[i, first], width * sizeof(int32_t))
+                group(keys, n * width, self.count, ends, order)
+                i = 0
+                for c in range(self.count):
+                    for j in range(ends[c] - i):
+                        queries[j] = answers.queries + <uint32_t>order[i + j] // <uint32_t>width
+                    visit(&w, self.cells + c, queries, ends[c] - i)
+                    i = ends[c]
+                first += width
+            conclude(&w, answers)
 
     cdef inline double widest_gap(self, const Query* q) noexcept nogil:
         return sum_at(&self.axes.form, q.reach + q.drift)

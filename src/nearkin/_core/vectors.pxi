@@ -129,9 +129,19 @@ cdef inline void read_row(const Matrix* X, Py_ssize_t row, double* out) noexcept
         widen(<const double*>(X.data + row * X.row_bytes), X.columns, out)
 
 
+cdef inline double value_at(const Matrix* X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef const char* values = X.data + row * X.row_bytes
+    return (<const float*>values)[column] if X.single else (<const double*>values)[column]
+
+
+cdef inline Py_ssize_t rows_ahead(const Matrix* X) noexcept nogil:
+    """How early to prefetch a row."""
+    return 8 if X.row_bytes <= 256 else 4 if X.row_bytes <= 1024 else 2
+
+
 cdef inline void prefetch_row(const Matrix* X, Py_ssize_t row) noexcept nogil:
     cdef Py_ssize_t offset
-    for offset in range(0, min(X.row_bytes + 63, 1024), 64):
+    for offset in range(0, min(X.row_bytes + 63, 4096), 64):
         prefetch(X.data + row * X.row_bytes + min(offset, X.row_bytes - 1))
 
 
@@ -170,3 +180,17 @@ def survey(array, copy=None):
         else:
             survey_values(<const double*>X.data, X.rows * X.columns, <double*>out, found)
     return found[0], found[1] > 0, found[2] > 0
+
+
+def add_by_label(array, const int64_t[::1] labels, double[:, ::1] totals):
+    """Add each row to the line of `totals` that its label names."""
+    cdef Matrix X = matrix_of(array)
+    cdef double[::1] row = np.empty(X.columns)
+    cdef double* total
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(X.rows):
+            read_row(&X, i, &row[0])
+            total = &totals[labels[i], 0]
+            for j in range(X.columns):
+                total[j] += row[j]

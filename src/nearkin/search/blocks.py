@@ -23,6 +23,8 @@ class Blocks(Method):
         metric = self._metric
         dtype = bool if metric.entry.boolean else np.float64
         distances = cdist(Q.astype(dtype), self._X[start:end].astype(dtype), metric.name, **metric.params)
+        if metric.name == "mahalanobis" and np.isnan(distances).any():
+            raise ValueError("VI gives a negative squared distance. Pass a positive semi-definite matrix.")
         # From a function, NaN means nothing to compare. From SciPy it is 0 / 0, between two rows of zeros.
         distances[np.isnan(distances)] = np.inf if callable(metric.name) else 0
         return distances

@@ -1,8 +1,13 @@
 """Chooses how to search a block of rows."""
 
+from functools import partial
+
+import numpy as np
+
 from nearkin.search import sparse
 from nearkin.search.blocks import Blocks
-from nearkin.search.method import Method
+from nearkin.search.lists import Lists
+from nearkin.search.method import Method, Request
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
@@ -10,6 +15,8 @@ from nearkin.search.threads import thread_count
 from nearkin.search.tree import Tree
 
 ALGORITHMS = ("auto", "brute", "kd_tree")
+LISTS_FROM = 5e5  # cells of X below which, or ...
+LISTS_FROM_ROWS = 20_000  # ... rows, exact search is as fast
 
 
 def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None, X: Rows) -> Method:
@@ -20,8 +27,40 @@ def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | No
         return sparse.build(metric, X, threads)
     if metric.measure is None:
         return Blocks(metric, X)
-    if algorithm == "brute" or X.gaps:  # a box cannot bound a row with gaps
-        return Scan(metric, X, threads)
-    if algorithm == "kd_tree" or metric.measure.placed <= 8:
+    if algorithm == "kd_tree":
         return Tree(metric, X, threads)
+    if algorithm == "auto" and (tree := _tree_if_faster(metric, X, threads)) is not None:
+        return tree
+    # A list's centre is a mean, which categories and gaps do not have.
+    clusters = metric.coded and not metric.mixed and not metric.entry.gaps
+    if recall not in (None, 1) and clusters and len(X.values) >= LISTS_FROM_ROWS and X.values.size >= LISTS_FROM:
+        return Lists(metric, X, threads, recall, partial(build, metric, "brute", None, n_jobs))
     return Scan(metric, X, threads)
+
+
+def _tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
+    """Build the tree and count the rows that some queries must measure. The columns alone cannot tell:
+    rows on a surface, or in tight groups, suit a tree in any number of them.
+    """
+    count, columns, width = len(X.values), metric.measure.placed, metric.measure.embedded
+    coded = metric.coded and not X.gaps
+    if columns <= 4 or (columns < 16 and count <= 200):
+        return Tree(metric, X, threads)
+    if columns > (24 if coded else 64) or count <= 200:
+        return None
+
+    # Rough nanoseconds: for the tree to measure a row, and for the scan to answer a query.
+    per_row = (0.3 + 0.09 * columns) * (1 if columns < 16 and not metric.entry.gaps else 1.8)
+    if coded:
+        scan = (350 + 2.7 * count**0.5) * max(1, width / 16) ** 0.6
+    else:
+        scan = 0.5 * count * per_row
+    rng = np.random.default_rng(0)
+    trials = Request(X.take(rng.integers(count, size=24)), 6, 1)
+    if count > 16_000:  # a tree of all rows would take more effort still, so this may save building it
+        size = max(1024, count // 32)
+        effort = Tree(metric, X.take(rng.integers(count, size=size)), 1).effort(trials)
+        if 1.5 * effort * per_row > scan or effort > 0.9 * size:
+            return None
+    tree = Tree(metric, X, threads)
+    return tree if tree.effort(trials) * per_row < scan else None

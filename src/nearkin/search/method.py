@@ -1,6 +1,9 @@
 """What every way of searching a block of rows offers, and how the compiled ones share out their work."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +44,10 @@ class Method(ABC):
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         """The distances and rows of all queries end to end, and how many each query has."""
 
+    def recall(self, k: int, threads: int) -> float:
+        """The share of the true k nearest that `nearest` finds."""
+        return 1.0
+
 
 def joined(parts: list[tuple[Any, ...]]) -> Any:
     """The answers of consecutive chunks of queries as one."""
@@ -74,21 +81,19 @@ class Compiled(Method):
         mask = None if allowed is None else allowed.view(np.uint8)
         return simd.kernels.Batch(Q.values, k, radii, mask, own, self._tame and Q.tame)
 
-    def _run(self, request: Request, batch: Any) -> list[Any]:
+    def _run(self, request: Request, batch: Any, search: Callable[[int, int], Any] | None = None) -> list[Any]:
         count, threads = len(request.Q.values), request.threads
+        search = search or partial(self.engine.search, batch)
         seconds = count * (self.seconds + 2e-8 * request.k)
         if seconds < THREADS_FROM and self._size * count < 1e8:
-            return [self.engine.search(batch, 0, count)]
-        # Several chunks a thread even out the load, but each thread gets one at least.
-        size = min(
-            max(count // (4 * threads), self.shortest_chunk),
-            self.longest_chunk,
-            1 + (1 << 23) // (request.k + 1),
-        )
-        size = -(-count // (-(-count // (size * threads)) * threads))
-        # Awkward data can take far longer than `seconds`, so go by the size of the job.
-        stop = batch.stop if self._size * size > 1e8 and seconds > 5e-3 or self._size * size > 1e10 else None
-        return in_chunks(lambda start, end: self.engine.search(batch, start, end), count, size, threads, stop)
+            return [search(0, count)]
+        # Several chunks a thread even out the load. Each thread gets the same number.
+        size = min(max(count // (4 * threads), self.shortest_chunk), self.longest_chunk)
+        size = min(size, 1 + (1 << 21) // (request.k + 1))
+        size = ceil(count / (ceil(count / size / threads) * threads))
+        # Awkward data can take far longer than `seconds`, so the size of the job counts too.
+        slow = self._size * size > (1e8 if seconds > 5e-3 else 1e10)
+        return in_chunks(search, count, size, threads, batch.stop if slow else None)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         batch = self._batch(request)

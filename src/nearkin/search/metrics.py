@@ -219,17 +219,16 @@ class Metric:
             weights = shares / np.where(self.categorical, 1, params[key])
         return weights, shares
 
-    def _root(self) -> Floats:
-        """A matrix L with L @ L.T = VI."""
+    def _root(self) -> Floats | None:
+        """A matrix L with L @ L.T = VI, if there is one."""
         VI = self.params["VI"] = np.array(self.params["VI"], np.float64)
         if VI.shape == (self.columns, self.columns) and np.isfinite(VI).all():
             spread = np.sqrt(np.where(VI.diagonal() > 0, VI.diagonal(), 1))
             values, vectors = np.linalg.eigh((VI + VI.T) / 2 / spread / spread[:, None])
             if values[0] >= -1e-9 * values[-1]:
                 return spread[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-        raise ValueError(
-            f"VI must be a positive semi-definite matrix of shape ({self.columns}, {self.columns})."
-        )
+            return None
+        raise ValueError(f"VI must be a finite matrix of shape ({self.columns}, {self.columns}).")
 
     def _describe(self, X: Rows) -> Any:
         kernels, d, p, formula = simd.kernels, self.columns, self.p, self.entry.formula
@@ -238,6 +237,8 @@ class Metric:
         weighted = self.mixed or bool((weights != 1).any() or (shares != 1).any())
         scales = weights ** (1 / p) if weighted and 0 < p < inf else weights
         root = self._root() if formula == "MAHALANOBIS" else np.ones(0)
+        if root is None:  # an indefinite VI has no Euclidean form, so SciPy computes it
+            return None
         gain = np.abs(root).sum() if root.size else 1.0
         self.largest = LARGEST / max(1, gain, scales.max() if weighted else 1)
 

@@ -1,5 +1,7 @@
 """The scan, for many columns: cells of 8-bit codes, screened against many queries at once."""
 
+from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.rows import Floats, Ids, Rows
 from nearkin.search.threads import in_chunks
 
-ROUNDS = 4
-TUNE: dict[str, Any] = {}
+ROUNDS = 6
 
 
 def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
@@ -39,6 +40,14 @@ def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
     return np.array(cut_each(edges, size, max(size // 8, 400)), np.int64)
 
 
+def fill_cells(engine: Any, partition: Any, edges: Ids, cover: bool, threads: int) -> NDArray[np.int32]:
+    """Make and code a cell for each range. Return the rows that lie too far out for their cell's grid."""
+    engine.add(partition, edges, True)
+    cells = len(edges) - 1
+    size = min(16, ceil(cells / (4 * threads))) if threads > 1 else 16
+    return np.concatenate(in_chunks(partial(engine.fill, partition, edges, cover), cells, size, threads))
+
+
 class Scan(Compiled):
     shortest_chunk = 384
 
@@ -46,56 +55,33 @@ class Scan(Compiled):
         super().__init__(metric, X)
         count, width = len(X.values), metric.measure.embedded
         coded = metric.coded and not X.gaps
-        cell = max(1024, int(count**0.5 * (10 if width < 256 else 5)))
-        axes = (width if width <= 12 else 8) if coded and count > cell else 0
+        # Smaller cells are skipped more often, but each costs a query some work.
+        size = max(1600, int(count**0.5 * (10 if width < 256 else 5)))
+        axes = (width if width <= 12 else 8) if coded and count > size else 0
         self.engine = simd.kernels.Scan(metric.measure, X.values, X.extent, axes)
         rows = np.arange(count, dtype=np.int32)
-        if not self.engine.axis_count:
-            cell = 8192
         for rounds_left in reversed(range(ROUNDS)):
-            rows = self._add_cells(
-                rows,
-                cell,
-                coded,
-                not rounds_left or len(rows) < 256,
-                threads if len(rows) * width > 2e5 else 1,
-            )
+            helpers = threads if len(rows) * width > 2e5 else 1
+            partition, edges = self._cut(rows, size, helpers)
+            if not coded:
+                self.engine.add(partition, edges, False)
+                break
+            rows = fill_cells(self.engine, partition, edges, not rounds_left or len(rows) < 256, helpers)
             if not len(rows):
                 break
         self.engine.seal()
         self.seconds = 1e-6 + count * (width + 8) * (3e-12 if coded else 1e-10)
         # A chunk holds its queries in float64, and the gap from each to every cell.
-        self.longest_chunk = max(48, min(4096, (1 << 21) // (width + self.engine.count)))
+        self.longest_chunk = max(48, min(4096, (1 << 20) // (width + self.engine.count)))
 
-    def _add_cells(
-        self, rows: NDArray[np.int32], size: int, coded: bool, cover: bool, threads: int
-    ) -> NDArray[np.int32]:
-        """Put the rows in cells. Return those that lie too far out for their cell's grid."""
+    def _cut(self, rows: NDArray[np.int32], size: int, threads: int) -> tuple[Any, Ids]:
         engine, count = self.engine, len(rows)
         partition = simd.kernels.Partition(count, engine.axis_count, False)
-        loaders = threads if engine.axis_count else 1
-        in_chunks(
-            lambda start, end: engine.load(partition, rows, start, end),
-            count,
-            min(1 << 15, -(-count // loaders)),
-            loaders,
-        )
-        if engine.axis_count:
-            edges = _divide(partition, count, size, threads if count > 50_000 else 1)
-        else:
-            edges = np.minimum(np.arange(0, count + size, size, np.int64), count)
-        engine.add(partition, edges, coded)
-        if not coded:
-            return rows[:0]
-        cells = len(edges) - 1
-        return np.concatenate(
-            in_chunks(
-                lambda first, last: engine.fill(partition, edges, first, last, cover),
-                cells,
-                min(16, -(-cells // (4 * threads))) if threads > 1 else 16,
-                threads,
-            )
-        )
+        if not engine.axis_count:
+            engine.load(partition, rows, 0, count)
+            return partition, np.minimum(np.arange(0, count + 8192, 8192, np.int64), count)
+        in_chunks(partial(engine.load, partition, rows), count, min(1 << 15, ceil(count / threads)), threads)
+        return partition, _divide(partition, count, size, threads if count > 50_000 else 1)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         count, parts = len(request.Q.values), min(request.threads, self.engine.count)
