@@ -14,7 +14,6 @@ cdef enum:
 
 cdef enum:
     STRANDS = 16  # partial sums along a row: the same for every instruction set, and so is the rounding
-    PANEL = 32  # rows that the floating-point screen takes at once
 
 cdef struct Form:
     int norm, mode

@@ -19,18 +19,19 @@ cdef int screen_floats(Pass* w, const int32_t* rows, Py_ssize_t count, Query** q
     cdef double[PANEL] sums
     cdef Py_ssize_t start, size, i, j
     cdef uint32_t mask
+    cdef bint worthwhile = n > 1 or m.exact.norm == LP  # laying a panel out costs as much as a plain distance
     for start from 0 <= start < (count if n else 0) by PANEL:
         if job.stop[0]:
             break
         size = min(count - start, PANEL)
-        for i in range(size if n > 1 else 0):  # laying a panel out costs as much as verifying it once
+        for i in range(size if worthwhile else 0):
             prefetch_row(&job.X, rows[min(start + i + 4, count - 1)])
             place(m, &job.X, rows[start + i], w.spare, w.spare + m.padded)
             for j in range(m.placed):
                 w.panel[j * PANEL + i] = w.spare[j]
         for i in range(n):
             mask = <uint32_t>first_bits(size)
-            if n > 1:
+            if worthwhile:
                 panel_sums(&m.bound, queries[i].point.placed, <const double*>w.panel, PANEL, sums)
                 mask &= lanes_at_most(sums, PANEL, queries[i].bar)
             if mask:

@@ -6,6 +6,7 @@ ctypedef fused real:
 
 cdef enum:
     PAD = 16  # working vectors are padded with zeros to a multiple of this
+    PANEL = 32  # rows that are measured, compared or moved at once
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t unit) noexcept nogil:

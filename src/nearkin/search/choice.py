@@ -15,8 +15,6 @@ from nearkin.search.threads import thread_count
 from nearkin.search.tree import Tree
 
 ALGORITHMS = ("auto", "brute", "kd_tree")
-LISTS_FROM = 5e5  # cells of X below which, or ...
-LISTS_FROM_ROWS = 20_000  # ... rows, exact search is as fast
 
 
 def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None, X: Rows) -> Method:
@@ -31,9 +29,9 @@ def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | No
         return Tree(metric, X, threads)
     if algorithm == "auto" and (tree := _tree_if_faster(metric, X, threads)) is not None:
         return tree
-    # A list's centre is a mean, which categories and gaps do not have.
-    clusters = metric.coded and not metric.mixed and not metric.entry.gaps
-    if recall not in (None, 1) and clusters and len(X.values) >= LISTS_FROM_ROWS and X.values.size >= LISTS_FROM:
+    has_means = metric.coded and not metric.mixed and not metric.entry.gaps  # lists need centres
+    large = len(X.values) >= 20_000 and X.values.size >= 500_000  # below this, exact search is as fast
+    if recall is not None and recall < 1 and has_means and large:
         return Lists(metric, X, threads, recall, partial(build, metric, "brute", None, n_jobs))
     return Scan(metric, X, threads)
 
@@ -51,10 +49,7 @@ def _tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
 
     # Rough nanoseconds: for the tree to measure a row, and for the scan to answer a query.
     per_row = (0.3 + 0.09 * columns) * (1 if columns < 16 and not metric.entry.gaps else 1.8)
-    if coded:
-        scan = (350 + 2.7 * count**0.5) * max(1, width / 16) ** 0.6
-    else:
-        scan = 0.5 * count * per_row
+    scan = (350 + 2.7 * count**0.5) * max(1, width / 16) ** 0.6 if coded else 0.5 * count * per_row
     rng = np.random.default_rng(0)
     trials = Request(X.take(rng.integers(count, size=24)), 6, 1)
     if count > 16_000:  # a tree of all rows would take more effort still, so this may save building it

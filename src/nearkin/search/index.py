@@ -152,7 +152,7 @@ class Index:
         self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
 
     def measured_recall(self, k: int) -> float:
-        """The share of the true k nearest that `search` finds for held-out stored rows: 1 where it is exact."""
+        """The share of the true k nearest that `search` finds for held-out stored rows; 1 if exact."""
         state, k, threads = self._state, as_k(k), thread_count(self.n_jobs)
         missed = sum(s.live * (1 - s.block.method.recall(k, threads)) for s in state.segments)
         return 1 - missed / max(state.live, 1)

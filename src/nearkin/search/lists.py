@@ -53,7 +53,10 @@ class Lists(Compiled):
         self._centres = Scan(metric, centres.take(sizes > 0), threads)
 
         self.engine = simd.kernels.Scan(metric.measure, X.values, X.extent, 0)
-        rows, partition = self._labels.argsort(kind="stable").astype(np.int32), simd.kernels.Partition(count, 0, False)
+        rows, partition = (
+            self._labels.argsort(kind="stable").astype(np.int32),
+            simd.kernels.Partition(count, 0, False),
+        )
         self.engine.load(partition, rows, 0, count)
         fill_cells(self.engine, partition, np.r_[0, sizes[sizes > 0].cumsum()], True, threads)
         self.engine.seal()
@@ -77,7 +80,9 @@ class Lists(Compiled):
         deepest = max(1, lists // 4)
         ranks = np.full((TRIALS, lists), deepest, np.int16)
         np.put_along_axis(ranks, _nearest(self._centres, trials, deepest, threads), np.arange(deepest), 1)
-        needed = np.take_along_axis(ranks, self._labels[truth], 1)  # the depth at which each neighbour is found
+        needed = np.take_along_axis(
+            ranks, self._labels[truth], 1
+        )  # the depth at which each neighbour is found
         cells = needed + (deepest + 1) * np.arange(TRIALS)[:, None]
         found = np.bincount(cells.ravel(), minlength=TRIALS * (deepest + 1)).reshape(TRIALS, -1)
         recalls = found[:, :deepest].cumsum(1) / k

@@ -81,7 +81,9 @@ class Compiled(Method):
         mask = None if allowed is None else allowed.view(np.uint8)
         return simd.kernels.Batch(Q.values, k, radii, mask, own, self._tame and Q.tame)
 
-    def _run(self, request: Request, batch: Any, search: Callable[[int, int], Any] | None = None) -> list[Any]:
+    def _run(
+        self, request: Request, batch: Any, search: Callable[[int, int], Any] | None = None
+    ) -> list[Any]:
         count, threads = len(request.Q.values), request.threads
         search = search or partial(self.engine.search, batch)
         seconds = count * (self.seconds + 2e-8 * request.k)
@@ -92,7 +94,7 @@ class Compiled(Method):
         size = min(size, 1 + (1 << 21) // (request.k + 1))
         size = ceil(count / (ceil(count / size / threads) * threads))
         # Awkward data can take far longer than `seconds`, so the size of the job counts too.
-        slow = self._size * size > (1e8 if seconds > 5e-3 else 1e10)
+        slow = seconds > 5e-3 or self._size * size > 2e9
         return in_chunks(search, count, size, threads, batch.stop if slow else None)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
@@ -104,5 +106,3 @@ class Compiled(Method):
         batch = self._batch(request)
         distances, rows = joined(self._run(request, batch))
         return distances, rows, batch.counts
-
-

@@ -17,7 +17,7 @@ ROUNDS = 6
 
 
 def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
-    """Cut the points into ranges of at most `size`, and further where that is plainly good. Return the edges."""
+    """Cut the points into ranges of at most `size`, or less where a cut is obvious. Return the edges."""
 
     def cut(start: int, end: int, most: int, least: int) -> list[int]:
         ends, waiting = [], [end]
@@ -70,7 +70,7 @@ class Scan(Compiled):
             if not len(rows):
                 break
         self.engine.seal()
-        self.seconds = 1e-6 + count * (width + 8) * (3e-12 if coded else 1e-10)
+        self.seconds = 1e-6 + count * (width + 8) * (3e-12 if coded else 2e-10)
         # A chunk holds its queries in float64, and the gap from each to every cell.
         self.longest_chunk = max(48, min(4096, (1 << 20) // (width + self.engine.count)))
 
@@ -79,7 +79,7 @@ class Scan(Compiled):
         partition = simd.kernels.Partition(count, engine.axis_count, False)
         if not engine.axis_count:
             engine.load(partition, rows, 0, count)
-            return partition, np.minimum(np.arange(0, count + 8192, 8192, np.int64), count)
+            return partition, np.minimum(np.arange(0, count + 8192, 8192, dtype=np.int64), count)
         in_chunks(partial(engine.load, partition, rows), count, min(1 << 15, ceil(count / threads)), threads)
         return partition, _divide(partition, count, size, threads if count > 50_000 else 1)
 

@@ -1,0 +1,90 @@
+import io
+import multiprocessing
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from oracle import assert_same
+from shapes import sample
+
+from nearkin import Index, set_progress
+from nearkin.search import progress, threads
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+@pytest.mark.parametrize("d", [3, 30])
+def test_eight_threads_share_an_index(d):
+    X, Q = sample("normal", 20_000, 2000, d)
+    index = Index(X)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: index.search(Q, 5), range(8)))
+    for answer in answers:
+        assert_same(answer, Index(X, n_jobs=1).search(Q, 5))
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_search():
+    X, Q = sample("normal", 20_000, 2000, 30)
+    index = Index(X, n_jobs=2)
+    expected = index.search(Q, 5)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same(index.search(Q, 5), expected)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@posix
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_abandons_a_search(algorithm, n_jobs, monkeypatch):
+    X, Q = sample("normal", 20_000, 20_000, 100)
+    index = Index(X, "minkowski", 0.37, algorithm=algorithm, n_jobs=n_jobs)  # minutes of work
+    pool = ThreadPoolExecutor(2)
+    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        index.search(Q, 5)
+    ended = threading.Thread(target=pool.shutdown)
+    ended.start()
+    ended.join(20)
+    assert not ended.is_alive()
+    monkeypatch.undo()
+    assert index.search(X[:1], 1).indices.tolist() == [[0]]
+
+
+def test_an_error_in_a_chunk_reaches_the_caller():
+    def work(start, end):
+        return 1 // (start - 70)
+
+    with pytest.raises(ZeroDivisionError):
+        threads.in_chunks(work, 100, 10, 3)
+
+
+def test_omp_num_threads_caps_the_default(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 8)
+    for setting, expected in [("3", 3), ("99", 8), ("2,1", 2), ("", 8)]:
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert threads.thread_count(None) == expected
+    assert [threads.thread_count(n_jobs) for n_jobs in (5, -1, -2)] == [5, 8, 7]
+
+
+@pytest.mark.parametrize(
+    ("terminal", "enabled", "shown"), [(True, True, True), (False, True, False), (True, False, False)]
+)
+def test_long_work_shows_progress_in_a_terminal(terminal, enabled, shown, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "DELAY", -1)
+    monkeypatch.setattr(progress, "enabled", True)
+    set_progress(enabled)
+    Index(np.eye(300), n_jobs=2).search(np.zeros((5000, 300)), 1)
+    assert ("nearkin" in stream.getvalue()) == shown
