@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
 CORE := $(wildcard src/nearkin/_core/*.pyx src/nearkin/_core/*.px[di] src/nearkin/_core/lanes/*.h)
 
 .PHONY: demo test lint test-sklearn test-floors test-neon test-sanitize bench bench-wide clean
