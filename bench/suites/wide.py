@@ -2,6 +2,7 @@
 
 Speed-up over scikit-learn or imbalanced-learn, given the same container, for `fit` plus the method named.
 For `search`, `kneighbors` and k-nearest `predict`, it is over scikit-learn-intelex where that is faster.
+imbalanced-learn fails on polars, and is given pandas there.
 The shapes are used nowhere else: 200 x 5 float64, 20,000 x 23 float32 and 1,000,000 x 4 float64, of skewed,
 correlated columns, with 100, 2,000 and 20,000 queries. A time is shown where there is no peer."""
 
@@ -57,6 +58,8 @@ def table(rows, width, queries, dtype):
 
 
 def contained(container, library, data):
+    if container == "polars" and library.__name__.startswith("imblearn"):
+        container = "pandas"
     wrap = CONTAINERS[container]
     warnings.simplefilter("ignore")  # some queries have no row within the radius
     return library, SimpleNamespace(
