@@ -17,7 +17,7 @@ import numpy as np
 OURS = "nearkin"
 TURN = 0.03  # a quick contender is repeated for this many seconds in each of its turns
 SLOW = 0.25  # a run this long owes little to warming up, so one is enough to rule a contender out
-ENOUGH = 2.0  # a run this long is not repeated
+ENOUGH = 6.0  # a contender's repeats may take this many seconds in all
 
 
 @dataclass
@@ -155,10 +155,11 @@ def _limit(name, case, results):
     return min([limit, *(1.25 * seconds + SLOW / 2 for seconds in rivals)])
 
 
-def _worth_repeating(name, results):
+def _worth_repeating(name, results, repeat):
     seconds = results[name]["seconds"]
     fastest = min(result["seconds"] for other, result in results.items() if is_peer(other) == is_peer(name))
-    return "stopped" not in results[name] and seconds < ENOUGH and (seconds < SLOW or seconds < 1.5 * fastest)
+    in_the_race = "stopped" not in results[name] and (seconds < SLOW or seconds < 1.5 * fastest)
+    return in_the_race and repeat * seconds < ENOUGH
 
 
 def measure(case, peers=True):
@@ -173,9 +174,9 @@ def measure(case, peers=True):
                     results[name], answers[name] = workers[name].first_run(_limit(name, case, results))
                 except EOFError:
                     raise RuntimeError(f"{name} failed on {case.name}") from None
-        for _ in range(case.rounds):
+        for repeat in range(1, case.rounds + 1):
             for name, result in results.items():
-                if _worth_repeating(name, results):
+                if _worth_repeating(name, results, repeat):
                     result["seconds"] = min(result["seconds"], workers[name].turn())
     finally:
         for worker in workers.values():
