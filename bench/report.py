@@ -23,6 +23,7 @@ ORDER = [
     "recall",
 ]
 COLOURS = {OURS: "#0072B2", "FAISS": "#E69F00", "hnswlib": "#009E73"}
+MARKERS = {OURS: "o", "FAISS": "s", "hnswlib": "^"}
 GREY = "#B4B4B4"
 
 
@@ -51,10 +52,10 @@ def recall_curves(suite):
     figure = Figure(figsize=(11, 3.5), layout="constrained")
     panels = figure.subplots(1, len(suite["cases"]), squeeze=False)[0]
     for ax, (name, results) in zip(panels, suite["cases"].items(), strict=True):
-        for (library, result), marker in zip(sorted(best_settings(results).items()), "s^o", strict=True):
+        for library, result in best_settings(results).items():
             ax.plot(
                 *zip(*result["figures"]["curve"], strict=True),
-                marker=marker,
+                marker=MARKERS[library],
                 color=COLOURS[library],
                 label=library,
             )

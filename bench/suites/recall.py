@@ -43,7 +43,7 @@ def contender(build):
         search = tune(target)
         first, found = timed(search, [Q])
         curve = []
-        for other in map(tune, CURVE):
+        for other in filter(None, map(tune, CURVE)):
             other(Q[:TUNING_QUERIES])  # an index may finish building at its first search
             seconds, other_found = timed(other, [Q])
             curve.append([recall_of(other_found), len(Q) / seconds])
@@ -56,7 +56,7 @@ def least_effort(recall_at, recall):
     """Double the effort while that helps, then bisect. None if the recall is out of reach."""
     low, high = 0, 1
     while recall_at(high) < recall:
-        if high > 16 and recall_at(high) < recall_at(low) + 0.002:
+        if high >= 1024 or (high > 16 and recall_at(high) < recall_at(low) + 0.002):
             return None
         low, high = high, 2 * high
     return bisect_left(range(high), recall, low + 1, key=recall_at)
@@ -72,7 +72,7 @@ def cheapest(searches, sample, recall_of):
     def tune(recall):
         efforts = {search: least_effort(partial(recall_at, search), recall) for search in searches}
         tuned = [partial(search, effort) for search, effort in efforts.items() if effort]
-        return min(tuned, key=lambda search: timed(search, [sample])[0])
+        return min(tuned, key=lambda search: timed(search, [sample])[0], default=None)
 
     return tune
 
