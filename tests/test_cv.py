@@ -136,9 +136,30 @@ def test_refusals(options, groups, message):
         KNeighborsRegressorCV(**options).fit(X, VALUES, groups=groups)
 
 
-def test_the_default_score_follows_class_weight():
+def test_the_default_score_is_plain_accuracy():
     default = KNeighborsClassifierCV([3, 9], class_weight="balanced", cv="loo").fit(X, LABELS)
-    named = KNeighborsClassifierCV([3, 9], class_weight="balanced", cv="loo", scoring="balanced_accuracy")
-    assert_allclose(
-        default.cv_results_["mean_test_score"], named.fit(X, LABELS).cv_results_["mean_test_score"]
+    plain = KNeighborsClassifier(class_weight="balanced", scale="standard").fit(X, LABELS)
+    expected = [plain.set_params(n_neighbors=k).score(None, LABELS) for k in (3, 9)]
+    assert_allclose(default.cv_results_["mean_test_score"], expected)
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1_macro", "neg_log_loss", "roc_auc"])
+def test_text_labels_score_as_numbers_do(scoring, cv):
+    text = KNeighborsClassifierCV([3, 9], scoring=scoring, cv=cv, class_weight={"oak": 2})
+    numbers = KNeighborsClassifierCV([3, 9], scoring=scoring, cv=cv, class_weight={1: 2})
+    assert_same_results(text.fit(X, np.where(LABELS, "oak", "ash")), numbers.fit(X, LABELS))
+    assert text.classes_.tolist() == ["ash", "oak"]
+
+
+def test_no_text_label_is_taken_for_the_positive_one():
+    with pytest.raises(ValueError, match="pos_label"):
+        KNeighborsClassifierCV(3, scoring="f1").fit(X, np.where(LABELS, "oak", "ash"))
+
+
+def test_cost_suits_a_fold_that_lacks_a_class():
+    y = np.r_[2, LABELS[1:]]
+    assert_same_results(
+        KNeighborsClassifierCV([1, 5], cv=KFold(3), cost=1 - np.eye(3)).fit(X, y),
+        KNeighborsClassifierCV([1, 5], cv=KFold(3)).fit(X, y),
     )

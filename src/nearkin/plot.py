@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 from narwhals.dependencies import is_into_dataframe
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 __all__ = ["decision_boundary", "predictions", "regression_curve", "score_curve"]
@@ -69,11 +70,11 @@ def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | 
     features : two column names or positions, optional
         By default the first two numeric columns.
     """
-    table = _Columns(X, features, 2)
+    classes, table = _classes(model), _Columns(X, features, 2)
     predicted = _single(model.predict(X))
     wrong = predicted != _single(y)
     ax = _axes(ax)
-    _scatter_classes(ax, table, predicted, model.classes_)
+    _scatter_classes(ax, table, predicted, classes)
     label = f"wrong ({wrong.sum()} of {len(wrong)})"
     across, up = table.values
     ax.scatter(across[wrong], up[wrong], s=110, facecolors="none", edgecolors="black", label=label)
@@ -97,10 +98,9 @@ def decision_boundary(
     resolution : int, default=200
         The number of points along each axis.
     """
-    table = _Columns(X, features, 2)
+    classes, table = _classes(model), _Columns(X, features, 2)
     across, up = np.meshgrid(*(_span(values, resolution, margin=0.05) for values in table.values))
     predicted = _single(model.predict(table.typical_rows(across.ravel(), up.ravel())))
-    classes = model.classes_
     # An outlier label is no class, and stays blank.
     codes = np.ma.masked_where(~np.isin(predicted, classes), np.searchsorted(classes, predicted))
     colors = ListedColormap([COLORS[code % len(COLORS)] for code in range(len(classes))])
@@ -108,7 +108,7 @@ def decision_boundary(
     limits: Any = {"vmin": -0.5, "vmax": len(classes) - 0.5}
     ax.pcolormesh(across, up, codes.reshape(up.shape), cmap=colors, alpha=0.25, rasterized=True, **limits)
     _scatter_classes(ax, table, None if y is None else _single(y), classes)
-    _legend(ax)
+    _legend(ax, table.caveat)
     return ax
 
 
@@ -119,6 +119,7 @@ def regression_curve(
     *,
     feature: Any = None,
     coverage: float = 0.9,
+    adaptive: bool = False,
     resolution: int = 300,
     ax: Axes | None = None,
 ) -> Axes:
@@ -132,16 +133,18 @@ def regression_curve(
         Given these, the rows are drawn too.
     feature : column name or position, optional
         By default the first numeric column.
-    coverage : float, default=0.9
+    coverage, adaptive
         As in `predict_interval`.
     resolution : int, default=300
         The number of points on the curve.
     """
+    if not is_regressor(model):
+        raise TypeError("This picture needs a regressor. For a classifier, use decision_boundary.")
     table = _Columns(X, None if feature is None else [feature], 1)
     along = _span(table.values[0], resolution, margin=0)
     rows = table.typical_rows(along)
     predicted = _single(model.predict(rows))
-    low, high = map(_single, model.predict_interval(rows, coverage))
+    low, high = map(_single, model.predict_interval(rows, coverage, adaptive=adaptive))
     ax = _axes(ax)
     if y is not None:
         ax.scatter(table.values[0], _single(y), s=10, color=COLORS[-1], alpha=0.5, label="observed")
@@ -149,7 +152,7 @@ def regression_curve(
     band = f"{100 * coverage:g}% interval"
     ax.fill_between(along, low, high, color=COLORS[0], alpha=0.2, linewidth=0, label=band)
     ax.set(xlabel=table.titles[0], ylabel=_name(getattr(y, "name", None) or "target"))
-    _legend(ax)
+    _legend(ax, table.caveat)
     return ax
 
 
@@ -175,6 +178,7 @@ class _Columns:
                 f"This picture needs {count} of the numeric columns {numeric}, got {features!r}."
             )
         self.titles = [f"feature {name}" if self.frame is None else _name(name) for name in self.names]
+        self.caveat = "other columns held fixed" if len(names) > count else None
         self.values = [self._numbers(name) for name in self.names]
 
     def _numbers(self, name: Any) -> np.ndarray:
@@ -225,6 +229,13 @@ def _scatter_classes(ax: Axes, table: _Columns, labels: np.ndarray | None, class
             across, up, s=24, color=color, marker=marker, edgecolors="white", linewidths=0.4, label=name
         )
     ax.set(xlabel=table.titles[0], ylabel=table.titles[1])
+
+
+def _classes(model: Any) -> np.ndarray:
+    if not is_classifier(model):
+        raise TypeError("This picture needs a classifier. For a regressor, use regression_curve.")
+    check_is_fitted(model)
+    return model.classes_
 
 
 def _single(y: Any) -> np.ndarray:

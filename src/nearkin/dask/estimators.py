@@ -19,7 +19,7 @@ from nearkin._core.aggregate import Votes
 from nearkin.dask.index import Index
 from nearkin.dask.shards import Shards, as_blocks, by_columns, in_blocks, rows_from, with_sizes
 from nearkin.estimators.batches import Queries, answer_nearest
-from nearkin.estimators.parameters import check_parameters
+from nearkin.estimators.parameters import SearchParameters, check_parameters
 from nearkin.estimators.targets import as_labels, as_targets, as_values
 from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, weigh
 from nearkin.search.arguments import as_k
@@ -30,19 +30,10 @@ from nearkin.tables.scaling import SCALES, Scaler, fit_scaler
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Voting(BaseEstimator, metaclass=ABCMeta):
+class Voting(SearchParameters, BaseEstimator, metaclass=ABCMeta):
     weights: Weights = "uniform"
     bandwidth: float = 1.0
     include_ties: bool = False
-    algorithm: str = "auto"
-    metric: Any = "minkowski"
-    p: float | None = 2
-    metric_params: dict[str, Any] | None = None
-    n_jobs: int | None = None
-    scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
-    recall: float | None = None
 
     @abstractmethod
     def _fit_outcomes(self, y: da.Array) -> dict[str, Any]:
@@ -152,7 +143,7 @@ class KNeighborsClassifier(ClassifierMixin, Voting):
     >>> from distributed import Client
     >>> from nearkin.dask import KNeighborsClassifier
     >>> X = da.arange(8, chunks=4).reshape(-1, 1)
-    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     ...     print(KNeighborsClassifier(3).fit(X, X[:, 0] > 3).predict([[1], [3.6]]))
     [False  True]
     """
@@ -212,7 +203,7 @@ class KNeighborsRegressor(RegressorMixin, Voting):
     >>> from distributed import Client
     >>> from nearkin.dask import KNeighborsRegressor
     >>> X = da.arange(8, chunks=4).reshape(-1, 1)
-    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     ...     print(KNeighborsRegressor(2).fit(X, 10 * X[:, 0]).predict([[3.6]]))
     [35.]
     """

@@ -52,7 +52,7 @@ class Index:
     >>> from distributed import Client
     >>> from nearkin.dask import Index
     >>> X = da.arange(8, chunks=4).reshape(-1, 1)
-    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     ...     print(Index(X).search([[3.6]], k=3).indices)
     [[4 3 5]]
     """

@@ -3,7 +3,6 @@
 import copy
 import re
 import warnings
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.batches import Queries
-from nearkin.estimators.parameters import check_parameters
+from nearkin.estimators.parameters import SearchParameters, check_parameters
 from nearkin.search.index import Index
 from nearkin.tables.encoder import Encoder
 
@@ -48,21 +47,8 @@ class VersionedEstimator(BaseEstimator):
         super().__setstate__(state)
 
 
-# The dataclass only writes __init__, which for scikit-learn must store its arguments and do no more.
-@dataclass(eq=False, repr=False, kw_only=True)
-class NeighborsBase(MultiOutputMixin, VersionedEstimator):
+class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
     """An encoder and an index. Fitting gathers the new state first, so a failure changes nothing."""
-
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: Any = "minkowski"
-    p: float | None = 2
-    metric_params: dict[str, Any] | None = None
-    n_jobs: int | None = None
-    scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
-    recall: float | None = None
 
     def _fit_index(self, X: Any) -> dict[str, Any]:
         """The fitted attributes that depend on X alone."""
@@ -134,6 +120,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
             check_is_fitted(self)
         if self.metric == "haversine" and self.n_features_in_ != 2:
             raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
+        self._index.n_jobs = self.n_jobs  # It may be set after fit, as in scikit-learn.
         if X is None:
             return Queries(None, np.arange(self.n_samples_fit_))
         if isinstance(X, Queries):

@@ -65,7 +65,7 @@ def answer_nearest(
             lambda: size,
         )
     distances, indices = queries.search(index, k + look_ahead, allow)
-    result = answer(Neighborhoods.nearest(distances, indices, k))
+    result = answer(Neighborhoods.nearest(distances, indices, k, queries.ids))
     if include_ties and look_ahead:
         last = distances[:, k - 1]
         tied = np.flatnonzero((last == distances[:, k]) & (last < np.inf))
@@ -87,7 +87,9 @@ def answer_within(
         batch, edges = queries.take(rows), radii[rows].copy()
         distances, indices, offsets = index.within(batch.matrix, edges, allow, ids=batch.ids)
         size = max(1, min(32 * size, 1 << 16, PAIRS * batch.size // (len(indices) + 1)))
-        return answer(Neighborhoods(distances, indices, offsets, edges if edges[0] < np.inf else None))
+        return answer(
+            Neighborhoods(distances, indices, offsets, edges if edges[0] < np.inf else None, batch.ids)
+        )
 
     return work(slice(None)) if queries.size <= size else _in_batches(index, queries, work, lambda: size)
 

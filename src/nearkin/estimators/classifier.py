@@ -1,6 +1,7 @@
 """Classification by the vote of the neighbours."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -80,7 +81,7 @@ class Classifier(ClassifierMixin, Voting):
             "_classes": known,
             "_labels": labels,
             "_cost": self._checked_cost(known),
-            **fit_weights(weights, _weights_by_class(self.class_weight, known, labels)),
+            **fit_weights(weights, _weights_by_class(self.class_weight, known, labels, weights)),
             "classes_": known if len(known) > 1 else known[0],
             "outputs_2d_": len(known) > 1,
         }
@@ -93,6 +94,8 @@ class Classifier(ClassifierMixin, Voting):
         cost = self.cost
         if is_pandas_dataframe(cost) and {*classes[0]} <= {*cost.index} & {*cost.columns}:
             cost = cost.reindex(index=classes[0], columns=classes[0])
+        elif is_pandas_dataframe(cost) and not [*cost.index] == [*cost.columns] == [*range(len(cost))]:
+            raise ValueError(f"`cost` needs a row and a column labelled with each of {classes[0]}.")
         cost, count = np.array(cost, dtype=np.float64, order="C"), len(classes[0])
         if cost.shape != (count, count) or not np.isfinite(cost).all():
             raise ValueError(
@@ -183,6 +186,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         codes = self._predict(X, self._winners)
         predicted, lonely = self._decode(codes), codes[:, 0] < 0
         if labels := self._outlier_labels(lonely):
+            if predicted.dtype.kind == "U":
+                predicted = predicted.astype(np.result_type(predicted, np.array(labels)))
             predicted[lonely] = labels
         return predicted
 
@@ -225,7 +230,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         if len(given) != len(known):
             raise ValueError(f"outlier_label has {len(given)} labels, but y has {len(known)} outputs.")
         for classes, label in zip(known, given, strict=True):
-            if np.ndim(label) or np.append(classes, label).dtype != classes.dtype:
+            both_text = classes.dtype.kind == "U" and isinstance(label, str)
+            if np.ndim(label) or not (both_text or np.append(classes, label).dtype == classes.dtype):
                 raise TypeError(
                     f"outlier_label must be a single label that fits the dtype of y, {classes.dtype}; "
                     f"got {label!r}."
@@ -248,8 +254,10 @@ def _widen(known: list[np.ndarray], labels: np.ndarray, further: Any) -> tuple[l
     return wider, np.array(moved, dtype=np.int32)
 
 
-def _weights_by_class(class_weight: Any, known: list[np.ndarray], labels: np.ndarray) -> np.ndarray | None:
-    """Each row's class weight, multiplied over the outputs."""
+def _weights_by_class(
+    class_weight: Any, known: list[np.ndarray], labels: np.ndarray, sample_weight: Any
+) -> np.ndarray | None:
+    """Each row's class weight, multiplied over the outputs. "balanced" counts no row of weight 0."""
     if class_weight is None:
         return None
     choices = class_weight if isinstance(class_weight, list) else [class_weight] * len(known)
@@ -258,9 +266,11 @@ def _weights_by_class(class_weight: Any, known: list[np.ndarray], labels: np.nda
     weights = np.ones(labels.shape[1])
     for choice, classes, codes in zip(choices, known, labels, strict=True):
         if choice == "balanced":
-            counts = np.bincount(codes)
-            weights *= len(codes) / (np.count_nonzero(counts) * counts[codes])
+            counts = np.bincount(codes, None if sample_weight is None else sample_weight > 0)
+            weights *= counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)[codes]
             continue
+        if not isinstance(choice, Mapping):
+            raise ValueError(f"class_weight needs a dict by label for each output, got {choice!r}.")
         # A fold may lack a class, so an unknown key counts as a slip only beside a class with no weight.
         present = set(classes.tolist())
         if (unknown := choice.keys() - present) and present - choice.keys():

@@ -11,6 +11,10 @@ from sklearn.utils import Tags
 from nearkin.estimators.classifier import KNeighborsClassifier
 from nearkin.estimators.regressor import KNeighborsRegressor
 from nearkin.estimators.selection import NeighborsCV
+from nearkin.estimators.targets import Labels
+
+# The scorers that look for the label 1.
+NEED_LABELS = ("f1", "precision", "recall", "jaccard", "average_precision")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -27,7 +31,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     cv : int, "loo", splitter or list of splits, default=5
         A number means shuffled folds, stratified by class.
     scoring : str or callable, optional
-        Any scikit-learn scorer. The default is accuracy, with rows weighted by `class_weight` if given.
+        Any scikit-learn scorer. The default is accuracy; with `class_weight`, consider "balanced_accuracy".
     selection : {"best", "one_se"}, default="best"
         "one_se" takes the largest k within one standard error of the best score.
     random_state : int, RandomState or None, default=0
@@ -86,12 +90,19 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     def _strata(self, model: Any) -> np.ndarray:
         return np.zeros(model.n_samples_fit_, int) if model.outputs_2d_ else model._labels[0]
 
-    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        truth = []
-        for classes, labels in zip(model._classes, y.reshape(len(y), -1).T, strict=True):
-            codes = np.searchsorted(classes, labels)
-            truth.append(np.where(classes.take(codes, mode="clip") == labels, codes, -1))
-        return model._winners, lambda codes, right: (codes == right).all(axis=-1), np.column_stack(truth)
+    def _part_of_y(self, model: Any, rows: Any) -> Labels:
+        # With all the classes, so that `cost` and the probabilities suit a fold that lacks one.
+        return Labels(model._classes, np.ascontiguousarray(model._labels[:, rows]))
+
+    def _row_scoring(self, model: Any, part: Any) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        return model._winners, lambda codes, right: (codes == right).all(axis=-1), part.codes.T
+
+    def _scorer_y(self, model: Any, y: np.ndarray, part: Any) -> np.ndarray:
+        """scikit-learn's scorers sort the labels at every call, which for text would be most of the work."""
+        if y.ndim > 1 or y.dtype.kind not in "OUS" or callable(self.scoring) or self.scoring in NEED_LABELS:
+            return y
+        model.classes_ = np.arange(len(model.classes_))
+        return part.codes[0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -125,9 +136,11 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
         """The chosen model's `predict_quantiles`."""
         return self._best.predict_quantiles(X, q)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, adaptive: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The chosen model's `predict_interval`."""
-        return self._best.predict_interval(X, coverage)
+        return self._best.predict_interval(X, coverage, adaptive=adaptive)
 
     def _clean_y(self, model: Any) -> np.ndarray:
         return model._shaped(model._values)
@@ -135,9 +148,9 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
     def _strata(self, model: Any) -> np.ndarray:
         return np.zeros(model.n_samples_fit_, int)
 
-    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        return (
-            model._means,
-            lambda means, right: -np.square(means - right).mean(axis=-1),
-            y.reshape(len(y), -1),
-        )
+    def _part_of_y(self, model: Any, rows: Any) -> np.ndarray:
+        return self._clean_y(model)[rows]
+
+    def _row_scoring(self, model: Any, part: Any) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        truth = part.reshape(len(part), -1)
+        return model._means, lambda means, right: -np.square(means - right).mean(axis=-1), truth

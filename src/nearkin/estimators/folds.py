@@ -19,20 +19,18 @@ CUMULATIVE = (None, "uniform", "distance", "inverse_square", "exponential", "gau
 
 
 class Rows(NamedTuple):
-    """The user's X and y, with the weights of the rows in the vote and in the score."""
+    """The user's X, y and sample weights."""
 
     X: Any
     y: np.ndarray
     weights: np.ndarray | None
-    score_weights: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> "Rows":
         if is_into_dataframe(self.X):
             X = nw.from_native(self.X)[rows].to_native()
         else:
             X = (self.X.tocsr() if issparse(self.X) else np.asarray(self.X))[rows]
-        in_vote, in_score = (None if w is None else w[rows] for w in (self.weights, self.score_weights))
-        return Rows(X, self.y[rows], in_vote, in_score)
+        return Rows(X, self.y[rows], None if self.weights is None else self.weights[rows])
 
 
 class Fold:
@@ -76,7 +74,7 @@ class Fold:
         weighted = held_out.weights is not None and "sample_weight" in inspect.signature(scorer).parameters
         scores = np.empty((len(sets), len(self.ks), len(self.weightings)))
         for s, i, w in np.ndindex(scores.shape):
-            (X, y, _, weights), asked = sets[s]
+            (X, y, weights), asked = sets[s]
             model = Replay(self._candidate(self.ks[i], self.weightings[w]), X, asked)
             scores[s, i, w] = scorer(model, X, y, **({"sample_weight": weights} if weighted else {}))
         return scores

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.batches import Queries
@@ -50,6 +51,12 @@ class KNeighborsMixin(NeighborsBase):
         distances, indices = self.kneighbors(X, n_neighbors)
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return _graph(distances.ravel(), indices.ravel(), offsets, self.n_samples_fit_, mode)
+
+    def measured_recall(self, n_neighbors: int | None = None) -> float:
+        """The share of the true neighbours that the search finds for held-out training rows; 1 if exact."""
+        check_is_fitted(self)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return 1.0 if k == "all" else self._index.measured_recall(k)
 
     def _available(self, queries: Queries) -> int:
         eligible = self.n_samples_fit_ if self._allow is None else int(np.count_nonzero(self._allow))
@@ -127,6 +134,8 @@ class RadiusNeighborsMixin(NeighborsBase):
         def work(start: int, end: int) -> None:
             part = Neighborhoods(distances, indices, offsets).part(start, end)
             graph = csr_array(part[:3], shape=(end - start, self.n_samples_fit_))
+            if 4 * graph.nnz > self.n_samples_fit_:
+                graph = graph.tocsc().tocsr()  # Two counting sorts, which visit every training row.
             graph.sort_indices()
             part.distances[:], part.indices[:] = graph.data, graph.indices
 

@@ -1,6 +1,7 @@
-"""What each estimator parameter may be. The encoder and the index check the ones that they read."""
+"""The estimators' parameters and what they may be. The encoder and the index check those that they read."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +10,23 @@ import numpy as np
 from nearkin.estimators.weights import KERNELS
 
 Rule = tuple[Callable[[Any], Any], str]
+
+
+# A dataclass only writes __init__, which for scikit-learn must store its arguments and do no more.
+@dataclass(eq=False, repr=False, kw_only=True)
+class SearchParameters:
+    """How rows are compared and found."""
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    scale: str | None = "auto"
+    categorical: Any = None
+    feature_weights: Any = None
+    recall: float | None = None
 
 
 def is_count(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +37,7 @@ class Regressor(RegressorMixin, Voting):
         """
         if not return_std:
             return self._shaped(self._predict(X, self._means))
-        both = self._predict(X, lambda votes: np.dstack([self._means(votes), votes.spreads(self._values)]))
+        both = self._predict(X, self._means_and_spreads)
         return self._shaped(both[..., 0].copy()), self._shaped(both[..., 1].copy(), warn=False)
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
@@ -58,35 +59,59 @@ class Regressor(RegressorMixin, Voting):
         result = self._shaped(self._predict(X, lambda votes: votes.quantiles(self._values, levels.ravel())))
         return result if levels.ndim else result[..., 0]
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds (low, high) that hold the true value for a share `coverage` of new rows.
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, adaptive: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds that hold the true value for a share of new rows.
 
         The interval is conformal: the prediction, plus and minus a quantile of the training rows'
-        leave-one-out errors. It is infinite if there are too few rows to promise that coverage.
-        """
-        if not 0 < coverage < 1:
-            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, got {coverage!r}.")
-        predicted, errors = self.predict(X), self._errors()
-        rank = max(1, math.ceil((len(errors) + 1) * coverage - 1e-9))
-        if rank <= len(errors):
-            return predicted - errors[rank - 1], predicted + errors[rank - 1]
-        warnings.warn(
-            f"{len(errors)} rows are too few to promise a coverage of {coverage}, so the interval is "
-            "infinite. Lower `coverage`, or fit more rows.",
-            stacklevel=2,
-        )
-        return predicted - np.inf, predicted + np.inf
+        leave-one-out errors. It is infinite if there are too few rows to promise the coverage.
 
-    def _errors(self) -> np.ndarray:
-        """The sizes of the leave-one-out errors, sorted, a column for each output."""
+        Parameters
+        ----------
+        X : table, array, sparse matrix or None
+        coverage : float, default=0.9
+        adaptive : bool, default=False
+            Measure errors against the spread of the neighbours, so that the interval is wide where they
+            disagree and narrow where they agree. Otherwise every query gets the same width.
+
+        Returns
+        -------
+        low, high : ndarray
+        """
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, got {coverage!r}.")
+        both = self._predict(X, self._means_and_spreads)
+        errors, spreads = self._residuals()
+        rank = max(1, math.ceil((len(errors) + 1) * coverage - 1e-9))
+        if rank > len(errors):
+            warnings.warn(
+                f"{len(errors)} rows are too few to promise a coverage of {coverage}, so the interval is "
+                "infinite. Lower `coverage`, or fit more rows.",
+                stacklevel=2,
+            )
+            half: Any = np.inf
+        elif adaptive:
+            ratios = errors / _difficulty(spreads, errors)
+            half = np.partition(ratios, rank - 1, axis=0)[rank - 1] * _difficulty(both[..., 1], errors)
+        else:
+            half = np.partition(errors, rank - 1, axis=0)[rank - 1]
+        return self._shaped(both[..., 0] - half), self._shaped(both[..., 0] + half, warn=False)
+
+    def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes of the leave-one-out errors and the spreads beside them, a column for each output."""
         settings = [getattr(self, name, None) for name in LIVE_PARAMETERS]
         if self._calibration is None or self._calibration[0] != settings:
             rows = np.arange(self.n_samples_fit_) if self._allow is None else np.flatnonzero(self._allow)
             if len(rows) > CALIBRATION_ROWS:
                 rows = np.sort(np.random.default_rng(0).choice(rows, CALIBRATION_ROWS, replace=False))
-            errors = np.abs(self._predict(Queries(None, rows), self._means) - self._values[rows])
-            self._calibration: Any = settings, np.sort(errors[~np.isnan(errors[:, 0])], axis=0)
-        return self._calibration[1]
+            both = self._predict(Queries(None, rows), self._means_and_spreads)
+            errors, answered = np.abs(both[..., 0] - self._values[rows]), ~np.isnan(both[:, 0, 0])
+            self._calibration: Any = settings, errors[answered], both[answered, :, 1]
+        return self._calibration[1:]
+
+    def _means_and_spreads(self, votes: Votes) -> np.ndarray:
+        return np.dstack([self._means(votes), votes.spreads(self._values)])
 
     def _means(self, votes: Votes, cuts: np.ndarray | None = None) -> np.ndarray:
         return votes.means(self._values, cuts)
@@ -164,3 +189,9 @@ class RadiusNeighborsRegressor(Regressor, RadiusVoting):
                 "One or more samples have no neighbors within specified radius; predicting NaN.", stacklevel=3
             )
         return super()._shaped(result)
+
+
+def _difficulty(spreads: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """How large an error to expect. A few neighbours may agree by chance, or a single one have no spread."""
+    typical = errors.mean(axis=0)
+    return np.where(np.isnan(spreads), typical, spreads) + np.where(typical > 0, typical / 4, 1)

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.estimators.base import Encoded, VersionedEstimator, describe_input, sliceable
 from nearkin.estimators.batches import Queries
 from nearkin.estimators.folds import Fold, Rows
-from nearkin.estimators.parameters import check_parameters
+from nearkin.estimators.parameters import SearchParameters, check_parameters
 from nearkin.estimators.targets import as_row_weights
 from nearkin.search.progress import Progress
 from nearkin.tables.encoder import Encoder
@@ -34,12 +34,11 @@ SCORE, DEVIATION, ERROR, FIT_TIME, SCORE_TIME = range(5)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
+class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metaclass=ABCMeta):
     """Searches once for each split, metric and scale, and scores every k and weighting from that."""
 
     n_neighbors: Any = field(default=tuple(range(1, 31)), kw_only=False)
     weights: Any = "uniform"
-    metric: Any = "minkowski"
     scale: Any = "standard"
     cv: Any = 5
     scoring: Any = None
@@ -47,14 +46,6 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
     random_state: Any = 0
     bandwidth: float = 1.0
     include_ties: bool = False
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    p: float | None = 2
-    metric_params: dict[str, Any] | None = None
-    n_jobs: int | None = None
-    categorical: Any = None
-    feature_weights: Any = None
-    recall: float | None = None
 
     _model_class: ClassVar[Any]
     _default_scoring: ClassVar[str]
@@ -64,12 +55,20 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         """y as a model fitted on it has understood it."""
 
     @abstractmethod
+    def _part_of_y(self, model: Any, rows: Any) -> Any:
+        """The outcomes of some training rows, in the form that is quickest to fit again."""
+
+    @abstractmethod
     def _strata(self, model: Any) -> np.ndarray:
         """A code for each training row; shuffled splits hold the same share of every code."""
 
     @abstractmethod
-    def _row_scoring(self, model: Any, y: np.ndarray) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+    def _row_scoring(self, model: Any, part: Any) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
         """The default score of single rows, as the first arguments of `Fold.row_scores`."""
+
+    def _scorer_y(self, model: Any, y: np.ndarray, part: Any) -> np.ndarray:
+        """What a scorer compares the predictions of a fold's model with."""
+        return y
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Score every candidate, then fit the chosen one on all rows.
@@ -91,13 +90,12 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         # Faults in the data surface here, with the row numbers of X and not those of a fold.
         for metric in grid["metric"]:
             model = self._model(metric=metric).fit(whole, y, weights)
-        # A score blind to class_weight would choose k = 1, where it has no effect.
-        rows = Rows(X, self._clean_y(model), weights, model._row_weights if self.scoring is None else weights)
+        rows = Rows(X, self._clean_y(model), weights)
         splits = self._splits(model, rows, groups)
-        params, records = self._evaluate(grid, whole, rows, splits)
+        params, records = self._evaluate(grid, whole, model, rows, splits)
         results, errors = _summarise(params, records, splits[0] is None)
         chosen = self._choose(results, errors)
-        best = self._model(**params[chosen]).fit(X, rows.y, weights)
+        best = self._model(**params[chosen]).fit(X, self._part_of_y(model, slice(None)), weights)
         best._encoder.owner = type(self).__name__
         self.best_estimator_, self.best_index_, self.best_params_ = best, chosen, params[chosen]
         self.best_score_ = float(results["mean_test_score"][chosen])
@@ -125,7 +123,9 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
 
     def _splits(self, model: Any, rows: Rows, groups: Any) -> list[Any]:
         """Pairs (train, test), or a single None for leave-one-out."""
-        leave_one_out = isinstance(self.cv, str) and self.cv == "loo"
+        leave_one_out = isinstance(self.cv, str)
+        if leave_one_out and self.cv != "loo":
+            raise ValueError(f"cv must be a number of folds, 'loo', a splitter or splits, got {self.cv!r}.")
         if not (leave_one_out or self.cv is None or isinstance(self.cv, Integral)):
             splits = list(check_cv(self.cv).split(rows.X, rows.y, groups))
             if not splits:
@@ -141,16 +141,19 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         return list(splitter(count, shuffle=True, random_state=self.random_state).split(strata, strata))
 
     def _evaluate(
-        self, grid: dict[str, list[Any]], whole: Encoded, rows: Rows, splits: list[Any]
+        self, grid: dict[str, list[Any]], whole: Encoded, full: Any, rows: Rows, splits: list[Any]
     ) -> tuple[list[dict[str, Any]], np.ndarray]:
-        """The candidates that every split allows, and records of shape (candidates, splits, 5)."""
+        """The candidates that every split allows, and records of shape (candidates, splits, 5).
+
+        `full` is a model fitted on all the rows.
+        """
         ks = sorted(set(grid["n_neighbors"]), key=_size)
         records = np.full((*map(len, grid.values()), len(splits), 5), np.nan)
         jobs = list(product(enumerate(grid["metric"]), enumerate(grid["scale"]), enumerate(splits)))
         with Progress(len(jobs), "folds") as progress:
             for (m, metric), (s, scale), (f, split) in jobs:
                 start = time.perf_counter()
-                model, queries = self._fit_split(whole, rows, split, metric, scale)
+                model, queries = self._fit_split(whole, full, rows, split, metric, scale)
                 fold = Fold(model, queries, ks, grid["weights"])
                 fitted = time.perf_counter()
                 if not fold.ks:
@@ -158,7 +161,7 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
                         f"No candidate in n_neighbors={ks} fits a fold, which has only "
                         f"{model._available(queries)} rows to choose from. Try smaller numbers."
                     )
-                scores = self._score(fold, rows, split)
+                scores = self._score(fold, full, rows, split)
                 times = fitted - start, (time.perf_counter() - fitted) / scores[0].size
                 record = dict(zip(fold.ks, np.stack(np.broadcast_arrays(*scores, *times), -1), strict=True))
                 for i, k in enumerate(grid["n_neighbors"]):
@@ -170,7 +173,7 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         return [dict(zip(SEARCHED, candidates[i], strict=True)) for i in allowed], records[allowed]
 
     def _fit_split(
-        self, whole: Encoded, rows: Rows, split: Any, metric: Any, scale: Any
+        self, whole: Encoded, full: Any, rows: Rows, split: Any, metric: Any, scale: Any
     ) -> tuple[Any, Queries]:
         train, test = (slice(None), None) if split is None else map(np.asarray, split)
         encoder, matrix = copy.copy(whole.encoder), whole.matrix
@@ -180,22 +183,24 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         encoder.scaler = encoder.fit_scaler(training, scale, metric)
         weights = None if rows.weights is None else rows.weights[train]
         model = self._model(metric=metric, scale=scale)
-        model.fit(Encoded(encoder, encoder.scaler.apply(training)), rows.y[train], weights)
+        model.fit(Encoded(encoder, encoder.scaler.apply(training)), self._part_of_y(full, train), weights)
         return model, model._queries(None) if test is None else Queries(encoder.scaler.apply(matrix[test]))
 
-    def _score(self, fold: Fold, rows: Rows, split: Any) -> tuple[Any, Any, Any]:
+    def _score(self, fold: Fold, full: Any, rows: Rows, split: Any) -> tuple[Any, Any, Any]:
         """A fold's scores; for leave-one-out, also their deviations and standard errors."""
         test = slice(None) if split is None else np.asarray(split[1])
+        part = self._part_of_y(full, test)
         if self.scoring in (None, self._default_scoring):
-            weights = None if rows.score_weights is None else rows.score_weights[test]
-            mean, deviation = fold.row_scores(*self._row_scoring(fold.model, rows.y[test]), weights)
+            weights = None if rows.weights is None else rows.weights[test]
+            mean, deviation = fold.row_scores(*self._row_scoring(fold.model, part), weights)
             return mean, deviation, deviation / np.sqrt(max(fold.queries.size - 1, 1))
-        scorer = get_scorer(self.scoring)
+        scorer, rows = get_scorer(self.scoring), rows if split is None else rows.take(np.asarray(test))
+        rows = rows._replace(y=self._scorer_y(fold.model, rows.y, part))
         if split is not None:
-            return fold.scorer_scores(scorer, rows.take(np.asarray(split[1])))[0], np.nan, np.nan
+            return fold.scorer_scores(scorer, rows)[0], np.nan, np.nan
         # Each part needs every class, and two rows.
         count = min(PARTS, np.bincount(self._strata(fold.model)).min(), fold.queries.size // 2)
-        parts = [part for _, part in self._shuffled_splits(fold.model, count)] if count > 1 else []
+        parts = [each for _, each in self._shuffled_splits(fold.model, count)] if count > 1 else []
         scores = fold.scorer_scores(scorer, rows, parts)
         deviation = scores[1:].std(axis=0) if len(scores) > 1 else np.zeros_like(scores[0])
         return scores[0], deviation, deviation / np.sqrt(max(len(scores) - 2, 1))
@@ -226,6 +231,10 @@ class NeighborsCV(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
     def kneighbors(self, X: Any = None, n_neighbors: Any = None, return_distance: bool = True) -> Any:
         """The chosen model's `kneighbors`."""
         return self._best.kneighbors(X, n_neighbors, return_distance)
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity") -> Any:
+        """The chosen model's `kneighbors_graph`."""
+        return self._best.kneighbors_graph(X, n_neighbors, mode)
 
     def explain(self, X: Any) -> Any:
         """The chosen model's `explain`."""

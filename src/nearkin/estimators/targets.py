@@ -1,12 +1,23 @@
 """Check and encode what `fit` takes beside X: labels, numeric targets and row weights."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_series
+from narwhals.dependencies import is_into_series, is_pandas_series
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
+
+from nearkin._core.distinct import number_bytes, number_objects
+from nearkin.tables.reading import as_table
+
+
+class Labels(NamedTuple):
+    """The sorted classes of each output, and positions in them as int32 of shape (outputs, rows)."""
+
+    classes: list[np.ndarray]
+    codes: np.ndarray
 
 
 def as_targets(y: Any, n_rows: int) -> np.ndarray:
@@ -38,8 +49,7 @@ def as_values(y: np.ndarray) -> np.ndarray:
     return values
 
 
-def as_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """The sorted classes of each output, and positions in them as int32 of shape (outputs, rows)."""
+def as_labels(y: np.ndarray) -> Labels:
     if y.shape[1:] == (1,):
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
@@ -51,18 +61,41 @@ def as_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     for output, column in enumerate(columns):
         found, codes[output] = _factorize(column)
         classes.append(found)
-    return classes, codes
+    return Labels(classes, codes)
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
+def read_labels(y: Any, n_rows: int) -> Labels:
     """`as_labels` for y as the user gave it."""
-    if is_pandas_series(y) and y.dtype.kind == "O" and len(y) == n_rows:
-        # pandas finds the distinct labels without making a Python string for each row.
-        positions, distinct = y.factorize()
-        if positions.min() >= 0:
-            classes, codes = as_labels(np.asarray(distinct))
-            return classes, codes.take(positions, axis=1)
-    return as_labels(as_targets(y, n_rows))
+    if isinstance(y, Labels):
+        return y
+    positions, distinct = _number_text(y)
+    if len(positions) != n_rows:
+        return as_labels(as_targets(y, n_rows))
+    missing = [*map(_is_missing, distinct), True]
+    if any(missing[:-1]) or positions.min() < 0:
+        _refuse_gap(np.take(missing, positions))
+    classes, codes = as_labels(distinct)
+    return Labels(classes, codes.take(positions, axis=1))
+
+
+def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Positions among the distinct labels, or -1, for text that is slow to make an array of; else none."""
+    if is_pandas_series(y):
+        if y.dtype.kind == "O":
+            positions, distinct = y.array.factorize()
+            return positions, np.asarray(distinct)
+    elif isinstance(y, list):
+        if y and isinstance(y[0], str):
+            positions, distinct = number_objects(y)
+            # Beside text, NumPy would spell a NaN as a label.
+            return positions, np.array(distinct, object if any(map(_is_missing, distinct)) else None)
+    elif is_into_series(y):
+        series = nw.from_native(y, series_only=True)
+        if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
+            positions, levels = as_table(series.alias("y").to_frame().to_native()).cells(0).coded()
+            used = np.bincount(positions, minlength=len(levels)) > 0
+            return (used.cumsum() - 1)[positions], np.array(levels, object)[used]
+    return np.empty(0), np.empty(0)
 
 
 def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
@@ -81,7 +114,11 @@ def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np
 
 def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kind = column.dtype.kind
-    if kind in "OUST":
+    if kind in "US":
+        positions, first = number_bytes(np.ascontiguousarray(column)[:, None].view(np.uint8))
+        classes, codes = np.unique(column[first], return_inverse=True)
+        return classes, codes.take(positions)
+    if kind in "OT":
         return _factorize_objects(column)
     if kind in "fmM" and not np.isfinite(column).all():
         _refuse_gap(~np.isfinite(column))
@@ -92,29 +129,32 @@ def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         )
     if kind in "iubf" and -(2**15) <= (low := int(column.min())) <= int(column.max()) < 2**15:
         # Counting is many times faster than sorting.
-        shifted = column.astype(np.intp) - low
+        shifted = column.astype(np.intp, copy=False) - low
         present = np.bincount(shifted) > 0
-        return (np.flatnonzero(present) + low).astype(column.dtype), (present.cumsum() - 1)[shifted]
+        codes = shifted if present.all() else (present.cumsum() - 1)[shifted]
+        return (np.flatnonzero(present) + low).astype(column.dtype), codes
     return np.unique(column, return_inverse=True)
 
 
 def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items = column.tolist()
-    distinct = set(items)
-    if any(map(_is_missing, distinct)):
-        _refuse_gap(np.array([_is_missing(item) for item in items]))
-    if all(isinstance(item, int | float | np.number | np.bool_) for item in distinct):
-        numbers = np.array(items)
-        if numbers.dtype != object:
-            return _factorize(numbers)
     try:
-        classes = sorted(distinct)
+        positions, distinct = number_objects(column.tolist())
+    except TypeError as error:
+        raise ValueError(
+            f"y must hold one label in each cell, such as text or an integer ({error})."
+        ) from None
+    if any(missing := [_is_missing(item) for item in distinct]):
+        _refuse_gap(np.take(missing, positions))
+    if all(isinstance(item, int | float | np.number | np.bool_) for item in distinct):
+        numbers = np.array(distinct)
+        if numbers.dtype != object:
+            return _factorize(numbers[positions])
+    try:
+        order = sorted(range(len(distinct)), key=distinct.__getitem__)
     except TypeError:
         kinds = sorted({type(item).__name__ for item in distinct})
         raise ValueError(f"The labels in y cannot be sorted ({kinds}). Turn them into text.") from None
-    position = {label: code for code, label in enumerate(classes)}
-    codes = np.fromiter(map(position.__getitem__, items), np.int32, len(items))
-    return np.fromiter(classes, column.dtype, len(classes)), codes
+    return np.fromiter(distinct, column.dtype, len(distinct))[order], np.argsort(order).take(positions)
 
 
 def _is_missing(item: Any) -> bool:

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin._core.aggregate import Votes
-from nearkin.estimators.base import NeighborsBase
-from nearkin.estimators.batches import Answer, Queries, answer_nearest, answer_within
+from nearkin.estimators.base import NeighborsBase, sliceable
+from nearkin.estimators.batches import PAIRS, Answer, Queries, answer_nearest, answer_within
 from nearkin.estimators.explain import explanation, frame_backend, row_labels
 from nearkin.estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.targets import as_row_weights
@@ -66,7 +66,7 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         if "_index" not in vars(self):
             return self._fit(X, y, sample_weight, classes)
         encoder = self._encoder.extended(X)
-        matrix = encoder.transform(X)
+        matrix = encoder.transform(sliceable(X, self.metric))
         n_old, n_new = self.n_samples_fit_, matrix.shape[0]
         if sample_weight is not None or self._sample_weight is not None:
             old = as_row_weights(1 if self._sample_weight is None else self._sample_weight, n_old)
@@ -105,8 +105,8 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
     def _votes(self, found: Neighborhoods) -> Votes:
         return weigh(found, self.weights, self.bandwidth, self._row_weights)
 
-    def _combine_votes(self, votes: Votes, combine: Combine) -> np.ndarray:
-        return combine(votes)
+    def _combine_votes(self, found: Neighborhoods, combine: Combine) -> np.ndarray:
+        return combine(self._votes(found))
 
     def _predict(self, X: Any, combine: Combine) -> np.ndarray:
         """Encode, search and combine."""
@@ -114,10 +114,10 @@ class Voting(NeighborsBase, metaclass=ABCMeta):
         def answer(found: Neighborhoods) -> np.ndarray:
             # A user's function may not be safe to call from several threads.
             if len(found.indices) <= VOTES_PER_CHUNK or callable(self.weights):
-                return self._combine_votes(self._votes(found), combine)
+                return self._combine_votes(found, combine)
 
             def work(start: int, end: int) -> np.ndarray:
-                return self._combine_votes(self._votes(found.part(start, end)), combine)
+                return self._combine_votes(found.part(start, end), combine)
 
             total = len(found.offsets) - 1
             size = max(1, total * VOTES_PER_CHUNK // len(found.indices))
@@ -145,18 +145,27 @@ class KVoting(Voting, KNeighborsMixin):
             tied_k = -1 if self.n_neighbors == "all" else self.n_neighbors
         return weigh(found, self.weights, self.bandwidth, self._row_weights, tied_k)
 
-    def _combine_votes(self, votes: Votes, combine: Combine) -> np.ndarray:
+    def _combine_votes(self, found: Neighborhoods, combine: Combine) -> np.ndarray:
+        """A query that can be compared with no row is answered by the whole training set."""
+        votes = self._votes(found)
         result = combine(votes)
-        if votes.n_silent:
-            result[votes.silent()] = combine(self._everyone())
+        if not votes.n_silent:
+            return result
+        silent, rows = np.flatnonzero(votes.silent()), np.arange(self.n_samples_fit_)
+        if found.own is None:
+            result[silent] = combine(self._equal_votes(rows))
+            return result
+        # A row must not vote on itself. In a large set, rows are left out in groups, to bound the work.
+        count = max(2, PAIRS // len(rows))
+        groups = found.own[silent] % count
+        for group in np.unique(groups):
+            others = np.delete(rows, slice(group, None, count))
+            result[silent[groups == group]] = combine(self._equal_votes(others))
         return result
 
-    def _everyone(self) -> Votes:
-        """The votes for a query that can be compared with no row: the whole training set's."""
-        n = self.n_samples_fit_
-        return weigh(
-            Neighborhoods(np.zeros(n), np.arange(n), np.array([0, n])), row_weights=self._row_weights
-        )
+    def _equal_votes(self, rows: np.ndarray) -> Votes:
+        found = Neighborhoods(np.zeros(len(rows)), rows, np.array([0, len(rows)]))
+        return weigh(found, row_weights=self._row_weights)
 
 
 class RadiusVoting(Voting, RadiusNeighborsMixin):

@@ -18,27 +18,31 @@ class Neighborhoods(NamedTuple):
     """Query i has the neighbours [offsets[i]:offsets[i + 1]], nearest first.
 
     `edges` holds, for each query, the distance at which a tapering kernel reaches 0.
+    `own` holds its row, if the queries are stored rows.
     """
 
     distances: np.ndarray
     indices: np.ndarray
     offsets: np.ndarray
     edges: np.ndarray | None = None
+    own: np.ndarray | None = None
 
     @classmethod
-    def nearest(cls, distances: np.ndarray, indices: np.ndarray, k: int) -> "Neighborhoods":
+    def nearest(
+        cls, distances: np.ndarray, indices: np.ndarray, k: int, own: np.ndarray | None = None
+    ) -> "Neighborhoods":
         """The first `k` columns of a search. A further column gives the edges."""
         edges = None
         if distances.shape[1] > k:
             distances, indices, edges = distances[:, :k], indices[:, :k], distances[:, k].copy()
-        return cls(distances.ravel(), indices.ravel(), np.arange(0, distances.size + 1, k), edges)
+        return cls(distances.ravel(), indices.ravel(), np.arange(0, distances.size + 1, k), edges, own)
 
     def part(self, start: int, end: int) -> "Neighborhoods":
         """The neighbourhoods of queries `start` to `end`."""
         span = slice(self.offsets[start], self.offsets[end])
-        edges = None if self.edges is None else self.edges[start:end]
+        edges, own = (None if each is None else each[start:end] for each in (self.edges, self.own))
         offsets = self.offsets[start : end + 1] - span.start
-        return Neighborhoods(self.distances[span], self.indices[span], offsets, edges)
+        return Neighborhoods(self.distances[span], self.indices[span], offsets, edges, own)
 
 
 def weigh(
@@ -52,7 +56,7 @@ def weigh(
 
     Pass k as `tied_k` when rows tied with the k-th are included, so that equal distances share a rank.
     """
-    distances, indices, offsets, edges = found
+    distances, indices, offsets, edges, _ = found
     if callable(weights):
         return Votes(distances, indices, offsets, factors=_call(weights, found), row_weights=row_weights)
     if (kernel := KERNELS.get(weights or "uniform")) is None:

@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def number_bytes(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+def number_objects(items: list[Any]) -> tuple[np.ndarray, list[Any]]: ...
