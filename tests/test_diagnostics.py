@@ -77,3 +77,16 @@ def test_names_stay_text_in_html():
 @pytest.mark.parametrize("X", [np.zeros((50, 3)), [[1.0], [2.0]], [["a"], ["b"], ["a"]]])
 def test_degenerate_tables(X):
     assert found(X) == {}
+
+
+def test_sparse_shares_match_dense_ones_at_any_width():
+    X = sparse.csr_array(normal(100, 3) * [1, 1, 9])
+    wide = sparse.csr_array((X.data, X.indices * 10**9, X.indptr), shape=(100, 2**31 - 1))
+    assert list(diagnose(wide).shares.values()) == pytest.approx(list(diagnose(X.toarray()).shares.values()))
+    assert "2000000000" in found(wide)["dominant_column"]
+
+
+def test_following_the_advice_clears_an_identifier():
+    X = pd.DataFrame({"id": range(100), "x": normal(100)})
+    assert "identifier" in found(X)
+    assert "identifier" not in found(X, feature_weights={"id": 0})

@@ -1,6 +1,7 @@
 import datetime
 import pickle
 from decimal import Decimal
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -145,6 +146,8 @@ def test_feature_weights_by_name():
         ({"categorical": [9]}, "column 9"),
         ({"categorical": [True]}, "1 flags"),
         ({"feature_weights": {"hight": 1}}, "'hight'"),
+        ({"categorical": 1.5}, "column 1.5"),
+        ({"feature_weights": "equal"}, "must hold numbers"),
         ({"feature_weights": [1, 2]}, "9 columns"),
         ({"feature_weights": {"height": -1}}, "not negative"),
     ],
@@ -182,21 +185,39 @@ def test_numbers_read_as_text(values):
     assert fitted(X, categorical=["price"]).category_columns == [0]
 
 
-def test_labels_with_digits_are_categories():
-    assert fitted([["A1"], ["B2"], ["3"], ["?"]]).category_columns == [0]
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["A1", "B2", "3", "?"],
+        ["2WD", "4WD"],
+        ["36 months", "60 months"],
+        ["1st", "2nd", "3rd"],
+        [*Enum("E", "a b")],
+    ],
+)
+def test_labels_are_categories(values):
+    assert fitted([[value] for value in values]).category_columns == [0]
 
 
 @pytest.mark.parametrize(
-    ("values", "message"),
+    ("values", "what"),
     [
-        (["2024-01-02", "?", "2024-03-04"], "holds dates as text"),
-        (["39.1 mm", "4 mm"], "holds measurements as text"),
-        (["male", "female", "Male "], "has both 'male' and 'Male '"),
+        (["2024-01-02", "?", "2024-03-04"], "dates"),
+        (["39.1 mm", "4 mm"], "measurements"),
+        (["39 mm", "4 mm", "n/a", "12 mm"], "measurements"),
+        ([f"{speed}km/h" for speed in range(6)], "measurements"),
     ],
 )
-def test_doubtful_text_warns(values, message):
-    with pytest.warns(UserWarning, match=f"'a' {message}"):
-        fitted(pd.DataFrame({"a": values}))
+def test_dates_and_measurements_read_as_text(values, what):
+    X = pd.DataFrame({"a": values})
+    with pytest.raises(ValueError, match=f"'a' looks like {what} read as text"):
+        fitted(X)
+    assert fitted(X, categorical=["a"]).category_columns == [0]
+
+
+def test_two_spellings_warn():
+    with pytest.warns(UserWarning, match="'a' has both 'male' and 'Male '"):
+        fitted(pd.DataFrame({"a": ["male", "female", "Male "]}))
 
 
 def test_a_level_respelled_after_fit_warns():
@@ -215,6 +236,40 @@ def test_identifier_warns_only_in_a_large_table():
 def test_integers_that_float64_would_merge():
     with pytest.raises(ValueError, match=r"'id' .* cannot tell them apart"):
         fitted(pd.DataFrame({"id": [2**60 + 1, 2**60 + 3], "x": [0.5, 1]}))
+
+
+def test_scaling_does_not_merge_integers_either():
+    with pytest.raises(ValueError, match="cannot tell them apart"):
+        fitted(2**60 + np.array([[1], [3]]), scale="standard")
+
+
+def test_integer_keys_of_weights_are_names_first():
+    X = pd.DataFrame([[1, 2, 3]], columns=[1, 2, 3])
+    assert_array_equal(fitted(X, feature_weights={1: 5}).index_options()["feature_weights"], [5, 1, 1])
+
+
+def test_sparse_columns_take_no_memory():
+    X = sparse.csr_array(([1.0], [2**31 - 2], [0, 1]), shape=(1, 2**31 - 1))
+    assert len(pickle.dumps(fitted(X))) < 1000
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [([{"a": 1}], "data frame"), ({"a": [1]}, "data frame"), ([[1, 2], [3]], "same number")],
+)
+def test_what_is_not_a_table(X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fitted(X)
+
+
+@pytest.mark.parametrize(
+    ("form", "part"), [("csr", "indices"), ("csc", "indices"), ("csc", "indptr"), ("coo", "row")]
+)
+def test_malformed_sparse_input(form, part):
+    X = sparse.eye_array(4, format=form)
+    getattr(X, part)[1] = 10**9
+    with pytest.raises(ValueError, match="malformed"):
+        fitted(X, scale="standard")
 
 
 def test_lazy_frame():

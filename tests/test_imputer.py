@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from frames import CONTAINERS, trees
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import impute
+from sklearn import clone, config_context, impute
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import estimator_checks
 
@@ -119,7 +119,9 @@ def test_indicators_join_a_frame(container):
 
 
 @pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
-@pytest.mark.parametrize("gap", [None, nan, pd.Categorical([None], ["yew"])])
+@pytest.mark.parametrize(
+    "gap", [None, nan, pd.NaT, pd.array([None], "Int64"), pd.Categorical([None], ["yew"])]
+)
 def test_a_later_column_of_gaps_takes_any_level(container, gap):
     model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
     later = CONTAINERS[container](pd.DataFrame({"height": [30.0], "species": gap}))
@@ -154,6 +156,42 @@ def test_observed_values_never_change():
     assert KNNImputer(n_neighbors=1).fit_transform(X)["big"].tolist() == [2**60 + 1, 7, 7]
 
 
+@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
+def test_a_later_text_column_of_gaps_takes_numbers(container):
+    model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
+    later = CONTAINERS[container](pd.DataFrame({"height": pd.array([None], "string"), "species": "elm"}))
+    assert nw.from_native(model.transform(later)).rows() == [(30, "elm")]
+
+
+def test_an_enum_gains_the_donors_level():
+    model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
+    later = pl.DataFrame({"height": [30, 1], "species": pl.Series([None, "oak"], dtype=pl.Enum(["oak"]))})
+    assert model.transform(later)["species"].to_list() == ["elm", "oak"]
+
+
+@pytest.mark.parametrize(("library", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow", "list"])
+def test_set_output_keeps_each_columns_type(container, library, frame):
+    X = trees()[["girth", "species"]]
+    X = X.to_numpy().tolist() if container == "list" else CONTAINERS[container](X)
+    with config_context(transform_output=library):
+        everywhere = KNNImputer(n_neighbors=3).fit_transform(X)
+    for filled in everywhere, clone(KNNImputer(n_neighbors=3).set_output(transform=library)).fit_transform(X):
+        assert type(filled) is frame
+        assert nw.from_native(filled).schema.dtypes() == [nw.Float64, nw.String]
+        assert nw.from_native(filled).row(0) == (0.5, "oak")
+
+
+def test_an_indicator_never_overwrites_a_column():
+    with pytest.raises(ValueError, match="'missingindicator_girth'"):
+        KNNImputer(add_indicator=True).fit_transform(trees().assign(missingindicator_girth=7))
+
+
+def test_polars_names_are_not_patterns():
+    X = pl.DataFrame({"*": [1.0, None], "^.*$": ["a", "a"]})
+    assert KNNImputer().fit_transform(X).rows() == [(1, "a"), (1, "a")]
+
+
 def test_empty_column():
     X = pd.DataFrame({"a": [1.0, 2], "void": nan})
     with pytest.warns(UserWarning, match="'void'"):
@@ -180,7 +218,14 @@ def test_copy_and_aliasing():
 
 
 @pytest.mark.parametrize(
-    "option", [{"n_neighbors": 0}, {"statistic": "mode"}, {"metric": "cosine"}, {"weights": "x"}]
+    "option",
+    [
+        {"n_neighbors": 0},
+        {"statistic": "mode"},
+        {"metric": "cosine"},
+        {"weights": "x"},
+        {"missing_values": [1]},
+    ],
 )
 def test_bad_parameters_are_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):

@@ -188,6 +188,20 @@ def test_bad_input_is_explained(sampler, labels, message):
         sampler.fit_resample(X, labels)
 
 
+@pytest.mark.parametrize("container", ["pandas", "pandas on Arrow", "polars", "Arrow"])
+@pytest.mark.parametrize("other", [{}, {"x": 0.5}])
+def test_new_integers_stay_in_their_type(container, other):
+    labels = [0, 0, *[1] * 30]
+    huge = np.array([2**63, 2**63 + 2**40] * 16, np.uint64)
+    table = CONTAINERS[container](pd.DataFrame({"n": huge, **other}))
+    grown, _ = SMOTE(k_neighbors=1, random_state=0, scale="minmax").fit_resample(table, labels)
+    assert 2**63 <= nw.from_native(grown)["n"].min() < nw.from_native(grown)["n"].max() <= 2**63 + 2**40
+    table = CONTAINERS[container](pd.DataFrame({"n": np.array([0, 4] * 16, np.uint8), **other}))
+    grown, _ = RandomOverSampler(shrinkage=3, random_state=0).fit_resample(table, labels)
+    assert nw.from_native(grown).schema == nw.from_native(table).schema
+    assert 4 < nw.from_native(grown)["n"].max() < 30
+
+
 @pytest.mark.parametrize("cls", SAMPLERS)
 def test_in_an_imbalanced_learn_pipeline(cls):
     pipeline = pytest.importorskip("imblearn.pipeline").make_pipeline(seeded(cls), KNeighborsClassifier())

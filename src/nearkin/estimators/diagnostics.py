@@ -96,34 +96,41 @@ def diagnose(
         matrix = encoder.fit_encode(take(X, rows))
     matrix = matrix.tocsr() if issparse(matrix) else matrix
     encoder.check_finite(matrix, allow_nan=not issparse(matrix), rows=rows)
-    gaps = np.zeros(n_features, bool) if issparse(matrix) else np.isnan(matrix).any(axis=0)
+    gaps = np.zeros(0, bool) if issparse(matrix) else np.isnan(matrix).any(axis=0)
     metric = "nan_euclidean" if gaps.any() else "euclidean"
     scaler = encoder.fit_scaler(matrix, scale, metric)
     scaled = scaler.apply(matrix)
     index = Index(scaled, metric, algorithm="brute", **encoder.index_options())
-    shares = _shares(index, scaled, random)
+    columns, shares = _shares(index, scaled, random)
     contrast, dimension = _concentration(index, random)
     findings = [
         *_identifiers(encoder, matrix, n_rows),
         *_missing(encoder, gaps),
-        *_dominant(encoder, shares, scaler.spread is not None),
+        *_dominant(encoder, columns, shares, scaler.spread is not None),
         *_concentrated(contrast, size),
     ]
     if y is not None:
         check_consistent_length(table, y)
         outcomes, labels = from_array(column_or_1d(np.asarray(take(y, rows))), "y").coded()
         findings += [*_imbalance(outcomes, labels), *_conflicts(matrix, outcomes)]
-    by_column = dict(zip(encoder.labels or range(n_features), shares.tolist(), strict=True))
+    by_column = dict(zip(encoder.labels or columns.tolist(), shares.tolist(), strict=True))
     return Report(findings, n_rows, n_features, size, by_column, contrast, dimension)
 
 
-def _shares(index: Index, matrix: Any, random: np.random.Generator) -> np.ndarray:
-    count = min(PAIRS, max(10, MAX_CELLS // matrix.shape[1]))
-    sides = [matrix[rows] for rows in random.integers(len(index), size=(2, count))]
-    totals = np.nansum(
-        index.metric.shares(*(side.toarray() if issparse(side) else side for side in sides)), axis=0
-    )
-    return totals / (totals.sum() or 1)
+def _shares(index: Index, matrix: Any, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Columns and their mean shares. Of sparse columns, only those in which some sampled pair differs."""
+    count = PAIRS if issparse(matrix) else min(PAIRS, max(10, MAX_CELLS // matrix.shape[1]))
+    first, second = (matrix[rows] for rows in random.integers(len(index), size=(2, count)))
+    if issparse(matrix):
+        differences, weights = (first.astype(np.float64) - second).tocoo(), index.metric.feature_weights
+        pairs, places = differences.coords
+        terms = (differences.data / abs(differences.data).max(initial=1e-300)) ** 2
+        terms *= 1 if weights is None else weights[places]
+        columns, places = np.unique(places, return_inverse=True)
+        totals = np.bincount(places, terms / np.bincount(pairs, terms)[pairs].clip(1e-300))
+    else:
+        columns, totals = np.arange(matrix.shape[1]), np.nansum(index.metric.shares(first, second), axis=0)
+    return columns, totals / (totals.sum() or 1)
 
 
 def _concentration(index: Index, random: np.random.Generator) -> tuple[float, float]:
@@ -145,7 +152,10 @@ def _concentration(index: Index, random: np.random.Generator) -> tuple[float, fl
 
 
 def _identifiers(encoder: Encoder, matrix: Any, n_rows: int) -> Iterator[Finding]:
-    for j, column in enumerate(encoder.columns if not issparse(matrix) else ()):
+    weights = encoder.index_options()["feature_weights"]
+    for j, column in enumerate(encoder.columns):
+        if weights is not None and weights[j] == 0:
+            continue
         values = matrix[:, j]
         if column.kind in ("number", "integer"):
             # Distinct whole numbers may be prices; an identifier also counts rows, or is named as one.
@@ -177,12 +187,13 @@ def _missing(encoder: Encoder, gaps: np.ndarray) -> Iterator[Finding]:
         )
 
 
-def _dominant(encoder: Encoder, shares: np.ndarray, scaled: bool) -> Iterator[Finding]:
-    varying, top = np.count_nonzero(shares), int(shares.argmax())
-    if varying > 1 and shares[top] > np.clip(3 / varying, 0.3, 0.8):
+def _dominant(encoder: Encoder, columns: np.ndarray, shares: np.ndarray, scaled: bool) -> Iterator[Finding]:
+    varying = np.count_nonzero(shares)
+    if varying > 1 and shares.max() > np.clip(3 / varying, 0.3, 0.8):
         yield Finding(
             "dominant_column",
-            f"Column {encoder.name(top)} dominates the distance, with {shares[top]:.0%} of it.",
+            f"Column {encoder.name(int(columns[shares.argmax()]))} dominates the distance, with "
+            f"{shares.max():.0%} of it.",
             "Lower its weight in feature_weights, unless it deserves that much."
             if scaled
             else 'Set scale="standard", or scale="robust" if there are outliers.',

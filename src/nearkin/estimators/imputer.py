@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, check_scalar
@@ -20,10 +21,10 @@ from nearkin.estimators.parameters import check_parameters
 from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, weigh
 from nearkin.search.index import Index
 from nearkin.search.progress import Progress
-from nearkin.tables.cells import NUMERIC
+from nearkin.tables.cells import NUMERIC, is_missing
 from nearkin.tables.encoder import GAP_METRICS, Encoder
 from nearkin.tables.reading import PlaceholderTable, Table, as_table
-from nearkin.tables.writing import with_columns, with_values
+from nearkin.tables.writing import in_library, with_columns, with_values
 
 NEIGHBORS_PER_CHUNK = 2**18
 MEDIAN = np.array([0.5])
@@ -142,15 +143,18 @@ class KNNImputer(TransformerMixin, TableEstimator):
         filled = matrix.astype(matrix.dtype if matrix.dtype.kind == "f" else np.float64, copy=not in_place)
         for column, rows, values in self._estimates(matrix, gaps & ~self._empty):
             filled[rows, column] = values
-        indicators = gaps[:, self._indicated]
         if not self._encoder.numeric:
-            names = self.get_feature_names_out()[len(self._kept) :].tolist()
-            table = with_values(X if table.labels else table.data, self._changes(table, filled, gaps))
-            return with_columns(table, self._kept, names, indicators)
+            return self._as_table(X, table, filled, gaps)
         if self._empty.any():
             filled[gaps & self._empty] = 0
             filled = filled[:, self._kept]
-        return np.hstack([filled, indicators]) if len(self._indicated) else filled
+        return np.hstack([filled, gaps[:, self._indicated]]) if len(self._indicated) else filled
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what `transform` returns: "pandas", "polars" or "default"."""
+        if transform is not None:
+            self._library = transform
+        return super().set_output(transform=transform)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the kept columns, then those of the indicators."""
@@ -158,9 +162,20 @@ class KNNImputer(TransformerMixin, TableEstimator):
         indicators = [f"missingindicator_{name}" for name in names[self._indicated]]
         return np.array([*names[self._kept], *indicators], dtype=object)
 
+    def _as_table(self, X: Any, table: Table, filled: np.ndarray, gaps: np.ndarray) -> Any:
+        names = self.get_feature_names_out().tolist()
+        result = with_values(X if table.labels else table.data, self._changes(table, filled, gaps))
+        result = with_columns(result, self._kept, names[len(self._kept) :], gaps[:, self._indicated])
+        # scikit-learn's own conversion goes through an array, which loses the dtypes.
+        library = getattr(self, "_library", get_config()["transform_output"])
+        return in_library(result, library, names) if library in ("pandas", "polars") else result
+
     def _check_parameters(self) -> None:
         check_parameters("KNNImputer", vars(self))
         check_scalar(self.n_neighbors, "n_neighbors", Integral)
+        marker = self.missing_values
+        if not (isinstance(marker, Real | str) or is_missing(marker)):
+            raise ValueError(f"missing_values must be one number or string, or None, got {marker!r}.")
         if self.statistic not in ("mean", "median"):
             raise ValueError(f"statistic must be 'mean' or 'median', got {self.statistic!r}.")
         if not (callable(self.metric) or self.metric in GAP_METRICS):
@@ -215,6 +230,10 @@ class KNNImputer(TransformerMixin, TableEstimator):
                 yield column, rows, self._encoder.columns[column].decode(filled[rows, column])
             elif self.keep_empty_features and table.cells(column).kind in NUMERIC:
                 yield column, rows, np.zeros(len(rows))
+
+    def __sklearn_clone__(self) -> Self:
+        clone = super().__sklearn_clone__()
+        return clone.set_output(transform=getattr(self, "_library", None))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

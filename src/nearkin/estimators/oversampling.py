@@ -131,7 +131,7 @@ class SMOTE(SearchingSampler):
         new = _between(members, first, second, steps, thread_count(self.n_jobs))
         found = Neighborhoods.nearest(distances, neighbors, k)
         for j, column in enumerate(encoder.columns):
-            if column.n_levels and not sparse.issparse(members):
+            if column.n_levels:
                 known = ~np.isnan(members[:, j])
                 votes = weigh(found, row_weights=known.astype(np.float64))
                 winners = votes.winners(np.where(known, members[:, j], 0).astype(np.int32), column.n_levels)
@@ -227,7 +227,8 @@ class RandomOverSampler(Sampler):
             members = np.flatnonzero(classes.codes == classes.code(label))
             drawn.append(random.choice(members, count))
             if self.shrinkage is not None:
-                spread = _deviations(matrix[members]) * [not column.n_levels for column in encoder.columns]
+                spread = _deviations(matrix[members])
+                spread[[j for j, column in enumerate(encoder.columns) if column.n_levels]] = 0
                 noise = random.randn(count, n_features) * (self._shrinkage(label) * silverman * spread)
                 blocks.append(np.asarray(matrix[drawn[-1]] + noise))
         rows = np.concatenate(drawn)

@@ -25,7 +25,8 @@ class Report:
     n_rows, n_features, n_sampled : int
         The table's shape, and how many rows were examined.
     shares : dict
-        Each column's mean share of the squared distance between two rows.
+        Each column's mean share of the squared distance between two rows. Sparse columns without a
+        share are left out.
     relative_contrast : float
         The distance to a typical row over that to the nearest. Near 1, "nearest" means little.
     intrinsic_dimension : float

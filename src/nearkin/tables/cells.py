@@ -3,8 +3,10 @@
 import datetime
 from collections.abc import Sequence
 from decimal import Decimal
+from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -25,7 +27,7 @@ KIND_OF_TYPE: dict[Kind, tuple[type, ...]] = {
     "integer": (Integral,),
     "number": (Real, Decimal),
     "date": (datetime.date, np.datetime64),
-    "text": (str, bytes),
+    "text": (str, bytes, Enum, UUID),
 }
 NUMERIC = {"number", "integer", "boolean"}
 EPOCH = datetime.datetime(1970, 1, 1)
@@ -94,17 +96,17 @@ def _unsupported(name: str, cls: type) -> Exception:
         return ValueError(f"Complex data not supported: split column {name} into two real columns.")
     return TypeError(
         f"Column {name} holds a {cls.__name__}. Each cell of the X argument must be a string, a number, "
-        "a boolean, a date or a duration."
+        "a boolean, a date or a duration. Convert the column, to text if its values are labels."
     )
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     # pandas' NA refuses to be a truth value, even in a comparison with itself.
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _without_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    kept = [code for code, level in enumerate(levels) if type(level) is str or not _is_missing(level)]
+    kept = [code for code, level in enumerate(levels) if type(level) is str or not is_missing(level)]
     if len(kept) == len(levels):
         return codes, levels
     renumbered = np.full(len(levels) + 1, -1)

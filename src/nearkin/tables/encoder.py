@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Self
 
@@ -42,6 +42,7 @@ class Encoder:
     feature_names : ndarray of str, or None
         The column names, if they are all strings.
     columns : list of Column
+        Empty for sparse input.
     category_columns : list of int
         Where the unordered categories are.
     numeric : bool
@@ -90,7 +91,9 @@ class Encoder:
             raise ValueError("`categorical` needs dense input. Pass X.toarray(), or leave it out.")
         matrix = None if listed else table.block()
         if matrix is not None:
-            self.columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * self.n_features
+            # Sparse columns are all plain numbers, and there may be billions.
+            count = 0 if issparse(matrix) else self.n_features
+            self.columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * count
             self.category_columns: list[int] = []
             self.numeric, self._mixed = True, False
             return matrix
@@ -125,7 +128,7 @@ class Encoder:
         if issparse(table.data):
             table = Table(table.data.toarray())
         matrix = np.empty(table.shape, order="F")
-        for j, column in enumerate(self.columns):
+        for j, column in enumerate(self.columns or [Column("number")] * self.n_features):
             matrix[:, j] = column.encode(table.cells(j), table.name(j))
         return matrix
 
@@ -135,7 +138,12 @@ class Encoder:
             raise ValueError(f"The 'scale' parameter must be one of {SCALES}, got {scale!r}.")
         if scale == "auto":
             scale = "standard" if self._mixed else None
-        return fit_scaler(matrix, None if metric in UNSCALED_METRICS else scale, self.category_columns)
+        if scale is None or metric in UNSCALED_METRICS:
+            return Scaler()
+        if matrix.dtype.kind in "iu" and not issparse(matrix):
+            for j in range(self.n_features):
+                _check_distinguishable(matrix[:, j], self.name(j))
+        return fit_scaler(matrix, scale, self.category_columns)
 
     def extended(self, X: Any) -> Self:
         """A copy that also has codes for the new levels in X, so that X can join the training rows."""
@@ -211,9 +219,8 @@ class Encoder:
     def _resolve_categorical(self) -> set[int]:
         if self.categorical is None:
             return set()
-        listed = (
-            [self.categorical] if isinstance(self.categorical, str | Integral) else list(self.categorical)
-        )
+        given = self.categorical
+        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if listed and all(isinstance(item, bool | np.bool_) for item in listed):
             if len(listed) != self.n_features:
                 raise ValueError(
@@ -226,12 +233,18 @@ class Encoder:
         given = self.feature_weights
         if given is None:
             return None
-        if isinstance(given, Mapping) or hasattr(given, "items"):
-            weights = np.ones(self.n_features)
+        if hasattr(given, "items"):
+            # Keys are names, even in a frame whose names are integers.
+            by_name = {label: j for j, label in enumerate(self.labels or ())}
+            listed = [1] * self.n_features
             for column, weight in given.items():
-                weights[self._position(column, "feature_weights")] = weight
+                listed[self._position(by_name.get(column, column), "feature_weights")] = weight
         else:
-            weights = np.array(given, dtype=np.float64)
+            listed = given
+        try:
+            weights = np.array(listed, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"`feature_weights` must hold numbers, got {given!r}.") from error
         if weights.shape != (self.n_features,):
             raise ValueError(
                 f"`feature_weights` has shape {weights.shape}, but X has {self.n_features} columns. "
@@ -247,7 +260,11 @@ def _are_names(labels: list[Any] | None) -> bool:
 
 
 def _check_distinguishable(numbers: np.ndarray, name: str) -> None:
-    if numbers.dtype.kind in "iu" and max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS:
+    if (
+        numbers.dtype.kind in "iu"
+        and numbers.itemsize == 8
+        and max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
+    ):
         distinct = np.unique(numbers)
         if len(np.unique(distinct.astype(np.float64))) < len(distinct):
             raise ValueError(

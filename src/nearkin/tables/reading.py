@@ -1,5 +1,6 @@
 """Arrays, lists and data frames behind one small interface."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,6 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
+from nearkin.search.structure import check_structure
 from nearkin.tables.cells import KIND_OF_DTYPE, Cells, from_array, from_levels, from_objects
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
@@ -130,8 +132,8 @@ def _series_cells(series: nw.Series[Any], name: str) -> Cells:
     if dtype not in (nw.String, nw.Categorical, nw.Enum) or (dtype == nw.String and len(series) < FEW_ROWS):
         return from_objects(series.to_list(), name)
     ordered = dtype != nw.String and nw.is_ordered_categorical(series)
-    if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        merged = series.to_native().combine_chunks()
+    if series.implementation.is_pyarrow():
+        merged = series.to_native().dictionary_encode().combine_chunks()
         codes, levels = merged.indices.cast("int64").fill_null(-1).to_numpy(), merged.dictionary.to_pylist()
     else:
         levels = (series.cat.get_categories() if ordered else series.drop_nulls().unique()).to_list()
@@ -171,6 +173,14 @@ def _wrap(X: Any) -> Table:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Call its collect() or compute() first.")
     array = X if issparse(X) else _as_array(X)
+    if (
+        array.ndim < 2
+        and not issparse(array)
+        and (array.dtype.names or (array.size and isinstance(array.flat[0], Mapping)))
+    ):
+        raise TypeError(
+            "X holds records or a dict of columns. Make a data frame of it, as pandas.DataFrame(X) does."
+        )
     if array.ndim > 2:
         raise ValueError(f"Found array with dim {array.ndim}, while dim <= 2 is required. Flatten each row.")
     if array.ndim < 2:
@@ -180,6 +190,8 @@ def _wrap(X: Any) -> Table:
         )
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: pass the real and imaginary parts as separate columns.")
+    if issparse(array):
+        check_structure(array, "X")
     return Table(array)
 
 
@@ -187,7 +199,10 @@ def _as_array(X: Any) -> np.ndarray:
     if np.ma.is_masked(X):
         gap: Any = np.nan if X.dtype.kind in "fiub" else None
         return np.where(X.mask, gap, X.data)
-    array = np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"Each row of X must have the same number of single values: {error}") from error
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.
         return np.array(X, dtype=object)

@@ -11,7 +11,7 @@ import numpy as np
 ROWS_TO_TELL_AN_IDENTIFIER = 20
 DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ t]\d\d?:.*)?")
 NUMBER = re.compile(r"[-+\u2212($€£¥\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*")
-MEASUREMENT = re.compile(r"-?\d[\d.,]*( ?[^\W\d]{1,3})")
+MEASUREMENT = re.compile(r"[-+]?(\d[\d.,]*)( ?(?:[^\W\d]|°)[\w/²³]*)")
 PLACEHOLDER = re.compile(r"[\W_]*|#?n[/.]?a\.?|nan|null|none|missing|unknown")
 
 
@@ -20,17 +20,15 @@ def is_identifier(n_levels: int, n_rows: int) -> bool:
 
 
 def check_text(codes: np.ndarray, levels: list[Any], name: str) -> None:
-    """Refuse numbers that were read as text, and warn of what may be misread."""
+    """Refuse numbers and dates that were read as text, and warn of levels that are spelt in two ways."""
     texts = [_folded(level) for level in levels]
     _refuse_numbers(np.bincount(codes + 1, minlength=len(levels) + 1)[1:], levels, texts, name)
-    example, text = next(((a, b) for a, b in zip(levels, texts, strict=True) if b[:1].isdigit()), (None, ""))
-    unit = MEASUREMENT.fullmatch(text)
-    for what, pattern in (("dates", DATE), ("measurements", unit and re.compile(rf"-?\d[\d.,]*{unit[1]}"))):
-        if text and pattern and all(pattern.fullmatch(t) or PLACEHOLDER.fullmatch(t) for t in texts):
-            warnings.warn(
-                f"Column {name} holds {what} as text, such as {example!r}. "
-                "Convert it, or list it in `categorical`.",
-                stacklevel=2,
+    written = [text for text in texts if not PLACEHOLDER.fullmatch(text)]
+    for what, is_kind in (("dates", _are_dates), ("measurements", _are_measurements)):
+        if len(written) > 1 and is_kind(written):
+            raise ValueError(
+                f"Column {name} looks like {what} read as text, such as {levels[texts.index(written[0])]!r}. "
+                "Convert it, or list it in `categorical` if its values are labels."
             )
     if len(set(texts)) < len(texts):
         check_spelling(levels, (), name)
@@ -52,6 +50,19 @@ def check_spelling(new: Iterable[Any], known: Iterable[Any], name: str) -> None:
 
 def _folded(level: Any) -> str:
     return unicodedata.normalize("NFKC", str(level)).strip().casefold()
+
+
+def _are_dates(texts: list[str]) -> bool:
+    return all(map(DATE.fullmatch, texts))
+
+
+def _are_measurements(texts: list[str]) -> bool:
+    """Numbers with one unit. A few whole ones, such as "2WD" and "4WD", pass as labels."""
+    parts = [match.groups() for match in map(MEASUREMENT.fullmatch, texts) if match]
+    if len(parts) < len(texts) or len({unit.strip() for _, unit in parts}) > 1:
+        return False
+    enough = 3 if parts[0][1].startswith(" ") else 6
+    return len(parts) >= enough or not all(number.isdigit() for number, _ in parts)
 
 
 def _refuse_numbers(counts: np.ndarray, levels: list[Any], texts: list[str], name: str) -> None:
