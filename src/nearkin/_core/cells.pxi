@@ -34,6 +34,7 @@ cdef Py_ssize_t fill_cell(
             continue
         rounded = round_row(m, grid, work, <uint8_t*>codes)
         grid.residual, grid.radius = max(grid.residual, rounded.residual), max(grid.radius, rounded.squares)
+        grid.skew = max(grid.skew, rounded.squares - rounded.length * (1 - 1e-15 * m.padded))
         put_codes(cell, kept, codes, words, bias_of(m, &rounded))
         cell.rows[kept] = row
         kept += 1
@@ -110,8 +111,9 @@ cdef class Cells(Engine):
         memcpy(rows, partition.points.rows, edges[new] * sizeof(int32_t))
         for i in range(new):
             room += round_up(edges[i + 1] - edges[i], BLOCK)
-        cdef int32_t* codes = <int32_t*>self.memory.take(coded * room * (words + 1) * sizeof(int32_t), False)
         cdef double* centres = self.memory.doubles(coded * new * self.measure.metric.padded)
+        # Taken last, where `trim` looks for it.
+        cdef int32_t* codes = <int32_t*>self.memory.take(coded * room * (words + 1) * sizeof(int32_t), False)
         for i in range(new):
             cell = self.cells + self.count + i
             memset(cell, 0, sizeof(Cell))
@@ -138,6 +140,21 @@ cdef class Cells(Engine):
                     m, &self.X, &self.axes, &partition.points, edges[i], cover, cells + i, work, &strays[count]
                 )
         return result[:count].copy()
+
+    def trim(self, Py_ssize_t new):
+        """Move the codes of the latest `new` cells out of a block that strays have left partly empty."""
+        cdef Py_ssize_t words = words_of(&self.measure.metric), room = 0, i
+        for i in range(self.count - new, self.count):
+            room += round_up(self.cells[i].count, BLOCK)
+        cdef Memory memory = Memory()
+        cdef int32_t* codes = <int32_t*>memory.take(room * (words + 1) * sizeof(int32_t), False)
+        cdef Cell* cell
+        for i in range(self.count - new, self.count):
+            cell, room = self.cells + i, round_up(self.cells[i].count, BLOCK)
+            cell.codes = <int32_t*>memcpy(codes, cell.codes, room * words * sizeof(int32_t))
+            cell.bias = <int32_t*>memcpy(codes + room * words, cell.bias, room * sizeof(int32_t))
+            codes += room * (words + 1)
+        self.memory.blocks[len(self.memory.blocks) - 1:] = memory.blocks
 
     def seal(self):
         """Drop the empty cells, and lay the boxes out for box_sums."""

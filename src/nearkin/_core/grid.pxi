@@ -11,6 +11,7 @@ cdef struct Grid:
     double top  # rows have codes in -top..top
     double residual  # the farthest that any row is from its codes, in steps
     double radius  # the farthest that any row's codes are from the centre (L2 only)
+    double skew  # the most that rounding added to any row's squared length (L2 only)
 
 cdef struct Rounded:
     double residual  # from the clipped values to the codes, with room for rounding
@@ -122,7 +123,9 @@ cdef void choose_grid(
         # Rounding errors add up over the columns, so wide rows need a fine grid more than few strays.
         width = 1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10]
         width = min(width, radii[2 * n // 3] * (1.8 if padded <= 16 else 1.5 if padded < 64 else 1.25))
-    grid.top, grid.residual, grid.radius = largest_code(m), 0, 0
+        if padded >= 64:  # with heavy tails the innermost rows are everyone's neighbours
+            width = min(width, 2 * radii[n // 7])
+    grid.top, grid.residual, grid.radius, grid.skew = largest_code(m), 0, 0, 0
     grid.inverse = grid.top / max(width, 1e-270) * (1 - 1e-12)
     grid.step = 1 / grid.inverse
 
@@ -155,7 +158,7 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
     cdef double drift = q.drift * grid.inverse if m.stretched else 0
     cdef double reach = q.reach * grid.inverse + drift
     cdef double largest = farthest(q.embedded, grid.centre, m.padded) * grid.inverse
-    cdef double top = min(grid.top, QUERY_TOP), unit = 1, part = 1
+    cdef double top = min(grid.top, QUERY_TOP), unit = 1, part = 1, length, loss
     cdef Rounded rounded
     if largest * (1 - 1e-8) > reach + 128:
         return OUT_OF_REACH
@@ -177,12 +180,16 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
     rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes)
     c.base, c.half, c.offset = rounded.squares * unit * unit, part / 2, rounded.total * ROW_OFFSET
     c.excess, c.slack = 0, c.slack + rounded.residual * unit
-    if c.base > (reach + c.slack + grid.radius) * (reach + c.slack + grid.radius):
+    length = sqrt(rounded.length) * unit
+    if length * (1 - 1e-8) > reach + grid.radius + grid.residual:
         return OUT_OF_REACH
-    if c.base > 2 * grid.radius * grid.radius:
-        # From afar the query's rounding shifts all rows alike, but for its product with the row.
-        c.base = rounded.length * unit * unit * (1 - 1e-15 * m.padded) - 2 * rounded.residual * unit * grid.radius
-        c.slack -= (rounded.residual - 1e-8 * m.padded) * unit
-        c.excess = rounded.residual * unit * grid.radius / sqrt(rounded.squares * unit * unit)
+
+    # The triangle inequality loses twice the slack times the distance. Where that is more than rounding
+    # can change the product of the query and a row, bound the product instead.
+    loss = grid.skew + 2 * (rounded.residual * unit * grid.radius + grid.residual * length)
+    reach = min(reach, length + 0.4 * grid.radius)
+    if loss < 2 * c.slack * reach:
+        c.base = length * length * (1 - 1e-15 * m.padded) - loss
+        c.excess, c.slack = min(loss / (2 * reach), c.slack), drift + 1e-8 * m.padded * unit
     set_bar(m, grid, c)
     return ON_GRID

@@ -103,7 +103,7 @@ cdef Py_ssize_t harvest(
     cdef bint at_once
     while True:
         cut = c.bar
-        if scores > 2 * wanted and hits.count > 1:
+        if scores > 2 * wanted:
             if cut == INT32_MIN or (hits.count > 3 and count_above(hits.scores, scores, cut) > 3 * wanted + 16):
                 cut = cut_for(hits.scores, scores, wanted, cut)
         n, at_once = 0, cut > c.bar or cut == INT32_MIN or not job.k
@@ -122,7 +122,7 @@ cdef Py_ssize_t harvest(
                 hits.scores[h * BLOCK + lane] = INT32_MIN
         if at_once:
             verify(job, q, w.rows, n, w.spare)
-            tighten(job, q, 0)
+            tighten(job, q, q.found.k // 16)
         elif q.promising > q.found.k // 2:
             examine(w, q, False)
         set_bar(job.metric, grid, c)

@@ -1,6 +1,6 @@
 # Searching the kd-tree. Each query starts at its home leaf and works outward.
 #
-# `fixed` is the number of columns where the code is specialised for it and for a plain L2 sum, or else 0.
+# `fixed` is the number of columns where the code is specialised for an exact, plain L2 sum, or else 0.
 
 cdef enum:
     FLOCK = 32  # queries that look for their homes together
@@ -88,7 +88,7 @@ cdef inline int search_leaf(
         if (fixed or w.direct) and q.found.k == 1:
             q.bar = min(q.bar, least_of(sums, PANEL, mask) * (1 + 1e-15))  # such sums may share a root
         mask &= lanes_at_most(sums, PANEL, q.bar)
-        if fixed or (w.direct and mask):
+        if 0 < fixed < 4 or (w.direct and mask):  # in few columns most leaves have a row to give
             reserve(&q.found, PANEL)
             append_lanes(&q.found, sums, p.rows + at, mask)
         elif mask:
@@ -176,6 +176,8 @@ cdef int walk_all(
         return walk_all_as(w, data, 2, start, count, homes, answers)
     if fixed == 3:
         return walk_all_as(w, data, 3, start, count, homes, answers)
+    if fixed:
+        return walk_all_as(w, data, <int>fixed, start, count, homes, answers)
     return walk_all_as(w, data, 0, start, count, homes, answers)
 
 

@@ -25,7 +25,8 @@ def _k_means(metric: Metric, sample: Rows, count: int, threads: int) -> Rows:
         labels = _nearest(Scan(metric, centres, threads), sample, 1, threads).ravel()
         totals, sizes = np.zeros(centres.values.shape), np.bincount(labels, minlength=len(centres.values))
         simd.kernels.add_by_label(sample.values, labels, totals)
-        centres = Rows(totals[sizes > 0] / sizes[sizes > 0, None], sample.extent, tame=False)
+        means = totals[sizes > 0] / sizes[sizes > 0, None]
+        centres = Rows(means.astype(sample.values.dtype), sample.extent, tame=False)
     # Number near centres together, by the nearest of a few.
     regions = _nearest(Scan(metric, centres.take(slice(16)), threads), centres, 1, threads)
     return centres.take(regions.ravel().argsort(kind="stable"))
@@ -43,7 +44,7 @@ class Lists(Compiled):
         super().__init__(metric, X)
         self._X, self._target, self._build_exact = X, target, exact
         count, width = X.values.shape
-        lists = min(4096, int(1.5 * count**0.5))
+        lists = min(4096, int(1.3 * count**0.5))
         drawn = np.random.default_rng(0).choice(count, TRIALS + ROWS_PER_CENTRE * lists, replace=False)
         self._trials = drawn[:TRIALS]
         centres = _k_means(metric, X.take(drawn[TRIALS:]), lists, threads)

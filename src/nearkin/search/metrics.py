@@ -142,7 +142,12 @@ class Metric:
         weights = shares
         for key in {"V", "ranges"} & params.keys():
             params[key] = _per_column(params[key], d, key, zero=False)
-            weights = shares / np.where(self.categorical, 1, params[key])
+            divisors = np.where(self.categorical, 1, params[key])
+            if (divisors < 1e-290 * shares).any():
+                raise ValueError(
+                    f"{key} is too small to divide by, at {divisors.min()}. Rescale that column."
+                )
+            weights = shares / divisors
         return weights, shares
 
     def _root(self) -> Floats | None:

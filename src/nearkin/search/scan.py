@@ -13,7 +13,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.rows import Floats, Ids, Rows
 from nearkin.search.threads import in_chunks
 
-ROUNDS = 6
+ROUNDS = 8
 
 
 def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
@@ -45,7 +45,10 @@ def fill_cells(engine: Any, partition: Any, edges: Ids, cover: bool, threads: in
     engine.add(partition, edges, True)
     cells = len(edges) - 1
     size = min(16, ceil(cells / (4 * threads))) if threads > 1 else 16
-    return np.concatenate(in_chunks(partial(engine.fill, partition, edges, cover), cells, size, threads))
+    strays = np.concatenate(in_chunks(partial(engine.fill, partition, edges, cover), cells, size, threads))
+    if len(strays) > edges[-1] // 8:
+        engine.trim(cells)
+    return strays
 
 
 class Scan(Compiled):

@@ -27,7 +27,7 @@ class Block:
             return self.method.nearest(request)
         if allowed is not None and eligible * (4 + 256 / count) < self.size and eligible <= self._spare:
             return self._among(np.flatnonzero(allowed), request)
-        if allowed is None and 64 <= k <= self.size // 16 <= self._spare and count >= 64:
+        if allowed is None and 64 <= k <= self.size // 3 and self.size // 16 <= self._spare and count >= 64:
             return self._from_guess(request)
         return self.method.nearest(request)
 

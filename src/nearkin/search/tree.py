@@ -8,7 +8,6 @@ from nearkin.search.threads import in_chunks
 
 
 class Tree(Compiled):
-    longest_chunk = 1 << 18
     shortest_chunk = 512
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
@@ -16,6 +15,7 @@ class Tree(Compiled):
         count, columns = X.values.shape
         leaf = 32 if columns < 5 else 64
         self.seconds = 1e-7 * 1.5 ** min(columns, 16)
+        self.longest_chunk = min(max(4096, count // 4), 1 << 17)  # a chunk is sorted to sweep the tree
         tree = self.engine = simd.kernels.Tree(metric.measure, X.values, X.extent, leaf)
         threads = threads if count > 12_000 else 1
         in_chunks(tree.load, count, max(1 << 17, min(1 << 22, -(-count // threads))), threads)

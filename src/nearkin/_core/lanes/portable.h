@@ -1,6 +1,6 @@
 /* Plain C, which every compiler accepts and may vectorise. */
 #include <math.h>
-enum { WIDTH = 1, LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 4, QUERY_TOP = 127, ROW_OFFSET = 128 };
+enum { WIDTH = 1, LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 4, QUERY_TOP = 64, ROW_OFFSET = 128 };
 
 typedef double dvec;
 LANE dvec dload(const double *p) { return *p; }
@@ -26,7 +26,7 @@ LANE double dleast(dvec a) { return a; }
 LANE double dmost(dvec a) { return a; }
 LANE double dsum(dvec a) { return a; }
 
-typedef union { int32_t i[4]; uint8_t u[16]; int8_t s[16]; } ivec;
+typedef union { int32_t i[4]; int16_t h[8]; uint8_t u[16]; } ivec;
 #define EACH(n, statement) for (int l = 0; l < n; l++) statement
 LANE ivec iload(const int32_t *p) { ivec a; memcpy(&a, p, sizeof a); return a; }
 LANE void istore(int32_t *p, ivec a) { memcpy(p, &a, sizeof a); }
@@ -36,7 +36,9 @@ LANE ivec imax(ivec a, ivec b) { EACH(4, a.i[l] = a.i[l] > b.i[l] ? a.i[l] : b.i
 LANE ivec ishift(ivec a, ivec n) { EACH(4, a.i[l] >>= n.i[l]); return a; }
 LANE uint32_t iabove(ivec a, ivec b) { uint32_t m = 0; EACH(4, m |= (uint32_t)(a.i[l] > b.i[l]) << l); return m; }
 LANE ivec icount_above(ivec s, ivec a, ivec b) { EACH(4, s.i[l] += a.i[l] > b.i[l]); return s; }
-LANE ivec dot4(ivec s, ivec row, ivec query) { int16_t p[16]; EACH(16, p[l] = (int16_t)(row.u[l] * query.s[l])); EACH(4, s.i[l] += p[4 * l] + p[4 * l + 1] + p[4 * l + 2] + p[4 * l + 3]); return s; }
+/* In 16-bit halves, which any vector unit can multiply; 2 * 255 * 64 just fits. */
+LANE ivec dot2(ivec row, ivec query) { EACH(8, row.h[l] = (int16_t)((row.h[l] & 255) * ((int16_t)((uint16_t)query.h[l] << 8) >> 8) + ((uint16_t)row.h[l] >> 8) * (query.h[l] >> 8))); return row; }
+LANE ivec dot4(ivec s, ivec row, ivec query) { ivec p = dot2(row, query); EACH(4, s.i[l] += ((int32_t)((uint32_t)p.i[l] << 16) >> 16) + (p.i[l] >> 16)); return s; }
 LANE ivec bmin(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] < b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec bmax(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] > b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec iand(ivec a, ivec b) { EACH(4, a.i[l] &= b.i[l]); return a; }
