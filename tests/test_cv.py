@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -125,6 +126,9 @@ def test_candidates_too_large_for_a_fold_are_left_out():
     ("options", "groups", "message"),
     [
         ({"n_neighbors": [500]}, None, "No candidate"),
+        ({"n_neighbors": range(1, 10**12)}, None, "at most"),
+        ({"cv": "leave-one-out"}, None, "'loo'"),
+        ({"cv": [([0, 1], [])]}, None, "no rows on one side"),
         ({"n_neighbors": []}, None, "needs values"),
         ({"weights": ["uniform", "near"]}, None, "'near'"),
         ({"scoring": ["r2"]}, None, "one scorer"),
@@ -136,11 +140,12 @@ def test_refusals(options, groups, message):
         KNeighborsRegressorCV(**options).fit(X, VALUES, groups=groups)
 
 
-def test_the_default_score_is_plain_accuracy():
-    default = KNeighborsClassifierCV([3, 9], class_weight="balanced", cv="loo").fit(X, LABELS)
-    plain = KNeighborsClassifier(class_weight="balanced", scale="standard").fit(X, LABELS)
-    expected = [plain.set_params(n_neighbors=k).score(None, LABELS) for k in (3, 9)]
-    assert_allclose(default.cv_results_["mean_test_score"], expected)
+@pytest.mark.parametrize(
+    ("scoring", "score"), [(None, balanced_accuracy_score), ("accuracy", accuracy_score)]
+)
+def test_only_the_default_score_follows_class_weight(scoring, score):
+    model = KNeighborsClassifierCV(9, class_weight="balanced", cv="loo", scoring=scoring).fit(X, LABELS)
+    assert_allclose(model.best_score_, score(LABELS, model.predict(None)))
 
 
 @pytest.mark.parametrize("cv", [3, "loo"])

@@ -35,6 +35,14 @@ def test_read_only_through_joblib(model, tmp_path):
         assert_array_equal(loaded.partial_fit(X, y).predict(X), model.partial_fit(X, y).predict(X))
 
 
+def test_buffers_at_odd_addresses():
+    model, buffers = nearkin.KNeighborsRegressor().fit(X, y), []
+    saved = pickle.dumps(model, 5, buffer_callback=buffers.append)
+    loaded = pickle.loads(saved, buffers=[memoryview(b"." + each.raw())[1:] for each in buffers])
+    assert loaded._values.flags.aligned
+    assert_array_equal(loaded.predict(X), model.predict(X))
+
+
 def test_a_version_1_pickle_still_loads():
     """It holds a classifier and a regressor, k = 2 with 1/d weights and no scaling, fitted on
     size = [0, 3, 9] and kind = [u, v, u], with the outcomes [ash, oak, oak] and [10, 20, 99].

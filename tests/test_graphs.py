@@ -1,5 +1,7 @@
 """Neighbour queries and graphs, beside scikit-learn's on data without ties."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -69,6 +71,12 @@ def test_graphs_feed_scikit_learn():
     assert_allclose(embed(graph), embed(neighbors.KNeighborsTransformer(n_neighbors=12).fit_transform(X)))
 
 
-def test_recall_reaches_the_index():
-    with pytest.raises(ValueError, match="recall"):
-        nearkin.NearestNeighbors(recall=2).fit(X)
+def test_recall_is_measured_and_survives_pickling():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 30))[rng.integers(200, size=20_300)] + 0.7 * rng.normal(size=(20_300, 30))
+    model = nearkin.NearestNeighbors(recall=0.9, algorithm="brute").fit(rows[300:])
+    exact = nearkin.NearestNeighbors().fit(rows[300:])
+    found, true = (each.kneighbors(rows[:300], return_distance=False) for each in (model, exact))
+    assert 0.9 <= model.measured_recall() < exact.measured_recall() == 1
+    assert (found[:, :, None] == true[:, None]).any(axis=1).mean() > 0.87
+    assert (pickle.loads(pickle.dumps(model)).kneighbors(rows[:300])[1] == found).all()

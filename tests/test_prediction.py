@@ -1,6 +1,7 @@
 """Classifiers and regressors against a plain float64 oracle, and on small inputs with known values."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -201,6 +202,26 @@ def test_an_outlier_label_is_not_cut_short():
     model = RadiusNeighborsClassifier(outlier_label="unknown").fit([[0]], ["ash"])
     with pytest.warns(UserWarning, match="not in training classes"):
         assert model.predict([[0], [9]]).tolist() == ["ash", "unknown"]
+        model.set_params(outlier_label=-1).fit([[0]], np.uint8([200]))
+        assert model.predict([[0], [9]]).tolist() == [200, -1]
+
+
+def test_a_weights_function_may_return_huge_numbers():
+    model = KNeighborsRegressor(2, weights=lambda d: np.full_like(d, 1e308))
+    assert model.fit(column([0, 1]), [1, 2]).predict([[0]]) == [1.5]
+
+
+def test_the_alias_of_minkowski_keeps_its_power():
+    assert KNeighborsRegressor(1, metric="p", p=1).fit([[3, 4]], [0]).kneighbors([[0, 0]])[0] == 7
+
+
+def test_threads_share_a_model():
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 20))
+    model = KNeighborsRegressor(30, weights="triangular").fit(X, rng.random(3000))
+    with ThreadPoolExecutor(8) as pool:
+        for interval in pool.map(model.predict_interval, [X] * 8):
+            assert_array_equal(interval, model.predict_interval(X))
 
 
 @pytest.mark.parametrize(
@@ -223,8 +244,17 @@ def test_many_text_labels_in_any_container(container):
     assert model.predict(column(range(3000))).tolist() == y
 
 
-@pytest.mark.parametrize("y", [["a", np.nan], ["a", None], pd.Series(["a", None]), pl.Series(["a", None])])
-def test_a_missing_text_label_is_refused(y):
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["a", np.nan],
+        ["a", None],
+        pd.Series(["a", None]),
+        pl.Series(["a", None]),
+        np.ma.masked_equal([0, 1], 1),
+    ],
+)
+def test_a_missing_label_is_refused(y):
     with pytest.raises(ValueError, match="row 1"):
         KNeighborsClassifier(1).fit([[0], [1]], y)
 

@@ -54,7 +54,8 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(chosen, color="black", linestyle=":", label=f"chosen: k = {model.best_params_['n_neighbors']}")
     ax.scatter([chosen], [model.best_score_], s=90, facecolors="none", edgecolors="black", zorder=3)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    scoring = model.scoring or model._default_scoring
+    weighted = getattr(model, "class_weight", None) is not None
+    scoring = model.scoring or "class-weighted " * weighted + model._default_scoring
     ax.set(xlabel="number of neighbours, k", ylabel=_name(scoring).replace("_", " "))
     _legend(ax, title="band: ± 1 standard error")
     return ax

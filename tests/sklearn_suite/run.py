@@ -21,6 +21,9 @@ LEFT_OUT = {
     "test_unsupervised_inputs": "fits on scikit-learn's BallTree and KDTree objects",
     "test_auto_algorithm": "reads the private _fit_method",
     "test_neighbors_minkowski_semimetric_algo_warn": "reads the private _fit_method",
+}
+# These run, and must fail.
+DIFFERENT = {
     "test_k_and_radius_neighbors_duplicates": "expects a tie to go to row 1, where nearkin takes row 0",
 }
 
@@ -30,6 +33,8 @@ class LeaveOut:
         for item in items:
             if reason := LEFT_OUT.get(item.originalname):
                 item.add_marker(pytest.mark.skip(reason=reason))
+            if reason := DIFFERENT.get(item.originalname):
+                item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
 def swap():

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._core.aggregate import Votes
 from nearkin.dask.index import Index
 from nearkin.dask.shards import Shards, as_blocks, by_columns, in_blocks, rows_from, with_sizes
+from nearkin.estimators.base import aligned
 from nearkin.estimators.batches import Queries, answer_nearest
 from nearkin.estimators.parameters import SearchParameters, check_parameters
 from nearkin.estimators.targets import as_labels, as_targets, as_values
@@ -110,8 +111,8 @@ class Voting(SearchParameters, BaseEstimator, metaclass=ABCMeta):
 
         def answer(found: Neighborhoods) -> np.ndarray:
             rows, places = np.unique(found.indices, return_inverse=True)
-            outcomes = self._outcomes.take(getitem, rows).result()
-            found = found._replace(indices=places)
+            outcomes = aligned(self._outcomes.take(getitem, rows).result())
+            found = found._replace(distances=aligned(found.distances), indices=places)
             votes = weigh(found, self.weights, self.bandwidth, None, k if self.include_ties else 0)
             result = combine(votes, outcomes)
             if votes.n_silent:

@@ -38,7 +38,8 @@ class VersionedEstimator(BaseEstimator):
         return {**super().__getstate__(), "_pickle_version": PICKLE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        # Arrays that travel beside a pickle, as Dask sends them, may start at any byte.
+        state = {name: aligned(value) for name, value in state.items()}
         if (version := state.pop("_pickle_version")) > PICKLE_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was pickled in format {version}, but this nearkin reads "
@@ -85,7 +86,7 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         params = dict(self.metric_params or {})
         if "p" in params and self.p is not None:
             warnings.warn("`metric_params` has a p, so the parameter `p` is ignored.", SyntaxWarning, 4)
-        if self.metric != "minkowski":
+        if self.metric not in ("minkowski", "p"):
             return self.metric, params
         p, w = params.pop("p", self.p or 2), params.pop("w", None)
         if w is None and p in NAMED_POWERS:
@@ -136,6 +137,11 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return describe_input(super().__sklearn_tags__(), self.metric)
+
+
+def aligned(value: Any) -> Any:
+    """An array at an address that compiled code may read from; anything else as it is."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def sliceable(X: Any, metric: Any) -> Any:

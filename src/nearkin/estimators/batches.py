@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.estimators.weights import Neighborhoods
+from nearkin.search.arguments import as_radii
 from nearkin.search.index import Index
 from nearkin.search.progress import Progress
 
@@ -78,18 +79,16 @@ def answer_within(
     index: Index, queries: Queries, radius: Any, answer: Answer, allow: np.ndarray | None = None
 ) -> np.ndarray:
     """Answer from the rows within one radius, or within one radius for each query."""
-    radii = np.broadcast_to(np.asarray(radius, dtype=np.float64), queries.size)
+    radii, unbounded = as_radii(radius, queries.size), np.isinf(radius).all()
     # Assume at first that a query finds every row, then follow what the last batch found.
     size = max(1, PAIRS // len(index))
 
     def work(rows: slice) -> np.ndarray:
         nonlocal size
-        batch, edges = queries.take(rows), radii[rows].copy()
+        batch, edges = queries.take(rows), radii[rows]
         distances, indices, offsets = index.within(batch.matrix, edges, allow, ids=batch.ids)
         size = max(1, min(32 * size, 1 << 16, PAIRS * batch.size // (len(indices) + 1)))
-        return answer(
-            Neighborhoods(distances, indices, offsets, edges if edges[0] < np.inf else None, batch.ids)
-        )
+        return answer(Neighborhoods(distances, indices, offsets, None if unbounded else edges, batch.ids))
 
     return work(slice(None)) if queries.size <= size else _in_batches(index, queries, work, lambda: size)
 

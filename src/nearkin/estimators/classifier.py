@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
-from nearkin.estimators.targets import as_row_weights, read_labels
+from nearkin.estimators.targets import as_floats, as_row_weights, read_labels
 from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 
@@ -96,7 +96,7 @@ class Classifier(ClassifierMixin, Voting):
             cost = cost.reindex(index=classes[0], columns=classes[0])
         elif is_pandas_dataframe(cost) and not [*cost.index] == [*cost.columns] == [*range(len(cost))]:
             raise ValueError(f"`cost` needs a row and a column labelled with each of {classes[0]}.")
-        cost, count = np.array(cost, dtype=np.float64, order="C"), len(classes[0])
+        cost, count = as_floats(cost, "cost"), len(classes[0])
         if cost.shape != (count, count) or not np.isfinite(cost).all():
             raise ValueError(
                 f"`cost[true, predicted]` must hold finite numbers in shape {(count, count)}, in the order "
@@ -186,8 +186,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         codes = self._predict(X, self._winners)
         predicted, lonely = self._decode(codes), codes[:, 0] < 0
         if labels := self._outlier_labels(lonely):
-            if predicted.dtype.kind == "U":
-                predicted = predicted.astype(np.result_type(predicted, np.array(labels)))
+            predicted = predicted.astype(np.result_type(predicted, *map(np.min_scalar_type, labels)))
             predicted[lonely] = labels
         return predicted
 
@@ -230,8 +229,9 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         if len(given) != len(known):
             raise ValueError(f"outlier_label has {len(given)} labels, but y has {len(known)} outputs.")
         for classes, label in zip(known, given, strict=True):
-            both_text = classes.dtype.kind == "U" and isinstance(label, str)
-            if np.ndim(label) or not (both_text or np.append(classes, label).dtype == classes.dtype):
+            kinds = {classes.dtype.kind, np.asarray(label).dtype.kind}
+            widens = kinds <= {"i", "u"} or kinds == {"U"}
+            if np.ndim(label) or not (widens or np.append(classes, label).dtype == classes.dtype):
                 raise TypeError(
                     f"outlier_label must be a single label that fits the dtype of y, {classes.dtype}; "
                     f"got {label!r}."
@@ -275,5 +275,5 @@ def _weights_by_class(
         present = set(classes.tolist())
         if (unknown := choice.keys() - present) and present - choice.keys():
             raise ValueError(f"class_weight names {list(unknown)}, but the classes are {classes}.")
-        weights *= np.array([choice.get(label, 1) for label in classes.tolist()], dtype=np.float64)[codes]
+        weights *= as_floats([choice.get(label, 1) for label in classes.tolist()], "class_weight")[codes]
     return as_row_weights(weights, len(weights), "class_weight")

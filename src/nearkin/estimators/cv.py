@@ -31,7 +31,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     cv : int, "loo", splitter or list of splits, default=5
         A number means shuffled folds, stratified by class.
     scoring : str or callable, optional
-        Any scikit-learn scorer. The default is accuracy; with `class_weight`, consider "balanced_accuracy".
+        Any scikit-learn scorer. The default is accuracy, with rows weighted by `class_weight` if given.
     selection : {"best", "one_se"}, default="best"
         "one_se" takes the largest k within one standard error of the best score.
     random_state : int, RandomState or None, default=0

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.batches import Queries
 from nearkin.estimators.neighbors import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin
+from nearkin.estimators.parameters import is_count
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,7 +53,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
     def transform(self, X: Any) -> Any:
         """The graph from the rows of X to the training rows, in CSR format."""
         k = self.n_neighbors
-        return self.kneighbors_graph(X, k if k == "all" else k + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(X, k + (self.mode == "distance") if is_count(k) else k, self.mode)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

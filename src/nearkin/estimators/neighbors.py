@@ -64,7 +64,7 @@ class KNeighborsMixin(NeighborsBase):
 
     def _count(self, k: Any, queries: Queries) -> int:
         available = self._available(queries)
-        if k == "all":
+        if isinstance(k, str) and k == "all":
             k = max(available, 1)
         if not isinstance(k, int | np.integer):
             raise TypeError(f"n_neighbors must be an integer or 'all', got {k!r}.")

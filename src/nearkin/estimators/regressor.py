@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin._core.aggregate import Votes
 from nearkin.estimators.batches import Queries
-from nearkin.estimators.targets import as_targets, as_values
+from nearkin.estimators.targets import as_floats, as_targets, as_values
 from nearkin.estimators.voting import KVoting, RadiusVoting, Voting, can_grow, fit_weights
 
 # More residuals than this would move an interval's coverage by under 0.2%.
@@ -53,7 +53,7 @@ class Regressor(RegressorMixin, Voting):
         quantiles : ndarray
             Shaped as the prediction, with a last axis for `q` if that is a list.
         """
-        levels = np.asarray(q, dtype=np.float64)
+        levels = as_floats(q, "q")
         if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be a number from 0 to 1, or a list of them, got {q!r}.")
         result = self._shaped(self._predict(X, lambda votes: votes.quantiles(self._values, levels.ravel())))

@@ -5,7 +5,7 @@ import time
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from itertools import product
+from itertools import islice, product
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -27,6 +27,7 @@ from nearkin.tables.encoder import Encoder
 
 # In GridSearchCV's order.
 SEARCHED = ("metric", "n_neighbors", "scale", "weights")
+MOST_VALUES = 100_000
 # Leave-one-out has one score; the spread of a scorer's is estimated on this many parts of the rows.
 PARTS = 5
 # What is recorded for each candidate and split.
@@ -109,7 +110,10 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
             raise ValueError(f"scoring must be one scorer, by name or as a function, got {self.scoring!r}.")
         for key in SEARCHED:
             given = getattr(self, key)
-            values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            values = list(islice(given, MOST_VALUES + 1)) if several else [given]
+            if len(values) > MOST_VALUES:
+                raise ValueError(f"{name} tries at most {MOST_VALUES} values of {key!r}. Take larger steps.")
             if not values or (key == "n_neighbors" and None in values):
                 raise ValueError(f"The {key!r} parameter of {name} needs values to try, got {given!r}.")
             for value in values:
@@ -130,6 +134,8 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
             splits = list(check_cv(self.cv).split(rows.X, rows.y, groups))
             if not splits:
                 raise ValueError("`cv` gave no splits. A generator can be used only once: pass a list.")
+            if not all(len(train) and len(test) for train, test in splits):
+                raise ValueError("`cv` gave a split with no rows on one side. Leave that split out.")
             return splits
         if groups is not None:
             raise ValueError(f"cv={self.cv!r} would split the groups. Pass cv=GroupKFold(), or the like.")
@@ -158,7 +164,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
                 fitted = time.perf_counter()
                 if not fold.ks:
                     raise ValueError(
-                        f"No candidate in n_neighbors={ks} fits a fold, which has only "
+                        f"No candidate fits a fold: the smallest n_neighbors is {ks[0]}, and there are only "
                         f"{model._available(queries)} rows to choose from. Try smaller numbers."
                     )
                 scores = self._score(fold, full, rows, split)
@@ -191,7 +197,9 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         test = slice(None) if split is None else np.asarray(split[1])
         part = self._part_of_y(full, test)
         if self.scoring in (None, self._default_scoring):
-            weights = None if rows.weights is None else rows.weights[test]
+            # A default score blind to class_weight would choose k = 1, where it has no effect.
+            weights = full._row_weights if self.scoring is None else rows.weights
+            weights = None if weights is None else weights[test]
             mean, deviation = fold.row_scores(*self._row_scoring(fold.model, part), weights)
             return mean, deviation, deviation / np.sqrt(max(fold.queries.size - 1, 1))
         scorer, rows = get_scorer(self.scoring), rows if split is None else rows.take(np.asarray(test))

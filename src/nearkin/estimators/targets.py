@@ -24,6 +24,8 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     """y as an array with one or two dimensions and a row for each row of X."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        _refuse_gap(y.mask.reshape(len(y), -1).any(axis=1))
     y = y.toarray() if issparse(y) else np.asarray(y)
     if y.ndim not in (1, 2) or y.shape[1:] == (0,):
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), got {y.shape}.")
@@ -98,9 +100,17 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.empty(0), np.empty(0)
 
 
+def as_floats(given: Any, name: str) -> np.ndarray:
+    """A float64 copy of the numbers in a parameter."""
+    try:
+        return np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"`{name}` must hold only numbers ({error}).") from None
+
+
 def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     """A float64 copy of one weight for each row."""
-    weights = np.array(weights, dtype=np.float64)
+    weights = as_floats(weights, name)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

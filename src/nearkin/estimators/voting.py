@@ -13,7 +13,7 @@ from nearkin.estimators.batches import PAIRS, Answer, Queries, answer_nearest, a
 from nearkin.estimators.explain import explanation, frame_backend, row_labels
 from nearkin.estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.estimators.targets import as_row_weights
-from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, weigh
+from nearkin.estimators.weights import TAPERING, Neighborhoods, Weights, shrunk, weigh
 from nearkin.search.threads import in_chunks, thread_count
 
 # This many votes stay in the cache, and are worth handing to a thread.
@@ -188,7 +188,6 @@ def fit_weights(sample_weight: np.ndarray | None, by_class: np.ndarray | None = 
         weights = by_class if weights is None else weights * by_class
     if weights is not None and not weights.any():
         raise ValueError("Every row has weight zero. Give at least one a weight above zero.")
-    if weights is not None:
-        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # Exact, and sums cannot overflow.
+    weights = None if weights is None else shrunk(weights)
     allow = None if weights is None or weights.all() else weights > 0
     return {"_sample_weight": sample_weight, "_row_weights": weights, "_allow": allow}

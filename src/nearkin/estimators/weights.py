@@ -64,6 +64,11 @@ def weigh(
     return Votes(distances, indices, offsets, kernel, bandwidth, edges, tied_k, None, row_weights)
 
 
+def shrunk(weights: np.ndarray) -> np.ndarray:
+    """Exactly the same ratios along the last axis, in numbers whose sum cannot overflow."""
+    return np.ldexp(weights, -np.frexp(weights.max(axis=-1, keepdims=True))[1])
+
+
 def _call(function: Callable[[np.ndarray], Any], found: Neighborhoods) -> np.ndarray:
     """A user's function always gets a matrix: queries with as many neighbours go in together.
 
@@ -91,5 +96,5 @@ def _call(function: Callable[[np.ndarray], Any], found: Neighborhoods) -> np.nda
                 "this case if you are using a user-defined function."
             )
         infinite = np.isinf(weights)
-        result[places] = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
+        result[places] = shrunk(np.where(infinite.any(axis=1, keepdims=True), infinite, weights))
     return result
