@@ -45,11 +45,11 @@ def described(thing):
 
 
 def members(cls):
-    """The public methods and properties that nearkin defines and documents, as (name, arguments, function)."""
-    for name in dir(cls):
+    """The name, arguments and function of each public method or property that nearkin documents."""
+    for name in sorted(dir(cls), key=lambda name: name != "fit"):
         member = inspect.getattr_static(cls, name)
         function = getattr(cls, name).fget if isinstance(member, property) else getattr(cls, name)
-        ours = getattr(function, "__module__", "").startswith("nearkin")
+        ours = str(getattr(function, "__module__", "")).startswith("nearkin")
         if ours and not name.startswith("_") and function.__doc__:
             yield name, "" if isinstance(member, property) else signature(function), function
 
@@ -59,7 +59,7 @@ def blocks():
     public = {
         f"{module.__name__}.{name}".removeprefix("nearkin."): getattr(module, name)
         for module in (nearkin, nearkin.plot, nearkin.dask)
-        for name in module.__all__
+        for name in sorted(module.__all__, key=lambda name: (name != "Index", "Neighbors" not in name))
     }
     yield " · ".join(f"[{name}](#{name.lower().replace('.', '')})" for name in public)
     homes = {}
