@@ -159,3 +159,15 @@ def test_a_worker_dies_during_a_search(client, tmp_path):
         predicted, nearkin.KNeighborsRegressor(metric=metric).fit(X, VALUES).predict(Q[:12])
     )
     client.wait_for_workers(2)
+
+
+def test_a_row_with_nothing_to_compare_is_left_out_of_its_own_answer():
+    gaps = np.where(np.arange(700)[:, None] % 99, X, np.nan)
+    ours, alone = (module.KNeighborsClassifier(metric="gower") for module in (spread, nearkin))
+    assert_same(
+        ours.fit(blocks(gaps), LABELS).predict_proba(None), alone.fit(gaps, LABELS).predict_proba(None)
+    )
+    ours, alone = (module.KNeighborsRegressor(metric="gower") for module in (spread, nearkin))
+    np.testing.assert_allclose(
+        ours.fit(blocks(gaps), VALUES).predict(None, True), alone.fit(gaps, VALUES).predict(None, True)
+    )

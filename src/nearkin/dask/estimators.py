@@ -56,7 +56,7 @@ class Voting(SearchParameters, BaseEstimator, metaclass=ABCMeta):
         index = Index(
             X if scaler.spread is None else X.map_blocks(scaler.apply, meta=np.empty((0, 0))),
             self.metric,
-            self.p,
+            self.p or 2,
             self.metric_params,
             "auto" if self.algorithm == "ball_tree" else self.algorithm,
             self.recall,
@@ -73,7 +73,7 @@ class Voting(SearchParameters, BaseEstimator, metaclass=ABCMeta):
         if self.scale not in SCALES:
             raise ValueError(f"The 'scale' parameter must be one of {SCALES}, got {self.scale!r}.")
         coded = Metric(
-            self.metric, self.p, self.metric_params, X.shape[1], None, self.categorical
+            self.metric, self.p or 2, self.metric_params, X.shape[1], None, self.categorical
         ).categorical
         scale = ("standard" if coded.any() else None) if self.scale == "auto" else self.scale
         if scale is None or self.metric in UNSCALED_METRICS:
@@ -102,21 +102,27 @@ class Voting(SearchParameters, BaseEstimator, metaclass=ABCMeta):
         distances, indices = map(np.concatenate, zip(*found, strict=True))
         return (distances, indices) if return_distance else indices
 
+    def _fetch(self, rows: np.ndarray) -> np.ndarray:
+        return aligned(self._outcomes.take(getitem, rows).result())
+
     def _predict(
-        self, X: Any, combine: Callable[[Votes, np.ndarray], np.ndarray], overall: Callable[[], Any]
+        self, X: Any, combine: Callable[[Votes, np.ndarray], np.ndarray], overall: Callable[[Any], Any]
     ) -> np.ndarray:
-        """`overall` answers, from the whole training set, a query that can be compared with no row."""
+        """`overall` answers, from the whole training set, a query that can be compared with no row.
+
+        It is given the outcomes of those queries if they are training rows, to leave them out; else None.
+        """
         check_is_fitted(self)
         k = as_k(self.n_neighbors)
 
         def answer(found: Neighborhoods) -> np.ndarray:
             rows, places = np.unique(found.indices, return_inverse=True)
-            outcomes = aligned(self._outcomes.take(getitem, rows).result())
             found = found._replace(distances=aligned(found.distances), indices=places)
             votes = weigh(found, self.weights, self.bandwidth, None, k if self.include_ties else 0)
-            result = combine(votes, outcomes)
+            result = combine(votes, self._fetch(rows))
             if votes.n_silent:
-                result[votes.silent()] = overall()
+                silent = votes.silent()
+                result[silent] = overall(None if found.own is None else self._fetch(found.own[silent]))
             return result
 
         ahead = (self.include_ties or self.weights in TAPERING) and k < self.n_samples_fit_ - (X is None)
@@ -169,21 +175,24 @@ class KNeighborsClassifier(ClassifierMixin, Voting):
             "_outcomes": Shards(partial(_code_labels, classes), y),
         }
 
+    def _overall(self, own: np.ndarray | None) -> np.ndarray:
+        """Each class's share of the rows."""
+        counts = self._counts if own is None else self._counts - (own[:, None] == range(len(self._counts)))
+        return counts / counts.sum(-1, keepdims=True)
+
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most weight. `X=None` predicts each training row from the others."""
         nearest = self.tie_break == "nearest"
         codes = self._predict(
-            X, lambda votes, y: votes.winners(y, len(self.classes_), nearest), lambda: self._counts.argmax()
+            X,
+            lambda votes, y: votes.winners(y, len(self.classes_), nearest),
+            lambda own: self._overall(own).argmax(-1),
         )
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, in the order of `classes_`."""
-        return self._predict(
-            X,
-            lambda votes, y: votes.shares(y, len(self.classes_)),
-            lambda: self._counts / self.n_samples_fit_,
-        )
+        return self._predict(X, lambda votes, y: votes.shares(y, len(self.classes_)), self._overall)
 
 
 @dataclass(eq=False, repr=False)
@@ -214,12 +223,17 @@ class KNeighborsRegressor(RegressorMixin, Voting):
     def _fit_outcomes(self, y: da.Array) -> dict[str, Any]:
         return {"_outcomes": Shards(as_values, y), "_flat": y.ndim == 1, "_outputs": y.size // len(y)}
 
-    def _overall(self) -> np.ndarray:
+    def _overall(self, own: np.ndarray | None) -> np.ndarray:
         """The mean and deviation of each output."""
         shards = self._outcomes
         blocks = zip(shards.futures, np.diff(shards.starts).tolist(), strict=True)
         y = da.concatenate([da.from_delayed(block, (size, self._outputs), float) for block, size in blocks])
-        return da.stack([y.mean(0), y.std(0, ddof=1)], -1).compute()
+        count, (mean, variance) = len(y), da.stack([y.mean(0), y.var(0)]).compute()
+        squares = count * variance
+        if own is not None:
+            count -= 1
+            mean, squares = mean - (own - mean) / count, squares - (own - mean) ** 2 * len(y) / count
+        return np.stack([mean, np.sqrt(np.maximum(squares, 0) / (count - 1 or np.nan))], -1)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The weighted mean of the neighbours' targets and, with `return_std`, the spread among them."""

@@ -1,4 +1,4 @@
-"""The grid search behind the CV estimators: candidates, splits, results and the choice."""
+"""The grid search behind the CV estimators: candidates, splits and their scores."""
 
 import copy
 import time
@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
@@ -21,6 +20,7 @@ from nearkin.estimators.base import Encoded, VersionedEstimator, describe_input,
 from nearkin.estimators.batches import Queries
 from nearkin.estimators.folds import Fold, Rows
 from nearkin.estimators.parameters import SearchParameters, check_parameters
+from nearkin.estimators.results import FIT_TIME, choose, k_as_number, summarise
 from nearkin.estimators.targets import as_row_weights
 from nearkin.search.progress import Progress
 from nearkin.tables.encoder import Encoder
@@ -30,8 +30,6 @@ SEARCHED = ("metric", "n_neighbors", "scale", "weights")
 MOST_VALUES = 100_000
 # Leave-one-out has one score; the spread of a scorer's is estimated on this many parts of the rows.
 PARTS = 5
-# What is recorded for each candidate and split.
-SCORE, DEVIATION, ERROR, FIT_TIME, SCORE_TIME = range(5)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,8 +92,8 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         rows = Rows(X, self._clean_y(model), weights)
         splits = self._splits(model, rows, groups)
         params, records = self._evaluate(grid, whole, model, rows, splits)
-        results, errors = _summarise(params, records, splits[0] is None)
-        chosen = self._choose(results, errors)
+        results, errors = summarise(params, records, splits[0] is None)
+        chosen = choose(results, errors, self.selection)
         best = self._model(**params[chosen]).fit(X, self._part_of_y(model, slice(None)), weights)
         best._encoder.owner = type(self).__name__
         self.best_estimator_, self.best_index_, self.best_params_ = best, chosen, params[chosen]
@@ -153,7 +151,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
 
         `full` is a model fitted on all the rows.
         """
-        ks = sorted(set(grid["n_neighbors"]), key=_size)
+        ks = sorted(set(grid["n_neighbors"]), key=k_as_number)
         records = np.full((*map(len, grid.values()), len(splits), 5), np.nan)
         jobs = list(product(enumerate(grid["metric"]), enumerate(grid["scale"]), enumerate(splits)))
         with Progress(len(jobs), "folds") as progress:
@@ -213,16 +211,6 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         deviation = scores[1:].std(axis=0) if len(scores) > 1 else np.zeros_like(scores[0])
         return scores[0], deviation, deviation / np.sqrt(max(len(scores) - 2, 1))
 
-    def _choose(self, results: dict[str, Any], errors: np.ndarray) -> int:
-        means = results["mean_test_score"]
-        if np.isnan(means).all():
-            raise ValueError("Every candidate scored NaN on some split. Use fewer splits or another scorer.")
-        best = int(np.nanargmax(means))
-        if self.selection == "best":
-            return best
-        close = [best, *np.flatnonzero(means >= means[best] - errors[best]).tolist()]
-        return max(close, key=lambda i: (_size(results["params"][i]["n_neighbors"]), means[i]))
-
     @property
     def _best(self) -> Any:
         check_is_fitted(self)
@@ -252,33 +240,3 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         return describe_input(
             super().__sklearn_tags__(), self.metric if isinstance(self.metric, str) else None
         )
-
-
-def _size(k: Any) -> float:
-    return np.inf if k == "all" else k
-
-
-def _summarise(
-    params: list[dict[str, Any]], records: np.ndarray, leave_one_out: bool
-) -> tuple[dict[str, Any], np.ndarray]:
-    """Results under GridSearchCV's keys, and the standard error of each mean score."""
-    results: dict[str, Any] = {}
-    for name, times in ("fit", records[..., FIT_TIME]), ("score", records[..., SCORE_TIME]):
-        results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
-    for name in SEARCHED:
-        values = [candidate[name] for candidate in params]
-        dtype = np.int64 if all(isinstance(value, int) for value in values) else object
-        results[f"param_{name}"] = np.ma.MaskedArray(np.fromiter(values, dtype), mask=False)
-    scores = np.ascontiguousarray(records[..., SCORE])
-    means, deviations = scores.mean(axis=1), scores.std(axis=1)
-    errors = deviations / np.sqrt(max(scores.shape[1] - 1, 1))
-    if leave_one_out:
-        deviations, errors = records[:, 0, DEVIATION], records[:, 0, ERROR]
-    results["params"] = params
-    results |= {f"split{f}_test_score": split for f, split in enumerate(scores.T)}
-    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
-    return results | {
-        "mean_test_score": means,
-        "std_test_score": deviations,
-        "rank_test_score": ranks,
-    }, errors
