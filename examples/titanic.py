@@ -12,7 +12,7 @@ from nearkin import KNeighborsClassifierCV, plot
 
 def study(title, X, y, path, **options):
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0, stratify=y)
-    model = KNeighborsClassifierCV(selection="one_se", **options).fit(X_train, y_train)
+    model = KNeighborsClassifierCV(**options).fit(X_train, y_train)
     print(f"{title}: {len(X)} rows")
     print(f"  chosen: {model.best_params_}")
     print(f"  cross-validated accuracy: {model.best_score_:.1%}")
