@@ -171,6 +171,7 @@ def test_an_indefinite_precision_matrix_serves_until_a_square_is_negative():
         (lambda: Index([[1]], "minkowski", 0), "p must be"),
         (lambda: Index([[1]], metric_params={"VI": 1}), "metric_params"),
         (lambda: Index([[0], [1e-320]], "gower"), "too small"),
+        (lambda: Index([[1]], "minkowski", 0.01, feature_weights=[1e-8]), "overflow"),
         (lambda: Index([[1]], "haversine"), "latitude and longitude"),
         (lambda: Index([[1, 1], [2, 2], [3, 3]], "mahalanobis"), "inverted"),
         (lambda: Index([[1]], feature_weights=[-1]), "non-negative"),

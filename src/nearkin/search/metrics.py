@@ -166,6 +166,8 @@ class Metric:
         weights, shares = self.weigh()
         norm = {0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP")
         weighted = self.mixed or bool((weights != 1).any() or (shares != 1).any())
+        if weighted and 0 < p < 1 and np.abs(np.log10(weights[weights > 0])).max() > 250 * p:
+            raise ValueError(f"With p = {p}, weights this far from 1 overflow. Rescale the columns instead.")
         scales = weights ** (1 / p) if weighted and 0 < p < inf else weights
         root = self._root() if formula == "MAHALANOBIS" else np.ones(0)
         if root is None:  # an indefinite VI has no Euclidean form, so SciPy computes it
