@@ -5,6 +5,7 @@ cdef enum:
 
 cdef struct Node:
     uint32_t used  # one bit per child
+    uint32_t leaves
     uint32_t copies  # leaves of identical rows
     Node* parent
     int slot  # in the parent
@@ -36,6 +37,7 @@ cdef inline void count_children(Node* node) noexcept nogil:
     cdef int slot
     for slot in range(FAN):
         node.used |= <uint32_t>(node.counts[slot] != 0) << slot
+        node.leaves |= <uint32_t>(node.children[slot] == NULL) << slot
         node.copies |= <uint32_t>(node.counts[slot] < 0) << slot
         node.counts[slot] = -node.counts[slot] if node.counts[slot] < 0 else node.counts[slot]
 

@@ -88,7 +88,7 @@ cdef inline int search_leaf(
         if (fixed or w.direct) and q.found.k == 1:
             q.bar = min(q.bar, least_of(sums, PANEL, mask) * (1 + 1e-15))  # such sums may share a root
         mask &= lanes_at_most(sums, PANEL, q.bar)
-        if 0 < fixed < 4 or (w.direct and mask):  # in few columns most leaves have a row to give
+        if (0 < fixed < 4 and q.found.k > 1) or (w.direct and mask):  # there most leaves have a row to give
             reserve(&q.found, PANEL)
             append_lanes(&q.found, sums, p.rows + at, mask)
         elif mask:
@@ -104,6 +104,7 @@ cdef inline int walk(const Walk* w, const real* data, int fixed, Query* q, Home 
     cdef Frame[DEEPEST + 1] stack
     cdef Frame* top = stack
     cdef const Node* node = home.node
+    cdef uint32_t leaves
     cdef int slot
     search_leaf(w, data, fixed, q, node, home.slot)
     top.waiting = node.used ^ (<uint32_t>1 << home.slot)
@@ -113,6 +114,12 @@ cdef inline int walk(const Walk* w, const real* data, int fixed, Query* q, Home 
         while True:
             top.waiting &= lanes_at_most(top.sums, FAN, q.bar)
             node = top.node
+            if bit_count(top.waiting) <= 8:  # so few that keeping them in order would cost more
+                leaves = top.waiting & node.leaves
+                top.waiting ^= leaves
+                while leaves:
+                    search_leaf(w, data, fixed, q, node, lowest_bit(leaves))
+                    leaves &= leaves - 1
             if top.waiting:
                 slot = nearest_lane(top.sums, top.waiting) if bit_count(top.waiting) > 2 else lowest_bit(top.waiting)
                 top.waiting ^= <uint32_t>1 << slot
