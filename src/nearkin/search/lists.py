@@ -54,10 +54,8 @@ class Lists(Compiled):
         self._centres = Scan(metric, centres.take(sizes > 0), threads)
 
         self.engine = simd.kernels.Scan(metric.measure, X.values, X.extent, 0)
-        rows, partition = (
-            self._labels.argsort(kind="stable").astype(np.int32),
-            simd.kernels.Partition(count, 0, False),
-        )
+        rows = self._labels.argsort(kind="stable").astype(np.int32)
+        partition = simd.kernels.Partition(count, 0, False)
         self.engine.load(partition, rows, 0, count)
         fill_cells(self.engine, partition, np.r_[0, sizes[sizes > 0].cumsum()], True, threads)
         self.engine.seal()
@@ -67,7 +65,7 @@ class Lists(Compiled):
 
     @cached_property
     def _exact(self) -> Block:
-        return Block(self._X, self._build_exact, mapped=True)
+        return Block(self._X, self._build_exact, mapped=True)  # the rows may lie in a file
 
     def _plan(self, k: int, threads: int) -> tuple[int, float]:
         """How many lists to scan, and the recall that gave. 0 lists: exact search is as fast."""
@@ -81,9 +79,7 @@ class Lists(Compiled):
         deepest = max(1, lists // 4)
         ranks = np.full((TRIALS, lists), deepest, np.int16)
         np.put_along_axis(ranks, _nearest(self._centres, trials, deepest, threads), np.arange(deepest), 1)
-        needed = np.take_along_axis(
-            ranks, self._labels[truth], 1
-        )  # the depth at which each neighbour is found
+        needed = np.take_along_axis(ranks, self._labels[truth], 1)  # the depth that finds each neighbour
         cells = needed + (deepest + 1) * np.arange(TRIALS)[:, None]
         found = np.bincount(cells.ravel(), minlength=TRIALS * (deepest + 1)).reshape(TRIALS, -1)
         recalls = found[:, :deepest].cumsum(1) / k

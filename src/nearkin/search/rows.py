@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search import simd
+from nearkin.search.structure import check_structure
 from nearkin.search.threads import in_chunks, thread_count
 
 Floats = NDArray[np.float64]
@@ -107,12 +108,9 @@ def _read_sparse(data: Any, what: str, n_jobs: int | None) -> Rows:
         raise _not_a_matrix(data, what)
     if data.shape[1] > MOST_SPARSE_COLUMNS:
         raise ValueError(f"Sparse {what} may have {MOST_SPARSE_COLUMNS} columns, not {data.shape[1]}.")
+    check_structure(data, what)
     dtype, given = _float_for(data.dtype, what), data.tocsr()
-    # SciPy takes the structure on trust, and so would the kernels.
     values = type(given)((given.data, given.indices, given.indptr), shape=given.shape, copy=True)
-    values.check_format()
-    if (np.diff(values.indptr) < 0).any():  # SciPy does not look if the last one is 0
-        raise ValueError(f"The indptr of {what} must not decrease.")
     values.sum_duplicates()
     exact, values.data = values.data, values.data.astype(dtype, copy=False)
     column = values.data[:, None]

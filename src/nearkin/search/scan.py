@@ -60,7 +60,7 @@ class Scan(Compiled):
         coded = metric.coded and not X.gaps
         # Smaller cells are skipped more often, but each costs a query some work.
         size = max(1600, int(count**0.5 * (10 if width < 256 else 5)))
-        axes = (width if width <= 12 else 8) if coded and count > size else 0
+        axes = min(width, 12 if width <= 12 and not metric.mixed else 8) if coded and count > size else 0
         self.engine = simd.kernels.Scan(metric.measure, X.values, X.extent, axes)
         rows = np.arange(count, dtype=np.int32)
         for rounds_left in reversed(range(ROUNDS)):
@@ -88,7 +88,8 @@ class Scan(Compiled):
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         count, parts = len(request.Q.values), min(request.threads, self.engine.count)
-        if count >= 6 * parts or parts == 1 or not 3 * THREADS_FROM < 4 * self.seconds < 0.1:
+        # Past the upper time, Ctrl-C needs the usual route.
+        if count >= 6 * parts or parts == 1 or not THREADS_FROM < self.seconds < 0.05:
             return super().nearest(request)
 
         # Too few queries to share out, so the threads share the cells.

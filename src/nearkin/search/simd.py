@@ -11,6 +11,6 @@ if name not in supported():
     raise ValueError(f"NEARKIN_SIMD is {name!r}, but this machine supports only {', '.join(supported())}.")
 
 if TYPE_CHECKING:
-    from nearkin._core import kernels as kernels
+    import nearkin._core.kernels as kernels
 else:
     kernels = import_module(f"nearkin._core.kernels_{name}")
