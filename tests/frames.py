@@ -29,6 +29,7 @@ CONTAINERS = {
     "polars": _polars,
     "polars categories": lambda frame: _polars(_retyped(frame, "string", "category")),
     "Arrow": _arrow,
+    "Arrow from polars": lambda frame: pa.table(_polars(frame)),
     "Arrow in chunks": lambda frame: pa.concat_tables([_arrow(frame[:2]), _arrow(frame[2:])]),
 }
 
@@ -46,6 +47,6 @@ def trees():
             "pruned": pd.array([True, True, False, False, False, None], "boolean"),
             "planted": days,
             "seen": days.tz_localize("UTC").tz_convert("Asia/Tokyo"),
-            "rest": pd.to_timedelta([1, 2, 6, 50, 60, None], unit="s"),
+            "rest": pd.to_timedelta([1, 2, 6, 50, 60, None], unit="s").as_unit("us"),
         }
     )

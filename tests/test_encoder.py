@@ -233,9 +233,13 @@ def test_identifier_warns_only_in_a_large_table():
         fitted(X)
 
 
-def test_integers_that_float64_would_merge():
+@pytest.mark.parametrize("container", ["pandas", "objects", "polars", "Arrow"])
+@pytest.mark.parametrize("last", [0, None])
+def test_integers_that_float64_would_merge(container, last):
+    X = CONTAINERS[container](pd.DataFrame({"id": pd.array([2**60 + 1, 2**60 + 3, last]), "x": 0.5}))
     with pytest.raises(ValueError, match=r"'id' .* cannot tell them apart"):
-        fitted(pd.DataFrame({"id": [2**60 + 1, 2**60 + 3], "x": [0.5, 1]}))
+        fitted(X)
+    assert {2**60 + 1, 2**60 + 3} <= fitted(X, categorical=["id"]).columns[0].codes.keys()
 
 
 def test_scaling_does_not_merge_integers_either():

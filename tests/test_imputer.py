@@ -13,7 +13,7 @@ from sklearn import clone, config_context, impute
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import estimator_checks
 
-from nearkin import KNeighborsRegressor, KNNImputer
+from nearkin import Index, KNeighborsRegressor, KNNImputer
 from nearkin.estimators import imputer
 from nearkin.estimators.weights import KERNELS
 
@@ -76,6 +76,17 @@ def test_categories_are_voted(metric):
 def test_nothing_comparable_gets_the_mean_or_commonest():
     model = KNNImputer(n_neighbors=1).fit([[1.0, "a"], [2.0, "b"], [9.0, "b"]])
     assert model.transform([[None, None]]).tolist() == [[4, "b"]]
+
+
+def test_copies_and_rows_without_comparable_donors_are_not_searched(monkeypatch):
+    asked, search = [], Index.search
+    monkeypatch.setattr(
+        Index, "search", lambda self, Q, *rest: asked.append(len(Q)) or search(self, Q, *rest)
+    )
+    model = KNNImputer(n_neighbors=1).fit([[1, 10, nan], [2, 20, nan], [nan, nan, 5], [nan, nan, 7]])
+    assert model.transform([[2, nan, 0], [1, nan, 0]] * 50)[:, 1].tolist() == [20, 10] * 50
+    assert model.transform([[3, 3, nan], [4, 4, nan]])[:, 2].tolist() == [6, 6]
+    assert asked == [2]
 
 
 def test_flags_are_voted():

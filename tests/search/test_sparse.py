@@ -50,7 +50,9 @@ def test_against_the_oracle(options, kind):
 
 @pytest.mark.parametrize("kind", ["signed", "counts", "offset"])
 @pytest.mark.parametrize("options", PLAIN, ids=lambda options: options["metric"])
-def test_sparse_and_dense_rows_give_the_same_bits(options, kind):
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+def test_sparse_and_dense_rows_give_the_same_bits(options, kind, weights):
+    options = {**options, "feature_weights": weights}
     X, Q = documents(900, 3, kind).astype(np.float32 if kind == "signed" else float), documents(30, 4, kind)
     allow = np.arange(len(X)) % 3 > 0
     dense, thin = Index(X, **options), Index(sparse.csr_matrix(X), n_jobs=2, **options)

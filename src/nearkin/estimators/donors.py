@@ -43,8 +43,21 @@ def find_donors(
             distances[served] = wide_distances[place[rows]][chosen].reshape(-1, wanted)
             indices[served] = neighbors[chosen].reshape(-1, wanted)
         if not served.all():
-            distances[~served], indices[~served] = index.search(queries[rows[~served]], wanted, has_value)
+            distances[~served], indices[~served] = _among(
+                index, present, queries[rows[~served]], wanted, has_value
+            )
         yield column, rows, distances, indices
+
+
+def _among(
+    index: Index, present: np.ndarray, queries: np.ndarray, k: int, donors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search the rows marked in `donors`. A query that shares no column with any would measure them all."""
+    comparable = ~np.isnan(queries) @ (donors @ present) | callable(index.metric.name)
+    distances, indices = np.full((len(queries), k), np.inf), np.full((len(queries), k), donors.argmax())
+    if comparable.any():
+        distances[comparable], indices[comparable] = index.search(queries[comparable], k, donors)
+    return distances, indices
 
 
 def _width(k: int, share: float) -> int:

@@ -15,6 +15,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from nearkin._core.aggregate import Votes
+from nearkin._core.distinct import number_bytes
 from nearkin.estimators.donors import find_donors
 from nearkin.estimators.encoded import TableEstimator
 from nearkin.estimators.parameters import check_parameters
@@ -141,8 +142,7 @@ class KNNImputer(TransformerMixin, TableEstimator):
         gaps = np.isnan(matrix)
         in_place = not self.copy and matrix is X and matrix.flags.writeable
         filled = matrix.astype(matrix.dtype if matrix.dtype.kind == "f" else np.float64, copy=not in_place)
-        for column, rows, values in self._estimates(matrix, gaps & ~self._empty):
-            filled[rows, column] = values
+        self._fill(filled, gaps & ~self._empty)
         if not self._encoder.numeric:
             return self._as_table(X, table, filled, gaps)
         if self._empty.any():
@@ -189,21 +189,23 @@ class KNNImputer(TransformerMixin, TableEstimator):
     def _has_placeholder(self) -> bool:
         return isinstance(self.missing_values, Real | str) and self.missing_values == self.missing_values
 
-    def _estimates(
-        self, matrix: np.ndarray, gaps: np.ndarray
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Yield a column, some of its rows and their values, until every gap has one."""
-        k = self.n_neighbors + (self.weights in TAPERING)
+    def _fill(self, matrix: np.ndarray, gaps: np.ndarray) -> None:
+        """Give each of `gaps` a value, in place. Identical rows share one search."""
         incomplete = np.flatnonzero(gaps.any(axis=1))
+        groups, first = number_bytes(np.ascontiguousarray(matrix[incomplete]).view(np.uint8))
+        distinct = incomplete[first]
+        k = self.n_neighbors + (self.weights in TAPERING)
         size = max(1, NEIGHBORS_PER_CHUNK // min(k, len(self._index)))
-        with Progress(len(incomplete), "rows") as progress:
-            for start in range(0, len(incomplete), size):
-                chunk = incomplete[start : start + size]
+        with Progress(len(distinct), "rows") as progress:
+            for start in range(0, len(distinct), size):
+                chunk = distinct[start : start + size]
                 # A copy, taken before these rows are filled.
                 queries = self._encoder.scaler.apply(matrix[chunk])
                 for column, rows, *donors in find_donors(self._index, self._present, queries, gaps[chunk], k):
-                    yield column, chunk[rows], self._estimate(column, *donors)
+                    matrix[chunk[rows], column] = self._estimate(column, *donors)
                 progress.advance(len(chunk))
+        if len(distinct) < len(incomplete):
+            matrix[incomplete] = matrix[distinct[groups]]
 
     def _estimate(self, column: int, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
         found = Neighborhoods.nearest(distances, indices, min(self.n_neighbors, distances.shape[1]))

@@ -89,7 +89,8 @@ class InvertedIndex(Collected):
         weights = metric.weigh()[0] if metric.feature_weights is not None or metric.params else None
         self._cosine, self._scales = metric.name == "cosine", None
         if self._cosine and weights is not None:
-            self._scales, weights = np.sqrt(weights / weights.max()), None
+            # Dividing by a power of two rules out overflow, and rounds nothing.
+            self._scales, weights = np.ldexp(weights**0.5, -np.frexp(weights.max() ** 0.5)[1]), None
         shares = columns if weights is None else weights.sum()
         divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.entry.formula), 0)
         self._norm = inverted.Norm(metric.p, columns, weights, divisor)

@@ -10,6 +10,8 @@ from uuid import UUID
 
 import numpy as np
 
+from nearkin._core.distinct import number_objects
+
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal["number", "integer", "boolean", "date", "duration", "text", "category", "ordered", "empty"]
 KIND_OF_DTYPE: dict[str, Kind] = {
@@ -30,6 +32,7 @@ KIND_OF_TYPE: dict[Kind, tuple[type, ...]] = {
     "text": (str, bytes, Enum, UUID),
 }
 NUMERIC = {"number", "integer", "boolean"}
+EXACT_INTEGERS = 2**53
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -65,12 +68,13 @@ def from_array(values: np.ndarray, name: str) -> Cells:
 
 
 def from_objects(values: list[Any], name: str) -> Cells:
+    if isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
+        return Cells("number", np.array(values, np.float64))
     try:
-        positions = {level: code for code, level in enumerate(dict.fromkeys(values))}
+        codes, levels = number_objects(values)
     except TypeError:
         raise _unsupported(name, next(type(v) for v in values if _kind_of(type(v)) is None)) from None
-    codes = np.fromiter(map(positions.__getitem__, values), np.intp, len(values))
-    return from_levels(codes, list(positions), name)
+    return from_levels(codes, levels, name)
 
 
 def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> Cells:

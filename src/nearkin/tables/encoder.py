@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.tables.cells import KIND_OF_DTYPE, NUMERIC
+from nearkin.tables.cells import EXACT_INTEGERS, KIND_OF_DTYPE, NUMERIC
 from nearkin.tables.columns import Column, learn
 from nearkin.tables.reading import Table, as_table
 from nearkin.tables.scaling import SCALES, Scaler, fit_scaler
@@ -20,7 +20,6 @@ UNSCALED_METRICS = (
     *("rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"),
 )
 GAP_METRICS = ("nan_euclidean", "gower")
-EXACT_INTEGERS = 2**53
 
 
 class Encoder:
@@ -102,9 +101,11 @@ class Encoder:
         for j in range(self.n_features):
             cells, name = table.cells(j), table.name(j)
             self.columns.append(learn(cells, name, j in listed))
-            numbers = self.columns[j].encode(cells, name)
-            _check_distinguishable(numbers, name)
-            matrix[:, j] = numbers
+            if self.columns[j].kind == "integer":
+                _check_distinguishable(
+                    cells.values if cells.levels is None else np.array(cells.levels, object), name
+                )
+            matrix[:, j] = self.columns[j].encode(cells, name)
         kinds = [column.kind for column in self.columns]
         self.category_columns = [j for j, kind in enumerate(kinds) if kind == "category"]
         self.numeric = {*kinds} <= {*NUMERIC, "empty"}
@@ -140,7 +141,7 @@ class Encoder:
             scale = "standard" if self._mixed else None
         if scale is None or metric in UNSCALED_METRICS:
             return Scaler()
-        if matrix.dtype.kind in "iu" and not issparse(matrix):
+        if not issparse(matrix) and _may_round(matrix):
             for j in range(self.n_features):
                 _check_distinguishable(matrix[:, j], self.name(j))
         return fit_scaler(matrix, scale, self.category_columns)
@@ -259,12 +260,12 @@ def _are_names(labels: list[Any] | None) -> bool:
     return labels is not None and all(isinstance(label, str) for label in labels)
 
 
+def _may_round(numbers: np.ndarray) -> bool:
+    return numbers.dtype.kind != "f" and max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
+
+
 def _check_distinguishable(numbers: np.ndarray, name: str) -> None:
-    if (
-        numbers.dtype.kind in "iu"
-        and numbers.itemsize == 8
-        and max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
-    ):
+    if _may_round(numbers):
         distinct = np.unique(numbers)
         if len(np.unique(distinct.astype(np.float64))) < len(distinct):
             raise ValueError(

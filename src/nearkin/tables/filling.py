@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from nearkin.tables.cells import EPOCH
+from nearkin.tables.reading import TOO_WIDE
 
 
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -60,15 +61,24 @@ def series_with(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) ->
     if len(rows) == len(series) and not _holds(dtype, values):
         return nw.new_series(series.name, _plain(values), backend=series.implementation)
     if dtype.is_integer() and values.dtype.kind == "f":
-        wide = dtype in (nw.Int128, nw.UInt128)
-        values = np.rint(values) if wide else rounded(values, np.dtype(str(dtype).lower()))
+        values = np.rint(values) if dtype in TOO_WIDE else rounded(values, np.dtype(str(dtype).lower()))
     elif dtype == nw.Date:
         values = _days(values)
     elif dtype == nw.Time:
         values = np.array(_times_of_day(values))
-    append = _arrow_append if series.implementation.is_pyarrow() else _polars_append
-    joined = nw.from_native(append(series.to_native(), _plain(values)), series_only=True)
-    return joined[_appended(len(series), rows)].alias(series.name)
+    new, order = _plain(values), _appended(len(series), rows)
+    if series.implementation.is_pyarrow():
+        joined = arrow_take(_arrow_append(series.to_native(), new), order)
+    else:
+        joined = _polars_append(series.to_native(), new).gather(order)
+    return nw.from_native(joined, series_only=True).alias(series.name)
+
+
+def arrow_take(column: Any, rows: np.ndarray) -> Any:
+    """Arrow cannot take from string views, which is how it gets text from polars."""
+    return (
+        (column.cast("large_string") if column.type == "string_view" else column).take(rows).cast(column.type)
+    )
 
 
 def _arrow_append(column: Any, values: Any) -> Any:

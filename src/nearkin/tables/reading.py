@@ -9,10 +9,19 @@ from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
 from nearkin.search.structure import check_structure
-from nearkin.tables.cells import KIND_OF_DTYPE, Cells, from_array, from_levels, from_objects
+from nearkin.tables.cells import (
+    EXACT_INTEGERS,
+    KIND_OF_DTYPE,
+    Cells,
+    Kind,
+    from_array,
+    from_levels,
+    from_objects,
+)
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
 FEW_ROWS = 2000
+TOO_WIDE = (nw.Int128, nw.UInt128)  # for NumPy
 
 
 class Table:
@@ -55,7 +64,8 @@ class PandasTable(Table):
             return from_array(series.to_numpy(), self.name(column))
         if dtype.kind in "fiub":
             if series.hasnans:
-                return Cells(KIND_OF_DTYPE[dtype.kind], series.to_numpy(np.float64, na_value=np.nan))
+                floats = series.to_numpy(np.float64, na_value=np.nan)
+                return _from_floats(KIND_OF_DTYPE[dtype.kind], floats, series, self.name(column))
             return from_array(np.asarray(series), self.name(column))
         if dtype.name.startswith("period"):
             return from_array(series.dt.start_time.to_numpy(), self.name(column))
@@ -70,11 +80,11 @@ class PandasTable(Table):
 
 
 class FrameTable(Table):
-    """A polars frame, an Arrow table or anything else that narwhals wraps."""
+    """A polars frame or an Arrow table."""
 
     def block(self, merge: bool = False) -> Any:
         dtypes = set(self.data.schema.dtypes())
-        if not all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+        if not all(dtype.is_float() or (dtype.is_integer() and dtype not in TOO_WIDE) for dtype in dtypes):
             return None
         if len(dtypes) > 1:
             return self.data.to_numpy() if merge and nw.Float64() in dtypes else None
@@ -122,29 +132,48 @@ class PlaceholderTable(Table):
         return np.where(numbers == self.placeholder, np.nan, numbers)
 
 
+def _from_floats(kind: Kind, floats: np.ndarray, series: Any, name: str) -> Cells:
+    """A column that became `floats` to hold its gaps. Integers that this may have rounded are read again."""
+    if kind == "integer" and (np.abs(floats) >= EXACT_INTEGERS).any():
+        return from_objects(series.to_list(), name)
+    return Cells(kind, floats)
+
+
 def _series_cells(series: nw.Series[Any], name: str) -> Cells:
     dtype = series.dtype
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
-        values = (series.cast(nw.Float64) if series.null_count() else series).to_numpy()
-        return Cells("number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean", values)
+        kind: Kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
+        if not series.null_count() and dtype not in TOO_WIDE:
+            return Cells(kind, series.to_numpy())
+        # Arrow refuses to cast an integer that would be rounded.
+        floats = (
+            series if kind == "integer" and series.implementation.is_pyarrow() else series.cast(nw.Float64)
+        )
+        return _from_floats(kind, floats.to_numpy(), series, name)
     if dtype in (nw.Datetime, nw.Date, nw.Duration):
         return from_array(series.to_numpy(), name)
-    if dtype not in (nw.String, nw.Categorical, nw.Enum) or (dtype == nw.String and len(series) < FEW_ROWS):
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return from_objects(series.to_list(), name)
     ordered = dtype != nw.String and nw.is_ordered_categorical(series)
-    if series.implementation.is_pyarrow():
-        merged = series.to_native().dictionary_encode().combine_chunks()
-        codes, levels = merged.indices.cast("int64").fill_null(-1).to_numpy(), merged.dictionary.to_pylist()
+    if len(series) < FEW_ROWS and not ordered and (dtype == nw.String or series.implementation.is_polars()):
+        cells = from_objects(series.to_list(), name)
     else:
-        levels = (series.cat.get_categories() if ordered else series.drop_nulls().unique()).to_list()
-        codes = np.full(len(series), -1)
-        if levels:
-            numbered = series.cast(nw.String).replace_strict(
-                levels, range(len(levels)), return_dtype=nw.Int64
-            )
-            codes = numbered.fill_null(-1).to_numpy()
-    cells = from_levels(codes, levels, name)
+        factorise = _arrow_levels if series.implementation.is_pyarrow() else _polars_levels
+        cells = from_levels(*factorise(series.to_native()), name)
     return cells if dtype == nw.String else cells._replace(kind="ordered" if ordered else "category")
+
+
+def _arrow_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
+    merged = column.dictionary_encode().combine_chunks()
+    return merged.indices.cast("int64").fill_null(-1).to_numpy(), merged.dictionary.to_pylist()
+
+
+def _polars_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
+    import polars as pl
+
+    if column.dtype != pl.Enum:
+        column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
+    return column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), column.dtype.categories.to_list()
 
 
 def as_table(X: Any) -> Table:

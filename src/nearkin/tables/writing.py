@@ -5,11 +5,16 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import (
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_pyarrow_chunked_array,
+    is_pyarrow_table,
+)
 from scipy.sparse import csr_array, issparse, vstack
 
 from nearkin.tables.columns import Column
-from nearkin.tables.filling import pandas_with, rounded, series_with, set_in_array
+from nearkin.tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
 from nearkin.tables.reading import as_table
 
 # A column's position, some of its rows, and their new values as `Column.decode` gives them.
@@ -24,6 +29,10 @@ def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
         return data.tocsr()[rows].asformat(data.format)
     if isinstance(data, list | tuple):
         return [list(data[row]) if isinstance(data[row], list) else data[row] for row in rows.tolist()]
+    if is_pyarrow_table(data):
+        return data.from_arrays([arrow_take(column, rows) for column in data.columns], schema=data.schema)
+    if is_pyarrow_chunked_array(data):
+        return arrow_take(data, rows)
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
