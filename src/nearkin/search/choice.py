@@ -9,6 +9,7 @@ from nearkin.search.blocks import Blocks
 from nearkin.search.lists import Lists
 from nearkin.search.method import Method, Request
 from nearkin.search.metrics import Metric
+from nearkin.search.precomputed import Precomputed
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.threads import thread_count
@@ -20,7 +21,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree")
 def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None, X: Rows) -> Method:
     threads = thread_count(n_jobs)
     if metric.name == "precomputed":
-        return sparse.Precomputed(metric, X)
+        return Precomputed(metric, X)
     if X.sparse:
         return sparse.build(metric, X, threads)
     if metric.measure is None:

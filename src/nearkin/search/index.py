@@ -14,6 +14,7 @@ from nearkin.search import choice, saving, sparse, storage
 from nearkin.search.arguments import as_ids, as_k, as_mask, as_radii, check_names, too_few
 from nearkin.search.method import joined
 from nearkin.search.metrics import Metric
+from nearkin.search.precomputed import check_graph
 from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Rows, column_names, read
 from nearkin.search.segment import Block
 from nearkin.search.snapshot import Batch, Snapshot, Target, nearest, within
@@ -144,7 +145,7 @@ class Index:
         if type(data) is not np.ndarray:
             check_names(column_names(data), metric.names, what)
             if rows.sparse and metric.name == "precomputed":
-                sparse.check_graph(data)
+                check_graph(data)
         return metric.check(rows, what)
 
     def check(self, Q: ArrayLike) -> None:

@@ -1,4 +1,4 @@
-"""Methods for sparse rows, and for precomputed distances, which may be a sparse graph."""
+"""Methods for sparse rows."""
 
 from abc import abstractmethod
 from functools import partial
@@ -35,14 +35,6 @@ def check_metric(metric: Metric) -> None:
         )
     if metric.mixed:
         raise ValueError("Sparse input cannot have categorical columns. Pass X.toarray(), or one-hot codes.")
-
-
-def check_graph(graph: Any) -> None:
-    if graph.format not in ("csr", "csc", "coo", "lil"):
-        raise TypeError(
-            f"Sparse matrix in {graph.format!r} format is not supported due to its handling of explicit "
-            "zeros, which are distances. Build the graph as CSR."
-        )
 
 
 def build(metric: Metric, X: Rows, threads: int) -> Method:
@@ -148,37 +140,3 @@ class Pairs(Blocks):
             x = self._X[row : row + 1]
             distances[:, column] = [function(q, x, **params) for q in queries]
         return np.where(np.isnan(distances), np.inf, distances)
-
-
-class Graph(Collected):
-    """Sparse precomputed distances: only the rows that a query stores can be its neighbours."""
-
-    seconds, longest_chunk = 5e-7, 4096
-
-    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
-        inverted.read_graph(inverted.Lines(Q), wanted)
-
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        distances, rows = super().nearest(request)
-        # As in scikit-learn, a stored row needs an entry to spare for itself.
-        itself = request.own is not None
-        fewest = min(np.diff(request.Q.values.indptr).min(), (rows >= 0).sum(1).min() + itself)
-        if fewest < request.k + itself:
-            raise ValueError(
-                f"{request.k + itself} neighbors per samples are required, but some samples have only "
-                f"{fewest} in the precomputed graph. Lower k, or compute the graph with more neighbours."
-            )
-        return distances, rows
-
-
-class Precomputed(Blocks):
-    """The queries hold the distances, so their layout decides how to search, not that of the rows."""
-
-    def _distances(self, Q: Floats, start: int, end: int) -> Floats:
-        return np.ascontiguousarray(Q[:, start:end], np.float64)
-
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        return Graph().nearest(request) if request.Q.sparse else super().nearest(request)
-
-    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        return Graph().within(request) if request.Q.sparse else super().within(request)

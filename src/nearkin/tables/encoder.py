@@ -2,8 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +9,7 @@ from scipy.sparse import issparse
 
 from nearkin.tables.cells import EXACT_INTEGERS, KIND_OF_DTYPE, NUMERIC
 from nearkin.tables.columns import Column, learn
+from nearkin.tables.options import column_weights, listed_columns
 from nearkin.tables.reading import Table, as_table
 from nearkin.tables.scaling import SCALES, Scaler, fit_scaler
 
@@ -84,8 +83,8 @@ class Encoder:
         """Learn the columns and return them as numbers, unscaled."""
         table = self.fit_layout(X)
         self.scaler = Scaler()
-        self._weights = self._resolve_weights()
-        listed = self._resolve_categorical()
+        self._weights = column_weights(self.feature_weights, table)
+        listed = listed_columns(self.categorical, table)
         if listed and issparse(table.data):
             raise ValueError("`categorical` needs dense input. Pass X.toarray(), or leave it out.")
         matrix = None if listed else table.block()
@@ -208,52 +207,6 @@ class Encoder:
                 f"Input X contains NaN {where}. Fill it with KNNImputer, or use metric='gower' or "
                 "'nan_euclidean', which understand missing values."
             )
-
-    def _position(self, column: Any, parameter: str) -> int:
-        if isinstance(column, Integral) and -self.n_features <= int(column) < self.n_features:
-            return int(column) % self.n_features
-        if self.labels is not None and column in self.labels:
-            return self.labels.index(column)
-        known = f"its columns are {self.labels}" if self.labels else f"use positions below {self.n_features}"
-        raise ValueError(f"`{parameter}` names the column {column!r}, which X does not have: {known}.")
-
-    def _resolve_categorical(self) -> set[int]:
-        if self.categorical is None:
-            return set()
-        given = self.categorical
-        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        if listed and all(isinstance(item, bool | np.bool_) for item in listed):
-            if len(listed) != self.n_features:
-                raise ValueError(
-                    f"`categorical` has {len(listed)} flags, but X has {self.n_features} columns."
-                )
-            return {column for column, flag in enumerate(listed) if flag}
-        return {self._position(column, "categorical") for column in listed}
-
-    def _resolve_weights(self) -> np.ndarray | None:
-        given = self.feature_weights
-        if given is None:
-            return None
-        if hasattr(given, "items"):
-            # Keys are names, even in a frame whose names are integers.
-            by_name = {label: j for j, label in enumerate(self.labels or ())}
-            listed = [1] * self.n_features
-            for column, weight in given.items():
-                listed[self._position(by_name.get(column, column), "feature_weights")] = weight
-        else:
-            listed = given
-        try:
-            weights = np.array(listed, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"`feature_weights` must hold numbers, got {given!r}.") from error
-        if weights.shape != (self.n_features,):
-            raise ValueError(
-                f"`feature_weights` has shape {weights.shape}, but X has {self.n_features} columns. "
-                "Give one weight per column, or a dict by column name."
-            )
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise ValueError(f"`feature_weights` must be finite, not negative and not all 0, got {given!r}.")
-        return weights
 
 
 def _are_names(labels: list[Any] | None) -> bool:

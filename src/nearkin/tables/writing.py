@@ -65,10 +65,8 @@ def with_rows(X: Any, columns: list[Column], rows: np.ndarray, blocks: list[Any]
     if not blocks:
         return take(X, rows, renumber=True)
     if issparse(X):
-        whole = X.dtype.kind != "f"
-        return type(X)(
-            vstack([X, *(csr_array(b).rint() if whole else csr_array(b) for b in blocks)]).astype(X.dtype)
-        )
+        new = vstack([csr_array(block) for block in blocks])
+        return type(X)(vstack([X, new if X.dtype.kind == "f" else new.rint()]).astype(X.dtype))
     if not any(column.codes for column in columns) and (joined := _with_block(X, blocks)) is not None:
         return joined
     new = np.concatenate(blocks)
@@ -77,7 +75,8 @@ def with_rows(X: Any, columns: list[Column], rows: np.ndarray, blocks: list[Any]
         if len(known := np.flatnonzero(~np.isnan(new[:, j]))):
             values = column.decode(new[known, j])
             if column.kind == "integer":
-                values = np.rint(values) if table.cells(j).levels is None else _whole_objects(values)
+                as_objects = isinstance(X, list | tuple) or table.cells(j).levels
+                values = np.array([*map(round, values.tolist())], object) if as_objects else np.rint(values)
             changes.append((j, len(rows) - len(new) + known, values))
     return with_values(take(X, rows, renumber=True), changes)
 
@@ -99,13 +98,8 @@ def _with_block(X: Any, blocks: list[np.ndarray]) -> Any:
         return type(X)(joined, columns=X.columns, copy=False)
     if np.isnan(joined).any():  # null and NaN can no longer be told apart
         return None
-    return nw.from_dict(
-        dict(zip(table.labels, joined.T, strict=True)), backend=table.data.implementation
-    ).to_native()
-
-
-def _whole_objects(values: np.ndarray) -> np.ndarray:
-    return np.array([round(value) for value in values.tolist()], dtype=object)
+    named = dict(zip(table.labels, joined.T, strict=True))
+    return nw.from_dict(named, backend=table.data.implementation).to_native()
 
 
 def with_columns(X: Any, kept: np.ndarray, names: list[str], added: np.ndarray) -> Any:
