@@ -199,8 +199,8 @@ def test_an_indicator_never_overwrites_a_column():
 
 
 def test_polars_names_are_not_patterns():
-    X = pl.DataFrame({"*": [1.0, None], "^.*$": ["a", "a"]})
-    assert KNNImputer().fit_transform(X).rows() == [(1, "a"), (1, "a")]
+    X = pl.DataFrame({"*": [1.0, None] * 1000, "^a.*$": [None, "a"] * 1000})
+    assert set(KNNImputer().fit_transform(X).rows()) == {(1, "a")}
 
 
 def test_empty_column():

@@ -70,7 +70,7 @@ def series_with(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) ->
     if series.implementation.is_pyarrow():
         joined = arrow_take(_arrow_append(series.to_native(), new), order)
     else:
-        joined = _polars_append(series.to_native(), new).gather(order)
+        joined = _polars_append(series.to_native().alias(""), new).gather(order)
     return nw.from_native(joined, series_only=True).alias(series.name)
 
 

@@ -171,6 +171,7 @@ def _arrow_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
 def _polars_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
     import polars as pl
 
+    column = column.alias("")  # polars would read a name such as "^a.*$" as a pattern
     if column.dtype != pl.Enum:
         column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
     return column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), column.dtype.categories.to_list()
