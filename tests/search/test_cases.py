@@ -52,6 +52,16 @@ def test_right_values(X, q, options, rows, distances, algorithm):
     assert found.distances.tolist() == [distances]
 
 
+@pytest.mark.parametrize(("metric", "value", "distance"), [("cosine", 0, 1), ("gower", np.nan, np.inf)])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_blank_query_gets_the_first_allowed_rows(metric, value, distance, n_jobs, algorithm):
+    index = Index(
+        np.random.default_rng(0).normal(size=(40_000, 5)), metric, algorithm=algorithm, n_jobs=n_jobs
+    )
+    found = index.search(np.full((1, 5), value), 3, allow=np.arange(40_000) != 1)
+    assert (found.indices.tolist(), found.distances.tolist()) == ([[0, 2, 3]], [[distance] * 3])
+
+
 def test_small_angles(algorithm):
     found = Index(np.float32([[1, 2e-4], [1, 1e-4]]), "cosine", algorithm=algorithm).search([[1, 0]], 2)
     assert found.indices.tolist() == [[1, 0]]
@@ -172,6 +182,7 @@ def test_an_indefinite_precision_matrix_serves_until_a_square_is_negative():
         (lambda: Index([[1]], metric_params={"VI": 1}), "metric_params"),
         (lambda: Index([[0], [1e-320]], "gower"), "too small"),
         (lambda: Index([[1]], "minkowski", 0.01, feature_weights=[1e-8]), "overflow"),
+        (lambda: Index(np.broadcast_to(1.0, (10**12, 3))), "at most"),
         (lambda: Index([[1]], "haversine"), "latitude and longitude"),
         (lambda: Index([[1, 1], [2, 2], [3, 3]], "mahalanobis"), "inverted"),
         (lambda: Index([[1]], feature_weights=[-1]), "non-negative"),

@@ -136,12 +136,16 @@ cdef inline void begin(
     const Job* job, Query* q, Py_ssize_t number, double* raw, double* placed, double* spare
 ) noexcept nogil:
     cdef const Metric* m = job.metric
+    cdef double share
     read_row(&job.Q, number, raw)
     q.point, q.number = Point(raw, raw, 0, False), number
     if m.moved:
         q.point.placed, q.point.blank = placed, place(m, &job.Q, number, placed, spare)
         q.point.blur = m.gain * (farthest(raw, m.origin, m.padded) + job.extent)
         q.point.blur += 1e-7 if m.formula == HAVERSINE else 0  # latitudes past the pole make its terms cancel
+    elif m.exact.mode & GAPS:
+        row_sum(&m.exact, raw, m.origin, &share)
+        q.point.blank = share == 0
     q.found.count = q.found.settled = 0
     q.found.k = job.k + (job.own != NULL) if job.k else job.X.rows + 1
     q.found.limit = INFINITY if job.radii == NULL else job.radii[number]
@@ -175,9 +179,9 @@ cdef int verify_lanes(const Job* job, Query* q, const int32_t* rows, uint32_t ma
 cdef int verify_copies(
     const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare
 ) except -1 nogil:
-    """Identical rows in ascending order: one distance serves all, and only the first k can matter."""
-    cdef double value = distance(job.metric, &q.point, &job.X, rows[0], spare)
-    cdef Py_ssize_t i, wanted = min(count, q.found.k) if value <= q.found.limit else 0
+    """Rows at one distance, in ascending order, of which only the first k can matter. NULL is every row."""
+    cdef double value = distance(job.metric, &q.point, &job.X, 0 if rows == NULL else rows[0], spare)
+    cdef Py_ssize_t i, row, wanted = min(count, q.found.k) if value <= q.found.limit else 0
     cdef bint squared = q.found.squared
     if not wanted:
         return 0
@@ -187,8 +191,9 @@ cdef int verify_copies(
     for i in range(count):
         if not wanted:
             break
-        if job.allowed == NULL or job.allowed[rows[i]]:
-            offer(&q.found, value, rows[i])
+        row = i if rows == NULL else rows[i]
+        if job.allowed == NULL or job.allowed[row]:
+            offer(&q.found, value, row)
             wanted -= 1
     if squared or job.k:
         q.found.squared = False

@@ -32,7 +32,7 @@ cdef struct Point:
     const double* raw
     const double* placed
     double blur  # how far rounding may have moved it and any stored row, when placed
-    bint blank  # a zero vector, which has no angle
+    bint blank  # equally far from every row: a zero vector has no angle, and a row of gaps nothing to compare
 
 
 cdef class Measure:

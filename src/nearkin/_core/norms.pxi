@@ -132,7 +132,7 @@ cdef inline void column_sums_as(
     cdef int v
     for v in range(lanes // WIDTH):
         totals[v] = dsplat(0)
-        presents[v] = dsplat(1e-300)  # no column in common gives 0, so that the pair is verified
+        presents[v] = dsplat(1e-300)  # never 0 / 0
     for j in range(columns):
         query = dsplat(q[j])
         for v in range(lanes // WIDTH):
@@ -142,7 +142,8 @@ cdef inline void column_sums_as(
             accumulate(form, norm, mode, dsub(query, x), j, False, &totals[v], &presents[v])
     for v in range(lanes // WIDTH):
         if mode & GAPS:
-            totals[v] = dmul(ddiv(totals[v], presents[v]), dsplat(form.all_shares))
+            totals[v] = dadd_if_less(totals[v], dsplat(INFINITY), presents[v], dsplat(2e-300))  # nothing in common
+            totals[v] = dmul(totals[v], ddiv(dsplat(form.all_shares), presents[v]))
         dstore(out + v * WIDTH, totals[v])
 
 

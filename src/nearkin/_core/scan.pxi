@@ -7,7 +7,7 @@ cdef class Scan(Cells):
         cdef Py_ssize_t n = answers.size, copies = 1 + (m.moved or m.stretched), i, j
         cdef Pass w
         cdef Query* q
-        cdef double* values = memory.doubles((n * copies + 2 + PANEL) * m.padded)
+        cdef double* values = memory.doubles((n * copies + 2 + PANEL * (job.X.rows >= 8)) * m.padded)
         w.job, w.spare = job, values + n * copies * m.padded
         w.panel = w.spare + 2 * m.padded
         w.codes = <int32_t*>memory.take((n + TILE_QUERIES) * (m.padded + sizeof(Coded) + sizeof(Query*)))
@@ -48,6 +48,10 @@ cdef class Scan(Cells):
         with nogil:
             for i in range(n):
                 bars[i] = self.measure_gaps(answers.queries + i, gaps + i, wide)
+                if answers.queries[i].point.blank:
+                    verify_copies(&job, answers.queries + i, NULL, job.X.rows if part == 0 else 0, w.spare)
+                    for c in range(self.count):
+                        gaps[c * wide + i] = NAN
             # Home cells, then near ones, then the rest. A gap of NaN marks a cell as done.
             for stage in range(0 if self.axes.form.columns and job.k else 2, 3):
                 share = 0 if stage == 0 else 0.1 if stage == 1 else 1

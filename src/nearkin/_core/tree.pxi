@@ -106,6 +106,8 @@ cdef inline int walk(const Walk* w, const real* data, int fixed, Query* q, Home 
     cdef const Node* node = home.node
     cdef uint32_t leaves
     cdef int slot
+    if q.point.blank:
+        return verify_copies(w.job, q, NULL, w.job.X.rows, w.work + FLOCK * w.job.metric.padded)
     search_leaf(w, data, fixed, q, node, home.slot)
     top.waiting = node.used ^ (<uint32_t>1 << home.slot)
     while True:

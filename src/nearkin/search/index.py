@@ -15,12 +15,11 @@ from nearkin.search.arguments import as_ids, as_k, as_mask, as_radii, check_name
 from nearkin.search.method import joined
 from nearkin.search.metrics import Metric
 from nearkin.search.precomputed import check_graph
-from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Rows, column_names, read
+from nearkin.search.rows import BATCH_CELLS, Floats, Ids, Rows, check_count, column_names, read
 from nearkin.search.segment import Block
 from nearkin.search.snapshot import Batch, Snapshot, Target, nearest, within
 from nearkin.search.threads import thread_count
 
-MOST_ROWS = 2**31 - 1024  # the kernels number rows in 32 bits
 _ALL = slice(None)
 
 
@@ -128,8 +127,7 @@ class Index:
         self._state = Snapshot.of(self._block(rows, mapped) if count else None, ids, next_id)
 
     def _block(self, rows: Rows, mapped: bool = False) -> Block:
-        if rows.values.shape[0] > MOST_ROWS:
-            raise ValueError(f"An index holds at most {MOST_ROWS} rows, not {rows.values.shape[0]}.")
+        check_count(rows.values.shape[0])
         rows.freeze()
         # The tree keeps a copy of the rows.
         algorithm = "brute" if mapped else self.algorithm

@@ -16,6 +16,7 @@ Mask = NDArray[np.bool_]
 
 LARGEST = 1e300  # leaves room for the differences and sums of values
 BATCH_CELLS = 1 << 22  # how many values are copied at a time where all of them might not fit
+MOST_ROWS = 2**31 - 1024  # the kernels number rows in 32 bits
 MOST_SPARSE_COLUMNS = 2**31 - 1
 LAYOUTS = ("ndarray", "csr_array", "csr_matrix")
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -79,6 +80,11 @@ def column_names(data: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def check_count(count: int) -> None:
+    if count > MOST_ROWS:
+        raise ValueError(f"An index holds at most {MOST_ROWS} rows, not {count}. Use nearkin.dask.")
+
+
 def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
     """The same numbers as floats. Without `copy`, they may share memory with `data`."""
     values = data
@@ -89,6 +95,8 @@ def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
         values = data.astype(np.float64).filled(np.nan) if masked else np.asarray(data)
     if values.ndim != 2:
         raise _not_a_matrix(values, what)
+    if copy:
+        check_count(len(values))
     if values.dtype in _FLOATS and values.flags.c_contiguous and values.flags.aligned:
         return _survey(values, np.empty_like(values) if copy else values, n_jobs)
     kept = np.empty(values.shape, _float_for(values.dtype, what))
