@@ -220,3 +220,24 @@ def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t 
     finally:
         release(&c)
     return result
+
+
+def order_by_row(double[::1] distances, int64_t[::1] rows, const int64_t[::1] offsets):
+    """Sort each span between two offsets by row, in place."""
+    cdef Collector c = collector_for(0)
+    cdef Py_ssize_t i, j, start
+    try:
+        with nogil:
+            for i in range(offsets.shape[0] - 1):
+                start, c.k = offsets[i], offsets[i + 1] - offsets[i]
+                if c.k < 2:
+                    continue
+                c.count, c.settled, c.limit = 0, 0, INFINITY
+                reserve(&c, c.k)
+                for j in range(start, start + c.k):
+                    offer(&c, rows[j], distances[j])  # rows are distinct, so they alone decide
+                settle(&c)
+                for j in range(c.k):
+                    rows[start + j], distances[start + j] = <int64_t>c.distances[j], c.rows[j]
+    finally:
+        release(&c)

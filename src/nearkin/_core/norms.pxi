@@ -48,7 +48,7 @@ cdef inline void accumulate(
     dvec* total, dvec* present,
 ) noexcept nogil:
     """Add the terms of `column` on, if `along_row`, or else of that one column in every lane."""
-    cdef dvec size = difference if norm == L2 and mode == PLAIN else dabs(difference)
+    cdef dvec size = difference if norm == L2 and not mode & WEIGHTED else dabs(difference)
     cdef dvec term = size, capped = size, weight = dsplat(1), share = weight
     if mode & WEIGHTED:
         weight = dload(form.weights + column) if along_row else dsplat(form.weights[column])
@@ -64,8 +64,8 @@ cdef inline void accumulate(
     elif mode & GAPS:
         if mode & WEIGHTED:
             share = dload(form.shares + column) if along_row else dsplat(form.shares[column])
-        total[0] = dadd_if_less(total[0], term, dsplat(-1), size)
-        present[0] = dadd_if_less(present[0], share, dsplat(-1), size)
+        total[0] = dadd_if_less(total[0], term, dsplat(-INFINITY), size)
+        present[0] = dadd_if_less(present[0], share, dsplat(-INFINITY), size)
     else:
         total[0] = combine(norm, total[0], term)
 

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.batches import Queries
-from nearkin.estimators.weights import Neighborhoods
-from nearkin.search.threads import in_chunks, thread_count
+from nearkin.search.method import order_by_row
+from nearkin.search.threads import thread_count
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -110,7 +110,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, offsets = self._within(X, radius)
         if not sort_results:
-            self._sort_by_row(distances, indices, offsets)
+            order_by_row(distances, indices, offsets, thread_count(self.n_jobs))
         spans = [slice(start, end) for start, end in pairwise(offsets.tolist())]
 
         def split(flat: np.ndarray) -> np.ndarray:
@@ -129,17 +129,6 @@ class RadiusNeighborsMixin(NeighborsBase):
         _check_mode(mode)
         distances, indices, offsets = self._within(X, radius)
         return _graph(distances, indices, offsets, self.n_samples_fit_, mode)
-
-    def _sort_by_row(self, distances: np.ndarray, indices: np.ndarray, offsets: np.ndarray) -> None:
-        def work(start: int, end: int) -> None:
-            part = Neighborhoods(distances, indices, offsets).part(start, end)
-            graph = csr_array(part[:3], shape=(end - start, self.n_samples_fit_))
-            if 4 * graph.nnz > self.n_samples_fit_:
-                graph = graph.tocsc().tocsr()  # Two counting sorts, which visit every training row.
-            graph.sort_indices()
-            part.distances[:], part.indices[:] = graph.data, graph.indices
-
-        in_chunks(work, len(offsets) - 1, 2048, thread_count(self.n_jobs))
 
     def _within(self, X: Any, radius: Any) -> Any:
         queries = self._queries(X)

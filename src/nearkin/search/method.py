@@ -63,6 +63,15 @@ def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
     )
 
 
+def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> None:
+    """Reorder the answers to radius queries in place."""
+
+    def work(start: int, end: int) -> None:
+        simd.kernels.order_by_row(distances, rows, offsets[start : end + 1])
+
+    in_chunks(work, len(offsets) - 1, max(1, (len(offsets) << 16) // (len(rows) + 1)), threads)
+
+
 class Compiled(Method):
     """A method whose `engine` fills in a batch, a chunk of queries at a time."""
 
