@@ -264,3 +264,10 @@ def test_scikit_learn_checks(estimator, check):
 )
 def test_names_and_output_checks(check):
     check("KNNImputer", KNNImputer())
+
+
+def test_a_null_among_arrow_levels_is_a_gap():
+    kind = pa.DictionaryArray.from_arrays(pa.array([0, 1, 2]), pa.array(["u", "v", None]))
+    filled = KNNImputer(n_neighbors=1).fit_transform(pa.table({"x": [1.0, 8, 9], "kind": kind}))
+    assert filled["kind"].to_pylist() == ["u", "v", "v"]
+    assert filled["kind"].type == kind.type

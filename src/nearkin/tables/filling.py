@@ -85,7 +85,10 @@ def _arrow_append(column: Any, values: Any) -> Any:
     import pyarrow as pa
 
     tail = pa.array(values)
-    tail = tail.dictionary_encode() if pa.types.is_dictionary(column.type) else tail
+    if pa.types.is_dictionary(column.type):
+        tail = tail.dictionary_encode()
+        if any(chunk.dictionary.null_count for chunk in column.chunks):  # Arrow cannot join such levels
+            column = column.cast(column.type.value_type).dictionary_encode().cast(column.type)
     return pa.chunked_array([*column.chunks, tail.cast(column.type, safe=False)])
 
 
