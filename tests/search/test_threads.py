@@ -44,7 +44,9 @@ def test_a_forked_child_can_search():
 @posix
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_abandons_a_search(algorithm, n_jobs, monkeypatch):
+def test_ctrl_c_abandons_a_search(algorithm, n_jobs, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, Q = sample("normal", 20_000, 20_000, 100)
     index = Index(X, "minkowski", 0.37, algorithm=algorithm, n_jobs=n_jobs)  # minutes of work
     pool = ThreadPoolExecutor(2)
