@@ -29,7 +29,8 @@ test-floors:
 	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
 
 # One test is too large to emulate.
-test-neon: ARGS ?= tests/search -k "not batch_size_and_threads"
+# QEMU 7 aborts when a forked child starts a thread.
+test-neon: ARGS ?= tests/search -k "not batch_size_and_threads and not forked_child"
 test-neon: $(VENV)/.group-build
 	tools/test-neon.sh $(BIN)/python $(ARGS)
 

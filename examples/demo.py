@@ -19,7 +19,9 @@ OUTPUT = Path("build")
 def describe(model):
     chosen, tried = model.best_params_, len(model.cv_results_["params"])
     rule = ", the largest k within one standard error of the best" * (model.selection == "one_se")
-    return f"  chose k = {chosen['n_neighbors']} and {chosen['weights']} weights among {tried} candidates{rule}"
+    return (
+        f"  chose k = {chosen['n_neighbors']} and {chosen['weights']} weights among {tried} candidates{rule}"
+    )
 
 
 def classify(train, test, left, right):

@@ -63,7 +63,9 @@ def search(index, Q):
 def on_cluster(X, Q):
     os.environ["PYTHONWARNINGS"] = "ignore"  # the harness kills this process, which leaks semaphores
     dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
-    client = Client(n_workers=THREADS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    client = Client(
+        n_workers=THREADS, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
     blocks = da.from_array(X, (-(-len(X) // THREADS), -1), name=False)
     index = nearkin.dask.Index(blocks)
     client.run(search, Index(X[:10]), Q[:1])  # so that no worker imports anything while it is timed
