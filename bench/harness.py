@@ -16,7 +16,7 @@ import numpy as np
 
 OURS = "nearkin"
 TURN = 0.03  # a quick contender is repeated for this many seconds in each of its turns
-SLOW = 0.25  # a run this long owes little to warming up, so one is enough to rule a contender out
+SLOW = 0.25  # a run this long, once warm, is enough to rule a contender out
 ENOUGH = 6.0  # a contender's repeats may take this many seconds in all
 
 
@@ -158,7 +158,8 @@ def _limit(name, case, results):
 def _worth_repeating(name, results, repeat):
     seconds = results[name]["seconds"]
     fastest = min(result["seconds"] for other, result in results.items() if is_peer(other) == is_peer(name))
-    in_the_race = "stopped" not in results[name] and (seconds < SLOW or seconds < 1.5 * fastest)
+    cold = repeat == 1 and seconds < 8 * SLOW  # a first run pays for memory that the machine has not used yet
+    in_the_race = "stopped" not in results[name] and (cold or seconds < SLOW or seconds < 1.5 * fastest)
     return in_the_race and repeat * seconds < ENOUGH
 
 

@@ -46,8 +46,9 @@ cdef inline Rounded round_as(
         code = dsub(dadd(clipped, magic), magic)
         v = dsub(clipped, code)
         residual = combine(norm, residual, dmul(v, v) if norm == L2 else dabs(v))
-        total, squares = dadd(total, code), dadd(squares, dmul(code, code))
-        length = dadd(length, dmul(clipped, clipped))
+        total = dadd(total, code)
+        if norm == L2:
+            squares, length = dadd(squares, dmul(code, code)), dadd(length, dmul(clipped, clipped))
         dstore_bytes(codes + j, dadd(code, dsplat(zero)))
     result.residual = dmost(residual) if norm == LINF else dsum(residual)
     result.residual = (sqrt(result.residual) if norm == L2 else result.residual) + 1e-8 * padded
@@ -89,42 +90,64 @@ cdef inline void middle_of_three(double* a, const double* b, const double* c, Py
         dstore(a + j, dmax(dmin(x, y), dmin(dmax(x, y), dload(c + j))))
 
 
-cdef void choose_grid(
-    const Metric* m, const Matrix* X, const int32_t* rows, Py_ssize_t count, bint cover, Grid* grid, double* work
+cdef double cover_rows(
+    const Metric* m, const Matrix* X, const int32_t* rows, Py_ssize_t count, double* centre, double* work
 ) noexcept nogil:
-    """Centre the grid on a sample's median, wide enough for all but the outliers, or with `cover` for all.
+    """Centre a box on the rows' range, and return its half-width."""
+    cdef Py_ssize_t padded = m.padded, i, j
+    cdef double* low = work + 2 * padded
+    cdef double* high = low + padded
+    for i in range(count):
+        prefetch_row(X, rows[min(i + rows_ahead(X), count - 1)])
+        embed_row(m, X, rows[i], work, work + padded)
+        for j from 0 <= j < padded by WIDTH:
+            dstore(low + j, dmin(dload(work + j), dload((low if i else work) + j)))
+            dstore(high + j, dmax(dload(work + j), dload((high if i else work) + j)))
+    for j in range(padded):
+        centre[j] = low[j] + (high[j] - low[j]) / 2
+    return max(farthest(low, centre, padded), farthest(high, centre, padded))
 
-    `work` has room for GRID_SAMPLE + 1 padded rows.
-    """
+
+cdef double cover_most_rows(
+    const Metric* m, const Matrix* X, const int32_t* rows, Py_ssize_t count, double* centre, double* work
+) noexcept nogil:
+    """Centre a box on a sample's median, and return a half-width that leaves the outliers out."""
     cdef double[4 * FEW] radii, order
     cdef double[6 * FEW] room
-    cdef Py_ssize_t padded = m.padded, i, gap = 1, n = count if cover else min(count, 3 * FEW)
+    cdef Py_ssize_t padded = m.padded, i, gap = 1, n = min(count, 3 * FEW)
     cdef double* spare = work + GRID_SAMPLE * padded
     cdef uint64_t state = count
-    cdef double width = 0
+    cdef double width
     for i in range(GRID_SAMPLE):
         embed_row(m, X, rows[draw(&state, count)], work + i * padded, spare)
     while gap < GRID_SAMPLE:
         for i from 0 <= i < GRID_SAMPLE by 3 * gap:
             middle_of_three(work + i * padded, work + (i + gap) * padded, work + (i + 2 * gap) * padded, padded)
         gap *= 3
-    memcpy(grid.centre, work, padded * sizeof(double))
+    memcpy(centre, work, padded * sizeof(double))
 
     for i in range(n):
-        if cover:
-            prefetch_row(X, rows[min(i + rows_ahead(X), n - 1)])
         embed_row(m, X, rows[i if n == count else draw(&state, count)], work, spare)
-        if cover:
-            width = max(width, farthest(work, grid.centre, padded))
-        else:
-            radii[i], order[i] = farthest(work, grid.centre, padded), i
-    if not cover:
-        sort_pairs(radii, order, n, n, room)
-        # Rounding errors add up over the columns, so wide rows need a fine grid more than few strays.
-        width = 1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10]
-        width = min(width, radii[2 * n // 3] * (1.8 if padded <= 16 else 1.5 if padded < 64 else 1.25))
-        if padded >= 64:  # with heavy tails the innermost rows are everyone's neighbours
-            width = min(width, 2 * radii[n // 7])
+        radii[i], order[i] = farthest(work, centre, padded), i
+    sort_pairs(radii, order, n, n, room)
+    # Rounding errors add up over the columns, so wide rows need a fine grid more than few strays.
+    width = 1.15 * radii[n - 1] if padded < 128 else 1.06 * radii[9 * n // 10]
+    if width <= 1.8 * radii[2 * n // 3]:
+        return width
+    # Heavy tails. The innermost of wide rows are then everyone's neighbours, and get the finest grid.
+    width = radii[2 * n // 3] * (1.8 if padded <= 16 else 1.5 if padded < 64 else 1.25)
+    return width if padded < 64 else min(width, 2 * radii[n // 7])
+
+
+cdef void choose_grid(
+    const Metric* m, const Matrix* X, const int32_t* rows, Py_ssize_t count, bint cover, Grid* grid, double* work
+) noexcept nogil:
+    """With `cover`, every row is on the grid. `work` has room for GRID_SAMPLE + 1 padded rows."""
+    cdef double width
+    if cover:
+        width = cover_rows(m, X, rows, count, grid.centre, work)
+    else:
+        width = cover_most_rows(m, X, rows, count, grid.centre, work)
     grid.top, grid.residual, grid.radius, grid.skew = largest_code(m), 0, 0, 0
     grid.inverse = grid.top / max(width, 1e-270) * (1 - 1e-12)
     grid.step = 1 / grid.inverse

@@ -77,14 +77,14 @@ cdef class Scan(Cells):
         return answers.within(&job, start, end)
 
     def probe(self, Batch batch, const int64_t[::1] numbers, const int32_t[:, ::1] probes):
-        """Answer each of these queries from the cells in its line of `probes`, nearest first."""
+        """Answer each of these queries from the cells in its line of `probes`, nearest first. `count` is none."""
         cdef Job job = self.job_for(batch)
         cdef Py_ssize_t n = numbers.shape[0], depth = probes.shape[1], first = 0, width, i, j, c
         cdef Answers answers = Answers(n)
         cdef Memory memory = Memory()
         cdef Pass w = self.start_pass(&job, numbers, answers, memory)
         cdef Query** queries = <Query**>memory.take(n * sizeof(Query*))
-        cdef int32_t* keys = <int32_t*>memory.take((2 * n * depth + self.count + 1) * sizeof(int32_t), False)
+        cdef int32_t* keys = <int32_t*>memory.take((2 * n * depth + self.count + 2) * sizeof(int32_t), False)
         cdef int32_t* order = keys + n * depth
         cdef int32_t* ends = order + n * depth
         with nogil:
@@ -92,7 +92,7 @@ cdef class Scan(Cells):
                 width = min(depth - first, 1 if first == 0 else 4 if first == 1 and depth > 12 else depth)
                 for i in range(n):
                     memcpy(keys + i * width, &probes[i, first], width * sizeof(int32_t))
-                group(keys, n * width, self.count, ends, order)
+                group(keys, n * width, self.count + 1, ends, order)
                 i = 0
                 for c in range(self.count):
                     for j in range(ends[c] - i):

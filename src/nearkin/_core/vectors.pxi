@@ -141,9 +141,12 @@ cdef inline Py_ssize_t rows_ahead(const Matrix* X) noexcept nogil:
 
 
 cdef inline void prefetch_row(const Matrix* X, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t offset
-    for offset in range(0, min(X.row_bytes + 63, 4096), 64):
-        prefetch(X.data + row * X.row_bytes + min(offset, X.row_bytes - 1))
+    cdef const char* line = X.data + row * X.row_bytes
+    cdef const char* last = line + min(X.row_bytes, 4096) - 1
+    while line < last:
+        prefetch(line)
+        line += 64
+    prefetch(last)
 
 
 cdef void survey_values(const real* values, Py_ssize_t n, real* copy, double* found) noexcept nogil:

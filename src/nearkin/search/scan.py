@@ -84,7 +84,7 @@ class Scan(Compiled):
             engine.load(partition, rows, 0, count)
             return partition, np.minimum(np.arange(0, count + 8192, 8192, dtype=np.int64), count)
         in_chunks(partial(engine.load, partition, rows), count, min(1 << 15, ceil(count / threads)), threads)
-        return partition, _divide(partition, count, size, threads if count > 50_000 else 1)
+        return partition, _divide(partition, count, size, threads if count > 20_000 else 1)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         count, parts = len(request.Q.values), min(request.threads, self.engine.count)
