@@ -6,13 +6,12 @@ FAISS is IVF fast-scan with re-ranking, or plain IVF where that is faster."""
 
 from bisect import bisect_left
 from functools import cache, partial
-from time import perf_counter
 
 import faiss
 import hnswlib
 
 from bench.datasets import points
-from bench.harness import Case, Contender, Noted, timed
+from bench.harness import ENOUGH, Case, Contender, Noted, timed
 from bench.machine import THREADS
 from bench.search import agreement, distances_to
 from nearkin import Index
@@ -36,18 +35,19 @@ def contender(build):
     """`build(X, sample, recall_of)` returns `tune(recall)`, which returns the function that searches."""
 
     def prepare(X, Q, recall_of, target):
-        start = perf_counter()
-        tune = build(X, Q[:TUNING_QUERIES], recall_of)
-        building = perf_counter() - start
-
-        search = tune(target)
-        first, found = timed(search, [Q])
+        totals = []
+        while len(totals) < 4 and sum(totals) < ENOUGH / 3:
+            tune = search = None  # so that the next build may use their memory
+            building, tune = timed(build, [X, Q[:TUNING_QUERIES], recall_of])
+            search = tune(target)
+            first, found = timed(search, [Q])
+            totals.append(building + first)
         curve = []
         for other in filter(None, map(tune, CURVE)):
             other(Q[:TUNING_QUERIES])  # an index may finish building at its first search
             seconds, other_found = timed(other, [Q])
             curve.append([recall_of(other_found), len(Q) / seconds])
-        return search, Q, {"recall": recall_of(found), "with build": [building + first], "curve": curve}
+        return search, Q, {"recall": recall_of(found), "with build": [min(totals)], "curve": curve}
 
     return Contender(lambda search, Q, figures: Noted(search(Q), figures), prepare)
 

@@ -11,7 +11,10 @@ cdef struct Axes:
     Py_ssize_t[MOST_AXES] picks  # ... namely these
 
 
-cdef inline void project(const Axes* axes, const double* z, Py_ssize_t padded, double* out) noexcept nogil:
+cdef inline void project(
+    const Axes* axes, const double* z, Py_ssize_t padded, double* out, const Matrix* X, Py_ssize_t coming
+) noexcept nogil:
+    """Meanwhile fetches row `coming` of X, unless X is NULL."""
     cdef Py_ssize_t a, j, i
     cdef dvec[4] totals
     if axes.directions == NULL:
@@ -22,6 +25,8 @@ cdef inline void project(const Axes* axes, const double* z, Py_ssize_t padded, d
         for i in range(4):
             totals[i] = dsplat(0)
         for j from 0 <= j < padded by WIDTH:
+            if X != NULL:
+                prefetch_value(X, coming, (j + a // 4 * padded) // 2)
             for i in range(4):
                 totals[i] = dadd(totals[i], dmul(dload(z + j), dload(axes.directions + (a + i) * padded + j)))
         for i in range(4):
@@ -98,7 +103,7 @@ cdef int choose_axes(const Metric* m, const Matrix* X, Axes* axes, Py_ssize_t co
             sample_directions(m, X, &state, sample, work)
             caught = total = 0
             for i in range(AXES_SAMPLE):
-                project(axes, sample + i * padded, padded, along)
+                project(axes, sample + i * padded, padded, along, NULL, 0)
                 total += dot(sample + i * padded, sample + i * padded, padded)
                 for a in range(count):
                     caught += along[a] * along[a]

@@ -144,7 +144,7 @@ cdef inline void begin(
         q.point.blur = m.gain * (farthest(raw, m.origin, m.padded) + job.extent)
         q.point.blur += 1e-7 if m.formula == HAVERSINE else 0  # latitudes past the pole make its terms cancel
     elif m.exact.mode & GAPS:
-        row_sum(&m.exact, raw, m.origin, &share)
+        row_sum(&m.exact, raw, m.origin, 0, &share)
         q.point.blank = share == 0
     q.found.count = q.found.settled = 0
     q.found.k = job.k + (job.own != NULL) if job.k else job.X.rows + 1
@@ -154,15 +154,14 @@ cdef inline void begin(
 
 cdef int verify(const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare) except -1 nogil:
     """Offer the rows at their exact distances."""
-    cdef Py_ssize_t i, ahead = rows_ahead(&job.X)
+    cdef Py_ssize_t i, coming, ahead = rows_ahead(&job.X)
     reserve(&q.found, count)
     for i in range(min(count, ahead)):
         prefetch_row(&job.X, rows[i])
     for i in range(count):
-        if i + ahead < count:
-            prefetch_row(&job.X, rows[i + ahead])
+        coming = rows[min(i + ahead, count - 1)]
         if job.allowed == NULL or job.allowed[rows[i]]:
-            offer(&q.found, distance(job.metric, &q.point, &job.X, rows[i], spare), rows[i])
+            offer(&q.found, distance(job.metric, &q.point, &job.X, rows[i], coming, spare), rows[i])
     return 0
 
 
@@ -180,8 +179,9 @@ cdef int verify_copies(
     const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare
 ) except -1 nogil:
     """Rows at one distance, in ascending order, of which only the first k can matter. NULL is every row."""
-    cdef double value = distance(job.metric, &q.point, &job.X, 0 if rows == NULL else rows[0], spare)
-    cdef Py_ssize_t i, row, wanted = min(count, q.found.k) if value <= q.found.limit else 0
+    cdef Py_ssize_t row = 0 if rows == NULL else rows[0]
+    cdef double value = distance(job.metric, &q.point, &job.X, row, row, spare)
+    cdef Py_ssize_t i, wanted = min(count, q.found.k) if value <= q.found.limit else 0
     cdef bint squared = q.found.squared
     if not wanted:
         return 0

@@ -21,18 +21,20 @@ cdef Py_ssize_t fill_cell(
     cdef Py_ssize_t words = words_of(m), kept = 0, count = cell.count, i, a
     cdef Rounded rounded
     cdef double value
-    cdef int32_t row
+    cdef int32_t row, coming
+    cdef const Matrix* wide
     choose_grid(m, X, cell.rows, count, cover, grid, work)
     for a in range(axes.form.columns):
         cell.low[a], cell.high[a] = INFINITY, -INFINITY
     for i in range(count):
         row = cell.rows[i]
-        prefetch_row(X, cell.rows[min(i + rows_ahead(X), count - 1)])
+        coming = cell.rows[min(i + rows_ahead(X), count - 1)]
+        wide = prefetch_if_narrow(X, coming)
         embed_row(m, X, row, work, spare)
         if farthest(work, grid.centre, m.padded) * grid.inverse > grid.top:
             strays[i - kept] = row
             continue
-        rounded = round_row(m, grid, work, <uint8_t*>codes)
+        rounded = round_row(m, grid, work, <uint8_t*>codes, wide, coming)
         grid.residual, grid.radius = max(grid.residual, rounded.residual), max(grid.radius, rounded.squares)
         grid.skew = max(grid.skew, rounded.squares - rounded.length * (1 - 1e-15 * m.padded))
         put_codes(cell, kept, codes, words, bias_of(m, &rounded))
@@ -87,7 +89,7 @@ cdef class Cells(Engine):
         cdef Memory memory = Memory()
         cdef double* work = memory.doubles(2 * m.padded)
         cdef double[MOST_AXES] along
-        cdef Py_ssize_t i, a
+        cdef Py_ssize_t i, a, coming
         cdef bint picking = self.axes.directions == NULL and not (m.moved or m.stretched)
         with nogil:
             for i in range(start, end):
@@ -95,9 +97,9 @@ cdef class Cells(Engine):
                     for a in range(self.axes.form.columns):
                         along[a] = value_at(&self.X, rows[i], self.axes.picks[a])
                 elif self.axes.form.columns:
-                    prefetch_row(&self.X, rows[min(i + rows_ahead(&self.X), end - 1)])
                     embed_row(m, &self.X, rows[i], work, work + m.padded)
-                    project(&self.axes, work, m.padded, along)
+                    coming = rows[min(i + rows_ahead(&self.X), end - 1)]
+                    project(&self.axes, work, m.padded, along, prefetch_if_narrow(&self.X, coming), coming)
                 put_point(&partition.points, i, rows[i], along)
 
     def add(self, Partition partition, const int64_t[::1] edges, bint coded):

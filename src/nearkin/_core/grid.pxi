@@ -30,15 +30,20 @@ cdef struct Coded:
 
 cdef inline Rounded round_as(
     int norm, const double* z, const double* centre, double factor, double top, double zero, Py_ssize_t padded,
-    uint8_t* codes,
+    uint8_t* codes, const Matrix* X, Py_ssize_t coming,
 ) noexcept nogil:
-    """Write round((z - centre) * factor) + zero. Under L2 the caller sees to it that nothing needs clipping."""
+    """Write round((z - centre) * factor) + zero. Under L2 the caller sees to it that nothing needs clipping.
+
+    Meanwhile fetches row `coming` of X, unless X is NULL.
+    """
     cdef dvec magic = dsplat(6755399441055744.0)  # 1.5 * 2**52: adding it rounds to a whole number
     cdef dvec residual = dsplat(0), excess = residual, total = residual, squares = residual, length = residual
     cdef dvec v, clipped, code
     cdef Py_ssize_t j
     cdef Rounded result
     for j from 0 <= j < padded by WIDTH:
+        if X != NULL:
+            prefetch_value(X, coming, j)
         v = clipped = dmul(dsub(dload(z + j), dload(centre + j)), dsplat(factor))
         if norm != L2:
             clipped = dmin(dmax(v, dsplat(-top)), dsplat(top))
@@ -57,12 +62,14 @@ cdef inline Rounded round_as(
     return result
 
 
-cdef inline Rounded round_row(const Metric* m, const Grid* grid, const double* z, uint8_t* codes) noexcept nogil:
+cdef inline Rounded round_row(
+    const Metric* m, const Grid* grid, const double* z, uint8_t* codes, const Matrix* X, Py_ssize_t coming
+) noexcept nogil:
     if m.bound.norm == L2:
-        return round_as(L2, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
+        return round_as(L2, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes, X, coming)
     if m.bound.norm == L1:
-        return round_as(L1, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
-    return round_as(LINF, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes)
+        return round_as(L1, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes, X, coming)
+    return round_as(LINF, z, grid.centre, grid.inverse, grid.top, 128, m.padded, codes, X, coming)
 
 
 cdef inline Py_ssize_t words_of(const Metric* m) noexcept nogil:
@@ -189,7 +196,7 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
         return OFF_GRID
     c.query, c.shift, c.slack = q, 0, grid.residual + drift
     if m.bound.norm != L2:
-        rounded = round_row(m, grid, q.embedded, codes)
+        rounded = round_row(m, grid, q.embedded, codes, NULL, 0)
         if rounded.excess > reach:
             return OUT_OF_REACH
         c.base = rounded.total + (512 - 8 * (128 - ROW_OFFSET)) * words_of(m)
@@ -200,7 +207,7 @@ cdef inline int code_query(const Metric* m, const Grid* grid, Query* q, Coded* c
 
     while largest > top * unit:
         c.shift, unit, part = c.shift + 1, unit * 2, part / 2
-    rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes)
+    rounded = round_as(L2, q.embedded, grid.centre, grid.inverse * part, top, 0, m.padded, codes, NULL, 0)
     c.base, c.half, c.offset = rounded.squares * unit * unit, part / 2, rounded.total * ROW_OFFSET
     c.excess, c.slack = 0, c.slack + rounded.residual * unit
     length = sqrt(rounded.length) * unit

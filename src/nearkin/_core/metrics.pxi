@@ -111,11 +111,13 @@ cdef double power_sum(const Metric* m, const double* q, const real* x) noexcept 
     return total
 
 
-cdef inline double minkowski(const Metric* m, const Form* form, const double* q, const real* x) noexcept nogil:
+cdef inline double minkowski(
+    const Metric* m, const Form* form, const double* q, const real* x, Py_ssize_t ahead
+) noexcept nogil:
     cdef double share = form.all_shares, total
     if form.norm == LP and m.p < 1:  # the root would magnify the rounding of the largest term
         return scaled_norm(m, form, q, x)
-    total = power_sum(m, q, x) if form.norm == LP else row_sum(form, q, x, &share)
+    total = power_sum(m, q, x) if form.norm == LP else row_sum(form, q, x, ahead, &share)
     if share == 0:
         return INFINITY
     if m.formula == MEAN:
@@ -138,18 +140,18 @@ cdef bint to_unit(const Metric* m, double* x) noexcept nogil:
         span(<const double*>x, m.columns, &centre, &length)
         for j in range(m.columns):
             x[j] -= centre
-        centre = row_sum(&m.exact, m.origin, <const double*>x, &length)
+        centre = row_sum(&m.exact, m.origin, <const double*>x, 0, &length)
         centre /= length
         for j in range(m.columns):
             x[j] -= centre
     if m.exact.mode & WEIGHTED:
         for j in range(m.columns):
             x[j] *= m.scales[j]
-    length = minkowski(m, &m.bound, m.origin, <const double*>x)
+    length = minkowski(m, &m.bound, m.origin, <const double*>x, 0)
     if length < 1e-300:
         for j in range(m.columns):
             x[j] *= 1e300
-        length = minkowski(m, &m.bound, m.origin, <const double*>x)
+        length = minkowski(m, &m.bound, m.origin, <const double*>x, 0)
     if length:
         length = 1 / length
         for j in range(m.columns):
@@ -217,11 +219,11 @@ cdef double moved_distance(
         for j in range(m.columns):
             x[j] = q.raw[j] - x[j]
         whiten(m, x, x + m.padded)
-        return minkowski(m, &m.bound, m.origin, <const double*>x + m.padded)
+        return minkowski(m, &m.bound, m.origin, <const double*>x + m.padded, 0)
     if q.blank or to_unit(m, x):
         return 1
     # Half the squared chord is 1 - cos without the cancellation at small angles.
-    value = row_sum(&m.bound, q.placed, <const double*>x, &along) / 2
+    value = row_sum(&m.bound, q.placed, <const double*>x, 0, &along) / 2
     if fabs(value - 1) < 1e-9:  # at right angles the product is the accurate one, so such rows tie
         along = 0
         for j in range(m.columns):
@@ -231,14 +233,19 @@ cdef double moved_distance(
 
 
 cdef inline double distance(
-    const Metric* m, const Point* q, const Matrix* X, Py_ssize_t row, double* spare
+    const Metric* m, const Point* q, const Matrix* X, Py_ssize_t row, Py_ssize_t coming, double* spare
 ) noexcept nogil:
-    """The exact distance. `spare` has room for two padded rows."""
+    """The exact distance; meanwhile fetches row `coming`. `spare` has room for two padded rows."""
+    cdef Py_ssize_t ahead = (coming - row) * X.columns
+    if m.moved or X.row_bytes <= 1024:
+        if ahead:
+            prefetch_row(X, coming)
+        ahead = 0
     if m.moved:
         return moved_distance(m, q, X, row, spare)
     if X.single:
-        return minkowski(m, &m.exact, q.raw, <const float*>(X.data + row * X.row_bytes))
-    return minkowski(m, &m.exact, q.raw, <const double*>(X.data + row * X.row_bytes))
+        return minkowski(m, &m.exact, q.raw, <const float*>(X.data + row * X.row_bytes), ahead)
+    return minkowski(m, &m.exact, q.raw, <const double*>(X.data + row * X.row_bytes), ahead)
 
 
 cdef inline double reach_of(const Metric* m, const Point* q, double limit) noexcept nogil:

@@ -81,9 +81,12 @@ cdef inline dvec fold(int norm, dvec* strands) noexcept nogil:
 
 
 cdef inline double row_sum_as(
-    const Form* form, int norm, int mode, const double* q, const real* x, double* share
+    const Form* form, int norm, int mode, const double* q, const real* x, Py_ssize_t ahead, double* share
 ) noexcept nogil:
-    """The one summation order: whole blocks of 16 columns in strands, then the rest one by one."""
+    """The one summation order: whole blocks of 16 columns in strands, then the rest one by one.
+
+    Meanwhile fetches the row that begins `ahead` values after x.
+    """
     cdef dvec[STRANDS] totals, presents
     cdef dvec total = dsplat(0), present = total
     cdef Py_ssize_t whole = form.columns - form.columns % STRANDS, block, j
@@ -92,6 +95,9 @@ cdef inline double row_sum_as(
         for v in range(STRANDS // WIDTH):
             totals[v] = presents[v] = total
         for block from 0 <= block < whole by STRANDS:
+            prefetch(x + ahead + block)
+            if real is double:
+                prefetch(x + ahead + block + 8)
             for v in range(STRANDS // WIDTH):
                 j = block + v * WIDTH
                 accumulate(form, norm, mode, dsub(dload(q + j), load(x + j)), j, True, &totals[v], &presents[v])
@@ -102,23 +108,23 @@ cdef inline double row_sum_as(
     return dfirst(total)
 
 
-cdef double row_sum(const Form* form, const double* q, const real* x, double* share) noexcept nogil:
+cdef double row_sum(const Form* form, const double* q, const real* x, Py_ssize_t ahead, double* share) noexcept nogil:
     """Also gives the shares of the columns that both rows have."""
     if form.mode == PLAIN and form.norm == L2:
-        return row_sum_as(form, L2, PLAIN, q, x, share)
+        return row_sum_as(form, L2, PLAIN, q, x, ahead, share)
     if form.mode == PLAIN and form.norm == L1:
-        return row_sum_as(form, L1, PLAIN, q, x, share)
+        return row_sum_as(form, L1, PLAIN, q, x, ahead, share)
     if form.mode & GAPS and form.norm == L2:
-        return row_sum_as(form, L2, WEIGHTED | GAPS, q, x, share)
+        return row_sum_as(form, L2, WEIGHTED | GAPS, q, x, ahead, share)
     if form.mode & GAPS:
-        return row_sum_as(form, L1, WEIGHTED | GAPS, q, x, share)
+        return row_sum_as(form, L1, WEIGHTED | GAPS, q, x, ahead, share)
     if form.norm == L2:
-        return row_sum_as(form, L2, WEIGHTED, q, x, share)
+        return row_sum_as(form, L2, WEIGHTED, q, x, ahead, share)
     if form.norm == L1:
-        return row_sum_as(form, L1, WEIGHTED, q, x, share)
+        return row_sum_as(form, L1, WEIGHTED, q, x, ahead, share)
     if form.norm == L0:
-        return row_sum_as(form, L0, WEIGHTED, q, x, share)
-    return row_sum_as(form, LINF, WEIGHTED, q, x, share)
+        return row_sum_as(form, L0, WEIGHTED, q, x, ahead, share)
+    return row_sum_as(form, LINF, WEIGHTED, q, x, ahead, share)
 
 
 cdef inline void column_sums_as(

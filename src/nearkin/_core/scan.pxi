@@ -113,7 +113,7 @@ cdef class Scan(Cells):
         cdef double least = INFINITY
         if not axes or q.embedded == NULL:
             return 0
-        project(&self.axes, q.embedded, self.measure.metric.padded, along)
+        project(&self.axes, q.embedded, self.measure.metric.padded, along, NULL, 0)
         for c from 0 <= c < self.count by FAN:
             box_sums(&self.axes.form, along, <const double*>self.boxes + 2 * axes * c, sums)
             least = min(least, least_of(sums, FAN, <uint32_t>first_bits(self.count - c)))

@@ -149,6 +149,18 @@ cdef inline void prefetch_row(const Matrix* X, Py_ssize_t row) noexcept nogil:
     prefetch(last)
 
 
+cdef inline void prefetch_value(const Matrix* X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    prefetch(X.data + row * X.row_bytes + column * (4 if X.single else 8))
+
+
+cdef inline const Matrix* prefetch_if_narrow(const Matrix* X, Py_ssize_t row) noexcept nogil:
+    """Return X for a wide row, whose lines are better asked for between other work than all at once."""
+    if X.row_bytes > 1024:
+        return X
+    prefetch_row(X, row)
+    return NULL
+
+
 cdef void survey_values(const real* values, Py_ssize_t n, real* copy, double* found) noexcept nogil:
     cdef dvec zero = dsplat(0), one = dsplat(1), most = zero, numbers = zero, tiny = zero, size
     cdef real[WIDTH] tail

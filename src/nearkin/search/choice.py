@@ -50,11 +50,11 @@ def _tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
 
     # Rough nanoseconds: for the tree to measure a row, and for the scan to answer a query.
     per_row = (0.3 + 0.09 * columns) * (1 if columns < 16 and not metric.entry.gaps else 1.8)
-    scan = (350 + 2.7 * count**0.5) * max(1, width / 16) ** 0.6 if coded else 0.5 * count * per_row
+    scan = (350 + 2.4 * count**0.5) * max(1, width / 16) ** 0.6 if coded else 0.5 * count * per_row
     scan *= 2.5 if metric.mixed else 1  # the codes tell categories apart poorly
     rng = np.random.default_rng(0)
     trials = Request(X.take(rng.integers(count, size=24)), 6, 1)
-    if count > 16_000:  # a tree of all rows would take more effort still, so this may save building it
+    if count > 6000:  # a tree of all rows would take more effort still, so this may save building it
         size = max(1024, count // 32)
         effort = Tree(metric, X.take(rng.integers(count, size=size)), 1).effort(trials)
         if 1.5 * effort * per_row > scan or effort > 0.9 * size:
