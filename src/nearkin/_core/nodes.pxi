@@ -52,6 +52,11 @@ cdef int children_for(Py_ssize_t count, Py_ssize_t leaf) noexcept nogil:
     return max(2, min(FAN, <int>(count / unit + 0.7)))
 
 
+cpdef int share_of_slots(int slots, Py_ssize_t part, Py_ssize_t count) noexcept nogil:
+    """How many of a range's slots go to its first `part` points. Each side gets one at least."""
+    return max(1, min(slots - 1, <int>(<double>slots * part / count + 0.5)))
+
+
 cdef inline void span_of_points(
     const Points* p, const real* column, Py_ssize_t count, double* low, double* high
 ) noexcept nogil:
@@ -96,7 +101,7 @@ cdef int grow(
         middle = split(p, data, start, end, False)
     large = large and middle < end
     if large and slots > 1:
-        left = max(1, min(slots - 1, <int>(<double>slots * (middle - start) / count + 0.5)))
+        left = share_of_slots(slots, middle - start, count)
         grow(tree, data, node, slot, left, start, middle, depth)
         return grow(tree, data, node, slot + left, slots - left, middle, end, depth)
 
@@ -104,7 +109,7 @@ cdef int grow(
     if large:
         child = node.children[slot] = new_node(p)
         child.parent, child.slot, slots = node, slot, children_for(count, tree.leaf)
-        left = max(1, min(slots - 1, <int>(<double>slots * (middle - start) / count + 0.5)))
+        left = share_of_slots(slots, middle - start, count)
         grow(tree, data, child, 0, left, start, middle, depth + 1)
         grow(tree, data, child, left, slots - left, middle, end, depth + 1)
         count_children(child)

@@ -24,7 +24,7 @@ class Tree(Compiled):
             middle = tree.partition.split(start, end) if slots > 1 and end - start > leaf else end
             if middle == end:
                 return [(start, end, slot, slots)]
-            left = min(max(round(slots * (middle - start) / (end - start)), 1), slots - 1)
+            left = simd.kernels.share_of_slots(slots, middle - start, end - start)
             return [(start, middle, slot, left), (middle, end, slot + left, slots - left)]
 
         # The root's first cuts are made here, so that threads can take a part each.
