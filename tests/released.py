@@ -1,0 +1,199 @@
+"""What users could have saved with a released nearkin, and the questions to ask of it.
+
+`python tests/released.py N`, run on the release that writes format N, saves each case with its answers.
+"""
+
+import lzma
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.metrics import DistanceMetric
+from sklearn.model_selection import KFold
+
+import nearkin as nk
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ROWS, QUERIES = 48, 12
+
+
+def tables():
+    """Training rows and queries of each kind. RandomState's streams never change."""
+    random = np.random.RandomState(0)
+    size = ROWS + QUERIES
+    numbers = random.normal(size=(size, 3)) * [1, 2, 3]
+    mixed = pd.DataFrame(
+        {
+            "length": numbers[:, 0],
+            "count": random.randint(0, 9, size),
+            "tree": random.choice(["ash", "elm", "oak"], size),
+            "grade": pd.Categorical(random.choice(["low", "high"], size), ["low", "high"], ordered=True),
+            "felled": random.rand(size) < 0.5,
+            "planted": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.randint(0, 900, size), "D"),
+        },
+        index=np.arange(size) + 100,
+    )
+    kinds = {
+        "numbers": numbers,
+        "float32": numbers.astype(np.float32),
+        "tied": random.randint(0, 3, (size, 2)).astype(float),
+        "missing": np.where(random.rand(size, 3) < 0.2, np.nan, numbers),
+        "sparse": sparse.csr_array(np.where(random.rand(size, 3) < 0.3, 0, numbers)),
+        "dated": mixed[["length", "planted"]],
+        "zoned": mixed.assign(planted=mixed.planted.dt.tz_localize("Asia/Tokyo")),
+        "dummies": pd.get_dummies(mixed[["length", "tree"]]),
+        "mixed": mixed,
+        "mixed_missing": mixed.assign(
+            length=mixed.length.where(random.rand(size) > 0.2), tree=mixed.tree.where(random.rand(size) > 0.2)
+        ),
+        "distances": np.abs(numbers[:, :1] - numbers[:ROWS, 0]),
+    }
+    return {kind: (table[:ROWS], table[ROWS:]) for kind, table in kinds.items()}
+
+
+TABLES = tables()
+LABELS = np.array(["a", "b", "a", "c", "a", "b"] * (ROWS // 6))
+VALUES = np.random.RandomState(1).normal(size=ROWS)
+WEIGHTS = np.arange(ROWS) % 4 * 1.5
+DRAW_COUNTS = np.arange(ROWS) % 3
+
+
+def fitted(model, kind, y=None, weights=None):
+    if y is None:
+        y = VALUES if is_regressor(model) else LABELS
+    return model.fit(TABLES[kind][0], y, *[weights] * (weights is not None)), kind
+
+
+def edited_index():
+    index = nk.Index(TABLES["numbers"][0], "mahalanobis")
+    index.add(TABLES["numbers"][1][:4])
+    index.remove([1, 7])
+    return index, "numbers"
+
+
+def grown(model, y):
+    X = TABLES["mixed"][0]
+    return model.fit(X[:30], y[:30]).partial_fit(X[30:], y[30:]), "mixed"
+
+
+def resampled(sampler, kind):
+    sampler.fit_resample(TABLES[kind][0], LABELS)
+    return sampler, kind
+
+
+def cases():
+    """Each case's name, its object, and the kind of table that the object takes."""
+    for kind in "numbers", "tied", "mixed":
+        for model in (
+            nk.KNeighborsClassifier(),
+            nk.KNeighborsRegressor(),
+            nk.RadiusNeighborsClassifier(3, outlier_label="most_frequent"),
+            nk.RadiusNeighborsRegressor(4),
+            nk.KNeighborsClassifierCV(),
+            nk.KNeighborsRegressorCV(),
+            nk.NearestNeighbors(radius=3),
+            nk.KNeighborsTransformer(),
+            nk.RadiusNeighborsTransformer(radius=3),
+        ):
+            yield f"{type(model).__name__} on {kind}", *fitted(model, kind)
+        for sampler in (
+            nk.SMOTE(random_state=0),
+            nk.RandomOverSampler(random_state=0),
+            nk.EditedNearestNeighbours(),
+            nk.CondensedNearestNeighbour(random_state=0),
+        ):
+            yield f"{type(sampler).__name__} on {kind}", *resampled(sampler, kind)
+    for kind in "missing", "mixed_missing":
+        yield f"KNNImputer on {kind}", *fitted(nk.KNNImputer(), kind)
+        imputer = nk.KNNImputer(metric="gower", weights="triangular", statistic="median", add_indicator=True)
+        yield f"KNNImputer with options on {kind}", *fitted(imputer.set_output(transform="pandas"), kind)
+        yield f"gower on {kind}", *fitted(nk.KNeighborsRegressor(metric="gower"), kind)
+        yield f"nan_euclidean on {kind}", *fitted(nk.KNeighborsClassifier(metric="nan_euclidean"), kind)
+    for kind in "float32", "sparse", "dated", "zoned", "dummies":
+        yield f"regressor on {kind}", *fitted(nk.KNeighborsRegressor(), kind)
+        yield f"scaled classifier on {kind}", *fitted(nk.KNeighborsClassifier(scale="robust"), kind)
+    for kind in "numbers", "float32", "sparse":
+        yield f"Index on {kind}", nk.Index(TABLES[kind][0], "cosine"), kind
+    yield "edited Index", *edited_index()
+    yield "precomputed", *fitted(nk.KNeighborsRegressor(metric="precomputed"), "distances")
+    metric = DistanceMetric.get_metric("minkowski", p=3)
+    yield "metric object", *fitted(nk.KNeighborsRegressor(metric=metric), "numbers")
+    yield "all ties", *fitted(nk.KNeighborsRegressor(weights="rank", include_ties=True), "tied")
+    yield "weights", *fitted(nk.KNeighborsRegressor(weights="distance"), "numbers", weights=WEIGHTS)
+    yield "draw counts", *fitted(nk.KNeighborsRegressor(), "numbers", weights=DRAW_COUNTS)
+    costly = nk.KNeighborsClassifier(cost=[[0, 1, 1], [5, 0, 1], [2, 1, 0]], class_weight="balanced")
+    yield "cost", *fitted(costly, "mixed", weights=WEIGHTS)
+    yield "two labels", *fitted(nk.KNeighborsClassifier(), "numbers", np.c_[LABELS, LABELS[::-1]])
+    yield "two values", *fitted(nk.KNeighborsRegressor(), "numbers", np.c_[VALUES, VALUES[::-1]])
+    yield "grown classifier", *grown(nk.KNeighborsClassifier(feature_weights={"count": 2}), LABELS)
+    yield "grown regressor", *grown(nk.KNeighborsRegressor(), VALUES)
+    wide = nk.KNeighborsRegressorCV(
+        [2, 9], weights=["uniform", "biweight"], scale=[None, "minmax"], cv=KFold()
+    )
+    yield "wide grid", *fitted(wide, "numbers")
+    calibrated, kind = fitted(nk.KNeighborsRegressor(), "numbers")
+    calibrated.predict_interval(None)
+    yield "calibrated", calibrated, kind
+    yield "never fitted", nk.KNeighborsClassifier(3, weights="distance"), None
+    yield "Report", nk.diagnose(TABLES["mixed_missing"][0], LABELS), None
+    yield "Neighbors", nk.Index(TABLES["numbers"][0]).search(None, 2), None
+    yield "RadiusNeighbors", nk.Index(TABLES["numbers"][0]).within(None, 1), None
+
+
+def dask_cases():
+    """A fitted one holds futures of its cluster, so only its parameters can be saved."""
+    import nearkin.dask
+
+    yield "Dask classifier", nearkin.dask.KNeighborsClassifier(3), None
+    yield "Dask regressor", nearkin.dask.KNeighborsRegressor(3), None
+
+
+def answers(saved, kind):
+    """What `saved` says about the queries of that kind of table, as lists."""
+    if kind is None:
+        if isinstance(saved, tuple):
+            return {name: values.tolist() for name, values in saved._asdict().items()}
+        return {"n_neighbors": saved.n_neighbors} if hasattr(saved, "fit") else {"text": repr(saved)}
+    Q = TABLES[kind][1]
+    questions = {
+        "search": lambda: saved.search(Q, 4),
+        "kneighbors": lambda: saved.kneighbors(Q, 4),
+        "radius_neighbors_graph": lambda: saved.radius_neighbors_graph(Q, mode="distance").toarray(),
+        "predict": lambda: saved.predict(Q),
+        "predict_proba": lambda: saved.predict_proba(Q),
+        "predict_quantiles": lambda: saved.predict_quantiles(Q, [0.2, 0.5]),
+        "predict_interval": lambda: saved.predict_interval(Q, 0.8),
+        "explain": lambda: [saved.explain(Q)[column] for column in ("query", "neighbor", "weight")],
+        "transform": lambda: saved.transform(Q),
+    }
+    for name in "ids", "best_score_", "standard_errors_", "sample_indices_", "parents_", "feature_names_in_":
+        questions[name] = lambda name=name: getattr(saved, name)
+    with warnings.catch_warnings(action="ignore"):
+        return {name: as_lists(ask()) for name, ask in questions.items() if hasattr(saved, name)}
+
+
+def as_lists(answer):
+    if isinstance(answer, pd.DataFrame):
+        return [
+            as_lists(column if column.dtype == float else column.map(str)) for _, column in answer.items()
+        ]
+    if isinstance(answer, tuple | list):
+        return [as_lists(part) for part in answer]
+    return (answer.toarray() if sparse.issparse(answer) else np.asarray(answer)).tolist()
+
+
+def read(version):
+    """Each case's name, with its pickle, its kind of table and its answers."""
+    return pickle.loads(lzma.decompress((FIXTURES / f"public-classes-{version}.xz").read_bytes()))
+
+
+if __name__ == "__main__":
+    record = {}
+    for name, saved, kind in [*cases(), *dask_cases()]:
+        record[name] = pickle.dumps(saved), kind, answers(saved, kind)
+    (FIXTURES / f"public-classes-{sys.argv[1]}.xz").write_bytes(lzma.compress(pickle.dumps(record)))

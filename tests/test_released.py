@@ -1,0 +1,31 @@
+"""Whatever a released nearkin pickled still opens, and answers the same."""
+
+import pickle
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from released import answers, read
+
+RECORD = read(1)
+# scikit-learn warns of its own version in any older pickle.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def assert_same(found, expected, question):
+    if isinstance(expected, list) and expected and isinstance(expected[0], list):
+        for found_part, expected_part in zip(found, expected, strict=True):
+            assert_same(found_part, expected_part, question)
+    elif isinstance(expected[0] if isinstance(expected, list) and expected else expected, float):
+        assert_allclose(found, expected, rtol=1e-12, atol=1e-14, err_msg=question)
+    else:
+        assert_array_equal(found, expected, err_msg=question)
+
+
+@pytest.mark.parametrize("name", RECORD)
+def test_it_answers_the_same_and_again_once_saved_anew(name):
+    saved, kind, expected = RECORD[name]
+    opened = pickle.loads(saved)
+    for each in opened, pickle.loads(pickle.dumps(opened)):
+        found = answers(each, kind)
+        for question, answer in expected.items():
+            assert_same(found[question], answer, question)
