@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
-CORE := $(wildcard src/nearkin/_core/*.pyx src/nearkin/_core/*.px[di] src/nearkin/_core/lanes/*.h)
+CORE := $(wildcard $(foreach type,pyx pxd pxi h,src/nearkin/_core/*.$(type) src/nearkin/_core/*/*.$(type)))
 
 .PHONY: demo test lint test-sklearn test-floors test-neon test-sanitize bench bench-wide clean
 
@@ -44,7 +44,7 @@ bench-wide: $(VENV)/.built $(VENV)/.group-bench
 	$(BIN)/python -m bench wide $(ARGS)
 
 clean:
-	rm -rf build dist wheelhouse src/*.egg-info src/nearkin/_core/*.so $(VENV)/.built
+	rm -rf build dist wheelhouse src/*.egg-info src/nearkin/_core/*.so src/nearkin/_core/*/*.so $(VENV)/.built
 
 # Dependency groups need pip 25.1.
 $(VENV)/.ready:

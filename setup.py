@@ -39,7 +39,7 @@ def extension(name, source, flags=()):
         f"nearkin._core.{name}",
         [str(source)],
         include_dirs=[str(CORE)],
-        depends=[str(path) for pattern in ("*.px[di]", "lanes/*.h") for path in CORE.glob(pattern)],
+        depends=[str(path) for pattern in ("*.px[di]", "*.h") for path in CORE.rglob(pattern)],
         extra_compile_args=[*STRICT, *flags],
     )
 
@@ -53,7 +53,10 @@ def kernels(name, flags):
     return extension(source.stem, source, [f"-DNEARKIN_{name.upper()}", *flags[MSVC]])
 
 
-modules = [extension(path.stem, path) for path in sorted(CORE.glob("*.pyx"))]
+modules = [
+    extension(".".join(path.relative_to(CORE).with_suffix("").parts), path)
+    for path in sorted(CORE.rglob("*.pyx"))
+]
 modules += [kernels(name, flags) for name, flags in instruction_sets().items()]
 setup(
     ext_modules=cythonize(

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
-from nearkin.estimators import folds
+from nearkin._estimators.cv import folds
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 3)) * [1, 10, 100]

@@ -54,7 +54,7 @@ def blocks(array=X):
     ids=lambda options: options["metric"],
 )
 def test_metrics_answer_as_on_one_machine(options, monkeypatch):
-    monkeypatch.setattr("nearkin.dask.shards.GATHERED_CELLS", 1)
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
     index, alone = spread.Index(blocks(), **options), nearkin.Index(X, **options)
     assert_same(index.search(Q, 7), alone.search(Q, 7))
 
@@ -69,8 +69,8 @@ def test_mahalanobis_learns_one_covariance():
 
 
 def test_every_kind_of_query(monkeypatch):
-    monkeypatch.setattr("nearkin.dask.index.BATCH_VALUES", 48)
-    monkeypatch.setattr("nearkin.dask.shards.FAN_IN", 2)
+    monkeypatch.setattr("nearkin.dask._index.BATCH_VALUES", 48)
+    monkeypatch.setattr("nearkin.dask._shards.FAN_IN", 2)
     index, alone = spread.Index(blocks()), nearkin.Index(X)
     allow, ids, radii = np.isin(np.arange(700), [3, 301, 503, 600]), [503, 3, 301, 7], np.arange(40) * 5
     assert_same(index.search(da.from_array(Q, (25, 3)), 4, allow), alone.search(Q, 4, allow))
@@ -98,7 +98,7 @@ def test_blocks_of_unknown_size():
     ],
 )
 def test_classifier(options, monkeypatch):
-    monkeypatch.setattr("nearkin.dask.shards.GATHERED_CELLS", 1)
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
     model = spread.KNeighborsClassifier(**options).fit(blocks(), da.from_array(LABELS, 100))
     alone = nearkin.KNeighborsClassifier(**options).fit(X, LABELS)
     assert_same(model.kneighbors(Q), alone.kneighbors(Q))

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from nearkin import diagnose, edge_length
-from nearkin.estimators import diagnostics
+from nearkin._diagnose import diagnostics
 
 
 def normal(*shape):

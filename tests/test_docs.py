@@ -17,10 +17,9 @@ import nearkin
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(nearkin.__path__, "nearkin.")
-    if not module.name.startswith("nearkin._core.")  # this CPU may not run every kernel
+MODULES = ["nearkin", *(f"nearkin.{module.name}" for module in pkgutil.iter_modules(nearkin.__path__))]
+PUBLIC = [
+    (module, name) for module in MODULES if "._" not in module for name in import_module(module).__all__
 ]
 
 
@@ -55,10 +54,12 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_docstring_examples_print_what_they_show(name):
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert doctest.testmod(import_module(name), optionflags=flags, verbose=False).failed == 0
+@pytest.mark.parametrize(("module", "name"), PUBLIC)
+def test_docstring_examples_print_what_they_show(module, name):
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for examples in doctest.DocTestFinder().find(getattr(import_module(module), name), module=False):
+        runner.run(examples)
+    assert runner.failures == 0
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=name_of)

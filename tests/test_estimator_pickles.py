@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearkin
-from nearkin.estimators import base
+from nearkin._estimators import pickling
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"size": rng.random(40), "kind": rng.choice(["u", "v"], 40)})
@@ -57,7 +57,7 @@ def test_a_version_1_pickle_still_loads():
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(base, "PICKLE_VERSION", 2)
+        patch.setattr(pickling, "PICKLE_VERSION", pickling.PICKLE_VERSION + 1)
         saved = pickle.dumps(nearkin.NearestNeighbors().fit(X))
     with pytest.raises(ValueError, match="Upgrade nearkin"):
         pickle.loads(saved)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
-from nearkin.estimators import batches
+from nearkin._votes import batches
 
 
 def test_labels_distances_and_shares():

@@ -14,8 +14,8 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import estimator_checks
 
 from nearkin import Index, KNeighborsRegressor, KNNImputer
-from nearkin.estimators import imputer
-from nearkin.estimators.weights import KERNELS
+from nearkin._estimators.impute import imputer
+from nearkin._votes.weights import KERNELS
 
 nan = np.nan
 

@@ -19,7 +19,8 @@ from nearkin import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from nearkin.estimators import batches, voting
+from nearkin._estimators.predict import voting
+from nearkin._votes import batches
 
 BANDWIDTH = 0.7
 FORMULAS = {

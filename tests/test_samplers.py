@@ -17,7 +17,7 @@ from nearkin import (
     NearestNeighbors,
     RandomOverSampler,
 )
-from nearkin.tables.encoder import Encoder
+from nearkin._tables.encoder import Encoder
 
 SAMPLERS = [CondensedNearestNeighbour, EditedNearestNeighbours, SMOTE, RandomOverSampler]
 X, y = make_classification(

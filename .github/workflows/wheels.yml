@@ -4,7 +4,7 @@ on:
   push:
     tags: ["v*"]
   pull_request:
-    paths: [setup.py, pyproject.toml, MANIFEST.in, .github/workflows/wheels.yml, src/nearkin/_core/lanes/**]
+    paths: [setup.py, pyproject.toml, MANIFEST.in, .github/workflows/wheels.yml, src/nearkin/_core/simd/**]
   workflow_dispatch:
 
 permissions:

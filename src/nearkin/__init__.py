@@ -3,56 +3,68 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nearkin import _version1
+
 if TYPE_CHECKING:
-    from nearkin.config import set_progress as set_progress
-    from nearkin.config import show_config as show_config
-    from nearkin.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
-    from nearkin.estimators.classifier import RadiusNeighborsClassifier as RadiusNeighborsClassifier
-    from nearkin.estimators.cleaning import CondensedNearestNeighbour as CondensedNearestNeighbour
-    from nearkin.estimators.cleaning import EditedNearestNeighbours as EditedNearestNeighbours
-    from nearkin.estimators.cv import KNeighborsClassifierCV as KNeighborsClassifierCV
-    from nearkin.estimators.cv import KNeighborsRegressorCV as KNeighborsRegressorCV
-    from nearkin.estimators.diagnostics import diagnose as diagnose
-    from nearkin.estimators.diagnostics import edge_length as edge_length
-    from nearkin.estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
-    from nearkin.estimators.graphs import RadiusNeighborsTransformer as RadiusNeighborsTransformer
-    from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
-    from nearkin.estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
-    from nearkin.estimators.imputer import KNNImputer as KNNImputer
-    from nearkin.estimators.neighbors import NearestNeighbors as NearestNeighbors
-    from nearkin.estimators.oversampling import SMOTE as SMOTE
-    from nearkin.estimators.oversampling import RandomOverSampler as RandomOverSampler
-    from nearkin.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
-    from nearkin.estimators.regressor import RadiusNeighborsRegressor as RadiusNeighborsRegressor
-    from nearkin.search.index import Index as Index
+    from nearkin._diagnose.diagnostics import diagnose as diagnose
+    from nearkin._diagnose.diagnostics import edge_length as edge_length
+    from nearkin._diagnose.report import Finding as Finding
+    from nearkin._diagnose.report import Report as Report
+    from nearkin._estimators.cv.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin._estimators.cv.estimators import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from nearkin._estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin._estimators.graphs import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from nearkin._estimators.graphs import kneighbors_graph as kneighbors_graph
+    from nearkin._estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin._estimators.impute.imputer import KNNImputer as KNNImputer
+    from nearkin._estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearkin._estimators.predict.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin._estimators.predict.classifier import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearkin._estimators.predict.regressor import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin._estimators.predict.regressor import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin._estimators.resample.cleaning import CondensedNearestNeighbour as CondensedNearestNeighbour
+    from nearkin._estimators.resample.cleaning import EditedNearestNeighbours as EditedNearestNeighbours
+    from nearkin._estimators.resample.oversampling import SMOTE as SMOTE
+    from nearkin._estimators.resample.oversampling import RandomOverSampler as RandomOverSampler
+    from nearkin._runtime.config import set_progress as set_progress
+    from nearkin._runtime.config import show_config as show_config
+    from nearkin._search.index import Index as Index
+    from nearkin._search.index import Neighbors as Neighbors
+    from nearkin._search.index import RadiusNeighbors as RadiusNeighbors
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `Index` does not load scikit-learn.
 _HOMES = {
-    "set_progress": "config",
-    "show_config": "config",
-    "KNeighborsClassifier": "estimators.classifier",
-    "RadiusNeighborsClassifier": "estimators.classifier",
-    "CondensedNearestNeighbour": "estimators.cleaning",
-    "EditedNearestNeighbours": "estimators.cleaning",
-    "KNeighborsClassifierCV": "estimators.cv",
-    "KNeighborsRegressorCV": "estimators.cv",
-    "diagnose": "estimators.diagnostics",
-    "edge_length": "estimators.diagnostics",
-    "KNeighborsTransformer": "estimators.graphs",
-    "RadiusNeighborsTransformer": "estimators.graphs",
-    "kneighbors_graph": "estimators.graphs",
-    "radius_neighbors_graph": "estimators.graphs",
-    "KNNImputer": "estimators.imputer",
-    "NearestNeighbors": "estimators.neighbors",
-    "SMOTE": "estimators.oversampling",
-    "RandomOverSampler": "estimators.oversampling",
-    "KNeighborsRegressor": "estimators.regressor",
-    "RadiusNeighborsRegressor": "estimators.regressor",
-    "Index": "search.index",
+    "diagnose": "_diagnose.diagnostics",
+    "edge_length": "_diagnose.diagnostics",
+    "Finding": "_diagnose.report",
+    "Report": "_diagnose.report",
+    "KNeighborsClassifierCV": "_estimators.cv.estimators",
+    "KNeighborsRegressorCV": "_estimators.cv.estimators",
+    "KNeighborsTransformer": "_estimators.graphs",
+    "RadiusNeighborsTransformer": "_estimators.graphs",
+    "kneighbors_graph": "_estimators.graphs",
+    "radius_neighbors_graph": "_estimators.graphs",
+    "KNNImputer": "_estimators.impute.imputer",
+    "NearestNeighbors": "_estimators.neighbors",
+    "KNeighborsClassifier": "_estimators.predict.classifier",
+    "RadiusNeighborsClassifier": "_estimators.predict.classifier",
+    "KNeighborsRegressor": "_estimators.predict.regressor",
+    "RadiusNeighborsRegressor": "_estimators.predict.regressor",
+    "CondensedNearestNeighbour": "_estimators.resample.cleaning",
+    "EditedNearestNeighbours": "_estimators.resample.cleaning",
+    "RandomOverSampler": "_estimators.resample.oversampling",
+    "SMOTE": "_estimators.resample.oversampling",
+    "set_progress": "_runtime.config",
+    "show_config": "_runtime.config",
+    "Index": "_search.index",
+    "Neighbors": "_search.index",
+    "RadiusNeighbors": "_search.index",
 }
 __all__ = sorted(_HOMES)
+
+_version1.serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,8 @@ from importlib import import_module
 
 import pytest
 
-from nearkin._core.cpu import supported
-from nearkin.search import simd
+from nearkin._runtime import simd
+from nearkin._runtime.simd import usable
 
 
 @pytest.fixture
@@ -11,6 +11,6 @@ def use_instruction_set(monkeypatch):
     return lambda name: monkeypatch.setattr(simd, "kernels", import_module(f"nearkin._core.kernels_{name}"))
 
 
-@pytest.fixture(params=supported())
+@pytest.fixture(params=usable())
 def instruction_set(request, use_instruction_set):
     use_instruction_set(request.param)

@@ -202,9 +202,9 @@ def test_errors_name_the_cause(call, message):
 
 def test_offsets_beyond_31_bits(tmp_path):
     """The file is sparse, so its 2**31 values take no room."""
-    from nearkin.search import simd
-    from nearkin.search.metrics import Metric
-    from nearkin.search.rows import Rows
+    from nearkin._runtime import simd
+    from nearkin._search.metrics.metric import Metric
+    from nearkin._search.rows import Rows
 
     if sys.platform == "win32":
         pytest.skip("needs sparse files")
@@ -213,7 +213,7 @@ def test_offsets_beyond_31_bits(tmp_path):
     X[-2:] = [[3], [1]]
     metric = Metric("chebyshev", 2, None, columns)
     metric.learn(Rows(X))
-    scan, partition = simd.kernels.Scan(metric.measure, X, 3, 0), simd.kernels.Partition(3, 0, False)
+    scan, partition = simd.kernels.Scan(metric.compiled, X, 3, 0), simd.kernels.Partition(3, 0, False)
     edges = np.array([0, 3], np.int64)
     scan.load(partition, np.int32([0, count - 2, count - 1]), 0, 3)
     scan.add(partition, edges, True)
@@ -229,7 +229,7 @@ def test_index_imports_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "nearkin.search.index" in loaded
+    assert "nearkin._search.index" in loaded
     assert not {"sklearn", "pandas", "matplotlib", "scipy"} & set(loaded)
 
 

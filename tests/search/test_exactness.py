@@ -6,7 +6,7 @@ from oracle import assert_nearest, assert_same, pairwise
 from shapes import SHAPES, sample
 
 from nearkin import Index
-from nearkin._core.cpu import supported
+from nearkin._runtime.simd import usable
 
 ALGORITHMS = ("brute", "kd_tree")
 METRICS = [
@@ -34,7 +34,7 @@ def check_all_routes(X, Q, k, use_instruction_set, rtol=1e-11, atol=0.0, **optio
     assert_nearest(expected, pairwise(Q, X, **options), rtol, atol)
     radii = np.minimum(expected[0][:, -1], 1e300)
     inside = everything.distances <= radii[:, None]
-    for name in supported():
+    for name in usable():
         use_instruction_set(name)
         for algorithm in ALGORITHMS:
             index = Index(X, algorithm=algorithm, **options)
@@ -95,7 +95,7 @@ def test_more_columns_than_32_bits_can_sum(metric, use_instruction_set):
     rng = np.random.default_rng(3)
     X = np.where(rng.random((12, 140_000)) < np.linspace(0, 1, 12)[:, None], 1, -1).astype(np.float32)
     truth = pairwise(-X[::3], X, metric)
-    for name in supported():
+    for name in usable():
         use_instruction_set(name)
         assert_nearest(Index(X, metric, algorithm="brute").search(-X[::3], 2), truth)
 

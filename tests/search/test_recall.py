@@ -5,7 +5,7 @@ import pytest
 from oracle import assert_same, pairwise
 
 from nearkin import Index
-from nearkin._core.cpu import supported
+from nearkin._runtime.simd import usable
 
 rng = np.random.default_rng(0)
 ROWS = rng.normal(size=(25_000, 9)) @ rng.normal(size=(9, 32)) + 0.3 * rng.normal(size=(25_000, 32))
@@ -31,7 +31,7 @@ def test_the_recall_asked_for_is_reached_and_reported(metric, recall, k):
 
 def test_answers_are_repeatable(use_instruction_set):
     expected = Index(X, recall=0.8, n_jobs=1).search(Q, 10)
-    for name in supported():
+    for name in usable():
         use_instruction_set(name)
         index = Index(X, recall=0.8, n_jobs=2)
         for count in (1, 70, 1000):

@@ -14,8 +14,8 @@ from oracle import assert_same
 from scipy import sparse
 
 from nearkin import Index
-from nearkin._core.cpu import supported
-from nearkin.search import storage
+from nearkin._runtime.simd import usable
+from nearkin._search.store import file as storage
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 X = np.random.default_rng(0).integers(0, 9, (150, 4)) * [1, 0.1, 30, 1]
@@ -90,7 +90,7 @@ def test_another_instruction_set_reads_the_file(path, use_instruction_set):
     index = Index(np.tile(X, 9))
     index.save(path)
     expected = index.search(None, 5)
-    for name in supported():
+    for name in usable():
         use_instruction_set(name)
         assert_same(Index.load(path).search(None, 5), expected)
 
@@ -109,7 +109,7 @@ def test_version_1(name):
 def test_a_pickle_names_no_class_but_the_index_and_is_versioned():
     index = Index(X, "seuclidean")
     names = {text for _, text, _ in pickletools.genops(pickle.dumps(index)) if "nearkin" in str(text)}
-    assert names == {"nearkin.search.index"}
+    assert names == {"nearkin._search.index"}
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 2})
 
@@ -208,8 +208,8 @@ def test_saving_where_no_file_can_go(path):
 
 @pytest.mark.parametrize("options", [{"algorithm": "kd_tree"}, {"metric": "cosine"}])
 def test_mapped_rows_are_never_copied(options, path, monkeypatch):
-    for module in ("index", "segment"):
-        monkeypatch.setattr(f"nearkin.search.{module}.BATCH_CELLS", 1 << 14)
+    for module in ("index", "store.segment"):
+        monkeypatch.setattr(f"nearkin._search.{module}.BATCH_CELLS", 1 << 14)
     rows = np.random.default_rng(0).random((40_000, 128))
     allow = np.arange(40_001) % 5 == 0
     Index(rows, n_jobs=1, **options).save(path)

@@ -11,7 +11,7 @@ from oracle import assert_same
 from shapes import sample
 
 from nearkin import Index, set_progress
-from nearkin.search import progress, threads
+from nearkin._runtime import progress, threads
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 

@@ -10,7 +10,7 @@ import sklearn.impute
 import sklearn.neighbors
 
 import nearkin
-from nearkin.estimators.neighbors import KNeighborsMixin
+from nearkin._estimators.neighbors import KNeighborsMixin
 
 MODULES = [
     "sklearn.neighbors.tests.test_neighbors",

@@ -6,21 +6,12 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcmp, memcpy, memset
 
-from nearkin._core.lanes cimport *
+from nearkin._core.simd.lanes cimport *
 
 import numpy as np
 
-include "vectors.pxi"
-include "norms.pxi"
-include "metrics.pxi"
-include "collector.pxi"
-include "batch.pxi"
-include "partition.pxi"
-include "nodes.pxi"
-include "tree.pxi"
-include "axes.pxi"
-include "grid.pxi"
-include "tile.pxi"
-include "cells.pxi"
-include "screen.pxi"
-include "scan.pxi"
+include "base/parts.pxi"
+include "distance/parts.pxi"
+include "select/parts.pxi"
+include "tree/parts.pxi"
+include "scan/parts.pxi"

@@ -1,6 +1,6 @@
 """The same search and predictions over a Dask array, whose blocks stay on the workers of a cluster."""
 
-from nearkin.dask.estimators import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.dask.index import Index
+from nearkin.dask._estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.dask._index import Index
 
 __all__ = ["Index", "KNeighborsClassifier", "KNeighborsRegressor"]

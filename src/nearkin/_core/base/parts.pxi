@@ -1,0 +1,2 @@
+# Loops over vectors, working memory and stored rows.
+include "base/vectors.pxi"

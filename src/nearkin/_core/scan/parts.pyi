@@ -1,0 +1,26 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._core.distance.parts import CompiledMetric
+from nearkin._core.select.parts import Batch
+from nearkin._core.tree.parts import Partition
+
+_Floats = NDArray[np.float64]
+_Ids = NDArray[np.int64]
+_Rows = NDArray[np.int32]
+
+class Scan:
+    count: int
+    axis_count: int
+    def __init__(self, compiled: CompiledMetric, X: NDArray[Any], extent: float, axes: int) -> None: ...
+    def load(self, partition: Partition, rows: _Rows, start: int, end: int) -> None: ...
+    def add(self, partition: Partition, edges: _Ids, coded: bool) -> None: ...
+    def fill(self, partition: Partition, edges: _Ids, cover: bool, first: int, last: int) -> _Rows: ...
+    def trim(self, new: int) -> None: ...
+    def seal(self) -> None: ...
+    def search(
+        self, batch: Batch, start: int, end: int, part: int = 0, parts: int = 1
+    ) -> tuple[_Floats, _Ids] | None: ...
+    def probe(self, batch: Batch, numbers: _Ids, probes: _Rows) -> None: ...

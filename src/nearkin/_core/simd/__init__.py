@@ -1,0 +1,1 @@
+"""Vector primitives for each instruction set, and which sets this processor runs."""

@@ -1,0 +1,56 @@
+# What every header in lanes/ provides.
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "simd/lanes.h" nogil:
+    enum:
+        WIDTH  # doubles in a dvec
+        LANES  # 32-bit words in an ivec; a word holds a score, or four codes of one row
+        TILE_QUERIES  # the 8-bit tile, which must fit in registers: this many queries ...
+        TILE_VECTORS  # ... by this many ivecs of rows
+        QUERY_TOP  # the largest query code that dot4 takes
+        ROW_OFFSET  # 128 where dot4 reads a row's byte as it is stored, 0 where it takes the 128 off
+
+    int lowest_bit(uint64_t)
+    int bit_count(uint32_t)
+    void prefetch(const void*)
+
+    ctypedef struct dvec:
+        pass
+    dvec dload(const double*)
+    dvec dload_floats(const float*)
+    dvec dload_ints(const int32_t*)
+    dvec dpack(uint32_t mask, dvec)  # moves the lanes whose bits are set to the front
+    void dstore(double*, dvec)
+    void dstore_bytes(uint8_t*, dvec)  # whole numbers, modulo 256
+    dvec dsplat(double)
+    dvec dadd(dvec, dvec)
+    dvec dsub(dvec, dvec)
+    dvec dmul(dvec, dvec)
+    dvec ddiv(dvec, dvec)
+    dvec dmin(dvec, dvec)
+    dvec dmax(dvec, dvec)
+    dvec dabs(dvec)
+    dvec dsqrt(dvec)
+    dvec dadd_if_less(dvec total, dvec value, dvec a, dvec b)  # adds where a < b, which NaN never is
+    dvec dchoose(uint32_t mask, dvec if_set, dvec otherwise)
+    uint32_t dat_most(dvec a, dvec b)  # one bit per lane
+    double dfirst(dvec)
+    double dleast(dvec)
+    double dmost(dvec)
+    double dsum(dvec)  # adds the upper half to the lower until one lane is left
+
+    ctypedef struct ivec:
+        pass
+    ivec iload(const int32_t*)
+    void istore(int32_t*, ivec)
+    ivec isplat(int32_t)
+    ivec isub(ivec, ivec)
+    ivec imax(ivec, ivec)
+    ivec iand(ivec, ivec)
+    ivec ishift(ivec, ivec bits)  # right, keeping the sign
+    uint32_t iabove(ivec a, ivec b)  # one bit per lane
+    ivec icount_above(ivec count, ivec a, ivec b)  # adds 1 where a > b
+    ivec dot4(ivec total, ivec row, ivec query)  # adds each word's four products: row bytes by signed bytes
+    ivec bmin(ivec, ivec)  # of unsigned bytes
+    ivec bmax(ivec, ivec)

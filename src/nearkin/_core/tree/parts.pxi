@@ -1,0 +1,4 @@
+# The kd-tree.
+include "tree/partition.pxi"
+include "tree/nodes.pxi"
+include "tree/tree.pxi"

@@ -1,0 +1,1 @@
+"""Combining the outcomes of neighbours."""

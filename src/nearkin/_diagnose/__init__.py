@@ -1,0 +1,1 @@
+"""What would keep nearest neighbours from working on a table."""

@@ -1,0 +1,74 @@
+"""The estimators' parameters and what they may be. The encoder and the index check those that they read."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nearkin._votes.weights import KERNELS
+
+Rule = tuple[Callable[[Any], Any], str]
+
+
+# A dataclass only writes __init__, which for scikit-learn must store its arguments and do no more.
+@dataclass(eq=False, repr=False, kw_only=True)
+class SearchParameters:
+    """How rows are compared and found."""
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    scale: str | None = "auto"
+    categorical: Any = None
+    feature_weights: Any = None
+    recall: float | None = None
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def _is_among(value: Any, *options: str) -> bool:
+    return isinstance(value, str) and value in options
+
+
+def _one_of(*options: str) -> Rule:
+    return lambda value: _is_among(value, *options), f"one of {options}"
+
+
+RULES: dict[str, Rule] = {
+    "n_neighbors": (
+        lambda value: value is None or is_count(value) or _is_among(value, "all"),
+        "an integer of 1 or more, or 'all'",
+    ),
+    "radius": (lambda value: value is None or (isinstance(value, Real) and float(value) >= 0), "0 or more"),
+    "weights": (
+        lambda value: value is None or callable(value) or _is_among(value, *KERNELS),
+        f"one of {tuple(KERNELS)} or a function",
+    ),
+    "bandwidth": (lambda value: isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0"),
+    "include_ties": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    "tie_break": _one_of("lowest", "nearest"),
+    "class_weight": (
+        lambda value: value is None or isinstance(value, Mapping | list) or _is_among(value, "balanced"),
+        "None, 'balanced', a dict by label, or a list of dicts for several outputs",
+    ),
+    "algorithm": _one_of("auto", "brute", "kd_tree", "ball_tree"),
+    "leaf_size": (is_count, "an integer of 1 or more"),
+    "p": (lambda value: value is None or (isinstance(value, Real) and float(value) > 0), "a number above 0"),
+    "metric_params": (lambda value: value is None or isinstance(value, Mapping), "a dict or None"),
+    "mode": _one_of("distance", "connectivity"),
+    "selection": _one_of("best", "one_se"),
+}
+
+
+def check_parameters(owner: str, values: Mapping[str, Any]) -> None:
+    """Raise for the first of `values` that breaks the rule of its name."""
+    for name, value in values.items():
+        if name in RULES and not RULES[name][0](value):
+            raise ValueError(f"The {name!r} parameter of {owner} must be {RULES[name][1]}, got {value!r}.")

@@ -1,0 +1,1 @@
+"""Rebalancing or shrinking a training set."""

@@ -1,0 +1,1 @@
+"""What the whole process shares: threads, progress bars and the instruction set."""

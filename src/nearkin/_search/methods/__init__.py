@@ -1,0 +1,1 @@
+"""The ways to search a block of rows, and the choice among them."""

@@ -1,0 +1,53 @@
+"""Methods for precomputed distances, as a matrix or as a sparse graph."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._core.sparse import inverted
+from nearkin._search.methods.method import Request
+from nearkin._search.methods.pairwise import Blocks
+from nearkin._search.methods.sparse import Collected
+from nearkin._search.rows import Floats, Ids
+
+
+def check_graph(graph: Any) -> None:
+    if graph.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {graph.format!r} format is not supported due to its handling of explicit "
+            "zeros, which are distances. Build the graph as CSR."
+        )
+
+
+class Graph(Collected):
+    """Sparse precomputed distances: only the rows that a query stores can be its neighbours."""
+
+    seconds, longest_chunk = 5e-7, 4096
+
+    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
+        inverted.read_graph(inverted.Lines(Q), wanted)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        distances, rows = super().nearest(request)
+        # As in scikit-learn, a stored row needs an entry to spare for itself.
+        itself = request.own is not None
+        fewest = min(np.diff(request.Q.values.indptr).min(), (rows >= 0).sum(1).min() + itself)
+        if fewest < request.k + itself:
+            raise ValueError(
+                f"{request.k + itself} neighbors per samples are required, but some samples have only "
+                f"{fewest} in the precomputed graph. Lower k, or compute the graph with more neighbours."
+            )
+        return distances, rows
+
+
+class Precomputed(Blocks):
+    """The queries hold the distances, so their layout decides how to search, not that of the rows."""
+
+    def _distances(self, Q: Floats, start: int, end: int) -> Floats:
+        return np.ascontiguousarray(Q[:, start:end], np.float64)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        return Graph().nearest(request) if request.Q.sparse else super().nearest(request)
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        return Graph().within(request) if request.Q.sparse else super().within(request)

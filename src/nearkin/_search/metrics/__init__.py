@@ -1,0 +1,1 @@
+"""The table of metrics, and a metric fitted to rows."""

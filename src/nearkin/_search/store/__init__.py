@@ -1,0 +1,1 @@
+"""The rows of an index, in memory and in a file."""

@@ -1,0 +1,118 @@
+"""An index's rows at one moment, as segments. An edit makes a new snapshot, which replaces the old whole."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._search.methods.method import Request, joined, merge
+from nearkin._search.methods.pairwise import by_query
+from nearkin._search.rows import Floats, Ids, Mask, Rows, stack
+from nearkin._search.store.segment import Block, Segment
+
+Target = tuple[Segment, Mask | None, int]  # a segment, the rows that may be returned, and their number
+Batch = tuple[slice, Rows, Ids | None]  # which queries, their rows, and their own ids if they are stored
+
+SMALL = 64  # a segment of this many rows costs less to rebuild than to search on its own
+
+
+class Snapshot(NamedTuple):
+    segments: tuple[Segment, ...]  # in order of id
+    next_id: int
+    live: int
+
+    @classmethod
+    def of(cls, block: Block | None, ids: Ids | int, next_id: int) -> "Snapshot":
+        return cls((), next_id, 0) if block is None else cls((Segment.of(block, ids),), next_id, block.size)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the live rows are one array, so that `rows(None)` copies nothing."""
+        return len(self.segments) == 1 and self.segments[0].alive is None
+
+    def ids(self) -> Ids:
+        return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in self.segments)])
+
+    def find(self, ids: Ids) -> list[Ids]:
+        """For each segment, where it holds each id, or -1."""
+        places = [segment.rows_of(ids) for segment in self.segments]
+        found = np.zeros(len(ids), bool)
+        for at in places:
+            found |= at >= 0
+        if not found.all():
+            raise ValueError(
+                f"No stored row has the id {ids[found.argmin()]}: it was removed, or never given out."
+            )
+        return places
+
+    def rows(self, ids: Ids | None) -> Rows:
+        if ids is None:
+            return stack([segment.live_rows() for segment in self.segments])
+        places = self.find(ids)
+        rows = stack([s.block.rows.take(at[at >= 0]) for s, at in zip(self.segments, places, strict=True)])
+        if len(places) == 1:
+            return rows
+        return rows.take(np.concatenate([np.flatnonzero(at >= 0) for at in places]).argsort())
+
+    def targets(self, allow: Mask | None) -> tuple[list[Target], int]:
+        """The segments with a row that `allow` permits, and how many such rows there are in all."""
+        targets, eligible = [], 0
+        for segment in self.segments:
+            allowed = segment.allowed(allow)
+            count = segment.live if allow is None or allowed is None else int(np.count_nonzero(allowed))
+            if count:
+                eligible += count
+                targets.append((segment, allowed, count))
+        return targets, eligible
+
+    def added(self, rows: Rows, ids: Ids, build: Callable[[Rows], Block]) -> "Snapshot":
+        """Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times."""
+        kept, count, size = list(self.segments), len(ids), len(ids)
+        while kept and kept[-1].live <= max(2 * size, SMALL) and not kept[-1].block.mapped:
+            size += kept.pop().live
+        if merged := self.segments[len(kept) :]:
+            rows = stack([*(segment.live_rows() for segment in merged), rows])
+            ids = np.concatenate([*(segment.live_ids() for segment in merged), ids])
+        return Snapshot((*kept, Segment.of(build(rows), ids)), self.next_id + count, self.live + count)
+
+    def without(self, ids: Ids, build: Callable[[Rows], Block] | None) -> "Snapshot":
+        """Flag these distinct rows. With `build`, a segment that has lost over half its rows is rebuilt."""
+        kept = []
+        for segment, at in zip(self.segments, self.find(ids), strict=True):
+            at = at[at >= 0]
+            left = segment.without(at) if len(at) else segment
+            if build is None or 2 * left.live >= left.block.size or (left.block.mapped and left.live):
+                kept.append(left)
+            elif left.live:
+                kept.append(Segment.of(build(left.live_rows()), left.live_ids()))
+        return Snapshot(tuple(kept), self.next_id, self.live - len(ids))
+
+
+def nearest(targets: list[Target], batch: Batch, k: int, threads: int) -> tuple[Floats, Ids]:
+    _, Q, own = batch
+    parts = []
+    for segment, allowed, count in targets:
+        mine = None if own is None else segment.rows_of(own)
+        request = Request(Q, min(k, count), threads, None, allowed, mine)
+        distances, rows = segment.block.nearest(request, count)
+        parts.append((distances, segment.ids_at(rows)))
+    return parts[0] if len(parts) == 1 else merge(parts, k)
+
+
+def within(targets: list[Target], batch: Batch, radii: Floats, threads: int) -> tuple[Floats, Ids, Ids]:
+    span, Q, own = batch
+    parts = []
+    for segment, allowed, _ in targets:
+        mine = None if own is None else segment.rows_of(own)
+        distances, rows, counts = segment.block.method.within(
+            Request(Q, 0, threads, radii[span], allowed, mine)
+        )
+        parts.append((distances, segment.ids_at(rows), counts))
+    return parts[0] if len(parts) == 1 else merge_within(parts)
+
+
+def merge_within(parts: list[tuple[Floats, Ids, Ids]]) -> tuple[Floats, Ids, Ids]:
+    """Several answers to the same radius queries as one."""
+    distances, rows, counts = joined(parts)
+    count = len(parts[0][2])
+    return by_query(distances, rows, np.repeat(np.arange(len(counts)) % count, counts), count)

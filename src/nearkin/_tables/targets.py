@@ -1,0 +1,179 @@
+"""Check and encode what `fit` takes beside X: labels, numeric targets and row weights."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_into_series, is_pandas_series
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+
+from nearkin._core.distinct import number_bytes, number_objects
+from nearkin._tables.reading import as_table
+
+
+class Labels(NamedTuple):
+    """The sorted classes of each output, and positions in them as int32 of shape (outputs, rows)."""
+
+    classes: list[np.ndarray]
+    codes: np.ndarray
+
+
+def as_targets(y: Any, n_rows: int) -> np.ndarray:
+    """y as an array with one or two dimensions and a row for each row of X."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        _refuse_gap(y.mask.reshape(len(y), -1).any(axis=1))
+    y = y.toarray() if issparse(y) else np.asarray(y)
+    if y.ndim not in (1, 2) or y.shape[1:] == (0,):
+        raise ValueError(f"y must have shape (rows,) or (rows, outputs), got {y.shape}.")
+    if len(y) != n_rows:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}.")
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    return y
+
+
+def as_values(y: np.ndarray) -> np.ndarray:
+    """A float64 copy of numeric targets, shape (rows, outputs)."""
+    try:
+        if y.dtype.kind in "mM":
+            raise TypeError(f"got {y.dtype}")
+        values = np.array(y, dtype=np.float64, order="C").reshape(len(y), -1)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"y must hold a number in every row ({error}). To predict labels, use a classifier."
+        ) from None
+    if not np.isfinite(values).all():
+        _refuse_gap(~np.isfinite(values).all(axis=1))
+    return values
+
+
+def as_labels(y: np.ndarray) -> Labels:
+    if y.shape[1:] == (1,):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
+            DataConversionWarning,
+            stacklevel=6,
+        )
+    columns = y.reshape(len(y), -1).T
+    classes, codes = [], np.empty(columns.shape, np.int32)
+    for output, column in enumerate(columns):
+        found, codes[output] = _factorize(column)
+        classes.append(found)
+    return Labels(classes, codes)
+
+
+def read_labels(y: Any, n_rows: int) -> Labels:
+    """`as_labels` for y as the user gave it."""
+    if isinstance(y, Labels):
+        return y
+    positions, distinct = _number_text(y)
+    if len(positions) != n_rows:
+        return as_labels(as_targets(y, n_rows))
+    missing = [*map(_is_missing, distinct), True]
+    if any(missing[:-1]) or positions.min() < 0:
+        _refuse_gap(np.take(missing, positions))
+    classes, codes = as_labels(distinct)
+    return Labels(classes, codes.take(positions, axis=1))
+
+
+def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Positions among the distinct labels, or -1, for text that is slow to make an array of; else none."""
+    if is_pandas_series(y):
+        if y.dtype.kind == "O":
+            positions, distinct = y.array.factorize()
+            return positions, np.asarray(distinct)
+    elif isinstance(y, list):
+        if y and isinstance(y[0], str):
+            positions, distinct = number_objects(y)
+            # Beside text, NumPy would spell a NaN as a label.
+            return positions, np.array(distinct, object if any(map(_is_missing, distinct)) else None)
+    elif is_into_series(y):
+        series = nw.from_native(y, series_only=True)
+        if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
+            positions, levels = as_table(series.alias("y").to_frame().to_native()).cells(0).coded()
+            used = np.bincount(positions, minlength=len(levels)) > 0
+            return (used.cumsum() - 1)[positions], np.array(levels, object)[used]
+    return np.empty(0), np.empty(0)
+
+
+def as_floats(given: Any, name: str) -> np.ndarray:
+    """A float64 copy of the numbers in a parameter."""
+    try:
+        return np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"`{name}` must hold only numbers ({error}).") from None
+
+
+def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    """A float64 copy of one weight for each row."""
+    weights = as_floats(weights, name)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"{name} must have shape {(n_rows,)}, one weight per row, got {weights.shape}.")
+    valid = np.isfinite(weights) & (weights >= 0)
+    if not valid.all():
+        row = valid.argmin()
+        raise ValueError(f"{name} must be finite and not negative, but gives row {row} {weights[row]}.")
+    return weights
+
+
+def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kind = column.dtype.kind
+    if kind in "US":
+        positions, first = number_bytes(np.ascontiguousarray(column)[:, None].view(np.uint8))
+        classes, codes = np.unique(column[first], return_inverse=True)
+        return classes, codes.take(positions)
+    if kind in "OT":
+        return _factorize_objects(column)
+    if kind in "fmM" and not np.isfinite(column).all():
+        _refuse_gap(~np.isfinite(column))
+    if kind == "f" and (column != np.rint(column)).any():
+        raise ValueError(
+            "Unknown label type: continuous. y holds fractions: use a regressor, or turn them into text "
+            "if they are labels."
+        )
+    if kind in "iubf" and -(2**15) <= (low := int(column.min())) <= int(column.max()) < 2**15:
+        # Counting is many times faster than sorting.
+        shifted = column.astype(np.intp, copy=False) - low
+        present = np.bincount(shifted) > 0
+        codes = shifted if present.all() else (present.cumsum() - 1)[shifted]
+        return (np.flatnonzero(present) + low).astype(column.dtype), codes
+    return np.unique(column, return_inverse=True)
+
+
+def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        positions, distinct = number_objects(column.tolist())
+    except TypeError as error:
+        raise ValueError(
+            f"y must hold one label in each cell, such as text or an integer ({error})."
+        ) from None
+    if any(missing := [_is_missing(item) for item in distinct]):
+        _refuse_gap(np.take(missing, positions))
+    if all(isinstance(item, int | float | np.number | np.bool_) for item in distinct):
+        numbers = np.array(distinct)
+        if numbers.dtype != object:
+            return _factorize(numbers[positions])
+    try:
+        order = sorted(range(len(distinct)), key=distinct.__getitem__)
+    except TypeError:
+        kinds = sorted({type(item).__name__ for item in distinct})
+        raise ValueError(f"The labels in y cannot be sorted ({kinds}). Turn them into text.") from None
+    return np.fromiter(distinct, column.dtype, len(distinct))[order], np.argsort(order).take(positions)
+
+
+def _is_missing(item: Any) -> bool:
+    # Comparing pandas' NA gives NA, which has no truth value.
+    return item is None or not isinstance(same := item == item, bool | np.bool_) or not same
+
+
+def _refuse_gap(missing: Any) -> None:
+    raise ValueError(
+        f"Input y contains NaN, infinity or a missing value, first in row {missing.argmax()}. "
+        "Drop the rows that have no outcome."
+    )

@@ -1,0 +1,132 @@
+"""Rows and values put back into the kind of container that the user gave, with its dtypes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import (
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_pyarrow_chunked_array,
+    is_pyarrow_table,
+)
+from scipy.sparse import csr_array, issparse, vstack
+
+from nearkin._tables.columns import Column
+from nearkin._tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
+from nearkin._tables.reading import as_table
+
+# A column's position, some of its rows, and their new values as `Column.decode` gives them.
+Change = tuple[int, np.ndarray, np.ndarray]
+
+
+def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
+    """Some rows of a table or a column. A pandas index goes with them, unless `renumber` is set."""
+    if is_pandas_dataframe(data) or is_pandas_series(data):
+        return data.take(rows).reset_index(drop=True) if renumber else data.take(rows)
+    if issparse(data):
+        return data.tocsr()[rows].asformat(data.format)
+    if isinstance(data, list | tuple):
+        return [list(data[row]) if isinstance(data[row], list) else data[row] for row in rows.tolist()]
+    if is_pyarrow_table(data):
+        return data.from_arrays([arrow_take(column, rows) for column in data.columns], schema=data.schema)
+    if is_pyarrow_chunked_array(data):
+        return arrow_take(data, rows)
+    wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[rows].to_native()
+    if isinstance(data, np.ndarray) or not hasattr(data, "take"):
+        return np.asanyarray(data).take(rows, axis=0)
+    return data.take(rows)
+
+
+def with_values(X: Any, changes: Iterable[Change]) -> Any:
+    """A copy of X with some cells replaced. No other cell is converted, so none can change."""
+    table = as_table(X)
+    if is_pandas_dataframe(X):
+        result = X.copy()
+        for column, rows, values in changes:
+            result.isetitem(column, pandas_with(X.iloc[:, column], rows, values))
+        return result
+    if table.labels is None:
+        result = np.array(X, dtype=object) if isinstance(X, list | tuple) else table.data.copy()
+        if result.dtype.kind in "US":
+            result = result.astype(object)
+        for column, rows, values in changes:
+            set_in_array(result[:, column], rows, values)
+        return result.tolist() if isinstance(X, list | tuple) else result
+    columns = [series_with(table.data[:, column], rows, values) for column, rows, values in changes]
+    return table.data.with_columns(*columns).to_native()
+
+
+def with_rows(X: Any, columns: list[Column], rows: np.ndarray, blocks: list[Any]) -> Any:
+    """X followed by the encoded rows in `blocks`. `rows` gives each result row's origin in X."""
+    if not blocks:
+        return take(X, rows, renumber=True)
+    if issparse(X):
+        new = vstack([csr_array(block) for block in blocks])
+        return type(X)(vstack([X, new if X.dtype.kind == "f" else new.rint()]).astype(X.dtype))
+    if not any(column.codes for column in columns) and (joined := _with_block(X, blocks)) is not None:
+        return joined
+    new = np.concatenate(blocks)
+    table, changes = as_table(X), []
+    for j, column in enumerate(columns):
+        if len(known := np.flatnonzero(~np.isnan(new[:, j]))):
+            values = column.decode(new[known, j])
+            if column.kind == "integer":
+                as_objects = isinstance(X, list | tuple) or table.cells(j).levels
+                values = np.array([*map(round, values.tolist())], object) if as_objects else np.rint(values)
+            changes.append((j, len(rows) - len(new) + known, values))
+    return with_values(take(X, rows, renumber=True), changes)
+
+
+def _with_block(X: Any, blocks: list[np.ndarray]) -> Any:
+    """X followed by the rows in `blocks`, in one step, if it holds a single type of number; else None."""
+    table = as_table(X)
+    old = None if isinstance(X, list | tuple) else table.block()
+    if old is None:
+        return None
+    if old.dtype.kind != "f":
+        blocks = [rounded(block, old.dtype) for block in blocks]
+    if table.labels is None:
+        return np.concatenate([X, *blocks], dtype=old.dtype)
+    # Frames are stored by column.
+    joined = np.empty((len(old) + sum(map(len, blocks)), old.shape[1]), old.dtype, order="F")
+    np.concatenate([old, *blocks], out=joined)
+    if is_pandas_dataframe(X):
+        return type(X)(joined, columns=X.columns, copy=False)
+    if np.isnan(joined).any():  # null and NaN can no longer be told apart
+        return None
+    named = dict(zip(table.labels, joined.T, strict=True))
+    return nw.from_dict(named, backend=table.data.implementation).to_native()
+
+
+def with_columns(X: Any, kept: np.ndarray, names: list[str], added: np.ndarray) -> Any:
+    """The columns of X at the positions `kept`, followed by those of `added` under `names`."""
+    table = as_table(X)
+    if table.labels is None:
+        return np.hstack([table.data[:, kept], added])
+    if taken := {table.labels[column] for column in kept} & {*names}:
+        raise ValueError(
+            f"X already has a column named {min(taken)!r}, which would be overwritten. Rename it."
+        )
+    if is_pandas_dataframe(X):
+        return X.iloc[:, kept].assign(**dict(zip(names, added.T, strict=True)))
+    backend = table.data.implementation
+    new = [nw.new_series(name, values, backend=backend) for name, values in zip(names, added.T, strict=True)]
+    return table.data[:, kept.tolist()].with_columns(*new).to_native()
+
+
+def in_library(X: Any, library: str, names: list[str]) -> Any:
+    """A table as a "pandas" or "polars" frame with these column names, each column keeping its type."""
+    table = as_table(X)
+    if table.labels is None:
+        columns = dict(zip(names, table.data.T.tolist(), strict=True))
+        if library == "polars":
+            import polars as pl
+
+            return pl.DataFrame(columns, strict=False)  # a mean may stand among integers
+        return nw.from_dict(columns, backend="pandas").to_native()
+    frame = nw.from_native(X.set_axis(names, axis=1)) if is_pandas_dataframe(X) else table.data
+    return frame.to_pandas() if library == "pandas" else frame.to_polars()

@@ -1,0 +1,56 @@
+"""Opens pickles of format 1, which name private classes and the modules that then held them."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+State = dict[str, Any]
+
+PACKAGES = ("nearkin.estimators", "nearkin.search", "nearkin.tables", "nearkin.dask.estimators")
+
+
+def _find(module: str, name: str) -> Any:
+    """What now stands for the object that format 1 knew by this name."""
+    if name in ("Encoder", "Column", "Scaler"):
+        return SimpleNamespace
+    if name == "_measure":
+        return import_module("nearkin._estimators.base")._measure
+    home = import_module("nearkin.dask" if module.startswith("nearkin.dask") else "nearkin")
+    if name not in home.__all__:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(home, name)
+
+
+class _OldModules:
+    """Finds and loads them. A pickle is read by importing a module and taking a name from it."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
+        old = name in PACKAGES or name.rpartition(".")[0] in PACKAGES
+        return ModuleSpec(name, self, is_package=True) if old else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = lambda name: _find(module.__name__, name)
+
+
+def serve_old_modules() -> None:
+    sys.meta_path.append(_OldModules())
+
+
+def migrate(state: State) -> State:
+    """An estimator's state in format 2."""
+    if "_encoder" in state:
+        state["_encoder"] = _encoder(state["_encoder"])
+    return state
+
+
+def _encoder(old: SimpleNamespace) -> State:
+    state = dict(vars(old))
+    if "columns" in state:
+        state |= {"columns": [vars(column) for column in old.columns], "scaler": vars(old.scaler)}
+    return state

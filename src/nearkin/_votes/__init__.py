@@ -1,0 +1,1 @@
+"""From the neighbours that a search finds to a prediction."""
