@@ -52,5 +52,6 @@ def migrate(state: State) -> State:
 def _encoder(old: SimpleNamespace) -> State:
     state = dict(vars(old))
     if "columns" in state:
-        state |= {"columns": [vars(column) for column in old.columns], "scaler": vars(old.scaler)}
+        columns = [{"kind": each.kind, "codes": each.codes, "source": each.source} for each in old.columns]
+        state |= {"columns": columns, "scaler": vars(old.scaler)}
     return state

@@ -55,7 +55,7 @@ class VersionedEstimator(BaseEstimator):
     def __copy__(self) -> Self:
         """Shares the parts, where going through the pickled state would build them again."""
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
 
