@@ -52,6 +52,9 @@ def migrate(state: State) -> State:
 def _encoder(old: SimpleNamespace) -> State:
     state = dict(vars(old))
     if "columns" in state:
-        columns = [{"kind": each.kind, "codes": each.codes, "source": each.source} for each in old.columns]
+        columns = [
+            {"kind": each.kind, "codes": each.codes, "source": vars(each).get("source", "text")}
+            for each in old.columns
+        ]
         state |= {"columns": columns, "scaler": vars(old.scaler)}
     return state
