@@ -1,9 +1,14 @@
+import contextvars
 import io
+import itertools
 import multiprocessing
+import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
@@ -49,16 +54,14 @@ def test_ctrl_c_abandons_a_search(algorithm, n_jobs, monkeypatch, request):
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, Q = sample("normal", 20_000, 20_000, 100)
     index = Index(X, "minkowski", 0.37, algorithm=algorithm, n_jobs=n_jobs)  # minutes of work
-    pool = ThreadPoolExecutor(2)
-    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    monkeypatch.setattr(threads, "_pool", cache(threads._Pool))
     threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         index.search(Q, 5)
-    ended = threading.Thread(target=pool.shutdown)
-    ended.start()
-    ended.join(20)
-    assert not ended.is_alive()
-    monkeypatch.undo()
+    # They meet only if every helper has given up the search.
+    helpers = len(threads._pool()._helpers)
+    meeting = threading.Barrier(helpers + 1)
+    threads.in_chunks(lambda start, end: meeting.wait(20), helpers + 1, 1, helpers + 1)
     assert index.search(X[:1], 1).indices.tolist() == [[0]]
 
 
@@ -90,3 +93,66 @@ def test_long_work_shows_progress_in_a_terminal(terminal, enabled, shown, monkey
     set_progress(enabled)
     Index(np.eye(300), n_jobs=2).search(np.zeros((5000, 300)), 1)
     assert ("nearkin" in stream.getvalue()) == shown
+
+
+def run(code, **variables):
+    start = "import atexit, sys, threading\nfrom nearkin._runtime import progress, threads\n"
+    start += "def work(): print(sum(threads.in_chunks(lambda a, b: b - a, 99, 7, 3, bytearray(1))))\n"
+    command = [sys.executable, "-c", start + code]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, env=os.environ | variables)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()",
+        "atexit.register(work)",
+        "sys.stderr = None; progress.DELAY = -1; work()",
+        "sys.stderr.close(); progress.DELAY = -1; work()",
+        "threading.Thread.start = lambda self: threading.Lock().release(); work()",  # a RuntimeError
+    ],
+    ids=["main thread ended", "at exit", "no stderr", "closed stderr", "no thread to be had"],
+)
+def test_work_finishes_in_any_state_of_the_process(code):
+    assert run(code).stdout.split() == ["99"]
+
+
+@pytest.mark.parametrize(("variables", "shown"), [({}, True), ({"TQDM_DISABLE": "1"}, False)])
+def test_tqdms_own_switch_is_obeyed(variables, shown):
+    result = run("sys.modules['ipykernel'] = sys; progress.DELAY = -1; work()", **variables)
+    assert ("nearkin" in result.stderr) == shown
+
+
+def test_the_pool_grows_no_further_than_one_call_needs(monkeypatch):
+    monkeypatch.setattr(threads, "_pool", cache(threads._Pool))
+
+    def nested(start, end):
+        return sum(threads.in_chunks(lambda start, end: end - start, 50, 1, 3))
+
+    for _ in range(50):
+        assert threads.in_chunks(nested, 6, 1, 3) == [50] * 6
+    assert len(threads._pool()._helpers) == 2
+
+
+def test_an_interrupt_at_any_line_leaves_the_pool_working(monkeypatch):
+    monkeypatch.setattr(threads, "_pool", cache(threads._Pool))
+    threads.in_chunks(max, 3, 1, 3)
+    meeting, interrupts = threading.Barrier(3), 0
+    for line in range(80):
+        lines = itertools.count()
+
+        def interrupt(frame, event, argument, lines=lines, line=line):
+            if event == "line" and frame.f_code.co_filename == threads.__file__ and next(lines) == line:
+                raise KeyboardInterrupt
+            return interrupt
+
+        tracer = sys.gettrace()
+        try:
+            sys.settrace(interrupt)
+            contextvars.copy_context().run(threads.in_chunks, max, 6, 1, 3)
+        except KeyboardInterrupt:
+            interrupts += 1
+        finally:
+            sys.settrace(tracer)
+        assert sorted(threads.in_chunks(lambda start, end: meeting.wait(20), 3, 1, 3)) == [0, 1, 2]
+    assert interrupts > 20
