@@ -1,4 +1,5 @@
 import copy
+import errno
 import json
 import os
 import pickle
@@ -244,3 +245,46 @@ def test_approximate_search_survives_saving(path):
     index.save(path)
     found = Index.load(path, mmap=True).search(Q, 10).indices
     assert 0.77 < (found[:, :, None] == truth[:, None]).any(2).mean() < 1
+
+
+@pytest.mark.skipif(os.name == "nt" or os.getuid() != 0, reason="only root can be another user")
+def test_saving_keeps_the_owner_and_respects_a_read_only_file(path, monkeypatch):
+    user = 12345
+    Index(X[:5]).save(path)
+    os.chown(path, user, user + 1)
+    Index(X[:6]).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (user, user + 1)
+    path.chmod(0o444)
+    monkeypatch.setattr(os, "access", lambda *args, **options: bool(path.stat().st_mode & 0o200))
+    with pytest.raises(PermissionError, match=f"{path.name}: it is read-only"):
+        Index(X).save(path)
+    assert len(Index.load(path)) == 6
+
+
+def test_a_draft_is_named_after_its_target_and_errors_name_the_target(path, monkeypatch):
+    def disk_full(descriptor):
+        drafts.extend(each.name for each in path.parent.iterdir())
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    drafts = []
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="No space") as caught:
+        Index(X).save(path)
+    assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(path))
+    assert [draft.startswith(path.name) for draft in drafts] == [True]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the whole path would be too long")
+def test_a_name_of_the_greatest_length(path):
+    path = path.with_name("n" * 255)
+    Index(X).save(path)
+    assert len(Index.load(path)) == len(X)
+
+
+@pytest.mark.skipif(os.name != "nt", reason="other systems can replace a mapped file")
+def test_saving_over_a_mapped_file_on_windows_says_what_to_do(path):
+    Index(X).save(path)
+    mapped = Index.load(path, mmap=True)
+    with pytest.raises(PermissionError, match="Save under another name"):
+        mapped.save(path)
+    assert list(path.parent.iterdir()) == [path]

@@ -3,9 +3,10 @@
 import json
 import mmap
 import os
+import secrets
 import shutil
 import struct
-import uuid
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # the magic and the version
 _END = struct.Struct("<QI")  # where the table of contents starts, and the CRC-32 of all before the CRC
 _PIECE = 1 << 22  # bytes read or written at once
+_NAME_KEPT = 48  # characters of a name that, at four bytes each, leave a draft's name within 255
 
 Location = str | os.PathLike[str]
 
@@ -59,21 +61,52 @@ def write(path: Location, settings: dict[str, Any], arrays: dict[str, Any]) -> N
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot save to {path}: it is a folder or a device. Give the name of a file.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    if target.exists() and not os.access(target, os.W_OK, effective_ids=os.name == "posix"):
+        raise PermissionError(f"Cannot save to {path}: it is read-only. Make it writable, or save elsewhere.")
+    draft = target.with_name(f"{target.name[:_NAME_KEPT]}.{secrets.token_hex(6)}.tmp")
     try:
-        with open(draft, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)  # a private file stays private
-            checksum = 0
-            for piece in _pieces(settings, arrays):
-                file.write(piece)
-                checksum = zlib.crc32(piece, checksum)
-            file.write(checksum.to_bytes(4, "little"))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        _write_draft(draft, target, _pieces(settings, arrays))
+        _replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write_draft(draft: Path, target: Path, pieces: Iterator[Any]) -> None:
+    with open(draft, "xb") as file:
+        if target.exists():
+            _copy_access(target, draft)
+        checksum = 0
+        for piece in pieces:
+            file.write(piece)
+            checksum = zlib.crc32(piece, checksum)
+        file.write(checksum.to_bytes(4, "little"))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _copy_access(target: Path, draft: Path) -> None:
+    """A private file stays private, and keeps its group and owner as far as this user may give them."""
+    shutil.copymode(target, draft)
+    if sys.platform != "win32":
+        status = target.stat()
+        with suppress(OSError):
+            os.chown(draft, -1, status.st_gid)
+            os.chown(draft, status.st_uid, -1)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    try:
+        draft.replace(target)
+    except PermissionError as error:
+        if sys.platform != "win32":
+            raise
+        raise PermissionError(
+            error.errno,
+            "Windows cannot replace a file that is open or mapped. Save under another name, or first "
+            "delete every index that was loaded from it with mmap=True",
+        ) from error
 
 
 def _contents(path: Location, mapped: bool) -> Any:
