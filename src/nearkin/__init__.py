@@ -31,6 +31,16 @@ if TYPE_CHECKING:
     from nearkin._search.index import Index as Index
     from nearkin._search.index import Neighbors as Neighbors
     from nearkin._search.index import RadiusNeighbors as RadiusNeighbors
+    from nearkin._warnings import CalibrationWarning as CalibrationWarning
+    from nearkin._warnings import IdentifierWarning as IdentifierWarning
+    from nearkin._warnings import MissingValuesWarning as MissingValuesWarning
+    from nearkin._warnings import NearkinWarning as NearkinWarning
+    from nearkin._warnings import NoNeighborsWarning as NoNeighborsWarning
+    from nearkin._warnings import PlaceholderWarning as PlaceholderWarning
+    from nearkin._warnings import RepeatedRowsWarning as RepeatedRowsWarning
+    from nearkin._warnings import ScaleWarning as ScaleWarning
+    from nearkin._warnings import SpellingWarning as SpellingWarning
+    from nearkin._warnings import UnseenLevelsWarning as UnseenLevelsWarning
 
 __version__ = "0.1.0"
 
@@ -61,6 +71,16 @@ _HOMES = {
     "Index": "_search.index",
     "Neighbors": "_search.index",
     "RadiusNeighbors": "_search.index",
+    "CalibrationWarning": "_warnings",
+    "IdentifierWarning": "_warnings",
+    "MissingValuesWarning": "_warnings",
+    "NearkinWarning": "_warnings",
+    "NoNeighborsWarning": "_warnings",
+    "PlaceholderWarning": "_warnings",
+    "RepeatedRowsWarning": "_warnings",
+    "ScaleWarning": "_warnings",
+    "SpellingWarning": "_warnings",
+    "UnseenLevelsWarning": "_warnings",
 }
 __all__ = sorted(_HOMES)
 
