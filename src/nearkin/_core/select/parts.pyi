@@ -7,9 +7,10 @@ _Floats = NDArray[np.float64]
 _Ids = NDArray[np.int64]
 
 def order_by_row(distances: _Floats, rows: _Ids, offsets: _Ids) -> None: ...
-def select(distances: _Floats, rows: _Ids, k: int) -> tuple[_Floats, _Ids]: ...
+def select(distances: _Floats, rows: _Ids, k: int, heap: bool = False) -> tuple[_Floats, _Ids]: ...
 
 class Batch:
+    Q: Any
     distances: _Floats
     rows: _Ids
     counts: _Ids
@@ -17,10 +18,22 @@ class Batch:
     visited: int
     def __init__(
         self,
-        Q: NDArray[Any],
+        Q: Any,
         k: int,
-        radii: _Floats | None,
-        allowed: NDArray[np.uint8] | None,
-        own: _Ids | None,
-        squares_fit: bool,
+        radii: _Floats | None = None,
+        allowed: NDArray[np.uint8] | None = None,
+        own: _Ids | None = None,
+        squares_fit: bool = False,
+        groups: tuple[_Ids, _Ids] | None = None,
+        work: _Ids | None = None,
+        heap: bool = False,
     ) -> None: ...
+
+class RowsWithin:
+    count: int
+    def move_to(self, batch: Batch, distances: _Floats, rows: _Ids) -> None: ...
+
+class Selection:
+    def __init__(self, batch: Batch, start: int, end: int) -> None: ...
+    def offer(self, distances: _Floats, first_row: int) -> None: ...
+    def finish(self) -> RowsWithin: ...

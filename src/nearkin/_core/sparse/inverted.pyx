@@ -15,6 +15,8 @@ from nearkin._core.simd.lanes cimport *
 import numpy as np
 
 include "base/vectors.pxi"
+include "select/sort.pxi"
+include "select/heap.pxi"
 include "select/collector.pxi"
 
 cdef enum:
@@ -62,7 +64,7 @@ cdef class Wanted:
         self.count = count
         for i in range(count):
             self.found[i].k = k if k else <Py_ssize_t>1 << 40
-            self.found[i].limit = INFINITY if radii is None else radii[i]
+            self.found[i].limit = Limit(INFINITY if radii is None else radii[i], INFINITY)
 
     cdef inline bint admits(self, Py_ssize_t query, Py_ssize_t row) noexcept nogil:
         return (self.allowed is None or self.allowed[row]) and (self.own is None or self.own[query] != row)
@@ -310,7 +312,7 @@ cdef class Inverted:
 
     cdef double threshold(self, const Query* q) noexcept nogil:
         """Every wanted row scores below this. Rows come in order, so a tie with the k-th is not wanted."""
-        cdef double limit = q.found.limit, total
+        cdef double limit = q.found.limit.distance, total
         cdef bint full = q.found.settled == q.found.k
         if full and limit == 0:
             return -INFINITY
@@ -341,9 +343,9 @@ cdef class Inverted:
         cdef Collector* best = &w.best
         cdef Py_ssize_t i, row
         cdef double limit = 0
-        best.count, best.settled, best.k, best.limit = 0, 0, q.found.k, INFINITY
+        best.count, best.settled, best.k, best.limit = 0, 0, q.found.k, Limit(INFINITY, INFINITY)
         for i in range(count):
-            if w.scores[i] < best.limit and wanted.admits(q.number, self.offset + first + i):
+            if w.scores[i] < best.limit.distance and wanted.admits(q.number, self.offset + first + i):
                 reserve(best, 1)
                 offer(best, w.scores[i], i)
                 if is_due(best, best.k):
@@ -353,13 +355,13 @@ cdef class Inverted:
             for i in range(best.count):
                 row = <Py_ssize_t>best.rows[i]
                 limit = max(limit, self.distance(q, first + row, w.scores[row], w))
-            q.found.limit = min(q.found.limit, limit)
+            q.found.limit.distance = min(q.found.limit.distance, limit)
         return 0
 
     cdef int visit(self, Query* q, Wanted wanted, Py_ssize_t first, Scratch* w) except -1 nogil:
         cdef Py_ssize_t count = min(STRIP, self.rows.count - first), start, i, row
         self.score(q, first, count, w.scores)
-        if q.found.limit == INFINITY and 4 * q.found.k < count:
+        if q.found.limit.distance == INFINITY and 4 * q.found.k < count:
             self.seed(q, wanted, first, count, w)
         cdef double threshold = self.threshold(q), distance
         for start from 0 <= start < count by GROUP:
@@ -370,7 +372,7 @@ cdef class Inverted:
                 row = self.offset + first + i
                 if (w.scores[i] < threshold or threshold == INFINITY) and wanted.admits(q.number, row):
                     distance = self.distance(q, first + i, w.scores[i], w)
-                    if distance < q.found.limit or q.found.settled < q.found.k:
+                    if distance < q.found.limit.distance or q.found.settled < q.found.k:
                         offer(q.found, distance, row)
             if is_due(q.found, q.found.k // 4):
                 settle(q.found)

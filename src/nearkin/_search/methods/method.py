@@ -3,21 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from math import ceil
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
+from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Mask, Rows
 
-THREADS_FROM = 1.5e-4  # seconds of work that pay for waking another thread
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Batch, RowsWithin
+
+T = TypeVar("T")
+THREADS_FROM = tuning.THREADS_FROM_SECONDS  # OLD FORM
 
 
 class Request(NamedTuple):
-    """A batch of queries. Rows are positions in the block that is searched."""
+    """Queries, and what they want. Rows are positions in the block that is searched. Arrays are contiguous."""
 
     Q: Rows
     k: int  # 0: every row within the radius
@@ -25,10 +32,21 @@ class Request(NamedTuple):
     radii: Floats | None = None  # only rows this near are wanted
     allowed: Mask | None = None
     own: Ids | None = None  # the row to leave out of each query's answer, or -1
+    groups: tuple[Ids, Ids] | None = None  # each row's and each query's; a query gets no row of its group
 
-    def take(self, which: Any) -> "Request":
-        radii, own = (None if values is None else values[which] for values in (self.radii, self.own))
-        return self._replace(Q=self.Q.take(which), radii=radii, own=own)
+    @property
+    def size(self) -> int:
+        """How many queries there are."""
+        return int(self.Q.values.shape[0])
+
+    def take(self, which: slice | Ids | Mask) -> "Request":
+        """The same for some of the queries."""
+        return self._replace(
+            Q=self.Q.take(which),
+            radii=None if self.radii is None else self.radii[which],
+            own=None if self.own is None else self.own[which],
+            groups=None if self.groups is None else (self.groups[0], self.groups[1][which]),
+        )
 
 
 class Method(ABC):
@@ -58,9 +76,8 @@ def joined(parts: list[tuple[Any, ...]]) -> Any:
 
 def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
     """The k nearest among several answers to the same queries."""
-    return simd.kernels.select(
-        np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts]), k
-    )
+    distances, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+    return simd.kernels.select(distances, rows, k, k <= tuning.HEAP_UP_TO_K)
 
 
 def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> None:
@@ -69,49 +86,90 @@ def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> No
     def work(start: int, end: int) -> None:
         simd.kernels.order_by_row(distances, rows, offsets[start : end + 1])
 
-    in_chunks(work, len(offsets) - 1, max(1, (len(offsets) << 16) // (len(rows) + 1)), threads)
+    size = max(1, len(offsets) * tuning.PAIRS_PER_TASK // (len(rows) + 1))
+    in_chunks(work, len(offsets) - 1, size, threads)
 
 
-class Compiled(Method):
-    """A method whose `engine` fills in a batch, a chunk of queries at a time."""
+class Batched(Method):
+    """A method that fills in a kernel's `Batch`, a chunk of queries at a time."""
+
+    heap_up_to = tuning.HEAP_UP_TO_K  # the largest k for which its collectors are heaps
+
+    @abstractmethod
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        """Answer all queries. Return what the kernel returned for each chunk, in order."""
+
+    def _batch(self, request: Request, counters: Ids | None = None) -> "Batch":
+        """With `counters`, from `work.new_counters`, the work is counted there and nowhere else."""
+        return simd.kernels.Batch(
+            request.Q.values,
+            request.k,
+            request.radii,
+            None if request.allowed is None else request.allowed.view(np.uint8),
+            request.own,
+            self._squares_fit(request),
+            request.groups,
+            counters_for(type(self).__name__, request.size) if counters is None else counters,
+            0 < request.k <= self.heap_up_to,
+        )
+
+    def _squares_fit(self, request: Request) -> bool:
+        """Whether it is known that no squared difference overflows or underflows."""
+        return False
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        batch = self._batch(request)
+        self._fill(request, batch)
+        return batch.distances, batch.rows
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        batch = self._batch(request)
+        chunks = self._fill(request, batch)
+        edges = [0, *accumulate(chunk.count for chunk in chunks)]
+        distances, rows = np.empty(edges[-1]), np.empty(edges[-1], np.int64)
+
+        def move(i: int, _: int) -> None:
+            chunks[i].move_to(batch, distances[edges[i] : edges[i + 1]], rows[edges[i] : edges[i + 1]])
+
+        in_chunks(move, len(chunks), 1, request.threads if len(rows) > tuning.PAIRS_PER_TASK else 1)
+        return distances, rows, batch.counts
+
+
+class Searcher(Protocol):
+    """A compiled engine."""
+
+    def search(self, batch: "Batch", start: int, end: int, /) -> "RowsWithin":
+        """Answer queries `start` to `end`, without the GIL."""
+
+
+class Compiled(Batched):
+    """A method with a compiled engine. A subclass sets these four attributes, and narrows the engine's type."""
 
     screens = True
-    engine: Any
+    heap_up_to = 0  # OLD FORM
+    engine: Searcher
     seconds: float  # roughly, for one query
     longest_chunk: int
     shortest_chunk: int
 
     def __init__(self, metric: Metric, X: Rows) -> None:
-        self._squares_fit = X.squares_fit and metric.squares_fit
+        self._rows_fit = X.squares_fit and metric.squares_fit
         self._size = X.values.size
 
-    def _batch(self, request: Request) -> Any:
-        Q, k, _, radii, allowed, own = request
-        mask = None if allowed is None else allowed.view(np.uint8)
-        return simd.kernels.Batch(Q.values, k, radii, mask, own, self._squares_fit and Q.squares_fit)
+    def _squares_fit(self, request: Request) -> bool:
+        return self._rows_fit and request.Q.squares_fit
 
-    def _run(
-        self, request: Request, batch: Any, search: Callable[[int, int], Any] | None = None
-    ) -> list[Any]:
-        count, threads = len(request.Q.values), request.threads
-        search = search or partial(self.engine.search, batch)
-        seconds = count * (self.seconds + 2e-8 * request.k)
-        if seconds < THREADS_FROM and self._size * count < 1e8:
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        return self._run(request, batch, partial(self.engine.search, batch))
+
+    def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
+        """Call `search(start, end)` on chunks of the queries, in as many threads as pay."""
+        count, threads = request.size, request.threads
+        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.k)
+        if seconds < tuning.THREADS_FROM_SECONDS and self._size * count < tuning.THREADS_FROM_CELLS:
             return [search(0, count)]
-        # Several chunks a thread even out the load. Each thread gets the same number.
-        size = min(max(count // (4 * threads), self.shortest_chunk), self.longest_chunk)
-        size = min(size, 1 + (1 << 21) // (request.k + 1))
-        size = ceil(count / (ceil(count / size / threads) * threads))
-        # Awkward data can take far longer than `seconds`, so the size of the job counts too.
-        slow = seconds > 5e-3 or self._size * size > 2e9
+        size = max(count // (tuning.CHUNKS_PER_THREAD * threads), self.shortest_chunk)
+        size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
+        size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
+        slow = seconds > tuning.STOPPABLE_FROM_SECONDS or self._size * size > tuning.STOPPABLE_FROM_CELLS
         return in_chunks(search, count, size, threads, batch.stop if slow else None)
-
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        batch = self._batch(request)
-        self._run(request, batch)
-        return batch.distances, batch.rows
-
-    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        batch = self._batch(request)
-        distances, rows = joined(self._run(request, batch))
-        return distances, rows, batch.counts

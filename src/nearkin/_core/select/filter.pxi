@@ -1,0 +1,30 @@
+# Which rows a query may be given.
+
+cdef struct Filter:
+    # One query's view of the mask, its own row and the groups.
+    const uint8_t* allowed  # NULL: every row
+    const int64_t* groups  # each row's group, or NULL
+    int64_t group  # the query's
+    int32_t own  # the row that is the query itself, or -1
+    bint refuses  # whether any row may be refused
+
+
+cdef inline bint admits(const Filter* f, Py_ssize_t row) noexcept nogil:
+    return row != f.own and (f.allowed == NULL or f.allowed[row]) and (f.groups == NULL or f.groups[row] != f.group)
+
+
+cdef inline uint32_t admitted_lanes(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
+    """Those lanes of `mask` whose rows are admitted. PANEL rows can be read."""
+    cdef uint32_t waiting = mask, others = 0
+    cdef int lane, v
+    if not f.refuses:
+        return mask
+    if f.allowed == NULL and f.groups == NULL:
+        for v from 0 <= v < PANEL by LANES:
+            others |= (iabove(iload(rows + v), isplat(f.own)) | iabove(isplat(f.own), iload(rows + v))) << v
+        return mask & others
+    while waiting:
+        lane = lowest_bit(waiting)
+        mask ^= <uint32_t>(not admits(f, rows[lane])) << lane
+        waiting &= waiting - 1
+    return mask

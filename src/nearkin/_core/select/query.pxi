@@ -1,0 +1,148 @@
+# One query on its way through a search, and the steps that every engine takes with it.
+
+cdef struct Candidate:  # OLD FORM
+    double bound, guess
+    int32_t row
+
+cdef struct Query:
+    # Engines read any field, add to the counters, and offer rows to `found`.
+    Py_ssize_t number  # its line in the batch
+    Py_ssize_t k  # how many rows it wants; INT32_MAX for a radius query
+    Filter filter
+    Collector found
+    double limit  # no wanted row is farther, as of the latest `tighten` ...
+    bint full  # ... and whether k rows had been found by then
+    Py_ssize_t screened  # rows that a bound, or a cheap sum, was computed for
+    Py_ssize_t verified  # rows offered at their exact distance
+
+    # For dense rows.
+    Point point
+    double reach  # no wanted row is farther, once transformed ...
+    double threshold  # ... nor has it a larger sum in the metric's bound
+
+    # OLD FORM
+    const double* embedded
+    double projection_error
+    Candidate* candidates
+    Py_ssize_t candidate_count, candidate_room, promising
+
+
+cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcept nogil:
+    """Make q the batch's query of this number, with nothing found yet."""
+    q.number = number
+    q.k = job.k if job.k else INT32_MAX
+    q.limit = INFINITY if job.radii == NULL else job.radii[number]
+    q.full = False
+    q.screened = q.verified = 0
+    q.filter.allowed = job.allowed
+    q.filter.groups = job.row_groups
+    q.filter.group = 0 if job.row_groups == NULL else job.query_groups[number]
+    q.filter.own = -1 if job.own == NULL else <int32_t>job.own[number]
+    q.filter.refuses = job.allowed != NULL or job.row_groups != NULL or job.own != NULL
+    reset(&q.found, q.k + (job.own != NULL and job.metric != NULL), q.limit, job.heap)  # OLD FORM: the + 1
+
+
+cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
+    """Bring `q.limit` and `q.full` up to date, but for `patience` rows. Return whether either changed."""
+    cdef Limit limit = limit_of(&q.found, patience)
+    if limit.row == INFINITY or (q.full and limit.distance == q.limit):
+        return False
+    q.limit = limit.distance
+    q.full = True
+    return True
+
+
+# For dense rows.
+
+cdef inline void update_threshold(const Job* job, Query* q) noexcept nogil:
+    q.reach = reach_of(job.metric, &q.point, q.limit)
+    q.threshold = sum_at(&job.metric.bound, q.reach)
+
+
+cdef inline void begin(
+    const Job* job, Query* q, Py_ssize_t number, double* raw, double* transformed, double* spare
+) noexcept nogil:
+    """Open a dense query. Its point lives in `raw` and `transformed`, a padded row each."""
+    cdef const Metric* m = job.metric
+    cdef double share
+    read_row(&job.Q, number, raw)
+    q.point = Point(raw, raw, 0, False)
+    if m.transforms:
+        q.point.transformed, q.point.blank = transformed, transform(m, &job.Q, number, transformed, spare)
+        q.point.transform_error = m.gain * (farthest(raw, m.origin, m.padded) + job.extent)
+        q.point.transform_error += 1e-7 if m.formula == HAVERSINE else 0  # latitudes past the pole make its terms cancel
+    elif m.exact.mode & MISSING:
+        row_sum(&m.exact, raw, m.origin, 0, &share)
+        q.point.blank = share == 0
+    open_query(job, q, number)
+    update_threshold(job, q)
+
+
+cdef inline bint tighten(const Job* job, Query* q, Py_ssize_t patience) noexcept nogil:
+    """`update_limit`, and the reach and threshold with it."""
+    if not update_limit(q, patience):
+        return False
+    update_threshold(job, q)
+    return True
+
+
+cdef int verify(const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare) except -1 nogil:
+    """Offer those of the rows that the query admits, at their exact distances."""
+    cdef Py_ssize_t i, coming, ahead = rows_ahead(&job.X)
+    for i in range(min(count, ahead)):
+        prefetch_row(&job.X, rows[i])
+    for i in range(count):
+        coming = rows[min(i + ahead, count - 1)]
+        if admits(&q.filter, rows[i]):
+            offer(&q.found, distance(job.metric, &q.point, &job.X, rows[i], coming, spare), rows[i])
+            q.verified += 1
+    return 0
+
+
+cdef int verify_lanes(const Job* job, Query* q, const int32_t* rows, uint32_t mask, double* spare) except -1 nogil:
+    """`verify` the rows of a panel that `mask` marks."""
+    cdef int32_t[PANEL] chosen
+    cdef int count = 0
+    while mask:
+        chosen[count] = rows[lowest_bit(mask)]
+        count += 1
+        mask &= mask - 1
+    return verify(job, q, chosen, count, spare)
+
+
+cdef int verify_copies(
+    const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare
+) except -1 nogil:
+    """Rows at one distance, in ascending order, of which only the first k can matter. NULL is every row."""
+    cdef Py_ssize_t row = 0 if rows == NULL else rows[0]
+    cdef double value = distance(job.metric, &q.point, &job.X, row, row, spare)
+    cdef Py_ssize_t i, wanted = q.k if value <= q.limit else 0
+    q.verified += 1
+    for i in range(count):
+        if not wanted:
+            break
+        row = i if rows == NULL else rows[i]
+        if admits(&q.filter, row):
+            offer(&q.found, value, row)
+            wanted -= 1
+    tighten(job, q, 0)
+    return 0
+
+
+cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) except -1 nogil:
+    """If the rows are identical, sort them for verify_copies and return 1."""
+    cdef Collector c
+    cdef Pairs ordered
+    cdef Py_ssize_t i
+    for i in range(1, count):
+        if memcmp(X.data + rows[0] * X.row_bytes, X.data + rows[i] * X.row_bytes, X.row_bytes):
+            return 0
+    memset(&c, 0, sizeof(Collector))
+    reset(&c, count, INFINITY, False)
+    for i in range(count):
+        offer(&c, rows[i], rows[i])
+    ordered = finish(&c)
+    for i in range(count):
+        rows[i] = <int32_t>ordered.rows[i]
+    release(&c)
+    return 1
