@@ -1,0 +1,1 @@
+# Boolean rows, searched by counting bits.

@@ -1,0 +1,1 @@
+# Sparse rows: an inverted index, and graphs of precomputed distances.
