@@ -16,7 +16,7 @@ MSVC = sysconfig.get_platform().startswith("win")
 STRICT = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
 
 # Instruction set: (GCC and Clang flags, MSVC flags).
-AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt", "-mf16c", "-mfma"]
 X86 = {
     "avx2": (AVX2, ["/arch:AVX2"]),
     "avxvnni": ([*AVX2, "-mavxvnni"], ["/arch:AVX2"]),

@@ -1,6 +1,6 @@
 /* The instructions and system calls that say what a processor supports. Zeros where they do not apply. */
 #include <stdint.h>
-#if defined(_M_X64)
+#if defined(_M_X64) && !defined(__x86_64__) /* Clang and MinGW define both */
 #include <intrin.h>
 static void cpu_id(int leaf, int part, uint32_t *r) { __cpuidex((int *)r, leaf, part); }
 static uint32_t saved_registers(void) { return (uint32_t)_xgetbv(0); }

@@ -23,10 +23,10 @@ def supported():
     cdef uint32_t[4] highest
     names = ["portable", "neon"] if arm_dot_product() else ["portable"]
     cpu_id(0, 0, highest)
-    # POPCNT, OSXSAVE and AVX, with the 256-bit registers saved on a task switch; then BMI1, AVX2 and BMI2.
-    if highest[EAX] < 7 or not reports(1, 0, ECX, (23, 27, 28)) or saved_registers() & 0x6 != 0x6:
+    # FMA, POPCNT, OSXSAVE, AVX and F16C, with the 256-bit registers saved on a task switch.
+    if highest[EAX] < 7 or not reports(1, 0, ECX, (12, 23, 27, 28, 29)) or saved_registers() & 0x6 != 0x6:
         return names
-    if reports(7, 0, EBX, (3, 5, 8)):
+    if reports(7, 0, EBX, (3, 5, 8)):  # BMI1, AVX2 and BMI2
         names.append("avx2")
         if reports(7, 1, EAX, (4,)):
             names.append("avxvnni")

@@ -4,14 +4,23 @@
 
 /* Kernels are specialised by passing constants to inline functions, so inlining must not be optional. */
 #undef CYTHON_INLINE
-#if defined(_MSC_VER)
+#if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #pragma fp_contract(off)
 #define CYTHON_INLINE __forceinline
 #define LANE static __forceinline
 LANE int lowest_bit(uint64_t m) { unsigned long i; _BitScanForward64(&i, m); return (int)i; }
+#if defined(_M_ARM64)
+LANE int bit_count(uint32_t m) { return (int)_CountOneBits(m); }
+LANE void prefetch(const void *p) { __prefetch(p); }
+#else
+#if defined(__AVX2__)
+LANE int bit_count(uint32_t m) { return (int)__popcnt(m); }
+#else /* the oldest x86-64 processors have no such instruction */
 LANE int bit_count(uint32_t m) { int n = 0; for (; m; m &= m - 1) n++; return n; }
-LANE void prefetch(const void *p) { (void)p; }
+#endif
+LANE void prefetch(const void *p) { _mm_prefetch((const char *)p, _MM_HINT_T0); }
+#endif
 #else
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #define LANE static CYTHON_INLINE
@@ -19,6 +28,7 @@ LANE int lowest_bit(uint64_t m) { return __builtin_ctzll(m); }
 LANE int bit_count(uint32_t m) { return __builtin_popcount(m); }
 LANE void prefetch(const void *p) { __builtin_prefetch(p); }
 #endif
+LANE int32_t word_at(const void *p) { int32_t w; memcpy(&w, p, 4); return w; }
 
 #if defined(NEARKIN_AVX512)
 #include "avx512.h"

@@ -1,5 +1,5 @@
-# What every header in lanes/ provides.
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+# What every header in this folder provides.
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd/lanes.h" nogil:
@@ -19,6 +19,10 @@ cdef extern from "simd/lanes.h" nogil:
         pass
     dvec dload(const double*)
     dvec dload_floats(const float*)
+    dvec dload_halves(const uint16_t*)  # float16
+    dvec dload_bfloats(const uint16_t*)
+    dvec dload_int8(const int8_t*)
+    dvec dload_uint8(const uint8_t*)
     dvec dload_ints(const int32_t*)
     dvec dpack(uint32_t mask, dvec)  # moves the lanes whose bits are set to the front
     void dstore(double*, dvec)
@@ -46,8 +50,31 @@ cdef extern from "simd/lanes.h" nogil:
     void istore(int32_t*, ivec)
     ivec isplat(int32_t)
     ivec isub(ivec, ivec)
+    ivec iadd(ivec, ivec)
+    ivec imin(ivec, ivec)
+    ivec ixor(ivec, ivec)
+    ivec ior(ivec, ivec)
+    int32_t isum(ivec)
     ivec imax(ivec, ivec)
     ivec iand(ivec, ivec)
+
+    # Single precision, in LANES lanes. For screens only: smul_add and ssum round differently on each instruction set.
+    ctypedef struct svec:
+        pass
+    svec sload(const float*)
+    void sstore(float*, svec)
+    svec ssplat(float)
+    svec sadd(svec, svec)
+    svec ssub(svec, svec)
+    svec smul(svec, svec)
+    svec smul_add(svec total, svec a, svec b)  # rounds once or twice
+    svec smin(svec, svec)
+    svec smax(svec, svec)
+    svec sfrom_ints(ivec)
+    ivec iround(svec)  # to the nearest, and ties to even; the values must fit
+    uint32_t sat_most(svec a, svec b)  # one bit per lane
+    float ssum(svec)
+
     ivec ishift(ivec, ivec bits)  # right, keeping the sign
     uint32_t iabove(ivec a, ivec b)  # one bit per lane
     ivec icount_above(ivec count, ivec a, ivec b)  # adds 1 where a > b

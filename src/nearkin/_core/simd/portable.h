@@ -5,6 +5,12 @@ enum { WIDTH = 1, LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 4, QUERY_TOP = 64,
 typedef double dvec;
 LANE dvec dload(const double *p) { return *p; }
 LANE dvec dload_floats(const float *p) { return *p; }
+LANE float float_of(uint32_t bits) { float v; memcpy(&v, &bits, 4); return v; }
+/* With a float16's bits in a float32's places, a finite value is 2**112 times too small. */
+LANE dvec dload_halves(const uint16_t *p) { return (double)float_of((uint32_t)(*p & 0x8000) << 16 | (uint32_t)(*p & 0x7fff) << 13 | ((*p & 0x7c00) == 0x7c00 ? 0x7f800000u : 0)) * 0x1p112; }
+LANE dvec dload_bfloats(const uint16_t *p) { return float_of((uint32_t)*p << 16); }
+LANE dvec dload_int8(const int8_t *p) { return *p; }
+LANE dvec dload_uint8(const uint8_t *p) { return *p; }
 LANE void dstore(double *p, dvec a) { *p = a; }
 LANE dvec dload_ints(const int32_t *p) { return *p; }
 LANE dvec dpack(uint32_t m, dvec a) { (void)m; return a; }
@@ -32,6 +38,11 @@ LANE ivec iload(const int32_t *p) { ivec a; memcpy(&a, p, sizeof a); return a; }
 LANE void istore(int32_t *p, ivec a) { memcpy(p, &a, sizeof a); }
 LANE ivec isplat(int32_t v) { ivec a; EACH(4, a.i[l] = v); return a; }
 LANE ivec isub(ivec a, ivec b) { EACH(4, a.i[l] = (int32_t)((uint32_t)a.i[l] - (uint32_t)b.i[l])); return a; }
+LANE ivec iadd(ivec a, ivec b) { EACH(4, a.i[l] = (int32_t)((uint32_t)a.i[l] + (uint32_t)b.i[l])); return a; }
+LANE ivec imin(ivec a, ivec b) { EACH(4, a.i[l] = a.i[l] < b.i[l] ? a.i[l] : b.i[l]); return a; }
+LANE ivec ixor(ivec a, ivec b) { EACH(4, a.i[l] ^= b.i[l]); return a; }
+LANE ivec ior(ivec a, ivec b) { EACH(4, a.i[l] |= b.i[l]); return a; }
+LANE int32_t isum(ivec a) { uint32_t s = 0; EACH(4, s += (uint32_t)a.i[l]); return (int32_t)s; }
 LANE ivec imax(ivec a, ivec b) { EACH(4, a.i[l] = a.i[l] > b.i[l] ? a.i[l] : b.i[l]); return a; }
 LANE ivec ishift(ivec a, ivec n) { EACH(4, a.i[l] >>= n.i[l]); return a; }
 LANE uint32_t iabove(ivec a, ivec b) { uint32_t m = 0; EACH(4, m |= (uint32_t)(a.i[l] > b.i[l]) << l); return m; }
@@ -42,4 +53,19 @@ LANE ivec dot4(ivec s, ivec row, ivec query) { ivec p = dot2(row, query); EACH(4
 LANE ivec bmin(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] < b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec bmax(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] > b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec iand(ivec a, ivec b) { EACH(4, a.i[l] &= b.i[l]); return a; }
+
+typedef struct { float f[4]; } svec;
+LANE svec sload(const float *p) { svec a; memcpy(&a, p, sizeof a); return a; }
+LANE void sstore(float *p, svec a) { memcpy(p, &a, sizeof a); }
+LANE svec ssplat(float v) { svec a; EACH(4, a.f[l] = v); return a; }
+LANE svec sadd(svec a, svec b) { EACH(4, a.f[l] += b.f[l]); return a; }
+LANE svec ssub(svec a, svec b) { EACH(4, a.f[l] -= b.f[l]); return a; }
+LANE svec smul(svec a, svec b) { EACH(4, a.f[l] *= b.f[l]); return a; }
+LANE svec smul_add(svec s, svec a, svec b) { return sadd(s, smul(a, b)); }
+LANE svec smin(svec a, svec b) { EACH(4, a.f[l] = a.f[l] < b.f[l] ? a.f[l] : b.f[l]); return a; }
+LANE svec smax(svec a, svec b) { EACH(4, a.f[l] = a.f[l] > b.f[l] ? a.f[l] : b.f[l]); return a; }
+LANE svec sfrom_ints(ivec a) { svec r; EACH(4, r.f[l] = (float)a.i[l]); return r; }
+LANE ivec iround(svec a) { ivec r; EACH(4, r.i[l] = (int32_t)lrintf(a.f[l])); return r; }
+LANE uint32_t sat_most(svec a, svec b) { uint32_t m = 0; EACH(4, m |= (uint32_t)(a.f[l] <= b.f[l]) << l); return m; }
+LANE float ssum(svec a) { return (a.f[0] + a.f[2]) + (a.f[1] + a.f[3]); }
 #undef EACH
