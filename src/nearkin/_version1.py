@@ -50,11 +50,11 @@ def migrate(state: State) -> State:
 
 
 def _encoder(old: SimpleNamespace) -> State:
-    state = dict(vars(old))
-    if "columns" in state:
-        columns = [
-            {"kind": each.kind, "codes": each.codes, "source": vars(each).get("source", "text")}
-            for each in old.columns
-        ]
-        state |= {"columns": columns, "scaler": vars(old.scaler)}
-    return state
+    state = {"columns": [], "scaler": SimpleNamespace(), "_weights": None} | vars(old)
+    columns = [{"source": "text"} | vars(column) for column in state["columns"]]
+    return state | {
+        "widths": {},
+        "weights": state["_weights"],
+        "columns": [{key: column[key] for key in ("kind", "codes", "source")} for column in columns],
+        "scaler": vars(state["scaler"]),
+    }
