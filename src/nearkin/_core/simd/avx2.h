@@ -59,6 +59,14 @@ LANE ivec icount_above(ivec s, ivec a, ivec b) { return isub(s, I(_mm256_cmpgt_e
 LANE ivec bmin(ivec a, ivec b) { return I(_mm256_min_epu8(M(a), M(b))); }
 LANE ivec bmax(ivec a, ivec b) { return I(_mm256_max_epu8(M(a), M(b))); }
 LANE ivec iand(ivec a, ivec b) { return I(_mm256_and_si256(M(a), M(b))); }
+LANE ivec badd(ivec a, ivec b) { return I(_mm256_add_epi8(M(a), M(b))); }
+LANE ivec hsub(ivec a, ivec b) { return I(_mm256_sub_epi16(M(a), M(b))); }
+LANE ivec imul(ivec a, ivec b) { return I(_mm256_mullo_epi32(M(a), M(b))); }
+LANE ivec iparity(ivec a, ivec b, ivec c) { return ixor(ixor(a, b), c); }
+LANE ivec imajority(ivec a, ivec b, ivec c) { return ior(iand(a, b), iand(ixor(a, b), c)); }
+LANE ivec izip_low(ivec a, ivec b) { return I(_mm256_permute2x128_si256(_mm256_unpacklo_epi32(M(a), M(b)), _mm256_unpackhi_epi32(M(a), M(b)), 0x20)); }
+LANE ivec izip_high(ivec a, ivec b) { return I(_mm256_permute2x128_si256(_mm256_unpacklo_epi32(M(a), M(b)), _mm256_unpackhi_epi32(M(a), M(b)), 0x31)); }
+LANE void store_set_lanes(int32_t *out, uint32_t m, int32_t first) { for (int l = 0; l < LANES; l++) { *out = first + l; out += m >> l & 1; } }
 
 typedef __m256 svec;
 LANE svec sload(const float *p) { return _mm256_loadu_ps(p); }
@@ -79,7 +87,9 @@ LANE float ssum(svec a) { return ssum4(_mm_add_ps(_mm256_castps256_ps128(a), _mm
 #if defined(NEARKIN_AVXVNNI)
 enum { TILE_QUERIES = 6, QUERY_TOP = 127 };
 LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm256_dpbusd_avx_epi32(M(s), M(row), M(query))); }
+LANE ivec add_squares(ivec s, ivec a) { return I(_mm256_dpwssd_avx_epi32(M(s), M(a), M(a))); }
 #else
+LANE ivec add_squares(ivec s, ivec a) { return iadd(s, I(_mm256_madd_epi16(M(a), M(a)))); }
 /* maddubs saturates at 16 bits, and 2 * 255 * 64 just fits. */
 enum { TILE_QUERIES = 4, QUERY_TOP = 64 };
 LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm256_add_epi32(M(s), _mm256_madd_epi16(_mm256_maddubs_epi16(M(row), M(query)), _mm256_set1_epi16(1)))); }

@@ -58,6 +58,15 @@ LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm512_dpbusd_epi32(M(s)
 LANE ivec bmin(ivec a, ivec b) { return I(_mm512_min_epu8(M(a), M(b))); }
 LANE ivec bmax(ivec a, ivec b) { return I(_mm512_max_epu8(M(a), M(b))); }
 LANE ivec iand(ivec a, ivec b) { return I(_mm512_and_si512(M(a), M(b))); }
+LANE ivec badd(ivec a, ivec b) { return I(_mm512_add_epi8(M(a), M(b))); }
+LANE ivec hsub(ivec a, ivec b) { return I(_mm512_sub_epi16(M(a), M(b))); }
+LANE ivec imul(ivec a, ivec b) { return I(_mm512_mullo_epi32(M(a), M(b))); }
+LANE ivec add_squares(ivec s, ivec a) { return I(_mm512_dpwssd_epi32(M(s), M(a), M(a))); }
+LANE ivec iparity(ivec a, ivec b, ivec c) { return I(_mm512_ternarylogic_epi32(M(a), M(b), M(c), 0x96)); }
+LANE ivec imajority(ivec a, ivec b, ivec c) { return I(_mm512_ternarylogic_epi32(M(a), M(b), M(c), 0xe8)); }
+LANE ivec izip_low(ivec a, ivec b) { return I(_mm512_permutex2var_epi32(M(a), _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0), M(b))); }
+LANE ivec izip_high(ivec a, ivec b) { return I(_mm512_permutex2var_epi32(M(a), _mm512_set_epi32(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8), M(b))); }
+LANE void store_set_lanes(int32_t *out, uint32_t m, int32_t first) { istore(out, iadd(isplat(first), I(_mm512_maskz_compress_epi32((__mmask16)m, _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0))))); }
 
 typedef __m512 svec;
 LANE svec sload(const float *p) { return _mm512_loadu_ps(p); }

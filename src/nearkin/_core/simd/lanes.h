@@ -1,4 +1,5 @@
 /* Vector primitives, one header per instruction set. lanes.pxd says what each one means. */
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -38,4 +39,9 @@ LANE int32_t word_at(const void *p) { int32_t w; memcpy(&w, p, 4); return w; }
 #include "neon.h"
 #else
 #include "portable.h"
+#endif
+
+#ifndef NEARKIN_OWN_TILE
+enum { OWN_TILE = 0 };
+LANE void own_tile(ivec *sums, const int32_t *panel, const int32_t *const *queries, ptrdiff_t words) { (void)sums; (void)panel; (void)queries; (void)words; }
 #endif

@@ -10,6 +10,7 @@ cdef extern from "simd/lanes.h" nogil:
         TILE_VECTORS  # ... by this many ivecs of rows
         QUERY_TOP  # the largest query code that dot4 takes
         ROW_OFFSET  # 128 where dot4 reads a row's byte as it is stored, 0 where it takes the 128 off
+        OWN_TILE  # 1 where the header defines NEARKIN_OWN_TILE and replaces the tile: see scan/tile.pxi
 
     int lowest_bit(uint64_t)
     int bit_count(uint32_t)
@@ -57,6 +58,16 @@ cdef extern from "simd/lanes.h" nogil:
     int32_t isum(ivec)
     ivec imax(ivec, ivec)
     ivec iand(ivec, ivec)
+    void own_tile(ivec* sums, const int32_t* panel, const int32_t** queries, Py_ssize_t words)
+    ivec badd(ivec, ivec)  # of bytes, modulo 256
+    ivec hsub(ivec, ivec)  # of 16-bit halves, modulo 2**16
+    ivec imul(ivec, ivec)  # modulo 2**32
+    ivec add_squares(ivec total, ivec a)  # adds the squares of each word's two signed halves, modulo 2**32
+    ivec iparity(ivec, ivec, ivec)  # the bits that are set in one or all three
+    ivec imajority(ivec, ivec, ivec)  # the bits that are set in at least two
+    ivec izip_low(ivec a, ivec b)  # a0 b0 a1 b1 ..., from the lower halves of the whole vectors
+    ivec izip_high(ivec a, ivec b)
+    void store_set_lanes(int32_t* out, uint32_t mask, int32_t first)  # first + each set lane; writes LANES words
 
     # Single precision, in LANES lanes. For screens only: smul_add and ssum round differently on each instruction set.
     ctypedef struct svec:

@@ -50,6 +50,15 @@ LANE ivec dot4(ivec s, ivec row, ivec query) { return vdotq_s32(s, veorq_s8(vrei
 LANE ivec bmin(ivec a, ivec b) { return vreinterpretq_s32_u8(vminq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
 LANE ivec bmax(ivec a, ivec b) { return vreinterpretq_s32_u8(vmaxq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
 LANE ivec iand(ivec a, ivec b) { return vandq_s32(a, b); }
+LANE ivec badd(ivec a, ivec b) { return vreinterpretq_s32_u8(vaddq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b))); }
+LANE ivec hsub(ivec a, ivec b) { return vreinterpretq_s32_u16(vsubq_u16(vreinterpretq_u16_s32(a), vreinterpretq_u16_s32(b))); }
+LANE ivec imul(ivec a, ivec b) { return vmulq_s32(a, b); }
+LANE ivec add_squares(ivec s, ivec a) { int16x8_t h = vreinterpretq_s16_s32(a); return iadd(s, vpaddq_s32(vmull_s16(vget_low_s16(h), vget_low_s16(h)), vmull_high_s16(h, h))); }
+LANE ivec iparity(ivec a, ivec b, ivec c) { return ixor(ixor(a, b), c); }
+LANE ivec imajority(ivec a, ivec b, ivec c) { return vbslq_s32(vreinterpretq_u32_s32(ixor(a, b)), c, a); }
+LANE ivec izip_low(ivec a, ivec b) { return vzip1q_s32(a, b); }
+LANE ivec izip_high(ivec a, ivec b) { return vzip2q_s32(a, b); }
+LANE void store_set_lanes(int32_t *out, uint32_t m, int32_t first) { for (int l = 0; l < LANES; l++) { *out = first + l; out += m >> l & 1; } }
 
 typedef float32x4_t svec;
 LANE svec sload(const float *p) { return vld1q_f32(p); }

@@ -53,6 +53,15 @@ LANE ivec dot4(ivec s, ivec row, ivec query) { ivec p = dot2(row, query); EACH(4
 LANE ivec bmin(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] < b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec bmax(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] > b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec iand(ivec a, ivec b) { EACH(4, a.i[l] &= b.i[l]); return a; }
+LANE ivec badd(ivec a, ivec b) { EACH(16, a.u[l] = (uint8_t)(a.u[l] + b.u[l])); return a; }
+LANE ivec hsub(ivec a, ivec b) { EACH(8, a.h[l] = (int16_t)(a.h[l] - b.h[l])); return a; }
+LANE ivec imul(ivec a, ivec b) { EACH(4, a.i[l] = (int32_t)((uint32_t)a.i[l] * (uint32_t)b.i[l])); return a; }
+LANE ivec add_squares(ivec s, ivec a) { EACH(4, s.i[l] = (int32_t)((uint32_t)s.i[l] + (uint32_t)(a.h[2 * l] * a.h[2 * l]) + (uint32_t)(a.h[2 * l + 1] * a.h[2 * l + 1]))); return s; }
+LANE ivec iparity(ivec a, ivec b, ivec c) { return ixor(ixor(a, b), c); }
+LANE ivec imajority(ivec a, ivec b, ivec c) { return ior(iand(a, b), iand(ixor(a, b), c)); }
+LANE ivec izip_low(ivec a, ivec b) { ivec r; EACH(4, r.i[l] = (l & 1 ? b : a).i[l / 2]); return r; }
+LANE ivec izip_high(ivec a, ivec b) { ivec r; EACH(4, r.i[l] = (l & 1 ? b : a).i[2 + l / 2]); return r; }
+LANE void store_set_lanes(int32_t *out, uint32_t m, int32_t first) { for (int l = 0; l < LANES; l++) { *out = first + l; out += m >> l & 1; } }
 
 typedef struct { float f[4]; } svec;
 LANE svec sload(const float *p) { svec a; memcpy(&a, p, sizeof a); return a; }
