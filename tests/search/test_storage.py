@@ -110,7 +110,7 @@ def test_version_1(name):
 def test_a_pickle_names_no_class_but_the_index_and_is_versioned():
     index = Index(X, "seuclidean")
     names = {text for _, text, _ in pickletools.genops(pickle.dumps(index)) if "nearkin" in str(text)}
-    assert names == {"nearkin._search.index"}
+    assert names == {"nearkin"}
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 2})
 
@@ -209,7 +209,7 @@ def test_saving_where_no_file_can_go(path):
 
 @pytest.mark.parametrize("options", [{"algorithm": "kd_tree"}, {"metric": "cosine"}])
 def test_mapped_rows_are_never_copied(options, path, monkeypatch):
-    for module in ("index", "store.segment"):
+    for module in ("index", "store.block"):
         monkeypatch.setattr(f"nearkin._search.{module}.BATCH_CELLS", 1 << 14)
     rows = np.random.default_rng(0).random((40_000, 128))
     allow = np.arange(40_001) % 5 == 0

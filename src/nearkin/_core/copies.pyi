@@ -10,15 +10,14 @@ class Members:
     def __init__(self, codes: NDArray[np.int32], counts: _Ids) -> None: ...
     def expand(
         self,
+        k: int,
         distances: _Floats,
         found: _Ids,
         begins: _Ids,
         ends: _Ids,
         allowed: NDArray[np.uint8] | None,
         own: _Ids | None,
-        row_groups: _Ids | None,
-        query_groups: _Ids | None,
+        groups: tuple[_Ids, _Ids] | None,
         out_distances: _Floats,
         out_rows: _Ids,
-        out_starts: _Ids,
     ) -> _Ids: ...

@@ -1,6 +1,7 @@
 """From the nearest distinct rows to the nearest rows, in order of (distance, row)."""
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
@@ -79,36 +80,38 @@ cdef class Members:
                 filled[codes[row]] += 1
 
     def expand(
-        self,
-        const double[::1] distances, const int64_t[::1] found, const int64_t[::1] begins, const int64_t[::1] ends,
-        const uint8_t[::1] allowed, const int64_t[::1] own, const int64_t[::1] row_groups,
-        const int64_t[::1] query_groups,
-        double[::1] out_distances, int64_t[::1] out_rows, const int64_t[::1] out_starts,
+        self, Py_ssize_t k, const double[::1] distances, const int64_t[::1] found, const int64_t[::1] begins,
+        const int64_t[::1] ends, const uint8_t[::1] allowed, const int64_t[::1] own, groups,
+        double[::1] out_distances, int64_t[::1] out_rows,
     ):
         """Replace distinct rows by their copies, and return how many rows each query gets.
 
         Query i found the distinct rows `found[begins[i]:ends[i]]`, nearest first, perhaps followed by blanks.
-        Its rows go from `out_starts[i]` up to, at most, `out_starts[i + 1]`. Any of the four filters may be None.
+        It gets k places in the output, filled up with blanks, or with k = 0 a place for every row that it
+        admits. `allowed`, `own` and `groups` are as in a `Request`.
         """
         result = np.empty(begins.shape[0], np.int64)
         cdef int64_t[::1] counts = result
         cdef Py_ssize_t longest = np.subtract(ends, begins).max(initial=1)
-        cdef uint8_t[::1] memory = np.empty(max(longest, 1) * sizeof(Cursor), np.uint8)
+        cdef uint8_t[::1] memory = np.empty(longest * sizeof(Cursor), np.uint8)
         cdef Cursor* heap = <Cursor*>&memory[0]
+        cdef const int64_t[::1] row_groups = None, query_groups = None
         cdef Filter wanted = Filter(NULL, NULL, 0, -1)
-        cdef Py_ssize_t i, j, at, out, tied, taken
+        cdef Py_ssize_t out = 0, first_out, last_out, i, j, at, tied, taken
         cdef double distance
         if allowed is not None:
             wanted.allowed = &allowed[0]
-        if row_groups is not None:
+        if groups is not None:
+            row_groups, query_groups = groups
             wanted.groups = &row_groups[0]
         with nogil:
             for i in range(begins.shape[0]):
                 wanted.own_row = -1 if own is None else own[i]
                 wanted.own_group = 0 if query_groups is None else query_groups[i]
                 at = begins[i]
-                out = out_starts[i]
-                while at < ends[i] and found[at] >= 0 and out < out_starts[i + 1]:
+                first_out = out
+                last_out = out + k if k else out_rows.shape[0]
+                while at < ends[i] and found[at] >= 0 and out < last_out:
                     distance = distances[at]
                     tied = 0
                     while at < ends[i] and found[at] >= 0 and distances[at] == distance:
@@ -116,9 +119,13 @@ cdef class Members:
                         heap[tied].end = &self.members[0] + self.start[found[at] + 1]
                         tied += 1
                         at += 1
-                    taken = merge_tied(heap, tied, &wanted, &out_rows[out], out_starts[i + 1] - out)
+                    taken = merge_tied(heap, tied, &wanted, &out_rows[out], last_out - out)
                     for j in range(out, out + taken):
                         out_distances[j] = distance
                     out += taken
-                counts[i] = out - out_starts[i]
+                counts[i] = out - first_out
+                while k and out < last_out:
+                    out_distances[out] = INFINITY
+                    out_rows[out] = -1
+                    out += 1
         return result

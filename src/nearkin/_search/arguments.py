@@ -5,8 +5,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from nearkin._core.distinct import number_objects
 from nearkin._search.rows import Floats, Ids, Mask
 
 
@@ -23,6 +24,11 @@ def as_k(k: Any) -> int:
 def too_few(k: int, eligible: int, stored: bool) -> ValueError:
     reason = " (a row is not its own neighbour)" if stored else ""
     return ValueError(f"k = {k}, but only {eligible} rows can be neighbours{reason}. Lower k.")
+
+
+def too_few_outside_group(k: int, query: int, indices: Ids) -> ValueError:
+    count = np.count_nonzero(indices[query] >= 0)
+    return ValueError(f"k = {k}, but query {query} has only {count} rows outside its group. Lower k.")
 
 
 def as_radii(radius: ArrayLike, count: int) -> Floats:
@@ -61,3 +67,38 @@ def as_mask(allow: ArrayLike, size: int) -> Mask:
             f"got {mask.dtype} values of shape {mask.shape}."
         )
     return mask
+
+
+def as_groups(exclude: Any, id_count: int, query_count: int, own: Ids | None) -> tuple[Ids, Ids]:
+    """The groups of the ids and of the queries, as integers. Stored rows `own` may go by their own groups."""
+    if not (isinstance(exclude, tuple | list) and len(exclude) == 2):
+        raise ValueError("exclude must be a pair: (the group of each row, the group of each query).")
+    by_id = _labels(exclude[0], id_count, f"the {id_count} ids given out")
+    if exclude[1] is None and own is not None:
+        by_query = by_id[own]
+    else:
+        by_query = _labels(exclude[1], query_count, f"the {query_count} queries")
+    if np.can_cast(by_id.dtype, np.int64) and np.can_cast(by_query.dtype, np.int64):
+        return np.ascontiguousarray(by_id, np.int64), np.ascontiguousarray(by_query, np.int64)
+    if by_id.dtype.kind == by_query.dtype.kind == "M":  # the same moment in another unit is the same group
+        by_id, by_query = np.split(np.concatenate([by_id, by_query]), [id_count])
+    codes, labels = number_objects(by_id.tolist() + by_query.tolist())
+    if any(label is None or (label == label) is not True for label in map(_plain, labels)):
+        raise ValueError("exclude has a missing value for a group. Give such rows a group each.")
+    if query_count and isinstance(labels[codes[0]], str) != isinstance(labels[codes[id_count]], str):
+        raise ValueError(
+            f"exclude has groups such as {labels[codes[0]]!r} for the rows and {labels[codes[id_count]]!r} "
+            "for the queries, which could never match. Use one type."
+        )
+    return codes[:id_count].astype(np.int64), codes[id_count:].astype(np.int64)
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _labels(groups: ArrayLike, count: int, what: str) -> NDArray[Any]:
+    labels = np.asarray(groups)
+    if labels.shape != (count,):
+        raise ValueError(f"exclude needs one group for each of {what}, got shape {labels.shape}.")
+    return labels

@@ -12,18 +12,27 @@ from numpy.typing import ArrayLike
 
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
-from nearkin._search.arguments import as_ids, as_k, as_mask, as_radii, check_names, too_few
+from nearkin._search.arguments import (
+    as_groups,
+    as_ids,
+    as_k,
+    as_mask,
+    as_radii,
+    check_names,
+    too_few,
+    too_few_outside_group,
+)
 from nearkin._search.methods import choice, sparse
-from nearkin._search.methods.method import joined
+from nearkin._search.methods import tuning_lead as tuning
+from nearkin._search.methods.method import Request, joined
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Rows, check_count, column_names, read
 from nearkin._search.store import file
 from nearkin._search.store import state as plain
-from nearkin._search.store.segment import Block
-from nearkin._search.store.snapshot import Batch, Snapshot, Target, nearest, within
-
-_ALL = slice(None)
+from nearkin._search.store.block import Block
+from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
+from nearkin._search.store.snapshot import Snapshot, Target, nearest, within
 
 
 @public("nearkin")
@@ -132,12 +141,18 @@ class Index:
         self._layout = type(rows.values).__name__
         self._state = Snapshot.of(self._block(rows, mapped) if count else None, ids, next_id)
 
-    def _block(self, rows: Rows, mapped: bool = False) -> Block:
+    def _block(self, rows: Rows, mapped: bool = False) -> AnyBlock:
         check_count(rows.values.shape[0])
+        # A precomputed row's position is also a column of every query.
+        copies = None if self.metric.name == "precomputed" else find_copies(rows)
+        if copies is not None and mapped and self.recall is None:
+            copies = copies if len(copies.first) * self.n_features <= BATCH_CELLS else None
+        if copies is not None:
+            rows, mapped = rows.take(copies.first), False
         rows.freeze()
-        # The tree keeps a copy of the rows.
-        algorithm = "brute" if mapped else self.algorithm
-        return Block(rows, partial(choice.build, self.metric, algorithm, self.recall, self.n_jobs), mapped)
+        algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
+        block = Block(rows, partial(choice.build, self.metric, algorithm, self.recall, self.n_jobs), mapped)
+        return block if copies is None else FoldedBlock(block, copies)
 
     def _checked(self, data: Any, what: str, rows: Rows) -> Rows:
         """`rows`, which were read from `data`, if they suit this index."""
@@ -159,7 +174,7 @@ class Index:
     def measured_recall(self, k: int) -> float:
         """The share of the true k nearest that `search` finds for held-out stored rows; 1 if exact."""
         state, k, threads = self._state, as_k(k), thread_count(self.n_jobs)
-        missed = sum(s.live * (1 - s.block.method.recall(k, threads)) for s in state.segments)
+        missed = sum(s.live * (1 - s.block.recall(k, threads)) for s in state.segments)
         return 1 - missed / max(state.live, 1)
 
     def __len__(self) -> int:
@@ -189,38 +204,62 @@ class Index:
 
     def _spans(self, count: int) -> list[slice]:
         """Cut `count` rows into runs that are small enough to copy."""
-        size = max(1, BATCH_CELLS // self.n_features) if self._layout == "ndarray" else 1 << 16
+        dense = self._layout == "ndarray"
+        size = max(1, BATCH_CELLS // self.n_features) if dense else tuning.SPARSE_BATCH_ROWS
         return [slice(start, start + size) for start in range(0, count, size)]
 
-    def _prepare(
-        self, Q: Any, allow: ArrayLike | None, ids: ArrayLike | None
-    ) -> tuple[int, Iterable[Batch], list[Target], int]:
-        """The number of queries, their batches, where to look, and the fewest rows that any may have."""
+    def _plan(
+        self, Q: Any, k: int, radius: Any, allow: ArrayLike | None, ids: ArrayLike | None, exclude: Any
+    ) -> tuple[int, list[Target], Iterable[Request]]:
+        """Check a search's arguments. Return the number of queries, where to look, and what to ask there."""
         state = self._state  # read once, so that an edit meanwhile is not seen
         mask = None if allow is None else as_mask(allow, state.next_id)
         targets, eligible = state.targets(mask)
-        batches: Iterable[Batch]
-        if Q is None:
-            own = state.ids() if ids is None else as_ids(ids)
-            if ids is not None and mask is not None:
-                state.find(own)  # refuses ids that the mask does not cover
-            if ids is None and state.whole:
-                batches = [(_ALL, state.rows(None), own)]
-            else:
-                batches = ((span, state.rows(own[span]), own[span]) for span in self._spans(len(own)))
-            return len(own), batches, targets, eligible - bool(len(own) and (mask is None or mask[own].any()))
-        if ids is not None:
-            raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
-        rows = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
-        count, layout = rows.values.shape[0], self._layout
-        if type(rows.values).__name__ == layout or self.metric.name == "precomputed":
-            batches = [(_ALL, rows, None)]
+        own = None
+        if Q is not None:
+            if ids is not None:
+                raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
+            queries = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+            count = queries.values.shape[0]
         else:
-            batches = ((span, rows.take(span).laid_out(layout), None) for span in self._spans(count))
-        return count, batches, targets, eligible
+            own = state.ids() if ids is None else as_ids(ids)
+            if ids is not None:
+                state.find(own)  # refuses unknown ids
+            count = len(own)
+            eligible -= bool(count and (mask is None or mask[own].any()))
+        if k and k > eligible:
+            raise too_few(k, eligible, Q is None)
+        radii = None if radius is None else as_radii(radius, count)
+        groups = None if exclude is None else as_groups(exclude, state.next_id, count, own)
+        threads = thread_count(self.n_jobs)
+        if own is None and (
+            type(queries.values).__name__ == self._layout or self.metric.name == "precomputed"
+        ):
+            return count, targets, [Request(queries, k, threads, radii, None, None, groups)]
+        if own is not None and ids is None and state.whole:
+            return count, targets, [Request(state.rows(None), k, threads, radii, None, own, groups)]
+
+        def request(span: slice) -> Request:
+            return Request(
+                queries.take(span).laid_out(self._layout) if own is None else state.rows(own[span]),
+                k,
+                threads,
+                radii=None if radii is None else radii[span],
+                own=None if own is None else own[span],
+                groups=None if groups is None else (groups[0], groups[1][span]),
+            )
+
+        return count, targets, map(request, self._spans(count))
 
     def search(
-        self, Q: ArrayLike | None, k: int, allow: ArrayLike | None = None, *, ids: ArrayLike | None = None
+        self,
+        Q: ArrayLike | None,
+        k: int,
+        allow: ArrayLike | None = None,
+        *,
+        ids: ArrayLike | None = None,
+        exclude: tuple[ArrayLike, ArrayLike | None] | None = None,
+        radius: ArrayLike | None = None,
     ) -> Neighbors:
         """Find each query's k nearest rows.
 
@@ -234,6 +273,11 @@ class Index:
             One flag for every id given out so far. Only rows flagged True are returned.
         ids : array-like of int, optional
             With Q=None, the stored rows to ask about. By default all, in order of id.
+        exclude : (row_groups, query_groups), optional
+            A label for every id given out so far, and one for each query. No row of a query's own group
+            is returned. With Q=None, `query_groups` may be None, for the rows' own.
+        radius : float or array-like of shape (n_queries,), optional
+            Look no farther. Places that are left over get the id -1, at infinity.
 
         Returns
         -------
@@ -242,13 +286,13 @@ class Index:
             Row ids.
         """
         k = as_k(k)
-        count, batches, targets, eligible = self._prepare(Q, allow, ids)
-        if k > eligible:
-            raise too_few(k, eligible, Q is None)
+        count, targets, requests = self._plan(Q, k, radius, allow, ids, exclude)
         if not count:
             return Neighbors(np.empty((0, k)), np.empty((0, k), np.int64))
-        threads = thread_count(self.n_jobs)
-        return Neighbors(*joined([nearest(targets, batch, k, threads) for batch in batches]))
+        found = Neighbors(*joined([nearest(targets, request) for request in requests]))
+        if exclude is not None and radius is None and (short := found.indices[:, -1] < 0).any():
+            raise too_few_outside_group(k, int(short.argmax()), found.indices)
+        return found
 
     def within(
         self,
@@ -257,12 +301,13 @@ class Index:
         allow: ArrayLike | None = None,
         *,
         ids: ArrayLike | None = None,
+        exclude: tuple[ArrayLike, ArrayLike | None] | None = None,
     ) -> RadiusNeighbors:
         """Find every row at a distance of at most `radius` from each query. Always exact.
 
         Parameters
         ----------
-        Q, allow, ids
+        Q, allow, ids, exclude
             As in `search`.
         radius : float or array-like of shape (n_queries,)
 
@@ -271,12 +316,10 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        count, batches, targets, _ = self._prepare(Q, allow, ids)
-        radii = as_radii(radius, count)
+        count, targets, requests = self._plan(Q, 0, np.asarray(radius), allow, ids, exclude)
         if not count or not targets:
             return RadiusNeighbors(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
-        threads = thread_count(self.n_jobs)
-        distances, rows, counts = joined([within(targets, batch, radii, threads) for batch in batches])
+        distances, rows, counts = joined([within(targets, request) for request in requests])
         return RadiusNeighbors(distances, rows, np.concatenate([[0], counts.cumsum()]))
 
     def _editing(self) -> Lock:
@@ -337,7 +380,10 @@ class Index:
         if state.live < state.next_id:
             arrays["ids"] = state.ids()
         if piecemeal and self._layout == "ndarray" and state.live and not state.whole:
-            ids, dtype = state.ids(), np.result_type(*{s.block.rows.values.dtype for s in state.segments})
+            ids, dtype = (
+                state.ids(),
+                np.result_type(*{s.block.take(removed).values.dtype for s in state.segments}),
+            )
             pieces = (np.asarray(state.rows(ids[span]).values, dtype) for span in self._spans(len(ids)))
             return settings, arrays | {"rows": pieces}
         return settings, arrays | plain.from_matrix(self._stored(state, None).values)
@@ -349,6 +395,12 @@ class Index:
         rows = self._checked(X, "X", read(X, "X", self.n_jobs))
         self._start(rows, *plain.to_ids(settings, arrays, X.shape[0]), mapped and not rows.sparse)
         self.remove(arrays["removed"])
+
+    def __copy__(self) -> Self:
+        """Shares the rows, which never change. An edit to either index leaves the other alone."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self), _locks={})
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         settings, arrays = self._plain()

@@ -5,15 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods.method import Request, joined, merge
-from nearkin._search.methods.pairwise import by_query
 from nearkin._search.rows import Floats, Ids, Mask, Rows, stack
-from nearkin._search.store.segment import Block, Segment
+from nearkin._search.store.copies import AnyBlock
+from nearkin._search.store.segment import Segment
 
-Target = tuple[Segment, Mask | None, int]  # a segment, the rows that may be returned, and their number
-Batch = tuple[slice, Rows, Ids | None]  # which queries, their rows, and their own ids if they are stored
 
-SMALL = 64  # a segment of this many rows costs less to rebuild than to search on its own
+class Target(NamedTuple):
+    """A segment in which a search may find something."""
+
+    segment: Segment
+    allowed: Mask | None  # the rows that may be returned, or None for all
+    eligible: int  # their number
+
+    def translated(self, request: Request) -> Request:
+        """A request in terms of ids as one in terms of the segment's rows."""
+        own, groups = request.own, request.groups
+        return Request(
+            request.Q,
+            min(request.k, self.eligible),
+            request.threads,
+            request.radii,
+            self.allowed,
+            None if own is None else self.segment.rows_of(own),
+            None if groups is None else (self.segment.by_row(groups[0]), groups[1]),
+        )
 
 
 class Snapshot(NamedTuple):
@@ -22,12 +39,12 @@ class Snapshot(NamedTuple):
     live: int
 
     @classmethod
-    def of(cls, block: Block | None, ids: Ids | int, next_id: int) -> "Snapshot":
+    def of(cls, block: AnyBlock | None, ids: Ids | int, next_id: int) -> "Snapshot":
         return cls((), next_id, 0) if block is None else cls((Segment.of(block, ids),), next_id, block.size)
 
     @property
     def whole(self) -> bool:
-        """Whether the live rows are one array, so that `rows(None)` copies nothing."""
+        """Whether the live rows are exactly one block."""
         return len(self.segments) == 1 and self.segments[0].alive is None
 
     def ids(self) -> Ids:
@@ -49,7 +66,7 @@ class Snapshot(NamedTuple):
         if ids is None:
             return stack([segment.live_rows() for segment in self.segments])
         places = self.find(ids)
-        rows = stack([s.block.rows.take(at[at >= 0]) for s, at in zip(self.segments, places, strict=True)])
+        rows = stack([s.block.take(at[at >= 0]) for s, at in zip(self.segments, places, strict=True)])
         if len(places) == 1:
             return rows
         return rows.take(np.concatenate([np.flatnonzero(at >= 0) for at in places]).argsort())
@@ -62,20 +79,20 @@ class Snapshot(NamedTuple):
             count = segment.live if allow is None or allowed is None else int(np.count_nonzero(allowed))
             if count:
                 eligible += count
-                targets.append((segment, allowed, count))
+                targets.append(Target(segment, allowed, count))
         return targets, eligible
 
-    def added(self, rows: Rows, ids: Ids, build: Callable[[Rows], Block]) -> "Snapshot":
+    def added(self, rows: Rows, ids: Ids, build: Callable[[Rows], AnyBlock]) -> "Snapshot":
         """Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times."""
         kept, count, size = list(self.segments), len(ids), len(ids)
-        while kept and kept[-1].live <= max(2 * size, SMALL) and not kept[-1].block.mapped:
+        while kept and kept[-1].live <= max(2 * size, tuning.SMALL_SEGMENT) and not kept[-1].block.mapped:
             size += kept.pop().live
         if merged := self.segments[len(kept) :]:
             rows = stack([*(segment.live_rows() for segment in merged), rows])
             ids = np.concatenate([*(segment.live_ids() for segment in merged), ids])
         return Snapshot((*kept, Segment.of(build(rows), ids)), self.next_id + count, self.live + count)
 
-    def without(self, ids: Ids, build: Callable[[Rows], Block] | None) -> "Snapshot":
+    def without(self, ids: Ids, build: Callable[[Rows], AnyBlock] | None) -> "Snapshot":
         """Flag these distinct rows. With `build`, a segment that has lost over half its rows is rebuilt."""
         kept = []
         for segment, at in zip(self.segments, self.find(ids), strict=True):
@@ -88,31 +105,26 @@ class Snapshot(NamedTuple):
         return Snapshot(tuple(kept), self.next_id, self.live - len(ids))
 
 
-def nearest(targets: list[Target], batch: Batch, k: int, threads: int) -> tuple[Floats, Ids]:
-    _, Q, own = batch
+def nearest(targets: list[Target], request: Request) -> tuple[Floats, Ids]:
+    """The request and the answer are in terms of ids."""
     parts = []
-    for segment, allowed, count in targets:
-        mine = None if own is None else segment.rows_of(own)
-        request = Request(Q, min(k, count), threads, None, allowed, mine)
-        distances, rows = segment.block.nearest(request, count)
-        parts.append((distances, segment.ids_at(rows)))
-    return parts[0] if len(parts) == 1 else merge(parts, k)
+    for target in targets:
+        distances, rows = target.segment.block.nearest(target.translated(request), target.eligible)
+        parts.append((distances, target.segment.ids_at(rows)))
+    return parts[0] if len(parts) == 1 else merge(parts, request.k)
 
 
-def within(targets: list[Target], batch: Batch, radii: Floats, threads: int) -> tuple[Floats, Ids, Ids]:
-    span, Q, own = batch
+def within(targets: list[Target], request: Request) -> tuple[Floats, Ids, Ids]:
     parts = []
-    for segment, allowed, _ in targets:
-        mine = None if own is None else segment.rows_of(own)
-        distances, rows, counts = segment.block.method.within(
-            Request(Q, 0, threads, radii[span], allowed, mine)
-        )
-        parts.append((distances, segment.ids_at(rows), counts))
+    for target in targets:
+        distances, rows, counts = target.segment.block.within(target.translated(request))
+        parts.append((distances, target.segment.ids_at(rows), counts))
     return parts[0] if len(parts) == 1 else merge_within(parts)
 
 
 def merge_within(parts: list[tuple[Floats, Ids, Ids]]) -> tuple[Floats, Ids, Ids]:
     """Several answers to the same radius queries as one."""
     distances, rows, counts = joined(parts)
-    count = len(parts[0][2])
-    return by_query(distances, rows, np.repeat(np.arange(len(counts)) % count, counts), count)
+    queries = len(parts[0][2])
+    order = np.lexsort((rows, distances, np.repeat(np.arange(len(counts)) % queries, counts)))
+    return distances[order], rows[order], counts.reshape(len(parts), queries).sum(axis=0)
