@@ -37,6 +37,13 @@ class Rows(NamedTuple):
     def take(self, which: Any) -> "Rows":
         return self._replace(values=self.values[which])
 
+    def with_missing(self, placeholder: float) -> "Rows":
+        """The same dense rows, with NaN wherever they hold the placeholder as their type would round it."""
+        found = self.values == placeholder
+        if not found.any():
+            return self
+        return read(np.where(found, np.float32("nan"), self.values), "X", 1)
+
     def freeze(self) -> None:
         values = self.values
         for array in (values.data, values.indices, values.indptr) if self.sparse else (values,):

@@ -1,2 +1,5 @@
 # Loops over vectors, working memory and stored rows.
+include "base/margins.pxi"
 include "base/vectors.pxi"
+include "base/matrix.pxi"
+include "base/survey.pxi"

@@ -1,3 +1,11 @@
 # The exact distance, and the space in which it is bounded.
-include "distance/norms.pxi"
-include "distance/metrics.pxi"
+include "distance/summation.pxi"
+include "distance/terms.pxi"
+include "distance/sums.pxi"
+include "distance/metric.pxi"
+include "distance/minkowski.pxi"
+include "distance/angles.pxi"
+include "distance/mahalanobis.pxi"
+include "distance/expected.pxi"
+include "distance/compiled.pxi"
+include "distance/leaving.pxi"

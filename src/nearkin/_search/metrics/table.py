@@ -1,79 +1,141 @@
-"""The table of metrics. A new metric is one entry in `TABLE`."""
+"""The table of metrics: the one place that says what each metric takes and how it is computed.
+
+An entry that the kernels could not search exactly is refused when it is made.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
-import numpy as np
+from nearkin._search.metrics import learning, space
+from nearkin._search.metrics.space import Params, Space
 
-from nearkin._search.rows import Rows
+
+class Formula(NamedTuple):
+    """One way in which the kernels compute a distance."""
+
+    space: Callable[[Space, Params], Space | None]  # adapts the space of a plain sum to this formula
+    powers: tuple[float, ...] | None = (2,)  # the values of p that it is exact for; None: any above 0
+    skipping_powers: tuple[float, ...] = ()  # those for which it can leave missing values out
+    fills_missing: bool = False  # it takes missing values without leaving them out
+    takes_weights: bool = False
+    takes_categories: bool = False
+    takes_periods: bool = False
+    takes_sparse: bool = False
+    multiplies: bool = False  # a distance, or what it is learnt from, is a product of values and may overflow
 
 
-class Entry(NamedTuple):
-    """How a metric is computed: by a formula of the kernels over a p-norm, or else by SciPy."""
+_BY_COLUMN: dict[str, Any] = {"takes_weights": True, "takes_categories": True}
+FORMULAS = {
+    # The p-th root of a sum, the sum of squares itself, and the sum over the shares of its columns.
+    "NORM": Formula(space.norm_space, None, (1, 2), takes_periods=True, takes_sparse=True, **_BY_COLUMN),
+    "SQUARE": Formula(space.square_space, (2,), (2,), takes_sparse=True, multiplies=True, **_BY_COLUMN),
+    "MEAN": Formula(space.mean_space, (0, 1), (1,), takes_sparse=True, **_BY_COLUMN),
+    "EXPECTED": Formula(space.expected_space, fills_missing=True, multiplies=True, **_BY_COLUMN),
+    "PRODUCT": Formula(space.product_space, takes_sparse=True, multiplies=True),
+    "COSINE": Formula(space.cosine_space, takes_weights=True, takes_sparse=True),
+    "CORRELATION": Formula(space.correlation_space, takes_weights=True),
+    "MAHALANOBIS": Formula(space.mahalanobis_space),
+    "HAVERSINE": Formula(space.haversine_space),
+}
 
-    formula: str | None = None
+
+@dataclass(frozen=True)
+class Traits:
+    """An entry of the table. Without a formula, distances are given, or come from SciPy or a function."""
+
+    formula: str | None = None  # a key of FORMULAS
     p: float | None = 2  # None: the user's; 0: count the columns that differ
-    missing: bool = False  # whether NaN means missing
-    parameters: tuple[str, ...] = ("w",)
-    learn: Callable[[Rows, dict[str, Any]], dict[str, Any]] | None = None  # fills in missing parameters
-    boolean: bool = False  # SciPy wants flags
+    parameters: tuple[str, ...] = ("w",)  # the keys that metric_params may have
+    learn: learning.Learner | None = None  # fills in the parameters that are not given
+    missing: bool = False  # NaN is a missing value
+    sparse: bool = False  # rows may be sparse
+    boolean: bool = False  # a value counts only as 0 or not 0
+    unscaled: bool = False  # columns are never scaled: it scales them itself, or scaling would ruin them
+    own_units: bool = False  # columns are scaled only if the user asks
+    precomputed: bool = False
+    function: bool = False
+
+    def __post_init__(self) -> None:
+        if (reason := self._why_inexact()) is not None:
+            raise ValueError(f"{self} cannot be searched exactly: {reason}.")
+
+    def _why_inexact(self) -> str | None:
+        if self.formula is None:
+            return "only a formula can take missing values" if self.missing else None
+        if self.formula not in FORMULAS:
+            return f"the formulas are {', '.join(FORMULAS)}"
+        formula = FORMULAS[self.formula]
+        if not (self.p is None or self.p > 0 if formula.powers is None else self.p in formula.powers):
+            return "its formula does not take this p"
+        if self.missing and not (formula.fills_missing or self.p in formula.skipping_powers):
+            return "its formula does not take missing values with this p"
+        if self.sparse and (self.missing or self.learns or not formula.takes_sparse):
+            return "sparse rows do not take this formula, missing values or learnt parameters"
+        if "boxsize" in self.parameters and (self.missing or not formula.takes_periods):
+            return "only a norm of complete rows wraps round"
+        if "w" in self.parameters and not formula.takes_weights:
+            return "its formula does not take weights"
+        return "the formulas read numbers, and not truth values" if self.boolean else None
+
+    @property
+    def tree(self) -> bool:
+        """Whether a kd-tree can search it."""
+        return self.formula is not None
+
+    @property
+    def learns(self) -> bool:
+        return self.learn is not None
+
+    @property
+    def negative(self) -> bool:
+        """Whether a distance may be below 0."""
+        return self.formula == "PRODUCT"
+
+    @property
+    def skips_missing(self) -> bool:
+        """Whether missing values are left out, so that a nearly empty row may be near every other."""
+        return self.formula is not None and self.missing and not FORMULAS[self.formula].fills_missing
+
+    @property
+    def has_means(self) -> bool:
+        """Whether the mean of some rows can stand for them."""
+        return self.formula is not None and self.p != 0 and not self.missing
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether it takes `feature_weights`."""
+        return self.formula is not None and FORMULAS[self.formula].takes_weights
+
+    @property
+    def takes_categories(self) -> bool:
+        return self.formula is not None and FORMULAS[self.formula].takes_categories
 
 
-def _variances(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
-    if "V" in given:
-        return given
-    variances = X.values.var(0, np.float64, ddof=min(1, len(X.values) - 1))
-    return {"V": np.where(np.ptp(X.values, 0) > 0, variances, 1), **given}
-
-
-def _precision(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
-    if "VI" in given:
-        return {"VI": given["VI"]}
-    d = X.values.shape[1]
-    covariance = (
-        given["V"] if "V" in given else np.cov(X.values, rowvar=False, ddof=min(1, len(X.values) - 1))
-    )
-    covariance = np.atleast_2d(np.asarray(covariance, np.float64))
-    spread = np.sqrt(np.abs(covariance.diagonal()))  # so that the columns' units do not decide the rank
-    if (
-        covariance.shape != (d, d)
-        or not spread.all()
-        or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < d
-    ):
-        raise ValueError(
-            f"The mahalanobis metric needs a covariance of shape ({d}, {d}) that can be inverted. "
-            "Drop constant or dependent columns, or pass metric_params={'VI': ...}."
-        )
-    return {"VI": np.linalg.inv(covariance)}
-
-
-def _ranges(X: Rows, given: dict[str, Any]) -> dict[str, Any]:
-    if "ranges" in given:
-        return given
-    ranges = np.fmax.reduce(X.values).astype(np.float64) - np.fmin.reduce(X.values)
-    return {"ranges": np.where(ranges > 0, ranges, 1), **given}
-
-
+_WRAPS = ("w", "boxsize")
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 TABLE = {
-    "euclidean": Entry("NORM"),
-    "sqeuclidean": Entry("SQUARE"),
-    "manhattan": Entry("NORM", 1),
-    "chebyshev": Entry("NORM", inf),
-    "minkowski": Entry("NORM", None, parameters=("p", "w")),
-    "seuclidean": Entry("NORM", parameters=("V",), learn=_variances),
-    "nan_euclidean": Entry("NORM", missing=True),
-    "gower": Entry("MEAN", 1, missing=True, parameters=("w", "ranges"), learn=_ranges),
-    "hamming": Entry("MEAN", 0),
-    "cosine": Entry("COSINE"),
-    "correlation": Entry("CORRELATION"),
-    "mahalanobis": Entry("MAHALANOBIS", parameters=("V", "VI"), learn=_precision),
-    "haversine": Entry("HAVERSINE", parameters=()),
-    "precomputed": Entry(parameters=()),
-    "braycurtis": Entry(),
-    "canberra": Entry(),
-    **{name: Entry(boolean=True) for name in _BOOLEAN},
+    "euclidean": Traits("NORM", 2, _WRAPS, sparse=True),
+    "sqeuclidean": Traits("SQUARE", sparse=True),
+    "manhattan": Traits("NORM", 1, _WRAPS, sparse=True),
+    "chebyshev": Traits("NORM", inf, _WRAPS, sparse=True),
+    "minkowski": Traits("NORM", None, ("p", *_WRAPS), sparse=True),
+    "seuclidean": Traits("NORM", 2, ("V",), learning.variances),
+    "expected_euclidean": Traits("EXPECTED", 2, ("w", *learning.MOMENTS), learning.moments, missing=True),
+    "nan_euclidean": Traits("NORM", 2, ("w", "missing_values", "squared", "copy"), missing=True),
+    "gower": Traits("MEAN", 1, ("w", "ranges"), learning.ranges, missing=True, unscaled=True),
+    "hamming": Traits("MEAN", 0, ("w", "packed"), sparse=True, unscaled=True),
+    "inner_product": Traits("PRODUCT", parameters=(), own_units=True),
+    "cosine": Traits("COSINE", sparse=True, own_units=True),
+    "correlation": Traits("CORRELATION", own_units=True),
+    "mahalanobis": Traits("MAHALANOBIS", 2, ("V", "VI", "root"), learning.precision),
+    "haversine": Traits("HAVERSINE", parameters=("wrap",), unscaled=True),
+    "precomputed": Traits(parameters=(), sparse=True, unscaled=True, precomputed=True),
+    "braycurtis": Traits(),
+    "signed_braycurtis": Traits(),
+    "canberra": Traits(),
+    **{name: Traits(parameters=("w", "packed"), boolean=True, unscaled=True) for name in _BOOLEAN},
 }
 ALIASES = {
     "l2": "euclidean",
@@ -84,3 +146,29 @@ ALIASES = {
     "matching": "hamming",
     "sokalmichener": "rogerstanimoto",
 }
+FUNCTION = Traits(sparse=True, own_units=True, function=True)
+_UNKNOWN = Traits()
+
+
+def traits_of(metric: object) -> Traits:
+    """The traits of a name, an alias, a function, a scikit-learn metric object or an index's `metric`.
+
+    An unknown name has none to speak of, and is left for `Index` to refuse.
+    """
+    if isinstance(metric, str):
+        return FUNCTION if metric == "pyfunc" else TABLE.get(ALIASES.get(metric, metric), _UNKNOWN)
+    traits = getattr(metric, "traits", None)
+    return traits if isinstance(traits, Traits) else FUNCTION
+
+
+def names_with(trait: str) -> tuple[str, ...]:
+    """The names of the metrics that have this trait, in the table's order."""
+    return tuple(name for name, traits in TABLE.items() if getattr(traits, trait))
+
+
+def keeps_units(metric: object, params: Params | None = None) -> bool:
+    """Whether scaling the columns unasked would change what the user means by this metric."""
+    traits = traits_of(metric)
+    given = {key for key, value in (params or {}).items() if value is not None}
+    in_users_units = {"V", "VI", "means", "variances", "boxsize", "missing_values"}
+    return traits.unscaled or traits.own_units or bool(given & in_users_units)

@@ -1,0 +1,100 @@
+# Stored rows. Only this file knows the types that they are stored in: the other kernels read them as doubles.
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+
+cdef enum Stored:
+    FLOAT64
+    FLOAT32
+
+# By the character code of the dtype: the stored type, and the bits that a value takes.
+cdef dict STORED_TYPES = {
+    "d": (FLOAT64, 64),
+    "f": (FLOAT32, 32),
+}
+
+cdef enum:
+    SHORT_ROW = 256  # bytes
+    WIDE_ROW = 1024  # bytes; more lines than this are better fetched between other work than all at once
+    MOST_FETCHED = 4096  # bytes of a row, after which the processor sees the pattern itself
+
+cdef struct Matrix:
+    # C-ordered rows of one stored type.
+    const char* data
+    Py_ssize_t rows, columns, row_bytes
+    Stored stored
+    int value_bits
+    bint fits_float32  # every value is exactly a float32
+    bint single
+
+
+cdef Matrix matrix_of(values) except *:
+    """A view of the `values` of a `nearkin._search.rows.Rows`, which the caller keeps alive."""
+    cdef Matrix X
+    cdef Py_buffer view
+    X.stored, X.value_bits = STORED_TYPES[values.dtype.char]
+    X.rows, X.columns = values.shape
+    X.row_bytes = (X.columns * X.value_bits + 7) // 8
+    X.fits_float32 = X.stored != FLOAT64
+    X.single = X.stored == FLOAT32
+    PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS)
+    X.data = <const char*>view.buf
+    PyBuffer_Release(&view)
+    return X
+
+
+cdef inline const char* row_at(const Matrix* X, Py_ssize_t row) noexcept nogil:
+    return X.data + row * X.row_bytes
+
+
+cdef inline const float* floats_of(const Matrix* X) noexcept nogil:
+    """The values, or NULL unless they are stored as float32."""
+    return <const float*>X.data if X.stored == FLOAT32 else NULL
+
+
+cdef inline const double* doubles_of(const Matrix* X) noexcept nogil:
+    """The values, or NULL unless they are stored as float64."""
+    return <const double*>X.data if X.stored == FLOAT64 else NULL
+
+
+cdef inline void read_row(const Matrix* X, Py_ssize_t row, double* out) noexcept nogil:
+    """Write the row's values, and nothing past them."""
+    if X.stored == FLOAT32:
+        widen(<const float*>row_at(X, row), X.columns, out)
+    else:
+        widen(<const double*>row_at(X, row), X.columns, out)
+
+
+cdef inline double value_at(const Matrix* X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    if X.stored == FLOAT32:
+        return (<const float*>row_at(X, row))[column]
+    return (<const double*>row_at(X, row))[column]
+
+
+cdef inline bint same_rows(const Matrix* X, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    """Whether two rows are the same byte for byte."""
+    return memcmp(row_at(X, a), row_at(X, b), X.row_bytes) == 0
+
+
+cdef inline Py_ssize_t rows_ahead(const Matrix* X) noexcept nogil:
+    """How early to prefetch a row, so that about as many cache lines are on their way at any width."""
+    return 8 if X.row_bytes <= SHORT_ROW else 4 if X.row_bytes <= WIDE_ROW else 2
+
+
+cdef inline void prefetch_row(const Matrix* X, Py_ssize_t row) noexcept nogil:
+    cdef const char* line = row_at(X, row)
+    cdef const char* last = line + min(X.row_bytes, MOST_FETCHED) - 1
+    while line < last:
+        prefetch(line)
+        line += CACHE_LINE
+    prefetch(last)
+
+
+cdef inline void prefetch_value(const Matrix* X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    prefetch(row_at(X, row) + <size_t>column * X.value_bits // 8)
+
+
+cdef inline const Matrix* prefetch_if_narrow(const Matrix* X, Py_ssize_t row) noexcept nogil:
+    """Fetch the row and return NULL, or return X if the row is wide: the caller then fetches it value by value."""
+    if X.row_bytes > WIDE_ROW:
+        return X
+    prefetch_row(X, row)
+    return NULL

@@ -1,0 +1,226 @@
+"""A metric's arguments, checked, and the check of rows against them. Nothing here is learnt from rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import inf, log10, pi
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nearkin._search.metrics.space import Params
+from nearkin._search.metrics.table import ALIASES, FORMULAS, FUNCTION, TABLE, Traits, names_with
+from nearkin._search.rows import LARGEST, Floats, Mask, Rows, cells_of, refuse
+
+LARGEST_FACTOR = 1e140  # sums of products of such values do not overflow, and its inverse's do not underflow
+LEAST_P = 1e-3
+_LARGEST_SHARE = 1e100  # a mean divides by the shares, so they must be far from both ends of the range
+_LARGEST_CODE = 2**53
+_ANGLE_TOLERANCE = 1e-6  # a pole in float32 lies just past pi / 2
+_FLAGS = ("packed", "squared", "wrap")
+
+
+def per_column(values: Any, columns: int, what: str, zero: bool = True) -> Floats:
+    """One finite number for each column, none negative, and with `zero` some but not all of them 0."""
+    values = np.array(values, np.float64)
+    if values.shape != (columns,):
+        raise ValueError(
+            f"{what} needs one value for each of the {columns} columns, got shape {values.shape}."
+        )
+    if not (np.isfinite(values).all() and values.min() >= 0 and (values.any() if zero else values.all())):
+        kind = "non-negative, and not all 0" if zero else "positive"
+        raise ValueError(f"{what} must be finite and {kind}, got {values}.")
+    return values
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(map(repr, names[:-1]))} or {names[-1]!r}"
+
+
+class MetricArguments:
+    """What the user asked for. `nearkin._search.metrics.metric.fitted` completes it from the first rows."""
+
+    def __init__(
+        self,
+        metric: str | Callable[..., float],
+        p: float | None,
+        params: Params | None,
+        n_features: int,
+        feature_weights: Any = None,
+        categorical: Any = None,
+        names: Sequence[Any] | None = None,
+    ) -> None:
+        self.params = {key: value for key, value in (params or {}).items() if value is not None}
+        if metric == "pyfunc" and "func" in self.params:
+            metric = self.params.pop("func")
+        self.name = ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+        self.traits = self._look_up()
+        self.p = self._power(p)
+        self.n_features = n_features  # the width of the rows as they are given
+        self.columns = 8 * n_features if self.flag("packed") else n_features
+        self.names = names
+        self.feature_weights = self._weights(feature_weights)
+        self.categorical = self._categories(categorical)
+        self.mixed = categorical is not None and bool(self.categorical.any())
+        if not self.traits.function:
+            self._check_parameters()
+
+    @property
+    def entry(self) -> Traits:
+        return self.traits
+
+    def flag(self, key: str) -> bool:
+        """Whether this one of the metric's own parameters is set."""
+        return key in self.params and not callable(self.name) and bool(self.params[key])
+
+    def _look_up(self) -> Traits:
+        if callable(self.name):
+            return FUNCTION
+        if not isinstance(self.name, str) or self.name not in TABLE:
+            raise ValueError(
+                f"Unknown metric {self.name!r}. Pass a function, or one of: {', '.join(sorted(TABLE))}."
+            )
+        traits = TABLE[self.name]
+        if unknown := self.params.keys() - {*traits.parameters, "p"}:
+            raise ValueError(
+                f"The {self.name} metric takes {traits.parameters} in metric_params, not {unknown}."
+            )
+        return replace(traits, formula="SQUARE") if self.flag("squared") else traits
+
+    def _power(self, p: float | None) -> float:
+        if not self.traits.function:
+            p = self.params.pop("p", p)
+        if self.traits.p is not None:
+            return float(self.traits.p)
+        if not (isinstance(p, Real) and float(p) >= LEAST_P):
+            raise ValueError(
+                f"p must be greater than 0 (at least {LEAST_P}) for the {self.name} metric, got {p!r}."
+            )
+        return float(p)
+
+    def _weights(self, feature_weights: Any) -> Floats | None:
+        if feature_weights is None:
+            return None
+        if not self.traits.takes_weights:
+            raise ValueError(f"feature_weights have no meaning for the {self.name} metric.")
+        return per_column(feature_weights, self.columns, "feature_weights")
+
+    def _categories(self, positions: Any) -> Mask:
+        categorical = np.zeros(self.columns, bool)
+        if positions is None or not len(positions):
+            return categorical
+        if not self.traits.takes_categories:
+            raise ValueError(
+                f"The {self.name} metric cannot compare categories. Use 'euclidean', 'manhattan' or 'gower'."
+            )
+        try:
+            categorical[np.asarray(positions)] = True
+        except IndexError as error:
+            raise ValueError(
+                f"categorical must hold positions among {self.columns} columns: {error}"
+            ) from error
+        return categorical
+
+    def _check_parameters(self) -> None:
+        """Give each parameter one form, in which it can be saved."""
+        params, columns = self.params, self.columns
+        params.pop("copy", None)  # scikit-learn's; rows are never written to
+        params |= {key: self.flag(key) for key in _FLAGS if key in params}
+        if "w" in params:
+            params["w"] = per_column(params["w"], columns, "w")
+        if "missing_values" in params:
+            placeholder = np.ravel(params["missing_values"])
+            if placeholder.size != 1 or placeholder.dtype.kind not in "iuf":
+                raise ValueError(f"missing_values must be a number, got {params['missing_values']!r}.")
+            params["missing_values"] = float(placeholder[0])
+        if "boxsize" in params:
+            sizes = np.full(columns, params["boxsize"]) if np.ndim(params["boxsize"]) == 0 else params["boxsize"]
+            params["boxsize"] = per_column(sizes, columns, "boxsize") if np.any(sizes) else np.zeros(columns)
+            if params["boxsize"][self.categorical].any():
+                raise ValueError("A categorical column cannot wrap round. Give it a boxsize of 0.")
+        if self.traits.formula == "HAVERSINE" and columns != 2:
+            raise ValueError(
+                "Haversine distance only valid in 2 dimensions (latitude and longitude, in radians), "
+                f"got {columns}."
+            )
+
+    def column_shares(self) -> Floats:
+        """What each column counts for: `feature_weights` times the parameter w."""
+        shares = np.ones(self.columns) if self.feature_weights is None else self.feature_weights
+        if "w" in self.params:
+            w = self.params["w"] > 0 if self.p == inf else self.params["w"]  # the limit of w ** (1 / p)
+            shares = per_column(shares * w, self.columns, "w times feature_weights")
+        if (self.traits.missing or self.traits.formula in ("MEAN", "CORRELATION")) and not (
+            1 / _LARGEST_SHARE <= shares[shares > 0].min() <= shares.max() <= _LARGEST_SHARE
+        ):
+            raise ValueError(
+                f"Under the {self.name} metric a weight must be 0, or from {1 / _LARGEST_SHARE} to "
+                f"{_LARGEST_SHARE}. Multiply them all by one number."
+            )
+        return shares
+
+    @property
+    def multiplies(self) -> bool:
+        return self.traits.formula is not None and FORMULAS[self.traits.formula].multiplies
+
+    def largest(self, rows: Rows) -> float:
+        """The largest magnitude that the rows may have if no distance is to overflow."""
+        if not 0 < self.p < 1:
+            return LARGEST_FACTOR if self.multiplies else LARGEST
+        # Two sparse rows differ in no more columns than they store.
+        terms = min(2 * np.diff(rows.values.indptr).max(initial=1), self.columns) if rows.sparse else self.columns
+        return float(10 ** (log10(LARGEST) - log10(terms) / self.p))
+
+    def check(self, rows: Rows, what: str) -> Rows:
+        """The rows as the metric reads them, or an error that points at a value that it cannot take."""
+        if rows.values.shape[1] != self.n_features:
+            raise ValueError(
+                f"{what} has {rows.values.shape[1]} features, but the index has {self.n_features}."
+            )
+        if "missing_values" in self.params and not self.traits.function and not rows.sparse:
+            rows = rows.with_missing(self.params["missing_values"])
+        values = rows.values
+        if rows.missing and not self.traits.missing and not self.traits.function:
+            advice = f"Use metric={_listed(names_with('missing'))}, fill it with KNNImputer, or drop the row."
+            raise refuse(values, np.isnan(cells_of(values)), what, self.names, advice)
+        if rows.extent > (largest := self.largest(rows)):
+            advice = f"Values must be finite and within {largest:.0e} of 0, or distances overflow."
+            advice += " Raise p." if 0 < self.p < 1 else ""
+            raise refuse(values, np.abs(cells_of(values)) > np.float64(largest), what, self.names, advice)
+        if self.mixed:
+            self._check_codes(rows, what)
+        if self.traits.precomputed and (negative := cells_of(values) < 0).any():
+            raise refuse(values, negative, what, None, "Negative values in data passed to precomputed distance matrix.")
+        if self.traits.formula == "HAVERSINE" and not self.flag("wrap") and not rows.sparse:
+            self._check_angles(rows, what)
+        if "boxsize" in self.params and not self.traits.function:
+            self._check_box(rows, what)
+        return rows
+
+    def _check_codes(self, rows: Rows, what: str) -> None:
+        cells = cells_of(rows.values)
+        coded = self.categorical[rows.values.indices] if rows.sparse else np.s_[:, self.categorical]
+        codes = cells[coded].astype(np.float64)
+        if (bad := (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > _LARGEST_CODE)).any():
+            where = np.zeros(cells.shape, bool)
+            where[coded] = bad
+            raise refuse(rows.values, where, what, self.names, "A categorical column must hold integer codes.")
+
+    def _check_angles(self, rows: Rows, what: str) -> None:
+        limits = np.array([pi / 2, 2 * pi]) + _ANGLE_TOLERANCE
+        angles = cells_of(rows.values)
+        if rows.extent > limits[1] or (np.abs(angles[:, 0].astype(np.float64)) > limits[0]).any():
+            if (bad := np.abs(angles.astype(np.float64)) > limits).any():
+                advice = (
+                    "The haversine metric takes latitude, then longitude, in radians: within pi / 2 and 2 pi "
+                    "of 0. Convert degrees with np.radians."
+                )
+                raise refuse(rows.values, bad, what, self.names, advice)
+
+    def _check_box(self, rows: Rows, what: str) -> None:
+        if rows.sparse:
+            raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
+        values, sizes = cells_of(rows.values), self.params["boxsize"]
+        if (bad := ((values < 0) | (values >= sizes)) & (sizes > 0)).any():
+            advice = "A column that wraps round must be at least 0 and below its boxsize. Wrap it with np.mod."
+            raise refuse(rows.values, bad, what, self.names, advice)

@@ -1,0 +1,156 @@
+"""Parameters that a metric learns from its first rows, unless they are given.
+
+Each function takes the rows, the given parameters and which columns are categorical, and returns all the
+parameters. Given its own result it learns nothing, which is how a saved index gets back the same bits.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin._search.metrics.space import Params
+from nearkin._search.rows import Floats, Mask, Rows
+
+Learner = Callable[[Rows, Params, Mask], Params]
+
+MOMENTS = ("means", "variances", "level_counts", "levels", "frequencies")
+_NEGLIGIBLE = 1e-9  # relatively, a negative eigenvalue that is only rounding
+_FREQUENCY_TOLERANCE = 2.0**-50  # for each level, how far rounding may take the sum of frequencies past 1
+_ROOT_TOLERANCE = 1e-6  # how far, for each column, the square of a given root may be from VI with a unit diagonal
+
+
+def _values(X: Rows) -> Any:
+    """As a float32 or float64 array."""
+    values = np.asarray(X.values)
+    return values if values.dtype == np.float64 else values.astype(np.float32, copy=False)
+
+
+def variances(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+    if "V" in given:
+        return given
+    values = _values(X)
+    found = values.var(0, np.float64, ddof=min(1, len(values) - 1))
+    return {"V": np.where(values.max(0) > values.min(0), found, 1), **given}
+
+
+def ranges(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+    if "ranges" in given:
+        return given
+    values = _values(X)
+    found = np.fmax.reduce(values).astype(np.float64) - np.fmin.reduce(values)
+    return {"ranges": np.where(found > 0, found, 1), **given}
+
+
+def precision(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+    """VI, and its root if it has one. Their last bits depend on the linear algebra library and its threads."""
+    columns = X.values.shape[1]
+    VI = np.array(given["VI"] if "VI" in given else _inverse_covariance(X, given), np.float64)
+    if VI.shape != (columns, columns) or not np.isfinite(VI).all():
+        raise ValueError(f"VI must be a finite matrix of shape ({columns}, {columns}).")
+    spread = np.sqrt(np.where(VI.diagonal() > 0, VI.diagonal(), 1))
+    unitless = (VI + VI.T) / 2 / spread / spread[:, None]
+    if "root" in given:
+        return {"VI": VI, "root": _checked_root(given["root"], unitless, spread)}
+    values, vectors = np.linalg.eigh(unitless)
+    if values[0] < -_NEGLIGIBLE * values[-1]:
+        return {"VI": VI}
+    return {"VI": VI, "root": spread[:, None] * vectors * np.sqrt(np.maximum(values, 0))}
+
+
+def _inverse_covariance(X: Rows, given: Params) -> Floats:
+    count, columns = X.values.shape
+    covariance = given["V"] if "V" in given else np.cov(_values(X), rowvar=False, ddof=min(1, count - 1))
+    covariance = np.atleast_2d(np.asarray(covariance, np.float64))
+    spread = np.sqrt(np.abs(covariance.diagonal()))  # so that the columns' units do not decide the rank
+    if (
+        covariance.shape != (columns, columns)
+        or not spread.all()
+        or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < columns
+    ):
+        raise ValueError(
+            f"The mahalanobis metric needs a covariance of shape ({columns}, {columns}) that can be inverted. "
+            "Drop constant or dependent columns, or pass metric_params={'VI': ...}."
+        )
+    return np.linalg.inv(covariance)
+
+
+def _checked_root(given: Any, unitless: Floats, spread: Floats) -> Floats:
+    root = np.array(given, np.float64)
+    if root.shape == unitless.shape:
+        scaled = root / spread[:, None]
+        if np.allclose(scaled @ scaled.T, unitless, rtol=0, atol=_ROOT_TOLERANCE * len(root)):
+            return root
+    raise ValueError("root must be a matrix with root @ root.T = VI. Leave it out to have it computed.")
+
+
+def moments(X: Rows, given: Params, categorical: Mask) -> Params:
+    """Each number's mean and variance, and how often each level of each category occurs, among known values."""
+    learnt: dict[str, Any] = {}
+    if not given.keys() >= {"means", "variances"}:
+        learnt |= _means_and_variances(_values(X), categorical)
+    if not given.keys() & {"level_counts", "levels", "frequencies"}:
+        learnt |= _level_frequencies(X, categorical)
+    params = {**learnt, **given}
+    params |= {key: np.array(params.get(key, ()), np.float64) for key in MOMENTS}
+    _check_moments(params, categorical)
+    return params
+
+
+def _means_and_variances(values: Any, categorical: Mask) -> Params:
+    """A column with no known value, like a category, gets 0 for both."""
+    known = (values == values) & ~categorical
+    counts = np.maximum(known.sum(0), 1)
+    least = np.nan_to_num(np.fmin.reduce(values).astype(np.float64)) * ~categorical
+    # Measured from its least value, a constant column has exactly its value as mean, and no variance.
+    deviations = np.where(known, values - least, 0)
+    shift = deviations.sum(0) / counts
+    deviations -= shift
+    deviations *= known
+    return {"means": least + shift, "variances": np.square(deviations, out=deviations).sum(0) / counts}
+
+
+def _level_frequencies(X: Rows, categorical: Mask) -> Params:
+    level_counts = np.zeros(len(categorical))
+    levels, frequencies = [np.empty(0)], [np.empty(0)]
+    values = np.asarray(X.values)
+    for column in np.flatnonzero(categorical):
+        codes = values[:, column].astype(np.float64)
+        found, counts = np.unique(codes[codes == codes], return_counts=True)
+        level_counts[column] = len(found)
+        levels.append(found)
+        frequencies.append(counts / max(counts.sum(), 1))
+    return {
+        "level_counts": level_counts,
+        "levels": np.concatenate(levels),
+        "frequencies": np.concatenate(frequencies),
+    }
+
+
+def _check_moments(params: Params, categorical: Mask) -> None:
+    means, variances, counts, levels, frequencies = (params[key] for key in MOMENTS)
+    if not (
+        means.shape == variances.shape == categorical.shape
+        and np.isfinite([means, variances]).all()
+        and (variances >= 0).all()
+    ):
+        raise ValueError(
+            f"means and variances need a finite value for each of the {len(categorical)} columns, "
+            "and no variance may be negative."
+        )
+    if (
+        counts.shape == categorical.shape
+        and (counts == np.where(categorical, np.abs(np.rint(counts)), 0)).all()
+        and levels.shape == frequencies.shape == (counts.sum(),)
+    ):
+        columns = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+        if (
+            (np.isfinite(levels) & (levels == np.rint(levels)) & (frequencies >= 0)).all()
+            and (np.diff(levels)[np.diff(columns) == 0] > 0).all()
+            and (np.bincount(columns, frequencies, len(counts)) <= 1 + _FREQUENCY_TOLERANCE * counts).all()
+        ):
+            return
+    raise ValueError(
+        "levels must hold the ascending codes of each categorical column in turn, level_counts how many each "
+        "column has, and frequencies the share of each, which sum to at most 1 in a column."
+    )
