@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 CORE := $(wildcard $(foreach type,pyx pxd pxi h,src/nearkin/_core/*.$(type) src/nearkin/_core/*/*.$(type)))
 
-.PHONY: demo test lint test-sklearn test-floors test-neon test-sanitize bench bench-wide clean
+.PHONY: demo test lint test-sklearn test-floors test-newest test-neon test-windows test-cross test-sanitize bench bench-wide clean
 
 demo: $(VENV)/.built $(VENV)/.group-demo
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,23 @@ test-floors:
 	mkdir -p build
 	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
 	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
+
+# The tests again, on the newest scikit-learn, which imbalanced-learn's pin keeps out of the usual environment.
+test-newest:
+	$(MAKE) VENV=build/newest build/newest/.built build/newest/.group-test
+	build/newest/bin/python -m pip uninstall --quiet --yes imbalanced-learn sklearn-compat
+	build/newest/bin/python -m pip install --quiet --upgrade scikit-learn
+	build/newest/bin/python -m pytest $(ARGS)
+
+test-windows: ARGS ?= tests/search
+test-windows: $(VENV)/.group-cross
+	tools/test-windows.sh $(BIN)/python $(ARGS)
+
+# Compiles every module, unoptimised, for the systems that cannot be run here.
+test-cross: $(VENV)/.group-cross
+	for target in aarch64-macos x86_64-macos x86_64-linux-musl aarch64-windows-gnu; do \
+		tools/cross.sh $(BIN)/python $$target -O0 || exit; \
+	done
 
 # One test is too large to emulate.
 # QEMU 7 aborts when a forked child starts a thread.

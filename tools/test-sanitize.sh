@@ -12,7 +12,7 @@ cat >"$out/cc" <<'SCRIPT'
 exec gcc "$@" -O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all
 SCRIPT
 chmod +x "$out/cc"
-CC="$out/cc" LDSHARED="$out/cc -shared" \
+NEARKIN_ALL_KERNELS=1 CC="$out/cc" LDSHARED="$out/cc -shared" \
     "$python" setup.py --quiet build --build-lib "$out/lib" --build-temp "$out/temp"
 
 # Python is not built with ASan, so its runtime must be loaded first, with the C++ library whose exceptions

@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  NEARKIN_ALL_KERNELS: "1"
+
 jobs:
   test:
     strategy:
@@ -29,11 +32,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test-sklearn, test-sanitize, test-floors]
+        target: [lint, test-sklearn, test-sanitize, test-floors, test-newest]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.target == 'test-newest' && '3.14' || '3.11' }}
       - run: make ${{ matrix.target }}
