@@ -101,8 +101,9 @@ cdef class Answers:
                 kept += pairs.rows[j] != q.filter.own
             pairs.count = min(kept, q.k)
         if job.work != NULL:
-            job.work[2 * q.number] += q.screened
-            job.work[2 * q.number + 1] += q.verified
+            job.work[q.number].screened += q.screened
+            job.work[q.number].rescored += q.rescored
+            job.work[q.number].verified += q.verified
         if job.k:
             write_nearest(pairs, job.k, job.distances + q.number * job.k, job.rows + q.number * job.k)
             return 0

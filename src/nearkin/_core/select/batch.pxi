@@ -1,5 +1,9 @@
 # What a search asks for, and where its answers go.
 
+cdef struct Counters:
+    # The work done for one query. `nearkin._search.methods.work` explains them.
+    int64_t screened, rescored, verified
+
 cdef struct Job:
     # A batch as the kernels see it, without the GIL.
     Py_ssize_t k  # 0: every row within the radius
@@ -16,7 +20,7 @@ cdef struct Job:
     int64_t* rows
     int64_t* counts  # how many rows a radius query found ...
     int64_t* starts  # ... and where they lie among its chunk's
-    int64_t* work  # rows screened and rows verified; NULL if nobody is counting
+    Counters* work  # NULL if nobody is counting
 
     # What `Engine.job_for` adds, for dense rows.
     const Metric* metric
@@ -61,7 +65,7 @@ cdef class Batch:
             self.job.row_groups = self.integers(groups[0])
             self.job.query_groups = self.integers(groups[1])
         if work is not None:
-            self.job.work = self.integers(work.ravel())
+            self.job.work = <Counters*>self.integers(work.ravel())
         if k:
             distances = self.distances = np.empty((count, k))
             self.rows = np.empty((count, k), np.int64)

@@ -9,6 +9,17 @@ cdef struct Filter:
     bint refuses  # whether any row may be refused
 
 
+cdef inline Filter filter_for(const Job* job, Py_ssize_t number) noexcept nogil:
+    """That of the batch's query of this number."""
+    cdef Filter f
+    f.allowed = job.allowed
+    f.groups = job.row_groups
+    f.group = 0 if job.row_groups == NULL else job.query_groups[number]
+    f.own = -1 if job.own == NULL else <int32_t>job.own[number]
+    f.refuses = job.allowed != NULL or job.row_groups != NULL or job.own != NULL
+    return f
+
+
 cdef inline bint admits(const Filter* f, Py_ssize_t row) noexcept nogil:
     return row != f.own and (f.allowed == NULL or f.allowed[row]) and (f.groups == NULL or f.groups[row] != f.group)
 

@@ -12,8 +12,7 @@ cdef struct Query:
     Collector found
     double limit  # no wanted row is farther, as of the latest `tighten` ...
     bint full  # ... and whether k rows had been found by then
-    Py_ssize_t screened  # rows that a bound, or a cheap sum, was computed for
-    Py_ssize_t verified  # rows offered at their exact distance
+    Py_ssize_t screened, rescored, verified  # its Counters
 
     # For dense rows.
     Point point
@@ -33,12 +32,8 @@ cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcep
     q.k = job.k if job.k else INT32_MAX
     q.limit = INFINITY if job.radii == NULL else job.radii[number]
     q.full = False
-    q.screened = q.verified = 0
-    q.filter.allowed = job.allowed
-    q.filter.groups = job.row_groups
-    q.filter.group = 0 if job.row_groups == NULL else job.query_groups[number]
-    q.filter.own = -1 if job.own == NULL else <int32_t>job.own[number]
-    q.filter.refuses = job.allowed != NULL or job.row_groups != NULL or job.own != NULL
+    q.screened = q.rescored = q.verified = 0
+    q.filter = filter_for(job, number)
     reset(&q.found, q.k + (job.own != NULL and job.metric != NULL), q.limit, job.heap)  # OLD FORM: the + 1
 
 
@@ -56,24 +51,14 @@ cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
 
 cdef inline void update_threshold(const Job* job, Query* q) noexcept nogil:
     q.reach = reach_of(job.metric, &q.point, q.limit)
-    q.threshold = sum_at(&job.metric.bound, q.reach)
+    q.threshold = threshold_of(&job.metric.bound, q.reach)
 
 
 cdef inline void begin(
     const Job* job, Query* q, Py_ssize_t number, double* raw, double* transformed, double* spare
 ) noexcept nogil:
     """Open a dense query. Its point lives in `raw` and `transformed`, a padded row each."""
-    cdef const Metric* m = job.metric
-    cdef double share
-    read_row(&job.Q, number, raw)
-    q.point = Point(raw, raw, 0, False)
-    if m.transforms:
-        q.point.transformed, q.point.blank = transformed, transform(m, &job.Q, number, transformed, spare)
-        q.point.transform_error = m.gain * (farthest(raw, m.origin, m.padded) + job.extent)
-        q.point.transform_error += 1e-7 if m.formula == HAVERSINE else 0  # latitudes past the pole make its terms cancel
-    elif m.exact.mode & MISSING:
-        row_sum(&m.exact, raw, m.origin, 0, &share)
-        q.point.blank = share == 0
+    prepare_point(job.metric, &job.Q, number, job.extent, &q.point, raw, transformed, spare)
     open_query(job, q, number)
     update_threshold(job, q)
 
@@ -110,7 +95,20 @@ cdef int verify_lanes(const Job* job, Query* q, const int32_t* rows, uint32_t ma
     return verify(job, q, chosen, count, spare)
 
 
-cdef int verify_copies(
+cdef int answer_blank(const Job* job, Query* q, double* spare) except -1 nogil:
+    """A blank query is equally far from every row, so only the first k that it admits can matter."""
+    cdef double value = distance(job.metric, &q.point, &job.X, 0, 0, spare)
+    cdef Py_ssize_t row = 0, wanted = q.k if value <= q.limit else 0
+    q.verified += 1
+    while wanted and row < job.X.rows:
+        if admits(&q.filter, row):
+            offer(&q.found, value, row)
+            wanted -= 1
+        row += 1
+    return 0
+
+
+cdef int verify_copies(  # OLD FORM
     const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare
 ) except -1 nogil:
     """Rows at one distance, in ascending order, of which only the first k can matter. NULL is every row."""
@@ -135,7 +133,7 @@ cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) excep
     cdef Pairs ordered
     cdef Py_ssize_t i
     for i in range(1, count):
-        if memcmp(X.data + rows[0] * X.row_bytes, X.data + rows[i] * X.row_bytes, X.row_bytes):
+        if not same_rows(X, rows[0], rows[i]):
             return 0
     memset(&c, 0, sizeof(Collector))
     reset(&c, count, INFINITY, False)

@@ -135,41 +135,53 @@ class Batched(Method):
         return distances, rows, batch.counts
 
 
+class Chunked(Batched):
+    """A method whose kernel runs without the GIL, so that threads can share the queries.
+
+    A subclass sets these attributes.
+    """
+
+    seconds: float  # roughly, for one query
+    longest_chunk: int
+    shortest_chunk: int
+
+    def __init__(self, cells: int) -> None:
+        """`cells` is how many stored values a query may have to meet."""
+        self._cells = cells
+
+    def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
+        """Call `search(start, end)` on chunks of the queries, in as many threads as pay."""
+        count, threads = request.size, request.threads
+        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.k)
+        if seconds < tuning.THREADS_FROM_SECONDS and self._cells * count < tuning.THREADS_FROM_CELLS:
+            return [search(0, count)]
+        size = max(count // (tuning.CHUNKS_PER_THREAD * threads), self.shortest_chunk)
+        size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
+        size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
+        slow = seconds > tuning.STOPPABLE_FROM_SECONDS or self._cells * size > tuning.STOPPABLE_FROM_CELLS
+        return in_chunks(search, count, size, threads, batch.stop if slow else None)
+
+
 class Searcher(Protocol):
-    """A compiled engine."""
+    """A compiled engine for dense rows."""
 
     def search(self, batch: "Batch", start: int, end: int, /) -> "RowsWithin":
         """Answer queries `start` to `end`, without the GIL."""
 
 
-class Compiled(Batched):
-    """A method with a compiled engine. A subclass sets these four attributes, and narrows the engine's type."""
+class Compiled(Chunked):
+    """A method that verifies dense rows by the compiled metric. A subclass sets `engine`, and narrows its type."""
 
     screens = True
     heap_up_to = 0  # OLD FORM
     engine: Searcher
-    seconds: float  # roughly, for one query
-    longest_chunk: int
-    shortest_chunk: int
 
     def __init__(self, metric: Metric, X: Rows) -> None:
+        super().__init__(X.values.size)
         self._rows_fit = X.squares_fit and metric.squares_fit
-        self._size = X.values.size
 
     def _squares_fit(self, request: Request) -> bool:
         return self._rows_fit and request.Q.squares_fit
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         return self._run(request, batch, partial(self.engine.search, batch))
-
-    def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
-        """Call `search(start, end)` on chunks of the queries, in as many threads as pay."""
-        count, threads = request.size, request.threads
-        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.k)
-        if seconds < tuning.THREADS_FROM_SECONDS and self._size * count < tuning.THREADS_FROM_CELLS:
-            return [search(0, count)]
-        size = max(count // (tuning.CHUNKS_PER_THREAD * threads), self.shortest_chunk)
-        size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
-        size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
-        slow = seconds > tuning.STOPPABLE_FROM_SECONDS or self._size * size > tuning.STOPPABLE_FROM_CELLS
-        return in_chunks(search, count, size, threads, batch.stop if slow else None)

@@ -1,8 +1,8 @@
 """Counts the work that searches do, for tests and benchmarks.
 
-    with counting() as work:
-        index.search(queries, 10)
-    assert work.methods == {"Scan"} and work.verified < work.screened / 100
+with counting() as work:
+    index.search(queries, 10)
+assert work.methods == {"Scan"} and work.verified < work.screened / 100
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin._search.rows import Ids
 
-SCREENED, VERIFIED = 0, 1  # the columns of a batch's counters
+SCREENED, RESCORED, VERIFIED = COLUMNS = range(3)  # of a batch's counters, as in the kernels' `Counters`
 
 
 class Work:
@@ -29,12 +29,20 @@ class Work:
     @property
     def screened(self) -> int:
         """Pairs of a query and a row for which a bound was computed."""
-        return sum(int(counters[:, SCREENED].sum()) for _, counters in self.batches)
+        return self._total(SCREENED)
+
+    @property
+    def rescored(self) -> int:
+        """Pairs that passed a first bound, and for which a tighter one was computed."""
+        return self._total(RESCORED)
 
     @property
     def verified(self) -> int:
         """Pairs that were offered to a collector at their exact distance."""
-        return sum(int(counters[:, VERIFIED].sum()) for _, counters in self.batches)
+        return self._total(VERIFIED)
+
+    def _total(self, column: int) -> int:
+        return sum(int(counters[:, column].sum()) for _, counters in self.batches)
 
 
 _open: list[Work] = []
@@ -52,7 +60,7 @@ def counting() -> Iterator[Work]:
 
 def new_counters(queries: int) -> Ids:
     """Each query has a line of its own, so threads add to it without a lock."""
-    return np.zeros((queries, 2), np.int64)
+    return np.zeros((queries, len(COLUMNS)), np.int64)
 
 
 def counters_for(method: str, queries: int) -> Ids | None:
