@@ -1,14 +1,19 @@
 """Methods for precomputed distances, as a matrix or as a sparse graph."""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._core.sparse import inverted
-from nearkin._search.methods.method import Request
+from nearkin._runtime import simd
+from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.methods.pairwise import Blocks
-from nearkin._search.methods.sparse import Collected
+from nearkin._search.methods.sparse import lines_of
 from nearkin._search.rows import Floats, Ids
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Batch, RowsWithin
 
 
 def check_graph(graph: Any) -> None:
@@ -19,13 +24,16 @@ def check_graph(graph: Any) -> None:
         )
 
 
-class Graph(Collected):
+class Graph(Chunked):
     """Sparse precomputed distances: only the rows that a query stores can be its neighbours."""
 
-    seconds, longest_chunk = 5e-7, 4096
+    seconds = tuning.GRAPH_SECONDS
+    shortest_chunk = longest_chunk = tuning.GRAPH_CHUNK
 
-    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
-        inverted.read_graph(inverted.Lines(Q), wanted)
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        return self._run(
+            request, batch, partial(simd.kernels.search_graph, batch, lines_of(request.Q.values))
+        )
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         distances, rows = super().nearest(request)
@@ -47,7 +55,7 @@ class Precomputed(Blocks):
         return np.ascontiguousarray(Q[:, start:end], np.float64)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        return Graph().nearest(request) if request.Q.sparse else super().nearest(request)
+        return Graph(0).nearest(request) if request.Q.sparse else super().nearest(request)
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        return Graph().within(request) if request.Q.sparse else super().within(request)
+        return Graph(0).within(request) if request.Q.sparse else super().within(request)

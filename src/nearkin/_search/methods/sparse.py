@@ -1,131 +1,126 @@
 """Methods for sparse rows."""
 
-from abc import abstractmethod
 from functools import partial
-from typing import Any
+from math import ceil, inf
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._core.sparse import inverted
+from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods.method import THREADS_FROM, Method, Request, joined
+from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods.bits import formula_of
+from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.methods.pairwise import Blocks
+from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
-from nearkin._search.store.segment import positions
+from nearkin._search.metrics.table import names_with
+from nearkin._search.rows import Floats, Rows
 
-PART = 1 << 18  # the most rows that one thread inverts at a time
-METRICS = (
-    "chebyshev",
-    "cosine",
-    "euclidean",
-    "hamming",
-    "manhattan",
-    "minkowski",
-    "precomputed",
-    "sqeuclidean",
-)
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from nearkin._core.kernels import Batch, InvertedFile, Lines, RowsWithin
 
 
-def check_metric(metric: Metric) -> None:
-    if metric.name not in METRICS and not callable(metric.name):
+def check_metric(metric: MetricArguments) -> None:
+    if not metric.traits.sparse:
         raise ValueError(
             f"Metric {metric.name!r} not valid for sparse input. "
-            f"Pass X.toarray(), or use a function or one of: {', '.join(METRICS)}."
+            f"Pass X.toarray(), or use a function or one of: {', '.join(sorted(names_with('sparse')))}."
         )
     if metric.mixed:
         raise ValueError("Sparse input cannot have categorical columns. Pass X.toarray(), or one-hot codes.")
+    taken = {"w"} if metric.traits.takes_weights else set()
+    if not metric.traits.function and (refused := sorted(metric.params.keys() - taken)):
+        raise ValueError(
+            f"With sparse input, the {metric.name} metric cannot take {refused}. Pass X.toarray()."
+        )
 
 
 def build(metric: Metric, X: Rows, threads: int) -> Method:
     return Pairs(metric, X) if callable(metric.name) else InvertedIndex(metric, X, threads)
 
 
-class Collected(Method):
-    """A method that offers rows to each query's collector, a chunk of sparse queries at a time."""
+class InvertedIndex(Chunked):
+    """Inverted files, each of a range of rows."""
 
-    seconds: float  # roughly, for one query
-    longest_chunk: int
-
-    @abstractmethod
-    def offer(self, Q: Any, wanted: inverted.Wanted) -> None: ...
-
-    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        count = request.Q.values.shape[0]
-        allowed = None if request.allowed is None else request.allowed.view(np.uint8)
-
-        def search(start: int, end: int) -> tuple[Floats, Ids, Ids]:
-            chunk = request if end - start == count else request.take(slice(start, end))
-            wanted = inverted.Wanted(end - start, chunk.k, chunk.radii, allowed, chunk.own)
-            self.offer(chunk.Q.values, wanted)
-            return wanted.take()
-
-        # Slicing a sparse matrix is slow enough that threads pay later than for dense rows.
-        threads = request.threads if count * self.seconds > 8 * THREADS_FROM else 1
-        size = min(self.longest_chunk, 1 + (1 << 20) // (request.k + 1), -(-count // threads))
-        return joined(in_chunks(search, count, size, threads))
-
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        found, rows, counts = self.within(request)
-        filled = np.arange(request.k) < counts[:, None]
-        answer = np.full(filled.shape, np.inf), np.full(filled.shape, -1, np.int64)
-        answer[0][filled], answer[1][filled] = found, rows
-        return answer
-
-
-class InvertedIndex(Collected):
-    """The Minkowski family, and cosine as Euclidean distance between rows of length 1."""
+    shortest_chunk = 1
+    longest_chunk = tuning.SPARSE_CHUNK
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
+        super().__init__(X.values.nnz)
         count, columns = X.values.shape
+        kernels, formulas = simd.kernels, simd.kernels.SparseFormula
         weights = metric.weigh()[0] if metric.feature_weights is not None or metric.params else None
-        self._cosine, self._scales = metric.name == "cosine", None
-        if self._cosine and weights is not None:
-            # Dividing by a power of two rules out overflow, and rounds nothing.
-            self._scales, weights = np.ldexp(weights**0.5, -np.frexp(weights.max() ** 0.5)[1]), None
-        shares = columns if weights is None else weights.sum()
-        divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.entry.formula), 0)
-        self._norm = inverted.Norm(metric.p, columns, weights, divisor)
+        self._scales = None  # for each column, applied to the values themselves
         self._p = metric.p
-        size = min(PART, -(-count // threads)) if X.values.nnz > 200_000 else count
-        self._parts = in_chunks(partial(self._invert, X.values), count, size, threads)
-        self.seconds = 2e-6 + 1e-9 * count
-        # Short enough for Ctrl-C even if every row has to be measured.
-        self.longest_chunk = max(1, min(512, (1 << 28) // (X.values.nnz + count)))
+        if metric.traits.boolean:
+            self._formula = formulas.SPARSE_BOOLEAN
+            self._metric = kernels.SparseMetric(self._formula, columns, boolean_formula=formula_of(metric))
+        elif metric.traits.formula == "PRODUCT":
+            self._formula = formulas.SPARSE_PRODUCT
+            self._metric = kernels.SparseMetric(self._formula, columns)
+        elif metric.traits.formula == "COSINE":
+            self._formula = formulas.SPARSE_COSINE
+            self._metric = kernels.SparseMetric(self._formula, columns)
+            if weights is not None:  # dividing by a power of two rules out overflow, and rounds nothing
+                self._scales = np.ldexp(weights**0.5, -np.frexp(weights.max() ** 0.5)[1])
+        else:
+            shares = columns if weights is None else weights.sum()
+            divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.traits.formula), 0)
+            self._formula = formulas.SPARSE_MAX if metric.p == inf else formulas.SPARSE_SUM
+            self._metric = kernels.SparseMetric(self._formula, columns, metric.p, weights, divisor)
+        size = ceil(count / threads) if X.values.nnz > tuning.INVERT_IN_THREADS_FROM else count
+        size = min(size, tuning.ROWS_PER_INVERTED_FILE)
+        self._files = in_chunks(partial(self._invert, X.values), count, size, threads)
+        self.seconds = tuning.SPARSE_SECONDS + tuning.SPARSE_SECONDS_PER_ROW * count
 
-    def _invert(self, matrix: Any, start: int, end: int) -> tuple[inverted.Inverted, Ids | None]:
-        """The index of these rows, and the columns that it numbers, unless it takes all as they are."""
-        rows, count = self._placed(matrix, start, end), end - start
-        vocabulary, terms = None, rows
-        if matrix.shape[1] > 4 * rows.nnz:  # hashed features come from a vast range of columns
-            vocabulary, numbers = np.unique(np.append(rows.indices, 0), return_inverse=True)
-            terms = type(rows)((rows.data, numbers[:-1], rows.indptr), shape=(count, len(vocabulary)))
-        postings = terms.tocsc()
-
-        # A term that a quarter of the rows have is quicker to add up for all of them, in vector registers.
-        common = np.flatnonzero((np.diff(postings.indptr) > count // 4 + 64) & (self._p in (1, 2)))
-        full_at = np.full(postings.shape[1], -1, np.int64)
-        full_at[common] = np.arange(len(common))
-        full = postings[:, common].T.toarray() if len(common) else np.empty((0, count))
-        lines = inverted.Lines(rows), inverted.Lines(postings)
-        return inverted.Inverted(self._norm, self._cosine, *lines, full, full_at, start), vocabulary
-
-    def _placed(self, matrix: Any, start: int, end: int) -> Any:
-        """These rows as the kernel takes them."""
-        starts = matrix.indptr[start : end + 1]
-        entries = slice(starts[0], starts[-1])
-        values, columns = matrix.data[entries].astype(np.float64, copy=self._cosine), matrix.indices[entries]
+    def _prepared(self, matrix: "csr_array", start: int, end: int) -> tuple[Any, Any, Floats]:
+        """The starts, columns and values of these rows, as the formula takes them."""
+        formulas = simd.kernels.SparseFormula
+        first, last = matrix.indptr[start], matrix.indptr[end]
+        starts = (matrix.indptr[start : end + 1] - first).astype(np.int64)
+        columns = matrix.indices[first:last].astype(np.int32, copy=False)
+        values = matrix.data[first:last]
+        if self._formula == formulas.SPARSE_BOOLEAN:
+            values = values != 0
+        values = values.astype(np.float64, copy=self._formula == formulas.SPARSE_COSINE)
         if self._scales is not None:
             values *= self._scales[columns]
-        placed = type(matrix)((values, columns, starts - starts[0]), shape=(end - start, matrix.shape[1]))
-        if self._cosine:
-            self._norm.normalise(placed)
-        return placed
+        if self._formula == formulas.SPARSE_COSINE:
+            self._metric.normalise(starts, columns, values)
+        return starts, columns, values
 
-    def offer(self, Q: Any, wanted: inverted.Wanted) -> None:
-        queries, columns = inverted.Lines(self._placed(Q, 0, Q.shape[0])), Q.indices.astype(np.int64)
-        for engine, vocabulary in self._parts:
-            engine.search(queries, columns if vocabulary is None else positions(vocabulary, columns), wanted)
+    def _invert(self, matrix: "csr_array", start: int, end: int) -> "InvertedFile":
+        starts, columns, values = self._prepared(matrix, start, end)
+        count, width = end - start, matrix.shape[1]
+        vocabulary, lists = None, columns
+        if width > tuning.COLUMNS_PER_STORED_VALUE * len(values):
+            # Column 0 is added so that the vocabulary is never empty.
+            vocabulary, numbers = np.unique(np.append(columns, np.int32(0)), return_inverse=True)
+            lists, width = numbers[:-1], len(vocabulary)
+        postings = type(matrix)((values, lists, starts), shape=(count, width)).tocsc()
+
+        long = np.diff(postings.indptr) > count * tuning.DENSE_LIST_SHARE + tuning.DENSE_LIST_EXTRA_ROWS
+        common = np.flatnonzero(long & (self._p in (1, 2)))
+        dense_at = np.full(width, -1, np.int32)
+        dense_at[common] = np.arange(len(common))
+        dense = postings[:, common].T.toarray() if len(common) else np.empty((0, count))
+        rows = simd.kernels.Lines(starts, columns, values)
+        return simd.kernels.InvertedFile(
+            self._metric, rows, lines_of(postings), start, vocabulary, dense, dense_at
+        )
+
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        queries = simd.kernels.Lines(*self._prepared(request.Q.values, 0, request.size))
+        search = partial(simd.kernels.search_sparse, self._files, tuning.SPARSE_ROWS_PER_SEED, batch, queries)
+        return self._run(request, batch, search)
+
+
+def lines_of(matrix: "csr_array") -> "Lines":
+    """The rows of a CSR matrix, or the columns of a CSC one."""
+    return simd.kernels.Lines(matrix.indptr, matrix.indices, matrix.data)
 
 
 class Pairs(Blocks):

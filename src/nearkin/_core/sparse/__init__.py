@@ -1,1 +1,0 @@
-"""Search over sparse rows."""
