@@ -1,1 +1,4 @@
-# Rows with missing values.
+# The screen for nan_euclidean, on rows with missing values. docs/exactness-missing.md has the proof.
+include "missing/codes.pxi"
+include "missing/sums.pxi"
+include "missing/search.pxi"

@@ -1,0 +1,93 @@
+"""nan_euclidean on rows with missing values: a screen on 16-bit codes, which skips the columns that either lacks."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from math import frexp, ldexp
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks
+from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods.method import Chunked, Method, Request
+from nearkin._search.metrics.metric import Metric
+from nearkin._search.rows import Floats, Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Batch, MaskedSearch, RowsWithin
+
+
+def suits(metric: Metric, X: Rows) -> bool:
+    """Whether `MaskedScan` can search these dense rows, and they are enough to repay it."""
+    if not metric.traits.skips_missing or metric.p != 2 or metric.mixed or (metric.weigh()[0] != 1).any():
+        return False
+    return X.squares_fit and len(X.values) >= tuning.MASKED_FROM_ROWS
+
+
+def choose_step(X: Rows) -> float:
+    """A power of two, at which a row's nearest neighbour in a sample is some thousands of steps away."""
+    rng = np.random.default_rng(0)
+    queries, rows = (
+        np.asarray(X.values[rng.integers(len(X.values), size=size)], np.float64)
+        for size in tuning.MASKED_SAMPLE
+    )
+    nearest = []
+    for query in queries:
+        squares = (rows - query) ** 2
+        sums, shared = np.nansum(squares, axis=1), np.count_nonzero(squares == squares, axis=1)
+        if (apart := sums > 0).any():
+            nearest.append(np.sqrt((sums[apart] / shared[apart]).min() * len(query)))
+    typical = np.median(nearest) if nearest else 1
+    return ldexp(1, frexp(typical / tuning.MASKED_STEPS_TO_NEAREST)[1])
+
+
+class MaskedScan(Chunked):
+    """Finds the k nearest by the codes where values are missing. `general` builds the method for all else.
+
+    Each of the two is built when it is first needed. Two threads may both build one, which does no harm.
+    """
+
+    screens = True
+    shortest_chunk, longest_chunk = tuning.MASKED_CHUNK_RANGE
+
+    def __init__(self, metric: Metric, X: Rows, threads: int, general: Callable[[], Method]) -> None:
+        super().__init__(X.values.size)
+        self._metric = metric
+        self._X = X
+        self._threads = threads
+        self._build_general = general
+        self.seconds = tuning.MASKED_SECONDS + tuning.MASKED_SECONDS_PER_CELL * X.values.size
+
+    @cached_property
+    def _general(self) -> Method:
+        return self._build_general()
+
+    @cached_property
+    def _engine(self) -> "MaskedSearch":
+        X, compiled = self._X, self._metric.compiled
+        assert compiled is not None
+        engine = simd.kernels.MaskedSearch(compiled, X.values, X.extent, choose_step(X))
+        size = 1 + engine.slabs * tuning.MASKED_CELLS_PER_TASK // X.values.size
+        in_chunks(engine.fill, engine.slabs, size, self._threads)
+        return engine
+
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        limits = {
+            "strip": 1 + tuning.MASKED_STRIP_BYTES // self._engine.slab_bytes,
+            "budget": int(len(self._X.values) * tuning.MASKED_VERIFIED_SHARE)
+            + request.k * tuning.MASKED_VERIFIED_PER_K,
+        }
+        given_up = np.zeros(request.size, np.uint8)
+        chunks = self._run(request, batch, partial(self._engine.search, limits, given_up, batch))
+        if len(again := np.flatnonzero(given_up)):
+            batch.distances[again], batch.rows[again] = self._general.nearest(request.take(again))
+        return chunks
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        if (self._X.missing or request.Q.missing) and request.Q.squares_fit:
+            return super().nearest(request)
+        return self._general.nearest(request)
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        return self._general.within(request)
