@@ -1,0 +1,314 @@
+# Which neighbours vote, and with what weight.
+
+# What becomes of the rows that tie for the last of the k places.
+cpdef enum Ties:
+    EARLIEST  # the first in order of row take them
+    SHARED  # each takes an equal part of them
+    INCLUDED  # each votes in full
+
+# One voter's vote on one query.
+cdef struct Vote:
+    int64_t voter
+    double distance
+    double places
+    double weight
+
+# A run of votes at the same distance.
+cdef struct Tie:
+    int64_t size
+    double places
+
+
+cdef inline double tie_limit(double distance) noexcept nogil:
+    """The greatest distance that counts as equal to this one."""
+    return distance + TOLERANCE * fabs(distance)
+
+
+cdef inline Tie tie_at(const Vote* first, const Vote* end, Ties ties) noexcept nogil:
+    """The tie that starts at `first`. It is measured from there, so it is the same for every k."""
+    cdef Tie tie = Tie(1, first.places)
+    cdef double limit = tie_limit(first.distance)
+    if ties != EARLIEST:
+        while first + tie.size < end and first[tie.size].distance <= limit:
+            tie.places += first[tie.size].places
+            tie.size += 1
+    return tie
+
+
+cdef int require_voters(int64_t last_voter, Py_ssize_t count) except -1:
+    if last_voter >= count:
+        raise IndexError(f"Neighbour {last_voter} is not among the {count} rows given.")
+    return 0
+
+
+@cython.final
+cdef class Lists:
+    """Reads `Neighborhoods`: the voters near each query, nearest first. `places` has an entry for each voter."""
+
+    cdef const double[::1] distances, places, edges
+    cdef const int64_t[::1] voters, offsets, lists, own_pools, own_rests
+    cdef bint counts_places, has_edges, leaves_out
+    cdef Py_ssize_t n_queries
+
+    def __cinit__(self, found, places):
+        self.distances = found.distances
+        self.voters = found.indices
+        self.offsets = found.offsets
+        self.lists = found.lists
+        self.n_queries = self.lists.shape[0]
+        self.counts_places = places is not None
+        self.has_edges = found.edges is not None
+        self.leaves_out = found.own_pools is not None
+        if self.counts_places:
+            self.places = places
+            require_voters(found.indices.max(initial=-1), self.places.shape[0])
+        if self.has_edges:
+            self.edges = found.edges
+        if self.leaves_out:
+            self.own_pools = found.own_pools
+            self.own_rests = found.own_rests
+
+    cdef inline int64_t start(self, int64_t query) noexcept nogil:
+        return self.offsets[self.lists[query]]
+
+    cdef inline int64_t end(self, int64_t query) noexcept nogil:
+        return self.offsets[self.lists[query] + 1]
+
+    cdef inline Vote vote(self, int64_t query, int64_t at) noexcept nogil:
+        """An entry, not yet weighed. A stored row meets the rest of its pool in place of the whole."""
+        cdef int64_t voter = self.voters[at]
+        if self.leaves_out and voter == self.own_pools[query]:
+            voter = self.own_rests[query]
+        return Vote(voter, self.distances[at], self.places[voter] if self.counts_places else 1, 0)
+
+    cdef inline double distance_of_place(self, int64_t query, int64_t place) noexcept nogil:
+        """Places count from 1. NaN if the list holds too few."""
+        cdef int64_t at = self.start(query) + place - 1
+        cdef double filled = 0
+        if not self.counts_places:
+            return self.distances[at] if at < self.end(query) else NAN
+        for at in range(self.start(query), self.end(query)):
+            filled += self.vote(query, at).places
+            if filled >= place:
+                return self.distances[at]
+        return NAN
+
+    cdef inline double radius_to_search(self, int64_t query, int64_t k, bint tapers, Ties ties) noexcept nogil:
+        cdef double last_place = self.distance_of_place(query, k)
+        if last_place != last_place or (tapers and not self.distance_of_place(query, k + 1) <= INFINITY):
+            return INFINITY
+        if ties == EARLIEST or last_place == INFINITY:
+            return NAN
+        return tie_limit(last_place) if self.distances[self.end(query) - 1] <= tie_limit(last_place) else NAN
+
+    def unsettled(self, int64_t k, bint tapers, Ties ties):
+        """None if every list holds all that its query's vote needs. Otherwise a number for each query.
+
+        That is NaN if its list does, infinity if the list fills too few places, and else the radius that
+        holds the tie for the k-th place, which may go on past the end of the list.
+        """
+        cdef int64_t query, first = 0
+        with nogil:
+            while first < self.n_queries and not self.radius_to_search(first, k, tapers, ties) <= INFINITY:
+                first += 1
+        if first == self.n_queries:
+            return None
+        result = np.full(self.n_queries, NAN)
+        cdef double[::1] radii = result
+        with nogil:
+            for query in range(first, self.n_queries):
+                radii[query] = self.radius_to_search(query, k, tapers, ties)
+        return result
+
+
+@cython.final
+cdef class Votes:
+    """The weighted voters of a batch of queries. Query i has [offsets[i]:offsets[i + 1]], nearest first.
+
+    Of `found`, which is a `Neighborhoods`, those vote that take the first `k` places; k may be infinite.
+    A vote is the weighting's value, times the voter's entry in `masses`, times its part in a shared tie.
+    At an infinite distance it is 0, and a query with no other votes is silent.
+    """
+
+    cdef readonly object positions  # of the queries, among all that were asked
+    cdef readonly Py_ssize_t n_queries, n_silent
+    cdef Vote* votes
+    cdef int64_t* starts
+    cdef int64_t last_voter
+    cdef double k
+    cdef Ties ties
+
+    def __cinit__(self, found, double k, Ties ties, Weighting weighting not None, double bandwidth, places, masses):
+        cdef Lists lists = Lists(found, places)
+        cdef int64_t query, most_votes = 0
+        self.positions = found.positions
+        self.n_queries = lists.n_queries
+        self.k = k
+        self.ties = ties
+        self.last_voter = -1
+        for query in range(self.n_queries):
+            most_votes += lists.end(query) - lists.start(query)
+        self.votes = <Vote*>PyMem_Malloc(most_votes * sizeof(Vote))
+        self.starts = <int64_t*>PyMem_Calloc(self.n_queries + 1, sizeof(int64_t))
+        if self.votes == NULL or self.starts == NULL:
+            raise MemoryError
+        cdef Neighbor at
+        at.bandwidth = bandwidth
+        with nogil:
+            for query in range(self.n_queries):
+                self.weigh(query, self.gather(lists, query, &at.edge), weighting, &at)
+        if masses is not None:
+            self.multiply_by(masses)
+
+    def __dealloc__(self):
+        PyMem_Free(self.votes)
+        PyMem_Free(self.starts)
+
+    cdef inline Vote* first(self, int64_t query) noexcept nogil:
+        return self.votes + self.starts[query]
+
+    cdef inline Vote* end(self, int64_t query) noexcept nogil:
+        return self.votes + self.starts[query + 1]
+
+    cdef inline double gather(self, Lists lists, int64_t query, double* edge) noexcept nogil:
+        """Copy the query's voters and find its edge. Returns the number of places at a finite distance."""
+        cdef int64_t at, count = self.starts[query], last_voter = self.last_voter
+        cdef double filled = 0, comparable = 0, limit = -INFINITY, farthest = INFINITY, beyond = NAN
+        cdef Vote vote
+        for at in range(lists.start(query), lists.end(query)):
+            vote = lists.vote(query, at)
+            if vote.places == 0:
+                continue
+            if filled >= self.k and (self.ties == EARLIEST or vote.distance > limit or limit == INFINITY):
+                beyond = vote.distance
+                break
+            if vote.distance > limit:
+                limit = tie_limit(vote.distance)
+            if vote.distance < INFINITY:
+                comparable += vote.places
+                farthest = vote.distance
+            filled += vote.places
+            last_voter = max(last_voter, vote.voter)
+            self.votes[count] = vote
+            count += 1
+        self.starts[query + 1] = count
+        self.last_voter = last_voter
+        if lists.has_edges:
+            edge[0] = lists.edges[query]
+        elif filled > self.k:
+            edge[0] = self.votes[count - 1].distance
+        else:
+            edge[0] = beyond if beyond == beyond else farthest
+        return comparable
+
+    cdef inline void weigh(self, int64_t query, double comparable, Weighting weighting, Neighbor* at) noexcept nogil:
+        cdef Vote* vote = self.first(query)
+        cdef Vote* end = self.end(query)
+        cdef double before = 0, taken, weight
+        cdef int64_t j
+        cdef Tie tie
+        self.n_silent += comparable == 0
+        while vote < end and vote.distance < INFINITY:
+            tie = tie_at(vote, end, self.ties)
+            taken = self.taken(tie, before, self.k)
+            at.distance = vote.distance
+            if weighting.tapers and at.edge <= (vote.distance if self.ties == EARLIEST else tie_limit(vote.distance)):
+                at.distance = at.edge
+            if before == 0:
+                at.nearest = at.distance
+            at.rank = min(self.k, comparable) - before - (0 if self.ties == INCLUDED else (taken - 1) / 2)
+            weight = weighting.formula(at)
+            if taken < tie.places:
+                weight *= taken * enlarge(self.first(query), vote, tie.places)
+            if self.ties == EARLIEST:
+                vote.places = taken  # The further repeats of a row are left out, and count for no spread.
+            for j in range(tie.size):
+                vote[j].weight = weight
+            before += tie.places
+            vote += tie.size
+
+    cdef inline double taken(self, Tie tie, double before, double k) noexcept nogil:
+        """How many places a tie takes, after nearer voters have filled `before` of k."""
+        return tie.places if self.ties == INCLUDED else min(tie.places, k - before)
+
+    cdef inline double part_at(self, Tie tie, double before, double cut) noexcept nogil:
+        """The part of a tie's votes that would count if k were only `cut`."""
+        return self.taken(tie, before, cut) / self.taken(tie, before, self.k)
+
+    cdef int multiply_by(self, const double[::1] masses) except -1:
+        require_voters(self.last_voter, masses.shape[0])
+        cdef int64_t j
+        with nogil:
+            for j in range(self.starts[self.n_queries]):
+                self.votes[j].weight *= masses[self.votes[j].voter]
+        return 0
+
+    cdef object table(self):
+        """A view of the votes, which must not outlive this object."""
+        cdef Py_ssize_t count = self.starts[self.n_queries]
+        return np.frombuffer(<char[:count * sizeof(Vote)]><char*>self.votes if count else b"", VOTE)
+
+    @property
+    def offsets(self):
+        return np.array(<int64_t[:self.n_queries + 1]>self.starts)
+
+    @property
+    def voters(self):
+        return self.table()["voter"].copy()
+
+    @voters.setter
+    def voters(self, voters):
+        self.table()["voter"] = voters
+        self.last_voter = voters.max(initial=-1)
+
+    @property
+    def distances(self):
+        return self.table()["distance"].copy()
+
+    @property
+    def places(self):
+        return self.table()["places"].copy()
+
+    @property
+    def weights(self):
+        return self.table()["weight"].copy()
+
+    @weights.setter
+    def weights(self, weights):
+        self.table()["weight"] = weights
+
+    def silent(self):
+        """A mask of the silent queries."""
+        offsets = self.offsets
+        starts = offsets[:self.n_queries]
+        return (starts == offsets[1:]) | (np.append(self.distances, 0)[starts] == INFINITY)
+
+    def tie_numbers(self):
+        """For each vote, the number of its tie, counted through all the queries."""
+        result = np.empty(self.starts[self.n_queries], np.int64)
+        cdef int64_t[::1] numbers = result
+        cdef int64_t query, j, size, count = 0
+        for query in range(self.n_queries):
+            j = self.starts[query]
+            while j < self.starts[query + 1]:
+                size = tie_at(self.votes + j, self.end(query), self.ties).size
+                numbers[j:j + size] = count
+                count += 1
+                j += size
+        return result
+
+
+VOTE = np.dtype([("voter", np.int64), ("distance", float), ("places", float), ("weight", float)])
+
+
+cdef inline double enlarge(Vote* vote, const Vote* end, double divisor) noexcept nogil:
+    """Multiply these votes by `divisor`, in place of dividing later ones by it; returns what stands for 1.
+
+    Equal votes then stay whole numbers of that unit, whose sums are exact in any order.
+    """
+    cdef int exponent
+    cdef double mantissa = frexp(divisor, &exponent)
+    while vote < end:
+        vote.weight *= mantissa
+        vote += 1
+    return ldexp(1, -exponent)

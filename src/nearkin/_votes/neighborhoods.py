@@ -1,0 +1,73 @@
+"""Queries, and the lists of voters that a search finds for them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The number of (query, neighbour) pairs to hold at a time, so that memory never grows as queries x rows.
+PAIRS = 1 << 21
+
+
+class Neighborhoods(NamedTuple):
+    """The voters near some queries, nearest first. A list may go on past those that will vote.
+
+    Attributes
+    ----------
+    distances, indices, offsets
+        List j is at ``[offsets[j]:offsets[j + 1]]``.
+    lists
+        Each query's list. Identical queries may share one.
+    positions
+        Each query's position among all that were asked.
+    edges
+        Each query's radius, if the lists came from one.
+    own_pools, own_rests
+        For stored rows that vote in pools: each query's pool, and the voter that is the pool without it.
+    """
+
+    distances: np.ndarray
+    indices: np.ndarray
+    offsets: np.ndarray
+    lists: np.ndarray
+    positions: np.ndarray
+    edges: np.ndarray | None = None
+    own_pools: np.ndarray | None = None
+    own_rests: np.ndarray | None = None
+
+    @classmethod
+    def of_search(cls, distances: np.ndarray, indices: np.ndarray) -> "Neighborhoods":
+        """From the result of a search for a number of neighbours."""
+        count, width = distances.shape
+        numbers = np.arange(count)
+        return cls(
+            distances.ravel(), indices.ravel(), np.arange(0, count * width + 1, width), numbers, numbers
+        )
+
+    def take(self, queries: np.ndarray | slice) -> "Neighborhoods":
+        """Those of some of the queries. No list is copied."""
+        distances, indices, offsets, *by_query = self
+        taken: list[Any] = [None if each is None else each[queries] for each in by_query]
+        return Neighborhoods(distances, indices, offsets, *taken)
+
+    def lengths(self) -> np.ndarray:
+        """The length of each query's list."""
+        return self.offsets[self.lists + 1] - self.offsets[self.lists]
+
+
+class Queries(NamedTuple):
+    """Encoded rows or, with `matrix=None`, the stored rows `ids` (ascending), each left out of its own vote.
+
+    `found` holds their neighbourhoods, if an earlier search has settled them.
+    """
+
+    matrix: Any
+    ids: np.ndarray | None = None
+    found: Sequence[Neighborhoods] | None = None
+
+    @property
+    def size(self) -> int:
+        return int((self.matrix if self.ids is None else self.ids).shape[0])
+
+    def take(self, positions: slice | np.ndarray) -> "Queries":
+        return Queries(self.matrix[positions]) if self.ids is None else Queries(None, self.ids[positions])

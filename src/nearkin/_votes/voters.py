@@ -1,0 +1,212 @@
+"""The training rows as voters: how they are found, and what they vote for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin._core.distinct import number_rows
+from nearkin._core.votes.voting import WEIGHTINGS, Ties, Votes
+from nearkin._runtime.threads import thread_count
+from nearkin._search.distinct import distinct_rows
+from nearkin._search.index import Index, Neighbors, RadiusNeighbors
+from nearkin._search.metrics.table import Traits
+from nearkin._votes.neighborhoods import Neighborhoods, Queries
+from nearkin._votes.outcomes import Outcomes, Pools
+
+Kind = TypeVar("Kind", bound=Outcomes)
+# Reduces votes to an array with one row for each query, as `ValueOutcomes.means` does.
+Combine = Callable[[Kind, Votes], np.ndarray]
+
+# If some column has no repeated value among this many rows, distances seldom tie.
+DISCRETE_SAMPLE = 64
+
+
+class Searchable(Protocol):
+    """What votes need of an index, on one machine or on a cluster."""
+
+    def __len__(self) -> int: ...
+    def check(self, Q: Any) -> None: ...
+    def search(self, Q: Any, k: int, allow: Any = None, *, ids: Any = None) -> Neighbors: ...
+    def within(self, Q: Any, radius: Any, allow: Any = None, *, ids: Any = None) -> RadiusNeighbors: ...
+
+
+class Voters(ABC, Generic[Kind]):
+    """Rows in an index, each with an outcome. `places`, `masses` and `allow` are None if all count once."""
+
+    index: Searchable
+    traits: Traits
+    places: np.ndarray | None = None
+    masses: np.ndarray | None = None
+    allow: np.ndarray | None = None
+    # This many votes stay in the cache, and are worth handing to a thread.
+    votes_per_chunk = 1 << 15
+    may_tie = True
+
+    @abstractmethod
+    def combined(self, combine: Combine[Kind], votes: Votes) -> np.ndarray:
+        """Apply `combine` to these voters' outcomes."""
+
+    @abstractmethod
+    def overall(self, combine: Combine[Kind], positions: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+        """Apply `vote_of_all` to the training outcomes."""
+
+    def pooled(self, queries: Queries) -> "Voters[Kind]":
+        """The same voters, with identical rows as one where that saves work."""
+        return self
+
+    def threads(self) -> int:
+        return 1
+
+    def sees_past_k(self, queries: Queries) -> bool:
+        """Whether a search may ask for more neighbours than the user did."""
+        return True
+
+    @cached_property
+    def _n_allowed(self) -> int:
+        return len(self.index) if self.allow is None else int(np.count_nonzero(self.allow))
+
+    def available(self, queries: Queries) -> int:
+        """The most voters that a search can return for every query."""
+        return self._n_allowed - (queries.matrix is None)
+
+    def enough_for(self, places: int) -> int:
+        """A number of voters, any of which fill that many places."""
+        return places
+
+    def nearest(self, queries: Queries, count: int) -> Neighborhoods:
+        found = self.index.search(queries.matrix, count, self.allow, ids=self._ids(queries))
+        return Neighborhoods.of_search(*found)
+
+    def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
+        numbers = np.arange(queries.size)
+        found = self.index.within(queries.matrix, radii, self.allow, ids=self._ids(queries))
+        return Neighborhoods(*found, numbers, numbers)
+
+    def _ids(self, queries: Queries) -> np.ndarray | None:
+        """An index is quickest when it knows that every row is asked about."""
+        return None if queries.ids is None or len(queries.ids) == len(self.index) else queries.ids
+
+
+class TrainingRows(Voters[Kind]):
+    """An index, and the outcome of each of its ids. With `pool=False`, a voter is always a row."""
+
+    index: Index
+
+    def __init__(self, index: Index, outcomes: Kind, pool: bool = True) -> None:
+        self.index = index
+        self.traits = index.metric.traits
+        self.outcomes = outcomes
+        self.places = outcomes.places
+        self.masses = outcomes.masses
+        self.allow = outcomes.weights.allow
+        self._pools = pool
+        # Both are built when first needed, apart for leaving rows out and for not doing so.
+        self._pooled: dict[bool, Voters[Kind]] = {}
+        self._everyone: dict[bool, Kind] = {}
+
+    def combined(self, combine: Combine[Kind], votes: Votes) -> np.ndarray:
+        return combine(self.outcomes, votes)
+
+    def overall(self, combine: Combine[Kind], positions: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+        if (leave_out := ids is not None) not in self._everyone:
+            self._everyone[leave_out] = as_one_pool(self.outcomes, leave_out)
+        return vote_of_all(self._everyone[leave_out], combine, positions, ids)
+
+    def pooled(self, queries: Queries) -> Voters[Kind]:
+        if (leave_out := queries.matrix is None) not in self._pooled:
+            # A removed row has no pool.
+            if not self._pools or (distinct := distinct_rows(self.index)) is None or distinct[1].min() < 0:
+                self._pools = False
+                return self
+            self._pooled[leave_out] = DistinctRows(self, *distinct, leave_out)
+        return self._pooled[leave_out]
+
+    def threads(self) -> int:
+        return thread_count(self.index.n_jobs)
+
+    def sees_past_k(self, queries: Queries) -> bool:
+        # A sparse graph of distances may hold no more than k for a query.
+        if not self.traits.precomputed:
+            return True
+        return not issparse(self.index.rows([]) if queries.matrix is None else queries.matrix)
+
+    @cached_property
+    def may_tie(self) -> bool:  # type: ignore[override]
+        ids = self.index.ids
+        sample = self.index.rows(ids[:: max(1, len(ids) // DISCRETE_SAMPLE)])
+        if issparse(sample):
+            return True
+        return not (np.diff(np.sort(np.asarray(sample, np.float64), axis=0), axis=0) > 0).all(axis=0).any()
+
+
+class DistinctRows(TrainingRows[Kind]):
+    """Identical rows vote as one pool, so a tie among a million copies costs what one row does."""
+
+    def __init__(self, rows: TrainingRows[Kind], index: Index, of_row: np.ndarray, leave_out: bool) -> None:
+        self._rows = rows.index
+        self._numbering = Pools(np.ascontiguousarray(of_row, np.int32), len(index), leave_out)
+        super().__init__(index, rows.outcomes.pooled(self._numbering), pool=False)
+        assert self.places is not None
+        places = self.places[: len(index)]
+        self.allow = None if places.all() else places > 0
+        self._fewest_places = np.sort(places[places > 0]).cumsum()
+
+    def available(self, queries: Queries) -> int:
+        return self._n_allowed
+
+    def enough_for(self, places: int) -> int:
+        # A row's own pool may hold nothing else.
+        return int(self._fewest_places.searchsorted(places)) + 1 + self._numbering.leave_out
+
+    def nearest(self, queries: Queries, count: int) -> Neighborhoods:
+        distinct, lists, _ = self._distinct(queries)
+        return self._spread(super().nearest(distinct, count), queries, lists)
+
+    def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
+        distinct, lists, first = self._distinct(queries, radii)
+        return self._spread(super().within(distinct, radii[first]), queries, lists)
+
+    def _distinct(self, queries: Queries, radii: np.ndarray | None = None) -> tuple[Queries, np.ndarray, Any]:
+        """The distinct queries, the number of each query among them, and the first query with each number."""
+        self.index.n_jobs = self._rows.n_jobs
+        if queries.ids is not None:
+            keys = self._numbering.of_row[queries.ids, None]
+        elif type(queries.matrix) is np.ndarray and queries.size > 1:
+            keys = np.ascontiguousarray(queries.matrix)
+        else:
+            return queries, np.arange(queries.size), slice(None)
+        columns = [keys] if radii is None else [keys, radii[:, None]]
+        lists, first = number_rows(np.hstack([each.view(np.uint8) for each in columns]))
+        if queries.ids is not None:
+            return Queries(self.index.rows(keys[first, 0])), lists.astype(np.int64), first
+        self.index.check(keys)  # An error should name a row among all the queries.
+        return Queries(keys[first]), lists.astype(np.int64), first
+
+    def _spread(self, found: Neighborhoods, queries: Queries, lists: np.ndarray) -> Neighborhoods:
+        own = (None, None) if queries.ids is None else _own_voters(self._numbering, queries.ids)
+        return Neighborhoods(*found[:3], lists, np.arange(len(lists)), None, *own)
+
+
+def as_one_pool(outcomes: Kind, leave_out: bool) -> Kind:
+    return outcomes.pooled(Pools(np.zeros(len(outcomes), np.int32), 1, leave_out))
+
+
+def vote_of_all(everyone: Kind, combine: Combine[Kind], positions: np.ndarray, ids: Any) -> np.ndarray:
+    """The answer to queries that can be compared with no row: every row votes, but for a query's own id.
+
+    `everyone` is the result of `as_one_pool`.
+    """
+    assert everyone.pools is not None
+    own = (None, None) if ids is None else _own_voters(everyone.pools, ids)
+    only_list = np.zeros(1), np.zeros(1, np.int64), np.arange(2)
+    found = Neighborhoods(*only_list, np.zeros_like(positions), positions, None, *own)
+    votes = Votes(found, np.inf, Ties.SHARED, WEIGHTINGS["uniform"], 1, everyone.places, everyone.masses)
+    return combine(everyone, votes)
+
+
+def _own_voters(pools: Pools, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return pools.of_row[ids].astype(np.int64), pools.size + ids
