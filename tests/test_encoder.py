@@ -13,28 +13,30 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.encoding import Encoder, fit_encoder
 
 nan = np.nan
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
 
 
-def fitted(X, **options):
-    encoder = Encoder(**options)
-    encoder.fit_transform(X)
-    return encoder
+def fitted(X, scale="auto", **options):
+    return fit_encoder(X, "the model", scale=scale, **options)[0]
+
+
+def encoded(X, scale="auto", **options):
+    encoder, matrix = fit_encoder(X, "the model", scale=scale, **options)
+    return encoder.scaled(matrix)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_gives_the_same_matrix(container):
     X = CONTAINERS[container](trees())
-    encoder = Encoder(scale=None)
-    matrix = encoder.fit_transform(X)
+    encoder, matrix = fit_encoder(X, "the model")
     assert_array_equal(matrix[2], [3, 3, 2, 2, 2, 0, 1578268800, 1578268800, 6])
     assert_array_equal(matrix[5], [2.5, *[nan] * 8])
     assert encoder.index_options()["categorical"] == [3]
-    assert_array_equal(pickle.loads(pickle.dumps(encoder)).transform(trees()), matrix)
-    assert_array_equal(Encoder().fit_transform(X), Encoder("standard").fit_transform(trees()))
+    assert_array_equal(Encoder.from_state(encoder.to_state()).transform(trees()), matrix)
+    assert_array_equal(encoded(X), encoded(trees(), "standard"))
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -42,28 +44,28 @@ def test_long_and_numeric_tables_match_short_mixed_ones(container):
     rows = np.arange(2400) % 6
     for table in (trees(), trees()[["height", "girth", "stems"]]):
         matrix = fitted(table, scale=None).transform(CONTAINERS[container](table.iloc[rows]))
-        assert_array_equal(matrix, Encoder(None).fit_transform(table)[rows])
+        assert_array_equal(matrix, encoded(table, None)[rows])
 
 
 def test_clean_array_passes_through():
     X = np.ones((3, 2), np.float32)
-    assert Encoder().fit_transform(X) is X
+    assert encoded(X) is X
     assert fitted(X).transform(X) is X
 
 
 def test_numbers_and_flags_are_not_scaled_by_default():
     X = pd.DataFrame({"a": [1, 5], "b": [True, False], "c": np.array([Decimal("1.5"), 7], object)})
-    assert_array_equal(Encoder().fit_transform(X), [[1, 1, 1.5], [5, 0, 7]])
+    assert_array_equal(encoded(X), [[1, 1, 1.5], [5, 0, 7]])
 
 
 def test_lists_keep_their_numbers_beside_text():
-    assert_array_equal(Encoder(None).fit_transform([[10, "b"], [2, "a"]]), [[10, 1], [2, 0]])
+    assert_array_equal(encoded([[10, "b"], [2, "a"]], None), [[10, 1], [2, 0]])
 
 
-def test_every_mark_of_a_gap_is_missing():
+def test_every_mark_of_a_missing_value_is_missing():
     X = np.array([["a", 1], *([gap, gap] for gap in (None, nan, pd.NaT, pd.NA))], object)
-    assert_array_equal(Encoder(None).fit_transform(X), [[0, 1], *[[nan, nan]] * 4])
-    assert_array_equal(Encoder().fit_transform(np.ma.masked_equal([[1, 9]], 9)), [[1, nan]])
+    assert_array_equal(encoded(X, None), [[0, 1], *[[nan, nan]] * 4])
+    assert_array_equal(encoded(np.ma.masked_equal([[1, 9]], 9)), [[1, nan]])
 
 
 def test_times_do_not_depend_on_their_type():
@@ -76,39 +78,39 @@ def test_times_do_not_depend_on_their_type():
         pd.DataFrame([pd.Period(day, "D")]),
     ]
     for X in columns + tables:
-        assert Encoder().fit_transform(X) == 172800
+        assert encoded(X, None) == 172800
 
 
 @pytest.mark.parametrize("scale", SCALERS)
-def test_scaling_matches_scikit_learn_and_ignores_gaps(scale):
+def test_scaling_matches_scikit_learn_and_ignores_missing_values(scale):
     X = np.random.default_rng(0).lognormal(size=(50, 20))
     X[::7, 1], X[:, 2] = nan, 0.1
-    assert_allclose(Encoder(scale).fit_transform(X), SCALERS[scale]().fit_transform(X), atol=1e-12)
+    assert_allclose(encoded(X, scale), SCALERS[scale]().fit_transform(X), atol=1e-12)
     assert fitted(X, scale=scale).transform(X + 1)[0, 2] == 1
 
 
 @pytest.mark.parametrize("factor", [1e200, 1e-200])
 def test_standard_scaling_survives_extreme_values(factor):
-    assert_allclose(Encoder("standard").fit_transform([[factor], [3 * factor]]), [[-1], [1]])
+    assert_allclose(encoded([[factor], [3 * factor]], "standard"), [[-1], [1]])
 
 
 @pytest.mark.parametrize("scale", SCALERS)
 def test_sparse_scaling_keeps_differences_and_zeros(scale):
     X = sparse.random_array((30, 4), density=0.6, rng=0)
-    scaled = Encoder(scale).fit_transform(X)
+    scaled = encoded(X, scale)
     assert scaled.nnz == X.nnz
-    assert_allclose(np.diff(scaled.toarray().T), np.diff(Encoder(scale).fit_transform(X.toarray()).T))
+    assert_allclose(np.diff(scaled.toarray().T), np.diff(encoded(X.toarray(), scale).T))
 
 
 def test_a_fold_scales_from_its_own_rows():
-    encoder = Encoder()
-    matrix = encoder.fit_encode([[0, "a"], [2, "b"], [99, "c"]])
-    assert_array_equal(encoder.fit_scaler(matrix[:2], "auto", "euclidean").apply(matrix)[2], [98, 2])
+    encoder, matrix = fit_encoder([[0, "a"], [2, "b"], [99, "c"]], "the model")
+    assert_array_equal(encoder.rescaled(matrix[:2], "auto", "euclidean").scaled(matrix)[2], [98, 2])
+    assert encoder.scaled(matrix) is matrix
 
 
 def test_angles_are_never_scaled():
     X = np.array([[0.1, 0.2], [0.3, 0.5]])
-    assert Encoder("standard", metric="haversine").fit_transform(X) is X
+    assert encoded(X, "standard", metric="haversine") is X
 
 
 def test_levels_match_by_value_and_unseen_ones_match_none():
@@ -216,7 +218,7 @@ def test_dates_and_measurements_read_as_text(values, what):
 
 
 def test_two_spellings_warn():
-    with pytest.warns(UserWarning, match="'a' has both 'male' and 'Male '"):
+    with pytest.warns(UserWarning, match="'a' has both 'Male ' and 'male'"):
         fitted(pd.DataFrame({"a": ["male", "female", "Male "]}))
 
 
@@ -259,7 +261,7 @@ def test_sparse_columns_take_no_memory():
 
 @pytest.mark.parametrize(
     ("X", "message"),
-    [([{"a": 1}], "data frame"), ({"a": [1]}, "data frame"), ([[1, 2], [3]], "same number")],
+    [({"a": [1]}, "data frame"), ([[1, 2], [3]], "same number")],
 )
 def test_what_is_not_a_table(X, message):
     with pytest.raises((TypeError, ValueError), match=message):

@@ -17,7 +17,7 @@ from nearkin import (
     NearestNeighbors,
     RandomOverSampler,
 )
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.encoding import fit_encoder
 
 SAMPLERS = [CondensedNearestNeighbour, EditedNearestNeighbours, SMOTE, RandomOverSampler]
 X, y = make_classification(
@@ -151,7 +151,7 @@ def test_every_container_comes_back_with_the_same_rows(sampler, container):
     assert type(rows) is type(table)
     assert nw.from_native(rows).schema == nw.from_native(table).schema
     expected, expected_labels = sampler.fit_resample(trees(), labels)
-    assert_allclose(Encoder(None).fit_transform(rows), Encoder(None).fit_transform(expected), rtol=1e-15)
+    assert_allclose(fit_encoder(rows, "")[1], fit_encoder(expected, "")[1], rtol=1e-15)
     assert (new_labels.name, new_labels.dtype) == ("grove", labels.dtype)
     assert expected.index.equals(expected_labels.index)
 

@@ -1,21 +1,22 @@
 """Tell, before fitting, what would keep nearest neighbours from working on a table."""
 
-import re
-import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
+from nearkin._core.distinct import number_objects, number_rows
 from nearkin._diagnose.report import Finding, Report
 from nearkin._search.index import Index
-from nearkin._tables.cells import from_array
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.doubts import FEWEST_ROWS
+from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.reading import as_table
-from nearkin._tables.text import is_identifier
+from nearkin._tables.values import from_array
 from nearkin._tables.writing import take
+from nearkin._warnings import IdentifierWarning, NearkinWarning, PlaceholderWarning, SpellingWarning
 
 # The sample sizes that keep a diagnosis to about a second.
 MAX_ROWS, MAX_CELLS, MIN_ROWS = 100_000, 4_000_000, 100
@@ -23,7 +24,12 @@ QUERIES, PAIRS, NEIGHBORS = 300, 1000, 10
 
 LOW_CONTRAST = 1.5
 IMBALANCE = 3
-IDENTIFIER_NAME = re.compile(r"(^|[\W_])(?i:id|key|index)$|[a-z](Id|ID)$")
+REPEATED_SHARE = 0.05  # of the rows, beyond those that chance would repeat
+FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
+    IdentifierWarning: "identifier",
+    PlaceholderWarning: "placeholder",
+    SpellingWarning: "spelling",
+}
 
 
 def edge_length(fraction: Any, n_features: Any) -> Any:
@@ -64,7 +70,7 @@ def diagnose(
     ----------
     X : array-like, sparse matrix or data frame
     y : array-like, optional
-        Classes or numbers, to check for imbalance and for conflicting duplicates.
+        Classes or numbers, to check for imbalance and for identical rows that disagree.
     scale, categorical, feature_weights
         As you would give them to the estimator.
 
@@ -90,30 +96,33 @@ def diagnose(
     random = np.random.default_rng(0)
     size = min(n_rows, MAX_ROWS, max(MIN_ROWS, MAX_CELLS // width))
     rows = np.sort(random.choice(n_rows, size, replace=False))
-    encoder = Encoder(scale, categorical, feature_weights, owner="diagnose")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*like an identifier")
-        matrix = encoder.fit_encode(take(X, rows))
+    options = {"scale": scale, "categorical": categorical, "feature_weights": feature_weights}
+    encoder, matrix = fit_encoder(take(X, rows), "diagnose", quiet=True, **options)
     matrix = matrix.tocsr() if issparse(matrix) else matrix
     encoder.check_finite(matrix, allow_nan=not issparse(matrix), rows=rows)
-    gaps = np.zeros(0, bool) if issparse(matrix) else np.isnan(matrix).any(axis=0)
-    metric = "nan_euclidean" if gaps.any() else "euclidean"
-    scaler = encoder.fit_scaler(matrix, scale, metric)
-    scaled = scaler.apply(matrix)
+    incomplete = np.zeros(0, bool) if issparse(matrix) else np.isnan(matrix).any(axis=0)
+    scaled = encoder.scaled(matrix)
+    metric = "nan_euclidean" if incomplete.any() else "euclidean"
     index = Index(scaled, metric, algorithm="brute", **encoder.index_options())
     columns, shares = _shares(index, scaled, random)
     contrast, dimension = _concentration(index, random)
+    doubts = find_doubts(replace(encoder, n_rows=n_rows), matrix, check_units=False)
+    copies = _number_copies(matrix)
     findings = [
-        *_identifiers(encoder, matrix, n_rows),
-        *_missing(encoder, gaps),
-        *_dominant(encoder, columns, shares, scaler.spread is not None),
+        *(Finding(FINDING_OF_WARNING[category], problem, advice) for category, problem, advice in doubts),
+        *_missing(encoder, incomplete),
+        *_dominant(encoder, columns, shares, encoder.scaler.spread is not None),
         *_concentrated(contrast, size),
+        *_repeats(matrix, copies),
     ]
     if y is not None:
         check_consistent_length(table, y)
-        outcomes, labels = from_array(column_or_1d(np.asarray(take(y, rows))), "y").coded()
-        findings += [*_imbalance(outcomes, labels), *_conflicts(matrix, outcomes)]
-    by_column = dict(zip(encoder.labels or columns.tolist(), shares.tolist(), strict=True))
+        given = take(y, rows)
+        given = column_or_1d(given.toarray() if issparse(given) else np.asarray(given))
+        outcomes, labels = from_array(given, "y").coded()
+        findings += [*_imbalance(outcomes, labels), *_conflicts(copies, outcomes)]
+    names = [j if encoder.matrix_labels is None else encoder.matrix_labels[j] for j in columns.tolist()]
+    by_column = dict(zip(names, shares.tolist(), strict=True))
     return Report(findings, n_rows, n_features, size, by_column, contrast, dimension)
 
 
@@ -151,39 +160,14 @@ def _concentration(index: Index, random: np.random.Generator) -> tuple[float, fl
     return float(typical[usable].mean() / near[:, 0].mean()), float(dimension)
 
 
-def _identifiers(encoder: Encoder, matrix: Any, n_rows: int) -> Iterator[Finding]:
-    weights = encoder.index_options()["feature_weights"]
-    for j, column in enumerate(encoder.columns):
-        if weights is not None and weights[j] == 0:
-            continue
-        values = matrix[:, j]
-        if column.kind in ("number", "integer"):
-            # Distinct whole numbers may be prices; an identifier also counts rows, or is named as one.
-            named = encoder.labels is not None and IDENTIFIER_NAME.search(str(encoder.labels[j]))
-            if (
-                values[0] % 1
-                or (values % 1).any()
-                or not (named or np.ptp(values.astype(float)) < 2 * n_rows)
-            ):
-                continue
-        elif column.kind != "category":
-            continue
-        if is_identifier(len(np.unique(values)), len(values)):
-            yield Finding(
-                "identifier",
-                f"Column {encoder.name(j)} looks like an identifier: every row has its own value.",
-                f"Drop it, or set feature_weights={{{encoder.name(j)}: 0}}.",
-            )
-
-
-def _missing(encoder: Encoder, gaps: np.ndarray) -> Iterator[Finding]:
-    if gaps.any():
-        names = [encoder.name(j) for j in np.flatnonzero(gaps).tolist()]
+def _missing(encoder: Encoder, incomplete: np.ndarray) -> Iterator[Finding]:
+    if incomplete.any():
+        names = [encoder.name(j) for j in np.flatnonzero(incomplete).tolist()]
         listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
         yield Finding(
             "missing",
             f"There are missing values in {listed}, which the default metric refuses.",
-            'Set metric="gower" or metric="nan_euclidean", or fill them with KNNImputer.',
+            'Set metric="expected_euclidean", as the CV and Auto classes do, or fill them with KNNImputer.',
         )
 
 
@@ -224,18 +208,47 @@ def _imbalance(outcomes: np.ndarray, labels: list[Any]) -> Iterator[Finding]:
         )
 
 
-def _conflicts(matrix: Any, outcomes: np.ndarray) -> Iterator[Finding]:
-    if issparse(matrix):
-        cells = np.split(np.column_stack([matrix.indices, matrix.data]), matrix.indptr[1:-1])
+def _number_copies(matrix: Any) -> np.ndarray:
+    """A number for each row, which identical rows share."""
+    if not issparse(matrix):
+        return number_rows(np.ascontiguousarray(matrix))[0]
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    entries = np.split(np.column_stack([matrix.indices, matrix.data]), matrix.indptr[1:-1])
+    return number_objects([row.tobytes() for row in entries])[0]
+
+
+def _repeats(matrix: Any, copies: np.ndarray) -> Iterator[Finding]:
+    """Rows of few levels repeat by chance, so repeats count only if some column has many values."""
+    distinct = int(copies.max()) + 1
+    count = len(copies) - distinct
+    if count < REPEATED_SHARE * len(copies) or distinct < FEWEST_ROWS:
+        return
+    rows = matrix[np.unique(copies, return_index=True)[1]]
+    if issparse(rows):
+        varied = len(np.unique(rows.data)) >= distinct
     else:
-        # Adding 0 makes the two zeros one.
-        cells = list(np.ascontiguousarray(matrix + 0))
-    first: dict[bytes, int] = {}
-    groups = np.array([first.setdefault(row.tobytes(), i) for i, row in enumerate(cells)])
-    if count := np.isin(groups, groups[outcomes != outcomes[groups]]).sum():
+        # Were each column drawn anew, this would be the chance that two rows agree in all of them.
+        agree = np.prod(
+            [np.square(np.unique(each, return_counts=True)[1] / distinct).sum() for each in rows.T]
+        )
+        varied = agree * len(copies) < REPEATED_SHARE
+    if varied:
+        yield Finding(
+            "repeated_rows",
+            f"Repeated rows: {count:,} of {len(copies):,} rows examined are copies of another, more than "
+            "chance explains. A held-out row finds its own copy, which flatters scores and a small k.",
+            "Drop the copies, or give them one group and cross-validate with GroupKFold.",
+        )
+
+
+def _conflicts(copies: np.ndarray, outcomes: np.ndarray) -> Iterator[Finding]:
+    first = np.unique(copies, return_index=True)[1]
+    if count := np.isin(copies, copies[outcomes != outcomes[first[copies]]]).sum():
         yield Finding(
             "duplicates",
-            f"Conflicting duplicates: {count:,} of {len(groups):,} rows examined have an identical row with "
-            "another outcome, so row order can decide a prediction.",
-            "Set include_ties=True or raise n_neighbors, or add a column that tells them apart.",
+            f"Conflicting duplicates: {count:,} of {len(copies):,} rows examined have an identical row with "
+            "another outcome. They share one prediction, which cannot be right for all of them.",
+            "Add a column that tells them apart, or predict probabilities or intervals.",
         )

@@ -10,7 +10,11 @@ from nearkin._runtime.public import public
 
 @public("nearkin")
 class Finding(NamedTuple):
-    """`kind` is "dominant_column", "concentration", "imbalance", "duplicates", "identifier" or "missing"."""
+    """One problem and its remedy.
+
+    `kind` is "dominant_column", "concentration", "imbalance", "repeated_rows", "duplicates", "identifier",
+    "placeholder", "spelling" or "missing".
+    """
 
     kind: str
     problem: str

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from nearkin._estimators.pickling import VersionedEstimator
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.encoding import Encoder
 
 
 class TableEstimator(VersionedEstimator):

@@ -1,16 +1,15 @@
 """What a column is, learnt from the training rows, and how its values become numbers."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from nearkin._tables.cells import NUMERIC, Cells, Kind
-from nearkin._tables.text import check_spelling, check_text, is_identifier
+from nearkin._tables.text import refuse_misread
+from nearkin._tables.values import EXACT_INTEGERS, NUMERIC, ColumnValues, Kind
 
 UNSEEN = -1.0
-HOLDS = {"date": "dates", "duration": "durations", **dict.fromkeys(NUMERIC, "numbers")}
+HOLDS = {"date": "dates", "duration": "durations", "vector": "vectors", **dict.fromkeys(NUMERIC, "numbers")}
 
 
 @dataclass(frozen=True)
@@ -20,32 +19,27 @@ class Column:
     kind: Kind
     codes: dict[Any, int] = field(default_factory=dict)  # of each level of a category
     source: Kind = "text"  # what a category was before the user listed it as one
+    zoned: bool | None = None  # whether dates had a time zone, if that is known
 
     @property
     def n_levels(self) -> int:
         """How many values a vote chooses from; 0 for a column that is averaged instead."""
         return 2 if self.kind == "boolean" else len(self.codes)
 
-    def encode(self, cells: Cells, name: str) -> np.ndarray:
-        if self.kind in ("category", "ordered") or (self.kind == "empty" and cells.kind not in HOLDS):
-            return self._encode_levels(cells, name)
+    def encode(self, values: ColumnValues, name: str) -> np.ndarray:
+        if values.kind == "vector":
+            raise ValueError(f"Column {name} held single values at fit, but now holds vectors.")
+        self._check_zone(values, name)
+        if self.kind in ("category", "ordered") or (self.kind == "empty" and values.kind not in HOLDS):
+            return self._encode_levels(values, name)
         if self.kind == "empty":
-            return cells.numbers()
-        if cells.kind in ("text", "category", "ordered"):
-            found = next((level for level in _used(cells) if isinstance(level, str | bytes)), None)
-            if found is not None:
-                raise ValueError(
-                    f"Column {name} held {HOLDS[self.kind]} at fit, but now holds text such as {found!r}. "
-                    "Convert it, with None or NaN for missing values."
-                )
-            cells = cells._replace(
-                levels=[0 if isinstance(v, str | bytes) else v for v in cells.levels or []]
-            )
-            return cells.numbers()
-        numbers = cells.numbers()
-        if cells.kind != "empty" and HOLDS[cells.kind] != HOLDS[self.kind] and not np.isnan(numbers).all():
+            return values.numbers()
+        if values.kind in ("text", "category", "ordered"):
+            values = self._without_levels(values, name)
+        numbers = values.numbers()
+        if values.kind != "empty" and HOLDS[values.kind] != HOLDS[self.kind] and not np.isnan(numbers).all():
             raise ValueError(
-                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {HOLDS[cells.kind]}. "
+                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {HOLDS[values.kind]}. "
                 "Convert it."
             )
         return numbers
@@ -53,7 +47,7 @@ class Column:
     def decode(self, numbers: np.ndarray) -> np.ndarray:
         """The values that `numbers`, none of them NaN, stand for."""
         if self.kind in ("category", "ordered"):
-            levels = np.array(list(self.codes), dtype=object)[numbers.astype(np.intp)]
+            levels = np.fromiter(self.codes, object)[numbers.astype(np.intp)]
             as_numbers = self.source in ("boolean", "date", "duration")
             return Column(self.source).decode(levels.astype(np.float64)) if as_numbers else levels
         if self.kind == "date":
@@ -63,20 +57,44 @@ class Column:
             return np.rint(numbers * 1e6).astype(np.int64).view("m8[us]")
         return numbers.astype(bool) if self.kind == "boolean" else numbers
 
-    def extended(self, cells: Cells) -> "Column":
-        """This column with codes for the levels that it has not seen."""
-        if self.kind != "category":
-            return self
-        new = [level for level in _used(cells) if level not in self.codes]
-        return replace(self, codes=_numbered([*self.codes, *_sorted(new)]))
+    def unseen(self, values: ColumnValues) -> list[Any]:
+        """The levels in `values` that have no code."""
+        return [level for level in values.used() if level not in self.codes]
 
-    def _encode_levels(self, cells: Cells, name: str) -> np.ndarray:
-        cells = Cells(cells.kind, *cells.coded())
-        levels = cells.levels or []
+    def extended(self, values: ColumnValues) -> "Column":
+        """This column with codes for the levels that it has not seen."""
+        return replace(self, codes=_numbered([*self.codes, *_sorted(self.unseen(values))]))
+
+    def _without_levels(self, values: ColumnValues, name: str) -> ColumnValues:
+        """Numbers or dates may come as categories, but not as text."""
+        used = values.used()
+        if text := [level for level in used if isinstance(level, str | bytes)]:
+            raise ValueError(
+                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds text such as {text[0]!r}. "
+                "Convert it, with None or NaN for missing values."
+            )
+        values = values.by_content(name)
+        self._check_zone(values, name)
+        if values.kind == "text":
+            raise ValueError(f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {used[0]!r}.")
+        return values
+
+    def _check_zone(self, values: ColumnValues, name: str) -> None:
+        differs = values.kind == "date" and self.zoned not in (None, values.zoned)
+        if differs and not np.isnan(values.numbers()).all():
+            then, now = ("had a time zone", "none") if self.zoned else ("had no time zone", "one")
+            raise ValueError(
+                f"Column {name} {then} at fit, but now has {now}, so its times cannot be compared. "
+                "Give a time zone to both or to neither, as pandas' tz_localize does."
+            )
+
+    def _encode_levels(self, values: ColumnValues, name: str) -> np.ndarray:
+        positions, levels = values.coded()
+        values = ColumnValues("category", positions, levels)
         codes = [self.codes.get(level, UNSEEN) for level in levels]
         if UNSEEN in codes:
-            self._check_unseen([level for level in _used(cells) if level not in self.codes], name)
-        return cells.lookup(codes)
+            self._check_unseen(self.unseen(values), name)
+        return values.lookup(codes)
 
     def _check_unseen(self, unseen: list[Any], name: str) -> None:
         if unseen and self.kind == "ordered":
@@ -91,33 +109,44 @@ class Column:
                     f"Column {name} had levels such as {next(iter(self.codes))!r} at fit, but now holds "
                     f"{level!r}, which could never match one. Give it the same type as at fit."
                 )
-        if unseen and was_text == {True}:
-            check_spelling(unseen, self.codes, name)
 
 
-def learn(cells: Cells, name: str, categorical: bool) -> Column:
+def learn(values: ColumnValues, name: str, categorical: bool) -> Column:
     """Decide what a column is. `categorical` says that the user listed it."""
-    if cells.kind == "ordered" and not categorical:
-        return Column("ordered", _numbered(cells.levels or []))
-    if cells.kind in (*HOLDS, "empty") and not categorical:
+    zoned = values.zoned if values.kind == "date" else None
+    if values.kind == "vector":
+        if categorical:
+            raise ValueError(f"Column {name} holds vectors, so it cannot be listed in `categorical`.")
+        return Column("number")
+    if values.kind == "ordered" and not categorical:
+        return Column("ordered", _numbered(values.levels or []))
+    if values.kind in (*HOLDS, "empty") and not categorical:
+        if values.kind == "integer":
+            exact = values.values if values.levels is None else np.array(values.levels, object)
+            check_distinguishable(exact, name)
         # Readers make a float column of one without values, whatever it will hold later.
-        return Column("empty" if np.isnan(cells.numbers()).all() else cells.kind)
-    levels = _used(cells)
-    if cells.kind == "text" and not categorical:
-        check_text(*cells.coded(), name)
-    if is_identifier(len(levels), len(cells.values)):
-        warnings.warn(
-            f"Column {name} has a different value in every row, like an identifier, so it cannot tell "
-            "near rows from far ones. Drop it.",
-            stacklevel=5,
-        )
+        return Column("empty") if values.is_empty() else Column(values.kind, zoned=zoned)
+    if values.kind == "text" and not categorical:
+        refuse_misread(values.counts(), values.levels or [], name)
     # Sorted codes make tied votes independent of row order and of the container.
-    return Column("category", _numbered(_sorted(levels)), cells.kind)
+    return Column("category", _numbered(_sorted(values.used())), values.kind, zoned)
 
 
-def _used(cells: Cells) -> list[Any]:
-    codes, levels = cells.coded()
-    return [levels[code] for code in np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:]).tolist()]
+def may_round(numbers: np.ndarray) -> bool:
+    """Whether these are integers, and some too large for float64."""
+    if numbers.dtype.kind not in "iuO" or numbers.dtype.itemsize < 8:
+        return False
+    return max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
+
+
+def check_distinguishable(numbers: np.ndarray, name: str) -> None:
+    if may_round(numbers):
+        distinct = np.unique(numbers)
+        if len(np.unique(distinct.astype(np.float64))) < len(distinct):
+            raise ValueError(
+                f"Column {name} holds integers so large that float64 cannot tell them apart. Subtract "
+                "an offset, or list the column in `categorical` if they are labels."
+            )
 
 
 def _sorted(levels: list[Any]) -> list[Any]:

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._tables.cells import EXACT_INTEGERS, KIND_OF_DTYPE, NUMERIC
 from nearkin._tables.columns import Column, learn
 from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.reading import Table, as_table
 from nearkin._tables.scaling import SCALES, Scaler, fit_scaler
+from nearkin._tables.values import EXACT_INTEGERS, KIND_OF_DTYPE, NUMERIC
 
 # Gower divides by the range itself; the others read distances, angles or truth values.
 UNSCALED_METRICS = (
@@ -113,7 +113,7 @@ class Encoder:
         self.columns = []
         matrix = np.empty(table.shape, order="F")
         for j in range(self.n_features):
-            cells, name = table.cells(j), table.name(j)
+            cells, name = table.column(j), table.name(j)
             self.columns.append(learn(cells, name, j in listed))
             if self.columns[j].kind == "integer":
                 _check_distinguishable(
@@ -144,7 +144,7 @@ class Encoder:
             table = Table(table.data.toarray())
         matrix = np.empty(table.shape, order="F")
         for j, column in enumerate(self.columns or [Column("number")] * self.n_features):
-            matrix[:, j] = column.encode(table.cells(j), table.name(j))
+            matrix[:, j] = column.encode(table.column(j), table.name(j))
         return matrix
 
     def fit_scaler(self, matrix: Any, scale: str | None, metric: Any) -> Scaler:
@@ -167,7 +167,7 @@ class Encoder:
         table, encoder = self.checked(X, warn=False), copy.copy(self)
         encoder.columns = list(self.columns)
         for j in self.category_columns:
-            encoder.columns[j] = self.columns[j].extended(table.cells(j))
+            encoder.columns[j] = self.columns[j].extended(table.column(j))
         return encoder
 
     def index_options(self) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin._tables.cells import EPOCH
 from nearkin._tables.reading import TOO_WIDE
+from nearkin._tables.values import EPOCH
 
 
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -19,14 +19,16 @@ def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.rint(values).clip(low, np.nextafter(high + 1.0, 0)).astype(dtype)
 
 
-def set_in_array(column: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """Set `rows` of a NumPy column in place."""
-    if column.dtype.kind in "iu" and values.dtype.kind == "f":
-        values = rounded(values, column.dtype)
-    elif column.dtype == "M8[D]":
+def set_in_array(array: np.ndarray, column: int, rows: np.ndarray, values: np.ndarray) -> None:
+    """Set `rows` of a column of a NumPy array in place."""
+    if values.ndim == 2:
+        values = _vectors_like(array[:, column], values)
+    elif array.dtype.kind in "iu" and values.dtype.kind == "f":
+        values = rounded(values, array.dtype)
+    elif array.dtype == "M8[D]":
         values = _days(values)
-    is_time = column.dtype.kind == "O" and values.dtype.kind in "mM"
-    column[rows] = _times_like(column, values) if is_time else values
+    is_time = array.dtype.kind == "O" and values.dtype.kind in "mM"
+    array[rows, column] = _times_like(array[:, column], values) if is_time else values
 
 
 def pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
@@ -35,7 +37,7 @@ def pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
 
     dtype = series.dtype
     if len(rows) == len(series) and not _holds(nw.from_native(series, series_only=True).dtype, values):
-        return pd.Series(values, index=series.index).infer_objects()
+        return pd.Series(list(values) if values.ndim == 2 else values, index=series.index).infer_objects()
     if isinstance(dtype, pd.ArrowDtype):
         arrow = nw.from_native(series.array.__arrow_array__(), series_only=True)
         return pd.arrays.ArrowExtensionArray(series_with(arrow, rows, values).to_native())
@@ -45,9 +47,9 @@ def pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
         return array
     if isinstance(dtype, np.dtype):
         array = series.to_numpy(copy=True)
-        set_in_array(array, rows, values)
+        set_in_array(array[:, None], 0, rows, values)
         return pd.Series(array, index=series.index, dtype=dtype, copy=False)
-    if dtype.kind in "iu" and values.dtype.kind == "f":
+    if dtype.kind in "iub" and values.dtype.kind == "f":
         values = rounded(values, np.asarray(series.array[:0]).dtype)
     new = pd.Series(values)
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -55,12 +57,14 @@ def pandas_with(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
     return pd.concat([series, new.astype(dtype)], ignore_index=True).array.take(_appended(len(series), rows))
 
 
-def series_with(series: nw.Series[Any], rows: np.ndarray, values: np.ndarray) -> nw.Series[Any]:
-    """A copy of a polars or Arrow column with `rows` set."""
+def series_with(series: nw.Series[Any], rows: np.ndarray | None, values: np.ndarray) -> nw.Series[Any]:
+    """A copy of a polars or Arrow column with `rows` set, or a new one if they are None."""
     dtype = series.dtype
-    if len(rows) == len(series) and not _holds(dtype, values):
+    if rows is None or (len(rows) == len(series) and not _holds(dtype, values)):
         return nw.new_series(series.name, _plain(values), backend=series.implementation)
-    if dtype.is_integer() and values.dtype.kind == "f":
+    if isinstance(dtype, nw.List | nw.Array) and dtype.inner.is_integer():
+        values = np.rint(values)
+    elif dtype.is_integer() and values.dtype.kind == "f":
         values = np.rint(values) if dtype in TOO_WIDE else rounded(values, np.dtype(str(dtype).lower()))
     elif dtype == nw.Date:
         values = _days(values)
@@ -107,6 +111,8 @@ def _holds(dtype: Any, values: np.ndarray) -> bool:
     example = values[0]
     if dtype in (nw.Categorical, nw.Enum, nw.Object):
         return True
+    if values.ndim == 2:
+        return dtype in (nw.List, nw.Array)
     if values.dtype.kind in "mM":
         return dtype.is_temporal()
     if isinstance(example, bool | np.bool_):
@@ -115,7 +121,7 @@ def _holds(dtype: Any, values: np.ndarray) -> bool:
 
 
 def _plain(values: np.ndarray) -> Any:
-    return values.tolist() if values.dtype == object else values
+    return values.tolist() if values.dtype == object or values.ndim == 2 else values
 
 
 def _appended(length: int, rows: np.ndarray) -> np.ndarray:
@@ -131,6 +137,15 @@ def _days(times: np.ndarray) -> np.ndarray:
 
 def _times_of_day(durations: np.ndarray) -> list[datetime.time]:
     return [(EPOCH + duration).time() for duration in durations.tolist()]
+
+
+def _vectors_like(column: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The rows of `vectors`, each as the kind of object that the column holds."""
+    example = next((cell for cell in column if isinstance(cell, np.ndarray | list | tuple)), vectors[0])
+    if not isinstance(example, np.ndarray):
+        return np.fromiter(map(type(example), vectors.tolist()), object)
+    typed = rounded(vectors, example.dtype) if example.dtype.kind in "iub" else vectors.astype(example.dtype)
+    return np.fromiter(typed, object)
 
 
 def _times_like(column: np.ndarray, times: np.ndarray) -> list[Any]:

@@ -1,20 +1,22 @@
 """Arrays, lists and data frames behind one small interface."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
-from scipy.sparse import issparse
+from scipy.sparse import csc_array, issparse
 
+from nearkin._core.distinct import number_objects
 from nearkin._search.structure import check_structure
-from nearkin._tables.cells import (
+from nearkin._tables.values import (
     EXACT_INTEGERS,
     KIND_OF_DTYPE,
-    Cells,
+    ColumnValues,
     Kind,
     from_array,
+    from_categories,
     from_levels,
     from_objects,
 )
@@ -40,8 +42,22 @@ class Table:
         """The whole table at once if it holds one type of number, or with `merge` several; else None."""
         return self.data if self.data.dtype.kind in "fiub" else None
 
-    def cells(self, column: int) -> Cells:
+    def sparse_block(self) -> Any:
+        """A frame of mostly sparse columns of numbers as a sparse matrix; else None."""
+        return None
+
+    def column(self, column: int) -> ColumnValues:
         return from_array(self.data[:, column], self.name(column))
+
+
+class RecordTable(Table):
+    """A list of dicts. Keys are matched by name, and an absent one is a missing value."""
+
+    def __init__(self, records: Sequence[Mapping[Any, Any]], order: Sequence[Any]) -> None:
+        keys = dict.fromkeys(key for record in records for key in record)
+        labels = list(dict.fromkeys([*(label for label in order if label in keys), *keys]))
+        cells = np.fromiter((record.get(label) for record in records for label in labels), object)
+        super().__init__(cells.reshape(len(records), len(labels)), labels)
 
 
 class PandasTable(Table):
@@ -53,13 +69,25 @@ class PandasTable(Table):
             return None
         return self.data.to_numpy() if len(dtypes) == 1 else self.data.to_numpy(np.float64) if merge else None
 
-    def cells(self, column: int) -> Cells:
+    def sparse_block(self) -> Any:
+        dtypes = self.data.dtypes.tolist()
+        is_sparse = [dtype.name.startswith("Sparse") and dtype.fill_value == 0 for dtype in dtypes]
+        if 2 * sum(is_sparse) <= len(dtypes) or not all(dtype.kind in "fiub" for dtype in dtypes):
+            return None
+        rows, values = [], []
+        for j, (_, series) in enumerate(self.data.items()):
+            dense = None if is_sparse[j] else self.column(j).numbers()
+            rows.append(series.array.sp_index.indices if dense is None else np.flatnonzero(dense))
+            values.append(series.array.sp_values if dense is None else dense[rows[-1]])
+        starts = np.cumsum([0, *map(len, rows)])
+        return csc_array((np.concatenate(values), np.concatenate(rows), starts), shape=self.shape).tocsr()
+
+    def column(self, column: int) -> ColumnValues:
         assert self.labels is not None
         series = self.data[self.labels[column]]
         dtype = series.dtype
         if dtype.name == "category":
-            kind = "ordered" if dtype.ordered else "category"
-            return Cells(kind, series.array.codes, dtype.categories.tolist())  # type: ignore[arg-type]
+            return from_categories(series.array.codes, dtype.categories.tolist(), dtype.ordered)
         if isinstance(dtype, np.dtype):
             return from_array(series.to_numpy(), self.name(column))
         if dtype.kind in "fiub":
@@ -70,9 +98,9 @@ class PandasTable(Table):
         if dtype.name.startswith("period"):
             return from_array(series.dt.start_time.to_numpy(), self.name(column))
         if dtype.name.startswith("datetime64"):
-            return from_array(series.dt.tz_convert(None).to_numpy(), self.name(column))
+            return from_array(series.dt.tz_convert(None).to_numpy(), self.name(column))._replace(zoned=True)
         if hasattr(dtype, "pyarrow_dtype"):
-            return _series_cells(
+            return _series_values(
                 nw.from_native(series.array.__arrow_array__(), series_only=True), self.name(column)
             )
         codes, levels = series.array.factorize()
@@ -94,73 +122,42 @@ class FrameTable(Table):
             else None
         )
 
-    def cells(self, column: int) -> Cells:
+    def column(self, column: int) -> ColumnValues:
         assert self.labels is not None
-        return _series_cells(self.data.get_column(self.labels[column]), self.name(column))
+        return _series_values(self.data.get_column(self.labels[column]), self.name(column))
 
 
-class PlaceholderTable(Table):
-    """Another table, in which a value such as -1 or "?" stands for a missing one."""
-
-    def __init__(self, table: Table, placeholder: Any) -> None:
-        super().__init__(table.data, table.labels)
-        self.table, self.placeholder = table, placeholder
-
-    def block(self, merge: bool = False) -> Any:
-        block = self.table.block(merge)
-        return None if block is None else self._with_gaps(block)
-
-    def cells(self, column: int) -> Cells:
-        cells = self.table.cells(column)
-        if cells.levels is not None:
-            levels = [None if level == self.placeholder else level for level in cells.levels]
-            found = from_levels(cells.values, levels, self.name(column))
-            return found._replace(kind=cells.kind) if cells.kind in ("category", "ordered") else found
-        return (
-            cells._replace(values=self._with_gaps(cells.values))
-            if cells.kind in ("number", "integer")
-            else cells
-        )
-
-    def _with_gaps(self, numbers: np.ndarray) -> np.ndarray:
-        if isinstance(self.placeholder, str):
-            return numbers
-        if np.isnan(numbers).any():
-            raise ValueError(
-                f"Input X contains NaN, but missing_values is {self.placeholder!r}. Mark all gaps in one way."
-            )
-        return np.where(numbers == self.placeholder, np.nan, numbers)
-
-
-def _from_floats(kind: Kind, floats: np.ndarray, series: Any, name: str) -> Cells:
-    """A column that became `floats` to hold its gaps. Integers that this may have rounded are read again."""
+def _from_floats(kind: Kind, floats: np.ndarray, series: Any, name: str) -> ColumnValues:
+    """A column that became `floats` to hold NaN. Integers that this may have rounded are read again."""
     if kind == "integer" and (np.abs(floats) >= EXACT_INTEGERS).any():
         return from_objects(series.to_list(), name)
-    return Cells(kind, floats)
+    return ColumnValues(kind, floats)
 
 
-def _series_cells(series: nw.Series[Any], name: str) -> Cells:
+def _series_values(series: nw.Series[Any], name: str) -> ColumnValues:
     dtype = series.dtype
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
         kind: Kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
         if not series.null_count() and dtype not in TOO_WIDE:
-            return Cells(kind, series.to_numpy())
+            return ColumnValues(kind, series.to_numpy())
         # Arrow refuses to cast an integer that would be rounded.
         floats = (
             series if kind == "integer" and series.implementation.is_pyarrow() else series.cast(nw.Float64)
         )
         return _from_floats(kind, floats.to_numpy(), series, name)
     if dtype in (nw.Datetime, nw.Date, nw.Duration):
-        return from_array(series.to_numpy(), name)
+        zoned = isinstance(dtype, nw.Datetime) and dtype.time_zone is not None
+        return from_array(series.to_numpy(), name)._replace(zoned=zoned)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return from_objects(series.to_list(), name)
-    ordered = dtype != nw.String and nw.is_ordered_categorical(series)
-    if len(series) < FEW_ROWS and not ordered and (dtype == nw.String or series.implementation.is_polars()):
-        cells = from_objects(series.to_list(), name)
+    in_polars = series.implementation.is_polars()
+    # Before 1.32, polars calls a plain Categorical ordered, by when each level was first met.
+    ordered = dtype == nw.Enum if in_polars else dtype != nw.String and nw.is_ordered_categorical(series)
+    if len(series) < FEW_ROWS and not ordered and (dtype == nw.String or in_polars):
+        codes, levels = number_objects(series.to_list())
     else:
-        factorise = _arrow_levels if series.implementation.is_pyarrow() else _polars_levels
-        cells = from_levels(*factorise(series.to_native()), name)
-    return cells if dtype == nw.String else cells._replace(kind="ordered" if ordered else "category")
+        codes, levels = (_polars_levels if in_polars else _arrow_levels)(series.to_native())
+    return from_levels(codes, levels, name) if dtype == nw.String else from_categories(codes, levels, ordered)
 
 
 def _arrow_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
@@ -177,9 +174,16 @@ def _polars_levels(column: Any) -> tuple[np.ndarray, list[Any]]:
     return column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), column.dtype.categories.to_list()
 
 
-def as_table(X: Any) -> Table:
-    """Wrap X, after checking that it has rows and columns. Error wording follows scikit-learn's."""
-    table = _wrap(X)
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, Mapping) for row in X)
+
+
+def as_table(X: Any, order: Sequence[Any] | None = None) -> Table:
+    """Wrap X, after checking that it has rows and columns. Error wording follows scikit-learn's.
+
+    The keys of records have no order of their own, and take that of `order`.
+    """
+    table = RecordTable(X, order or ()) if is_records(X) else _wrap(X)
     for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(
@@ -209,7 +213,7 @@ def _wrap(X: Any) -> Table:
         and (array.dtype.names or (array.size and isinstance(array.flat[0], Mapping)))
     ):
         raise TypeError(
-            "X holds records or a dict of columns. Make a data frame of it, as pandas.DataFrame(X) does."
+            "X is a dict or a structured array. Make a data frame of it, or pass a dict for each row."
         )
     if array.ndim > 2:
         raise ValueError(f"Found array with dim {array.ndim}, while dim <= 2 is required. Flatten each row.")
@@ -227,8 +231,8 @@ def _wrap(X: Any) -> Table:
 
 def _as_array(X: Any) -> np.ndarray:
     if np.ma.is_masked(X):
-        gap: Any = np.nan if X.dtype.kind in "fiub" else None
-        return np.where(X.mask, gap, X.data)
+        missing: Any = np.nan if X.dtype.kind in "fiub" else None
+        return np.where(X.mask, missing, X.data)
     try:
         array = np.asarray(X)
     except ValueError as error:

@@ -6,7 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin._core.scaling import scale_rows, summarise
+from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._search.metrics.table import traits_of
+from nearkin._tables.values import EXACT_INTEGERS
+
 SCALES = ("auto", "standard", "minmax", "robust", None)
+# A chunk is about this many values, so that it stays in the cache and still outweighs its Python.
+VALUES_PER_CHUNK = 2**17
+# Summaries are merged on one thread, so each must stand for many rows.
+ROWS_PER_SUMMARY = 2048
+# Values this close, relatively, differ by rounding alone: a few operations in each precision.
+FLOAT64_ROUNDING = 64 * float(np.finfo(np.float64).eps)
+FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -16,61 +28,109 @@ class Scaler:
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
 
-    def apply(self, matrix: Any) -> Any:
-        if self.spread is None:
+    def apply(self, matrix: Any, n_jobs: int | None = None) -> Any:
+        spread = self.spread
+        if spread is None:
             return matrix
         if issparse(matrix):
             if self.centre is None:
-                scaled = matrix.tocsr().astype(np.float64)
-                scaled.data /= self.spread[scaled.indices]
+                scaled = _canonical(matrix)
+                scaled.data /= spread[scaled.indices]
                 return scaled
             matrix = matrix.toarray()
-        scaled = np.subtract(matrix, 0.0 if self.centre is None else self.centre, dtype=np.float64)
-        scaled /= self.spread
+        centre = np.zeros_like(spread) if self.centre is None else self.centre
+        scaled = np.empty(matrix.shape)
+
+        def work(start: int, end: int) -> None:
+            scale_rows(_as_floats(matrix[start:end]), centre, spread, scaled[start:end])
+
+        in_chunks(work, len(matrix), max(1, VALUES_PER_CHUNK // len(spread)), thread_count(n_jobs))
         return scaled
 
 
-def fit_scaler(matrix: Any, scale: str | None, skip: list[int]) -> Scaler:
+def resolve_scale(scale: str | None, metric: Any, mixed: bool) -> str | None:
+    """The scaling that applies. `mixed` says that the columns cannot share a unit."""
+    if not isinstance(scale, str | None) or scale not in SCALES:
+        raise ValueError(f"The 'scale' parameter must be one of {SCALES}, got {scale!r}.")
+    if scale == "auto":
+        scale = "standard" if mixed else None
+    return None if scale is None or traits_of(metric).unscaled else scale
+
+
+def fit_scaler(matrix: Any, scale: str | None, skip: list[int], n_jobs: int | None = None) -> Scaler:
     """Learn `scale` from the rows of `matrix`, leaving the columns in `skip` unscaled."""
     if scale is None:
         return Scaler()
     if issparse(matrix):
-        return Scaler(None, _sparse_spread(matrix, scale))
-    centre, spread = np.zeros(matrix.shape[1]), np.ones(matrix.shape[1])
-    columns = np.delete(np.arange(matrix.shape[1]), skip)
-    # A few columns at a time, each contiguous: sums are then pairwise and the same for every layout.
-    step = max(8, 2**17 // len(matrix))
-    for start in range(0, len(columns), step):
-        some = columns[start : start + step]
-        block = np.ascontiguousarray(matrix[:, some].T, dtype=np.float64)
-        finite = np.isfinite(block)
-        if finite.all():
-            centre[some], spread[some] = _statistics(block, scale)
-            continue
-        for column, values, keep in zip(some, block, finite, strict=True):
-            if keep.any():
-                (centre[column],), (spread[column],) = _statistics(values[keep][None], scale)
+        return Scaler(None, _sparse_spread(_canonical(matrix).tocsc(), scale))
+    threads = thread_count(n_jobs)
+    low, high, centre, spread = summarise_columns(matrix, threads)
+    if scale == "minmax":
+        centre = low
+        spread = high - low
+    elif scale == "robust":
+        low, centre, high = _quartiles(matrix, threads)
+        spread = high - low
+    centre = np.where(low == high, low, centre)
+    spread = _divisors(spread, low, high)
+    centre[skip] = 0
+    spread[skip] = 1
     return Scaler(centre, spread)
 
 
-def _statistics(block: np.ndarray, scale: str) -> tuple[np.ndarray, np.ndarray]:
-    """Centre and spread of each row of `block`, which is overwritten."""
-    low, high = block.min(axis=1), block.max(axis=1)
-    if scale == "minmax":
-        centre, spread = low, high - low
-    elif scale == "robust":
-        first, centre, third = np.quantile(block, [0.25, 0.5, 0.75], axis=1, overwrite_input=True)
-        spread = third - first
-    else:
-        # Dividing by a power of two is exact, and keeps the squares from overflowing or vanishing.
-        unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
-        block /= unit[:, None]
-        mean = block.mean(axis=1)
-        block -= mean[:, None]
-        block *= block
-        centre, spread = mean * unit, np.sqrt(block.mean(axis=1)) * unit
-    constant = low == high
-    return np.where(constant, low, centre), np.where(constant | (spread == 0), 1.0, spread)
+def summarise_columns(matrix: np.ndarray, threads: int) -> np.ndarray:
+    """The minimum, maximum, mean and deviation of each column's finite values; zeros if it has none."""
+    size = max(ROWS_PER_SUMMARY, VALUES_PER_CHUNK // matrix.shape[1])
+    parts = in_chunks(lambda start, end: summarise(_as_floats(matrix[start:end])), len(matrix), size, threads)
+    count, *summary = parts[0] if len(parts) == 1 else _merged(np.stack(parts, axis=1))
+    return np.where(count > 0, summary, 0.0)
+
+
+def _merged(parts: np.ndarray) -> np.ndarray:
+    """One summary from those of several chunks, shape (5, chunks, columns)."""
+    counts, lows, highs, means, deviations = parts
+    count = counts.sum(axis=0)
+    shares = counts / np.maximum(count, 1)
+    mean = (shares * means).sum(axis=0)
+    # The variance within the chunks plus that between them. Unlike squares, hypot cannot overflow.
+    deviation = np.hypot.reduce(np.sqrt(shares) * np.hypot(deviations, means - mean), axis=0)
+    return np.array([count, lows.min(axis=0), highs.max(axis=0), mean, deviation])
+
+
+def _quartiles(matrix: np.ndarray, threads: int) -> np.ndarray:
+    def work(start: int, end: int) -> np.ndarray:
+        columns = np.array(matrix[:, start:end].T, np.float64, order="C")
+        finite = np.isfinite(columns)
+        columns[~finite] = np.nan
+        columns[~finite.any(axis=1)] = 0
+        quantile = np.quantile if finite.all() else np.nanquantile
+        return quantile(columns, [0.25, 0.5, 0.75], axis=1, overwrite_input=True)
+
+    return np.hstack(in_chunks(work, matrix.shape[1], max(1, VALUES_PER_CHUNK // len(matrix)), threads))
+
+
+def _divisors(spread: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """`spread`, but for columns whose values from `low` to `high` are one number, rounding aside."""
+    ends = np.array([low, high])
+    size = np.abs(ends).max(axis=0)
+    with np.errstate(over="ignore"):
+        was_float32 = (ends.astype(np.float32) == ends).all(axis=0)
+    exact = (ends == np.rint(ends)).all(axis=0) & (size <= EXACT_INTEGERS)
+    rounding = np.where(was_float32, FLOAT32_ROUNDING, FLOAT64_ROUNDING) * size
+    spread = np.where((high - low <= rounding) & ~exact, np.maximum(size, 1), spread)
+    return np.where((low == high) | (spread == 0), 1.0, spread)
+
+
+def _as_floats(rows: np.ndarray) -> np.ndarray:
+    """Rows in a type that the compiled loops read."""
+    return rows if rows.dtype in (np.float32, np.float64) and rows.flags.aligned else rows.astype(np.float64)
+
+
+def _canonical(matrix: Any) -> Any:
+    """A float64 CSR copy with no entry stored twice."""
+    copy = matrix.tocsr().astype(np.float64)
+    copy.sum_duplicates()
+    return copy
 
 
 def _sparse_spread(matrix: Any, scale: str) -> np.ndarray:
@@ -78,9 +138,8 @@ def _sparse_spread(matrix: Any, scale: str) -> np.ndarray:
     from sklearn.preprocessing import RobustScaler, StandardScaler
     from sklearn.utils.sparsefuncs import min_max_axis
 
-    matrix = matrix.tocsc().astype(np.float64)
+    low, high = min_max_axis(matrix, axis=0, ignore_nan=True)
     if scale == "minmax":
-        low, high = min_max_axis(matrix, axis=0, ignore_nan=True)
-        return np.where(high > low, high - low, 1.0)
+        return _divisors(high - low, low, high)
     scaler = RobustScaler(with_centering=False) if scale == "robust" else StandardScaler(with_mean=False)
-    return scaler.fit(matrix).scale_
+    return _divisors(scaler.fit(matrix).scale_, low, high)

@@ -1,6 +1,5 @@
 """Check and encode what `fit` takes beside X: labels, numeric targets and row weights."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -9,8 +8,11 @@ from narwhals.dependencies import is_into_series, is_pandas_series
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin._core.distinct import number_bytes, number_objects
+from nearkin._core.distinct import number_objects, number_rows
+from nearkin._tables.doubts import spelling_doubt
 from nearkin._tables.reading import as_table
+from nearkin._tables.text import MARKS, placeholder_among, respelt
+from nearkin._warnings import PlaceholderWarning, warn
 
 
 class Labels(NamedTuple):
@@ -25,14 +27,21 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(y):
-        _refuse_gap(y.mask.reshape(len(y), -1).any(axis=1))
-    y = y.toarray() if issparse(y) else np.asarray(y)
+        _refuse_missing(y.mask.reshape(len(y), -1).any(axis=1))
+    given, y = y, y.toarray() if issparse(y) else np.asarray(y)
     if y.ndim not in (1, 2) or y.shape[1:] == (0,):
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), got {y.shape}.")
     if len(y) != n_rows:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}.")
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
+    if y.dtype.kind in "US" and not isinstance(given, np.ndarray):
+        # Beside text, NumPy has spelt each NaN as a label.
+        missing = (
+            np.vectorize(_is_missing, [bool])(np.array(given, object)) if "nan" in y.astype(str) else False
+        )
+        if np.any(missing):
+            _refuse_missing(np.reshape(missing, (n_rows, -1)).any(axis=1))
     return y
 
 
@@ -47,23 +56,33 @@ def as_values(y: np.ndarray) -> np.ndarray:
             f"y must hold a number in every row ({error}). To predict labels, use a classifier."
         ) from None
     if not np.isfinite(values).all():
-        _refuse_gap(~np.isfinite(values).all(axis=1))
+        _refuse_missing(~np.isfinite(values).all(axis=1))
     return values
 
 
 def as_labels(y: np.ndarray) -> Labels:
     if y.shape[1:] == (1,):
-        warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
-            DataConversionWarning,
-            stacklevel=6,
-        )
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+        warn(message, DataConversionWarning)
     columns = y.reshape(len(y), -1).T
     classes, codes = [], np.empty(columns.shape, np.int32)
     for output, column in enumerate(columns):
         found, codes[output] = _factorize(column)
         classes.append(found)
+        if found.dtype.kind in "USOT":
+            _warn_of_text(found.tolist())
     return Labels(classes, codes)
+
+
+def _warn_of_text(classes: list[Any]) -> None:
+    if pair := respelt(classes):
+        spelling_doubt("y", *pair).warn()
+    elif (label := placeholder_among(classes, MARKS)) is not None:
+        warn(
+            f"y holds {label!r}, which looks like a placeholder but counts as a class. If it means that the "
+            "outcome is missing, drop those rows.",
+            PlaceholderWarning,
+        )
 
 
 def read_labels(y: Any, n_rows: int) -> Labels:
@@ -75,7 +94,7 @@ def read_labels(y: Any, n_rows: int) -> Labels:
         return as_labels(as_targets(y, n_rows))
     missing = [*map(_is_missing, distinct), True]
     if any(missing[:-1]) or positions.min() < 0:
-        _refuse_gap(np.take(missing, positions))
+        _refuse_missing(np.take(missing, positions))
     classes, codes = as_labels(distinct)
     return Labels(classes, codes.take(positions, axis=1))
 
@@ -94,7 +113,7 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
     elif is_into_series(y):
         series = nw.from_native(y, series_only=True)
         if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
-            positions, levels = as_table(series.alias("y").to_frame().to_native()).cells(0).coded()
+            positions, levels = as_table(series.alias("y").to_frame().to_native()).column(0).coded()
             used = np.bincount(positions, minlength=len(levels)) > 0
             return (used.cumsum() - 1)[positions], np.array(levels, object)[used]
     return np.empty(0), np.empty(0)
@@ -125,13 +144,13 @@ def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np
 def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kind = column.dtype.kind
     if kind in "US":
-        positions, first = number_bytes(np.ascontiguousarray(column)[:, None].view(np.uint8))
+        positions, first = number_rows(np.ascontiguousarray(column)[:, None].view(np.uint8))
         classes, codes = np.unique(column[first], return_inverse=True)
         return classes, codes.take(positions)
     if kind in "OT":
         return _factorize_objects(column)
     if kind in "fmM" and not np.isfinite(column).all():
-        _refuse_gap(~np.isfinite(column))
+        _refuse_missing(~np.isfinite(column))
     if kind == "f" and (column != np.rint(column)).any():
         raise ValueError(
             "Unknown label type: continuous. y holds fractions: use a regressor, or turn them into text "
@@ -154,7 +173,7 @@ def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"y must hold one label in each cell, such as text or an integer ({error})."
         ) from None
     if any(missing := [_is_missing(item) for item in distinct]):
-        _refuse_gap(np.take(missing, positions))
+        _refuse_missing(np.take(missing, positions))
     if all(isinstance(item, int | float | np.number | np.bool_) for item in distinct):
         numbers = np.array(distinct)
         if numbers.dtype != object:
@@ -172,7 +191,7 @@ def _is_missing(item: Any) -> bool:
     return item is None or not isinstance(same := item == item, bool | np.bool_) or not same
 
 
-def _refuse_gap(missing: Any) -> None:
+def _refuse_missing(missing: Any) -> None:
     raise ValueError(
         f"Input y contains NaN, infinity or a missing value, first in row {missing.argmax()}. "
         "Drop the rows that have no outcome."

@@ -2,86 +2,115 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-ROWS_TO_TELL_AN_IDENTIFIER = 20
-DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ t]\d\d?:.*)?")
-NUMBER = re.compile(r"[-+\u2212($€£¥\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*")
+# These match text as `folded` gives it. Spelt out, so that they do not depend on the locale.
+_MONTH = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    r"|nov(ember)?|dec(ember)?)\.?"
+)
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_YEAR = r"(1[6-9]|2[01])\d\d"
+_TIME = r"(\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[ap]\.?m\.?)?|\d\d? ?[ap]m)( ?(z|[a-z]{3,4}|[-+]\d\d:?\d\d))*"
+_DATE = "|".join(
+    [
+        r"\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?",  # 2024-03-01
+        r"\d\d?(-\d\d?-|/\d\d?/)(\d\d){1,2}|\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",  # 3/1/24, 01.03.2024
+        rf"{_YEAR}[-/m](0?[1-9]|1[0-2])|(0?[1-9]|1[0-2])[-/]{_YEAR}",  # 2024-03, 03/2024
+        rf"{_YEAR}[- ]?(q[1-4]|w\d\d)|q[1-4][- /]?{_YEAR}",  # 2024Q1, 2024-W09
+        rf"({_DAY}|{_YEAR})[- /]?{_MONTH}([-, /]*\d{{1,4}})?",  # 01-Mar-2024, 2024 Mar 1
+        rf"{_MONTH}[- /]?({_DAY}([-, /]+(\d\d){{1,2}})?|{_YEAR})",  # Mar 1, 2024; Mar-24
+        r"\d{4} ?[年년] ?\d\d? ?[月월]( ?\d\d? ?[日일])?",
+        r"\d{8}t\d{4,6}z?",  # 20240301T0930
+    ]
+)
+DATE = re.compile(rf"({_WEEKDAY})?({_DATE})((t|,? +(at )?|[:_]){_TIME}( {_YEAR})?)?|(\d+ days?,? )?{_TIME}")
+NUMBER = re.compile(r"[-+\u2212($€£¥<>~\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*")
 MEASUREMENT = re.compile(r"[-+]?(\d[\d.,]*)( ?(?:[^\W\d]|°)[\w/²³]*)")
-PLACEHOLDER = re.compile(r"[\W_]*|#?n[/.]?a\.?|nan|null|none|missing|unknown")
+MARKS = re.compile(r"[?._\u2013\u2014-]*|[#<(]?(n[/.]?a\.?|nan|nat|null)[>)]?|\\n")
+PLACEHOLDER = re.compile(rf"{MARKS.pattern}|missing|unknown")
+# Among numbers or dates, these mean a missing value too. Among words they may be levels.
+NO_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|[\W_]*|none")
 
 
-def is_identifier(n_levels: int, n_rows: int) -> bool:
-    return n_levels == n_rows >= ROWS_TO_TELL_AN_IDENTIFIER
+def folded(level: Any) -> str:
+    """A level without its case, outer spaces and Unicode form."""
+    text = level.decode(errors="replace") if isinstance(level, bytes) else str(level)
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def check_text(codes: np.ndarray, levels: list[Any], name: str) -> None:
-    """Refuse numbers and dates that were read as text, and warn of levels that are spelt in two ways."""
-    texts = [_folded(level) for level in levels]
-    _refuse_numbers(np.bincount(codes + 1, minlength=len(levels) + 1)[1:], levels, texts, name)
-    written = [text for text in texts if not PLACEHOLDER.fullmatch(text)]
-    for what, is_kind in (("dates", _are_dates), ("measurements", _are_measurements)):
-        if len(written) > 1 and is_kind(written):
-            raise ValueError(
-                f"Column {name} looks like {what} read as text, such as {levels[texts.index(written[0])]!r}. "
-                "Convert it, or list it in `categorical` if its values are labels."
-            )
-    if len(set(texts)) < len(texts):
-        check_spelling(levels, (), name)
-
-
-def check_spelling(new: Iterable[Any], known: Iterable[Any], name: str) -> None:
-    """Warn of a new level that differs from another only in case, outer spaces or Unicode form."""
-    spellings = {_folded(level): level for level in known}
+def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
+    """Two levels that are the same once folded, of which the second is new."""
+    spellings = {folded(level): level for level in known}
     for level in new:
-        other = spellings.setdefault(_folded(level), level)
-        if other != level:
-            warnings.warn(
-                f"Column {name} has both {other!r} and {level!r}, which count as different. "
-                "If they are one level, spell them alike.",
-                stacklevel=2,
-            )
-            return
+        if (other := spellings.setdefault(folded(level), level)) != level:
+            return other, level
+    return None
 
 
-def _folded(level: Any) -> str:
-    return unicodedata.normalize("NFKC", str(level)).strip().casefold()
+def placeholder_among(levels: Iterable[Any], pattern: re.Pattern[str] = PLACEHOLDER) -> str | None:
+    """A level that seems to stand for a missing value. Beside a plus, a minus is a sign."""
+    texts = {folded(level): level for level in levels if isinstance(level, str)}
+    signs = "+" in texts
+    found = (text for text in texts if pattern.fullmatch(text) and not (signs and text.startswith("-")))
+    return next((texts[text] for text in found), None)
 
 
-def _are_dates(texts: list[str]) -> bool:
-    return all(map(DATE.fullmatch, texts))
-
-
-def _are_measurements(texts: list[str]) -> bool:
-    """Numbers with one unit. A few whole ones, such as "2WD" and "4WD", pass as labels."""
-    parts = [match.groups() for match in map(MEASUREMENT.fullmatch, texts) if match]
-    if len(parts) < len(texts) or len({unit.strip() for _, unit in parts}) > 1:
-        return False
-    enough = 3 if parts[0][1].startswith(" ") else 6
-    return len(parts) >= enough or not all(number.isdigit() for number, _ in parts)
-
-
-def _refuse_numbers(counts: np.ndarray, levels: list[Any], texts: list[str], name: str) -> None:
-    """Numbers are what most rows hold, with few kinds of word among them."""
-    numbers, words = [], []
-    for code, text in enumerate(texts):
-        if NUMBER.fullmatch(text) and not DATE.fullmatch(text):
+def refuse_misread(counts: np.ndarray, levels: list[Any], name: str) -> None:
+    """Refuse numbers, dates and measurements that were read as text. `counts` has each level's rows."""
+    most_words = max(2, len(levels) // 10)  # kinds of word, such as "TBD", that such a column may also hold
+    numbers, dates, words = [], [], []
+    for code, text in enumerate(map(folded, levels)):
+        if DATE.fullmatch(text):
+            dates.append(code)
+        elif NUMBER.fullmatch(text):
             numbers.append(code)
-        elif not PLACEHOLDER.fullmatch(text):
+        elif not NO_VALUE.fullmatch(text):
             words.append(code)
-        if len(words) > max(2, len(levels) // 10):
-            return
-    if counts[numbers].sum() > counts[words].sum():
-        strings = [level for level in levels if isinstance(level, str | bytes)] or levels
-        example = next(
-            (text for text in strings if not re.fullmatch(r"-?[0-9]+\.?[0-9]*", str(text))), strings[0]
-        )
-        raise ValueError(
-            f"Column {name} looks like numbers read as text, such as {example!r}. Convert it to numbers, "
-            "with NaN for missing values (see the `na_values`, `decimal` and `thousands` options of "
-            "pandas.read_csv), or list it in `categorical` if its values are labels."
-        )
+            if len(words) > most_words:
+                break
+    else:
+        if len(dates) > 1 and counts[dates].sum() > counts[numbers + words].sum():
+            raise _misread(name, "dates", levels[dates[0]], "with pandas.to_datetime and its `format`")
+        if counts[numbers].sum() > counts[dates + words].sum():
+            raise _misread(
+                name,
+                "numbers",
+                _least_plain(levels),
+                "to numbers, with NaN for missing values (see the `na_values`, `decimal` and `thousands` "
+                "options of pandas.read_csv)",
+            )
+    if words and not numbers and _are_measurements(map(folded, levels)):
+        raise _misread(name, "measurements", levels[words[0]], "to numbers")
+
+
+def _misread(name: str, what: str, example: Any, how: str) -> ValueError:
+    return ValueError(
+        f"Column {name} looks like {what} read as text, such as {example!r}. Convert it {how}, or list it "
+        "in `categorical` if its values are labels."
+    )
+
+
+def _least_plain(levels: list[Any]) -> Any:
+    """The level most likely to be why a reader gave up on numbers."""
+    texts = [level for level in levels if isinstance(level, str | bytes)] or levels
+    return next((text for text in texts if not re.fullmatch(r"-?[0-9]+\.?[0-9]*", str(text))), texts[0])
+
+
+def _are_measurements(texts: Iterable[str]) -> bool:
+    """Numbers with one unit. A few whole ones, such as "2WD" and "4WD", pass as labels."""
+    numbers, units = [], set()
+    for text in texts:
+        if match := MEASUREMENT.fullmatch(text):
+            numbers.append(match[1])
+            units.add(match[2])
+        elif not NO_VALUE.fullmatch(text):
+            return False
+    if len(numbers) < 2 or len({unit.strip() for unit in units}) > 1:
+        return False
+    enough = 3 if max(units).startswith(" ") else 6
+    return len(numbers) >= enough or not all(number.isdigit() for number in numbers)

@@ -1,7 +1,7 @@
 """Rows and values put back into the kind of container that the user gave, with its dtypes."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,12 +13,31 @@ from narwhals.dependencies import (
 )
 from scipy.sparse import csr_array, issparse, vstack
 
-from nearkin._tables.columns import Column
+from nearkin._tables.encoding import Encoder
 from nearkin._tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
 from nearkin._tables.reading import as_table
 
-# A column's position, some of its rows, and their new values as `Column.decode` gives them.
-Change = tuple[int, np.ndarray, np.ndarray]
+
+class Change(NamedTuple):
+    """New values for some rows of a column, as `Column.decode` gives them, or as a matrix of vectors."""
+
+    column: int
+    rows: np.ndarray | None  # None for all of them, in the type of the values and not that of the column
+    values: np.ndarray
+
+
+def decoded(encoder: Encoder, column: int, matrix: Any, rows: np.ndarray | slice) -> np.ndarray:
+    """What some rows of an encoded matrix hold for one of the table's columns."""
+    place = encoder.places[column]
+    return (
+        matrix[rows, place]
+        if isinstance(place, slice)
+        else encoder.columns[place].decode(matrix[rows, place])
+    )
+
+
+def as_records(rows: np.ndarray, labels: list[Any]) -> list[dict[Any, Any]]:
+    return [dict(zip(labels, row, strict=True)) for row in rows.tolist()]
 
 
 def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
@@ -28,7 +47,9 @@ def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
     if issparse(data):
         return data.tocsr()[rows].asformat(data.format)
     if isinstance(data, list | tuple):
-        return [list(data[row]) if isinstance(data[row], list) else data[row] for row in rows.tolist()]
+        return [
+            data[row].copy() if isinstance(data[row], list | dict) else data[row] for row in rows.tolist()
+        ]
     if is_pyarrow_table(data):
         return data.from_arrays([arrow_take(column, rows) for column in data.columns], schema=data.schema)
     if is_pyarrow_chunked_array(data):
@@ -47,44 +68,60 @@ def with_values(X: Any, changes: Iterable[Change]) -> Any:
     if is_pandas_dataframe(X):
         result = X.copy()
         for column, rows, values in changes:
-            result.isetitem(column, pandas_with(X.iloc[:, column], rows, values))
+            result.isetitem(column, values if rows is None else pandas_with(X.iloc[:, column], rows, values))
         return result
-    if table.labels is None:
-        result = np.array(X, dtype=object) if isinstance(X, list | tuple) else table.data.copy()
-        if result.dtype.kind in "US":
-            result = result.astype(object)
-        for column, rows, values in changes:
-            set_in_array(result[:, column], rows, values)
-        return result.tolist() if isinstance(X, list | tuple) else result
-    columns = [series_with(table.data[:, column], rows, values) for column, rows, values in changes]
-    return table.data.with_columns(*columns).to_native()
+    if isinstance(table.data, nw.DataFrame):
+        columns = [series_with(table.data[:, column], rows, values) for column, rows, values in changes]
+        return table.data.with_columns(*columns).to_native()
+    is_list = isinstance(X, list | tuple) and table.labels is None
+    result = np.array(X, dtype=object) if is_list else (X if np.ma.isMaskedArray(X) else table.data).copy()
+    if result.dtype.kind in "US":
+        result = result.astype(object)
+    for column, rows, values in changes:
+        set_in_array(result, column, np.arange(len(result)) if rows is None else rows, values)
+    return as_records(result, table.labels) if table.labels else result.tolist() if is_list else result
 
 
-def with_rows(X: Any, columns: list[Column], rows: np.ndarray, blocks: list[Any]) -> Any:
+def with_rows(X: Any, encoder: Encoder, rows: np.ndarray, blocks: list[Any]) -> Any:
     """X followed by the encoded rows in `blocks`. `rows` gives each result row's origin in X."""
     if not blocks:
         return take(X, rows, renumber=True)
-    if issparse(X):
+    if not encoder.columns:
         new = vstack([csr_array(block) for block in blocks])
-        return type(X)(vstack([X, new if X.dtype.kind == "f" else new.rint()]).astype(X.dtype))
-    if not any(column.codes for column in columns) and (joined := _with_block(X, blocks)) is not None:
+        if issparse(X):
+            return type(X)(vstack([X, new if X.dtype.kind == "f" else new.rint()]).astype(X.dtype))
+        changes = _sparse_changes(new.tocsc(), len(rows))
+    elif encoder.numeric and (joined := _with_block(X, blocks)) is not None:
         return joined
-    new = np.concatenate(blocks)
-    table, changes = as_table(X), []
-    for j, column in enumerate(columns):
-        if len(known := np.flatnonzero(~np.isnan(new[:, j]))):
-            values = column.decode(new[known, j])
-            if column.kind == "integer":
-                as_objects = isinstance(X, list | tuple) or table.cells(j).levels
-                values = np.array([*map(round, values.tolist())], object) if as_objects else np.rint(values)
-            changes.append((j, len(rows) - len(new) + known, values))
+    else:
+        changes = _dense_changes(X, encoder, np.concatenate(blocks), len(rows))
     return with_values(take(X, rows, renumber=True), changes)
+
+
+def _sparse_changes(new: Any, n_rows: int) -> Iterator[Change]:
+    """Those that put `new` in the last of `n_rows` rows of a sparse frame."""
+    rows = np.arange(n_rows - new.shape[0], n_rows)
+    return (Change(column, rows, new[:, [column]].toarray().ravel()) for column in range(new.shape[1]))
+
+
+def _dense_changes(X: Any, encoder: Encoder, new: np.ndarray, n_rows: int) -> Iterator[Change]:
+    """Those that put `new` in the last of `n_rows` rows, which keep their own missing values."""
+    table = as_table(X)
+    for column, place in enumerate(encoder.places):
+        known = np.flatnonzero(~np.isnan(new[:, place]).reshape(len(new), -1).all(axis=1))
+        if not len(known):
+            continue
+        values = decoded(encoder, column, new, known)
+        if isinstance(place, int) and encoder.columns[place].kind == "integer":
+            as_objects = isinstance(X, list | tuple) or table.column(column).levels
+            values = np.array([*map(round, values.tolist())], object) if as_objects else np.rint(values)
+        yield Change(column, n_rows - len(new) + known, values)
 
 
 def _with_block(X: Any, blocks: list[np.ndarray]) -> Any:
     """X followed by the rows in `blocks`, in one step, if it holds a single type of number; else None."""
     table = as_table(X)
-    old = None if isinstance(X, list | tuple) else table.block()
+    old = None if isinstance(X, list | tuple) or np.ma.isMaskedArray(X) else table.block()
     if old is None:
         return None
     if old.dtype.kind != "f":

@@ -14,7 +14,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from nearkin._core.distinct import number_bytes
+from nearkin._core.distinct import number_rows
 from nearkin._core.votes.aggregate import Votes
 from nearkin._estimators.impute.donors import find_donors
 from nearkin._estimators.parameters import check_parameters
@@ -22,13 +22,15 @@ from nearkin._estimators.table_estimator import TableEstimator
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
-from nearkin._tables.cells import NUMERIC, is_missing
-from nearkin._tables.encoder import GAP_METRICS, Encoder
-from nearkin._tables.reading import PlaceholderTable, Table, as_table
+from nearkin._tables.encoding import fit_encoder
+from nearkin._tables.placeholders import PlaceholderTable
+from nearkin._tables.reading import Table, as_table
+from nearkin._tables.values import NUMERIC, is_missing
 from nearkin._tables.writing import in_library, with_columns, with_values
 from nearkin._votes.weights import TAPERING, Neighborhoods, Weights, weigh
 
 NEIGHBORS_PER_CHUNK = 2**18
+GAP_METRICS = ("nan_euclidean", "gower")
 MEDIAN = np.array([0.5])
 
 
@@ -110,10 +112,15 @@ class KNNImputer(TransformerMixin, TableEstimator):
         """Keep the rows of X as donors. `y` is ignored."""
         self._check_parameters()
         metric = partial(self.metric, missing_values=np.nan) if callable(self.metric) else self.metric
-        encoder = Encoder(self.scale, self.categorical, self.feature_weights, metric, owner="KNNImputer")
-        matrix = encoder.fit_encode(self._table(X))
+        encoder, matrix = fit_encoder(
+            self._table(X),
+            "KNNImputer",
+            scale=self.scale,
+            metric=metric,
+            categorical=self.categorical,
+            feature_weights=self.feature_weights,
+        )
         encoder.check_finite(matrix, allow_nan=True)
-        encoder.scaler = encoder.fit_scaler(matrix, self.scale, metric)
         options = {"recall": self.recall, "n_jobs": self.n_jobs, **encoder.index_options()}
         index = Index(encoder.scaler.apply(matrix), metric, **options)
         values = np.array(matrix, dtype=np.float64, order="F")
@@ -194,7 +201,7 @@ class KNNImputer(TransformerMixin, TableEstimator):
     def _fill(self, matrix: np.ndarray, gaps: np.ndarray) -> None:
         """Give each of `gaps` a value, in place. Identical rows share one search."""
         incomplete = np.flatnonzero(gaps.any(axis=1))
-        groups, first = number_bytes(np.ascontiguousarray(matrix[incomplete]).view(np.uint8))
+        groups, first = number_rows(np.ascontiguousarray(matrix[incomplete]))
         distinct = incomplete[first]
         k = self.n_neighbors + (self.weights in TAPERING)
         size = max(1, NEIGHBORS_PER_CHUNK // min(k, len(self._index)))
@@ -232,7 +239,7 @@ class KNNImputer(TransformerMixin, TableEstimator):
             rows = np.flatnonzero(gaps[:, column])
             if not self._empty[column]:
                 yield column, rows, self._encoder.columns[column].decode(filled[rows, column])
-            elif self.keep_empty_features and table.cells(column).kind in NUMERIC:
+            elif self.keep_empty_features and table.column(column).kind in NUMERIC:
                 yield column, rows, np.zeros(len(rows))
 
     def __sklearn_clone__(self) -> Self:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
+from nearkin._estimators.resample.finder import Finder, read_finder
 from nearkin._estimators.resample.sampling import Classes, SearchingSampler
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.encoding import Encoder
 from nearkin._tables.writing import take
 from nearkin._votes.weights import Neighborhoods, weigh
 
@@ -21,6 +22,8 @@ RIVALS = 8
 
 class Cleaner(SearchingSampler):
     """Keeps some rows of the chosen classes, and every row of the others."""
+
+    _sampling_type = "clean-sampling"
 
     @abstractmethod
     def _select(
@@ -44,8 +47,8 @@ class Cleaner(SearchingSampler):
         self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
     ) -> tuple[Any, Any]:
         open_ = np.array([label in plan for label in classes.labels])[classes.codes]
-        options = self._neighbors()[1] | encoder.index_options()
-        kept = np.flatnonzero(self._select(encoder.scaler.apply(matrix), options, classes, open_))
+        options = self._finder().index_options | encoder.index_options()
+        kept = np.flatnonzero(self._select(encoder.scaled(matrix, self.n_jobs), options, classes, open_))
         self.sample_indices_ = kept[np.argsort(classes.codes[kept], kind="stable")]
         return take(X, self.sample_indices_), take(y, self.sample_indices_)
 
@@ -100,14 +103,14 @@ class CondensedNearestNeighbour(Cleaner):
     categorical: Any = None
     feature_weights: Any = None
 
-    def _neighbors(self) -> tuple[int, dict[str, Any]]:
+    def _finder(self) -> Finder:
         check_scalar(self.n_seeds_S, "n_seeds_S", Integral, min_val=1)
-        return self._read_neighbors("n_neighbors", 1 if self.n_neighbors is None else self.n_neighbors, 0)
+        return read_finder(self, "n_neighbors", 1 if self.n_neighbors is None else self.n_neighbors, 0)
 
     def _select(
         self, matrix: Any, options: dict[str, Any], classes: Classes, open_: np.ndarray
     ) -> np.ndarray:
-        k = self._neighbors()[0]
+        k = self._finder().k
         # Ties go to the lowest row, so work in the order in which the rows will be returned.
         order = np.argsort(classes.codes, kind="stable")
         labels, kept = classes.codes[order], ~open_[order]
@@ -209,16 +212,16 @@ class EditedNearestNeighbours(Cleaner):
     feature_weights: Any = None
     recall: float | None = None
 
-    def _neighbors(self) -> tuple[int, dict[str, Any]]:
+    def _finder(self) -> Finder:
         if self.kind_sel not in ("all", "mode"):
             raise ValueError(f"kind_sel must be 'all' or 'mode', got {self.kind_sel!r}.")
-        return self._read_neighbors("n_neighbors", self.n_neighbors, 1)
+        return read_finder(self, "n_neighbors", self.n_neighbors, 1)
 
     def _select(
         self, matrix: Any, options: dict[str, Any], classes: Classes, open_: np.ndarray
     ) -> np.ndarray:
-        k, rows, kept = self._neighbors()[0], np.flatnonzero(open_), ~open_
-        distances, neighbors = Index(matrix, recall=self.recall, **options).search(None, k, ids=rows)
+        k, rows, kept = self._finder().k, np.flatnonzero(open_), ~open_
+        distances, neighbors = Index(matrix, **options).search(None, k, ids=rows)
         own = classes.codes[rows]
         if self.kind_sel == "all":
             kept[rows] = ((classes.codes[neighbors] == own[:, None]) | np.isinf(distances)).all(axis=1)

@@ -9,15 +9,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from nearkin._estimators.resample.finder import Finder, read_finder
 from nearkin._estimators.resample.sampling import Classes, Sampler, SearchingSampler
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import in_chunks, thread_count
-from nearkin._search.index import Index
-from nearkin._tables.encoder import Encoder
+from nearkin._tables.dummies import linked_flags
+from nearkin._tables.encoding import Encoder, fit_encoder
+from nearkin._tables.reading import as_table
 from nearkin._tables.writing import take, with_rows
 from nearkin._votes.weights import Neighborhoods, weigh
 
-CELLS_PER_CHUNK = 2**16
+VALUES_PER_CHUNK = 2**16
 
 
 def _rows_to_add(strategy: Any, classes: Classes) -> dict[Any, int]:
@@ -51,7 +53,8 @@ class SMOTE(SearchingSampler):
     """Add rows that lie between a row and one of its neighbours in the same class.
 
     Numbers and dates are interpolated, and rounded in a column of integers. Categories and flags
-    take the vote of the first parent's neighbours. New rows follow the given ones.
+    take the vote of the first parent's neighbours, but dummies come whole from the nearer parent. New
+    rows follow the given ones.
 
     Parameters
     ----------
@@ -62,7 +65,7 @@ class SMOTE(SearchingSampler):
     k_neighbors : int or estimator, default=5
         How many neighbours the second parent is drawn from.
     metric, scale, categorical, feature_weights, recall, n_jobs
-        As in `KNeighborsClassifier`. With "gower" or "nan_euclidean", a new row has its first parent's gaps.
+        As in `KNeighborsClassifier`. A new row has its first parent's missing values.
 
     Attributes
     ----------
@@ -89,8 +92,10 @@ class SMOTE(SearchingSampler):
     recall: float | None = None
     n_jobs: int | None = None
 
-    def _neighbors(self) -> tuple[int, dict[str, Any]]:
-        return self._read_neighbors("k_neighbors", self.k_neighbors, 1)
+    _sampling_type = "over-sampling"
+
+    def _finder(self) -> Finder:
+        return read_finder(self, "k_neighbors", self.k_neighbors, 1)
 
     def _plan(self, strategy: Any, classes: Classes) -> dict[Any, int]:
         return _rows_to_add(strategy, classes)
@@ -98,67 +103,76 @@ class SMOTE(SearchingSampler):
     def _resample(
         self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
     ) -> tuple[Any, Any]:
-        k = self._neighbors()[0]
+        k, linked = self._finder().k, linked_flags(encoder, matrix)
         parents, blocks = [np.empty((0, 2), np.int64)], []
         for label, count in plan.items():
-            members = np.flatnonzero(classes.codes == classes.code(label))
+            members = classes.members[classes.code(label)]
             if count and len(members) <= k:
                 raise ValueError(
                     f"Class {label!r} has only {len(members)} rows, and k_neighbors={k} needs {k + 1}. Lower "
                     "k_neighbors, leave the class out of sampling_strategy, or use RandomOverSampler."
                 )
             if count:
-                pairs, block = self._breed(encoder, matrix[members], count)
+                pairs, block = self._breed(encoder, matrix[members], count, linked)
                 parents.append(members[pairs])
                 blocks.append(block)
         pairs = np.concatenate(parents)
         rows = np.concatenate([np.arange(len(classes.codes)), pairs[:, 0]])
-        resampled = with_rows(X, encoder.columns, rows, blocks), take(y, rows, renumber=True)
+        resampled = with_rows(X, encoder, rows, blocks), take(y, rows, renumber=True)
         self.parents_ = pairs
         return resampled
 
-    def _breed(self, encoder: Encoder, members: Any, count: int) -> tuple[np.ndarray, Any]:
+    def _breed(self, encoder: Encoder, members: Any, count: int, linked: list[int]) -> tuple[np.ndarray, Any]:
         """Parents and encoded values of `count` new rows, from the encoded rows of one class."""
-        k, options = self._neighbors()
+        finder = self._finder()
+        k = finder.k
         # The same draws as imbalanced-learn's, so that a seed gives the same rows.
         random = check_random_state(self.random_state)
         first, rank = np.divmod(random.randint(members.shape[0] * k, size=count), k)
         steps = random.uniform(size=(count, 1))
         drawn = np.bincount(first) > 0
         place = (np.cumsum(drawn) - 1)[first]
-        index = Index(encoder.scaler.apply(members), recall=self.recall, **options, **encoder.index_options())
+        index = finder.index(encoder, encoder.scaled(members, self.n_jobs))
         distances, neighbors = index.search(None, k, ids=np.flatnonzero(drawn))
         # A row that shares no column with this one is no neighbour.
         second = np.where(np.isinf(distances[place, rank]), first, neighbors[place, rank])
         new = _between(members, first, second, steps, thread_count(self.n_jobs))
         found = Neighborhoods.nearest(distances, neighbors, k)
         for j, column in enumerate(encoder.columns):
-            if column.n_levels:
+            if column.n_levels and j not in linked:
                 known = ~np.isnan(members[:, j])
                 votes = weigh(found, row_weights=known.astype(np.float64))
                 winners = votes.winners(np.where(known, members[:, j], 0).astype(np.int32), column.n_levels)
                 voted = winners[place]
                 new[:, j] = np.where(known[first] & (voted >= 0), voted, members[first, j])
+        if linked:
+            new[:, linked] = _from_nearer(members[:, linked], first, second, steps)
         return np.column_stack([first, second]), new
 
 
+def _from_nearer(rows: np.ndarray, first: np.ndarray, second: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The whole of the nearer parent, unless it is the second and either has a missing value."""
+    complete = ~np.isnan(rows).any(axis=1)
+    return rows[np.where((steps[:, 0] > 0.5) & complete[first] & complete[second], second, first)]
+
+
 def _between(rows: Any, first: np.ndarray, second: np.ndarray, steps: np.ndarray, threads: int) -> Any:
-    """Points part of the way from each first row to its second. A gap in the second moves nothing."""
+    """Points part of the way from each first row to its second, where that has a value."""
     rows = rows.astype(np.float64)
     if sparse.issparse(rows):
         return rows[first] + (rows[second] - rows[first]).multiply(steps)
     rows = np.ascontiguousarray(rows)
-    new, has_gaps = np.empty((len(first), rows.shape[1])), np.isnan(rows).any()
+    new, incomplete = np.empty((len(first), rows.shape[1])), np.isnan(rows).any()
 
     def work(start: int, end: int) -> None:
         origin, move = rows.take(first[start:end], axis=0), rows.take(second[start:end], axis=0)
         move -= origin
         move *= steps[start:end]
-        if has_gaps:
+        if incomplete:
             move[np.isnan(move)] = 0
         np.add(origin, move, out=new[start:end])
 
-    in_chunks(work, len(new), max(1, CELLS_PER_CHUNK // rows.shape[1]), threads)
+    in_chunks(work, len(new), max(1, VALUES_PER_CHUNK // rows.shape[1]), threads)
     return new
 
 
@@ -173,7 +187,7 @@ class RandomOverSampler(Sampler):
         As in `SMOTE`.
     random_state : int or RandomState, optional
     shrinkage : float or dict, optional
-        Blur the copies' numbers and dates with Gaussian noise of this many times Silverman's bandwidth.
+        Add Gaussian noise to the copies' numbers and dates, of this many times Silverman's bandwidth.
         A dict gives a value for each class.
     categorical : list of str or int, optional
         Further columns that `shrinkage` must leave alone.
@@ -197,12 +211,14 @@ class RandomOverSampler(Sampler):
     shrinkage: Any = None
     categorical: Any = None
 
+    _sampling_type = "over-sampling"
+
     def _encode(self, X: Any) -> tuple[Encoder, Any]:
-        encoder = Encoder(None, self.categorical, owner="RandomOverSampler")
         if self.shrinkage is None:
             # Plain copies need no reading, so they work whatever the columns hold.
-            return encoder, encoder.fit_layout(X).data
-        matrix = encoder.fit_encode(X)
+            table = as_table(X)
+            return Encoder("RandomOverSampler", table.labels, *table.shape), table.data
+        encoder, matrix = fit_encoder(X, "RandomOverSampler", categorical=self.categorical)
         encoder.check_finite(matrix, allow_nan=True)
         return encoder, matrix.tocsr() if sparse.issparse(matrix) else matrix
 
@@ -226,16 +242,19 @@ class RandomOverSampler(Sampler):
         n_rows, n_features = matrix.shape
         silverman = (4 / ((n_features + 2) * n_rows)) ** (1 / (n_features + 4))
         drawn, blocks = [np.arange(n_rows)], []
+        fixed = [j for j, column in enumerate(encoder.columns) if column.n_levels] + linked_flags(
+            encoder, matrix
+        )
         for label, count in plan.items():
-            members = np.flatnonzero(classes.codes == classes.code(label))
+            members = classes.members[classes.code(label)]
             drawn.append(random.choice(members, count))
             if self.shrinkage is not None:
                 spread = _deviations(matrix[members])
-                spread[[j for j, column in enumerate(encoder.columns) if column.n_levels]] = 0
+                spread[fixed] = 0
                 noise = random.randn(count, n_features) * (self._shrinkage(label) * silverman * spread)
                 blocks.append(np.asarray(matrix[drawn[-1]] + noise))
         rows = np.concatenate(drawn)
-        resampled = with_rows(X, encoder.columns, rows, blocks) if blocks else take(X, rows, renumber=True)
+        resampled = with_rows(X, encoder, rows, blocks) if blocks else take(X, rows, renumber=True)
         self.sample_indices_ = rows
         return resampled, take(y, rows, renumber=True)
 

@@ -1,32 +1,44 @@
 """What the samplers share: reading the classes, and `sampling_strategy`."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils import check_scalar
 
+from nearkin._estimators.resample.finder import Finder
 from nearkin._estimators.table_estimator import TableEstimator
-from nearkin._tables.encoder import GAP_METRICS, Encoder
+from nearkin._search.metrics.table import traits_of
+from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._tables.targets import as_labels, as_targets
 
 STRATEGIES = ("auto", "all", "minority", "majority", "not minority", "not majority")
 
 
-class Classes(NamedTuple):
+@dataclass(frozen=True)
+class Classes:
     """The sorted labels, each row's position among them, and each label's number of rows."""
 
     labels: list[Any]
     codes: np.ndarray
     counts: np.ndarray
 
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of each class."""
+        return np.split(np.argsort(self.codes, kind="stable"), self.counts.cumsum()[:-1])
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
     def code(self, label: Any) -> int:
-        if label not in self.labels:
+        if label not in self._positions:
             raise ValueError(f"sampling_strategy names the class {label!r}, but y only has {self.labels}.")
-        return self.labels.index(label)
+        return self._positions[label]
 
     def named(self, strategy: str, auto: str) -> list[Any]:
         """The labels that a named strategy means. Of equally large classes, the first met is chosen."""
@@ -58,6 +70,7 @@ class Sampler(OneToOneFeatureMixin, TableEstimator, ABC):
 
     sampling_strategy: Any
     categorical: Any
+    _sampling_type: ClassVar[str]  # imbalanced-learn's ensembles read it
 
     def fit(self, X: Any, y: Any) -> Self:
         """Check the input and work out `sampling_strategy_`. To get rows, call `fit_resample`."""
@@ -107,37 +120,25 @@ class SearchingSampler(Sampler):
     """A sampler that needs distances."""
 
     metric: Any
-    scale: str | None
-    feature_weights: Any
     n_jobs: int | None
 
     @abstractmethod
-    def _neighbors(self) -> tuple[int, dict[str, Any]]:
-        """How many neighbours count, and the metric as arguments for `Index`."""
-
-    def _read_neighbors(self, name: str, value: Any, itself: int) -> tuple[int, dict[str, Any]]:
-        """imbalanced-learn also takes an estimator, whose count may include the row `itself`."""
-        options = {"metric": self.metric, "n_jobs": self.n_jobs}
-        if hasattr(value, "kneighbors"):
-            options |= {key: getattr(value, key) for key in ("metric", "p", "metric_params")}
-            value = value.n_neighbors - itself
-        check_scalar(value, name, Integral, min_val=1)
-        return value, options
+    def _finder(self) -> Finder:
+        """How this sampler's parameters say that neighbours are found."""
 
     def _encode(self, X: Any) -> tuple[Encoder, Any]:
-        metric = self._neighbors()[1]["metric"]
-        if metric == "precomputed":
+        finder = self._finder()
+        traits = traits_of(finder.metric)
+        if traits.precomputed:
             raise ValueError("A sampler needs the rows themselves, so its metric cannot be 'precomputed'.")
-        encoder = Encoder(
-            self.scale, self.categorical, self.feature_weights, metric, owner=type(self).__name__
+        encoder, matrix = fit_encoder(
+            X, type(self).__name__, metric=finder.metric, n_jobs=self.n_jobs, **finder.table_options
         )
-        matrix = encoder.fit_encode(X)
         matrix = matrix.tocsr() if issparse(matrix) else matrix
-        encoder.check_finite(matrix, allow_nan=metric in GAP_METRICS)
-        encoder.scaler = encoder.fit_scaler(matrix, self.scale, metric)
+        encoder.check_finite(matrix, allow_nan=traits.missing or finder.foreign is not None)
         return encoder, matrix
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.metric in GAP_METRICS
+        tags.input_tags.allow_nan = traits_of(self.metric).missing
         return tags

@@ -13,7 +13,9 @@ import numpy as np
 from nearkin._core.distinct import number_objects
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
-Kind = Literal["number", "integer", "boolean", "date", "duration", "text", "category", "ordered", "empty"]
+Kind = Literal[
+    "number", "integer", "boolean", "date", "duration", "text", "category", "ordered", "vector", "empty"
+]
 KIND_OF_DTYPE: dict[str, Kind] = {
     "f": "number",
     "i": "integer",
@@ -36,12 +38,13 @@ EXACT_INTEGERS = 2**53
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
-class Cells(NamedTuple):
-    """Either a NumPy column, or positions in `levels` with -1 for a missing value."""
+class ColumnValues(NamedTuple):
+    """A NumPy column, a matrix of vectors, or positions in `levels` with -1 for a missing value."""
 
     kind: Kind
     values: np.ndarray
     levels: list[Any] | None = None
+    zoned: bool = False  # whether dates have a time zone
 
     def numbers(self) -> np.ndarray:
         """The values as numbers, with NaN for missing ones and times in seconds."""
@@ -60,16 +63,44 @@ class Cells(NamedTuple):
         levels, codes = np.unique(self.numbers(), return_inverse=True)
         return _without_missing(codes, levels.tolist())
 
+    def counts(self) -> np.ndarray:
+        """How many rows hold each of `levels`."""
+        return np.bincount(np.add(self.values, 1, dtype=np.intp), minlength=len(self.levels or ()) + 1)[1:]
 
-def from_array(values: np.ndarray, name: str) -> Cells:
+    def used(self) -> list[Any]:
+        """The distinct values that some row holds."""
+        positions, levels = self.coded()
+        counts = ColumnValues(self.kind, positions, levels).counts()
+        return [levels[code] for code in np.flatnonzero(counts).tolist()]
+
+    def by_content(self, name: str) -> "ColumnValues":
+        """Categories as the kind that their used levels are, such as numbers."""
+        levels = zip(self.levels or (), self.counts(), strict=True)
+        return from_levels(self.values, [level if count else None for level, count in levels], name)
+
+    def is_empty(self) -> bool:
+        first = self._replace(values=self.values[:1]) if self.levels is None else self
+        return bool(np.isnan(first.numbers()).all() and np.isnan(self.numbers()).all())
+
+    def vectors(self, width: int, name: str) -> np.ndarray:
+        """The matrix of a column that held vectors of this width at fit."""
+        if self.kind == "vector" and self.values.shape[1] == width:
+            return self.values
+        if self.kind in ("number", "empty") and self.is_empty():
+            return np.full((len(self.values), width), np.nan)
+        now = f"vectors of {self.values.shape[1]}" if self.kind == "vector" else "single values"
+        raise ValueError(f"Column {name} held vectors of {width} values at fit, but now holds {now}.")
+
+
+def from_array(values: np.ndarray, name: str) -> ColumnValues:
     if values.dtype.kind in KIND_OF_DTYPE:
-        return Cells(KIND_OF_DTYPE[values.dtype.kind], values)
+        return ColumnValues(KIND_OF_DTYPE[values.dtype.kind], values)
     return from_objects(values.tolist(), name)
 
 
-def from_objects(values: list[Any], name: str) -> Cells:
+def from_objects(values: list[Any], name: str) -> ColumnValues:
     if isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
-        return Cells("number", np.array(values, np.float64))
+        return ColumnValues("number", np.array(values, np.float64))
     try:
         codes, levels = number_objects(values)
     except TypeError:
@@ -77,7 +108,12 @@ def from_objects(values: list[Any], name: str) -> Cells:
     return from_levels(codes, levels, name)
 
 
-def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> Cells:
+def from_categories(codes: np.ndarray, levels: list[Any], ordered: bool) -> ColumnValues:
+    """A column declared as categories, whose levels may be anything, such as intervals."""
+    return ColumnValues("ordered" if ordered else "category", *_without_missing(codes, levels))
+
+
+def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> ColumnValues:
     """Work out the kind of a column from its distinct values."""
     codes, levels = _without_missing(codes, levels)
     kinds: set[Kind] = set()
@@ -88,7 +124,12 @@ def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> Cells:
         kinds.add(kind)
     if len(kinds) > 1:
         kinds = {"number" if kinds <= NUMERIC else "text"}
-    return Cells(kinds.pop() if kinds else "empty", codes, levels)
+    zoned = {getattr(level, "tzinfo", None) is not None for level in levels} if kinds == {"date"} else {False}
+    if len(zoned) > 1:
+        raise ValueError(
+            f"Column {name} holds dates with a time zone and dates without. Give all of them one."
+        )
+    return ColumnValues(kinds.pop() if kinds else "empty", codes, levels, zoned.pop())
 
 
 def _kind_of(cls: type) -> Kind | None:

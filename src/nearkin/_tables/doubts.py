@@ -1,0 +1,168 @@
+"""What in a table may be meant, but seldom is. Estimators warn of these, and `diagnose` lists them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._tables.columns import UNSEEN, Column
+from nearkin._tables.text import placeholder_among, respelt
+from nearkin._tables.values import ColumnValues
+from nearkin._warnings import (
+    IdentifierWarning,
+    NearkinWarning,
+    PlaceholderWarning,
+    ScaleWarning,
+    SpellingWarning,
+    UnseenLevelsWarning,
+    warn,
+)
+
+FEWEST_ROWS = 20  # in fewer, distinct values or a wide spread may be chance
+SAMPLE_ROWS = 512  # numbers are judged on a sample, so that the checks cost the same at any size
+SAMPLE_VALUES = 2**15
+DISTINCT_SHARE = 0.95  # of the rows of an identifier; a few names may repeat
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|rowid|idx)$|^(index|key|row|row_?n\w*|level_0|__index_level_0__|unnamed: 0.*|)$)"
+    r"|[a-z](Id|ID)$"
+)
+SENTINELS = (-99999, -9999, -999.9, -999, -99.9, -99, 999, 999.9, 9999, 99999, 999999)
+SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other values away from them
+RULING_SHARE = 0.99  # of the variance
+RULING_RATIO = 100  # times the median column's deviation, for a column that has half of the variance
+FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
+UNSEEN_SHARE = 0.25
+ROWS_PER_LEVEL = 10  # at fit; with fewer, many levels had yet to be seen
+
+
+class Doubt(NamedTuple):
+    """The class of warning, what was seen, and the way out."""
+
+    category: type[NearkinWarning]
+    problem: str
+    advice: str
+
+    def warn(self) -> None:
+        warn(f"{self.problem} {self.advice}", self.category)
+
+
+def sample_of(matrix: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows, as float64."""
+    count = min(len(matrix), SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_VALUES // matrix.shape[1]))
+    return matrix[np.arange(count) * len(matrix) // count].astype(np.float64, copy=False)
+
+
+def level_doubts(column: Column, name: str, n_rows: int) -> Iterator[Doubt]:
+    """Of a column of categories at fit."""
+    if n_rows >= FEWEST_ROWS and column.kind == "category" and column.n_levels >= DISTINCT_SHARE * n_rows:
+        yield _identifier(name)
+    elif pair := respelt(column.codes):
+        yield spelling_doubt(f"Column {name}", *pair)
+
+
+def placeholder_level(column: Column, name: str) -> Iterator[Doubt]:
+    if (level := placeholder_among(column.codes)) is not None:
+        yield _placeholder(name, level)
+
+
+def unseen_doubts(
+    column: Column, values: ColumnValues, codes: np.ndarray, name: str, n_rows: int
+) -> Iterator[Doubt]:
+    """Of a column of categories after a fit on `n_rows` rows. `codes` are its encoded `values`."""
+    count = np.count_nonzero(codes == UNSEEN)
+    if not count:
+        return
+    unseen = column.unseen(values)
+    present = np.count_nonzero(~np.isnan(codes))
+    many = count >= max(FEWEST_UNSEEN, UNSEEN_SHARE * present) or (count == present and len(unseen) > 1)
+    if many and column.codes and n_rows >= ROWS_PER_LEVEL * column.n_levels:
+        yield Doubt(
+            UnseenLevelsWarning,
+            f"In {count:,} of {present:,} rows, column {name} holds a level such as {unseen[0]!r} that it "
+            f"did not hold at fit, where it had levels such as {next(iter(column.codes))!r}.",
+            "A new level matches no training row: if the column was recoded, restore its levels.",
+        )
+    elif pair := respelt(unseen, column.codes):
+        yield spelling_doubt(f"Column {name}", *pair)
+
+
+def spelling_doubt(subject: str, first: object, second: object) -> Doubt:
+    return Doubt(
+        SpellingWarning,
+        f"{subject} has both {first!r} and {second!r}, which count as different.",
+        "If they mean the same, spell them alike.",
+    )
+
+
+def counting_columns(sample: np.ndarray) -> np.ndarray:
+    """A mask of the columns whose sampled values are whole and all different."""
+    counting = (sample == np.rint(sample)).all(axis=0)
+    counting[counting] = np.diff(np.sort(sample[:, counting], axis=0), axis=0).all(axis=0)
+    return counting
+
+
+def row_numbers(values: np.ndarray, label: object, name: str, n_rows: int) -> Iterator[Doubt]:
+    """Of one of the `counting_columns`. Prices and years may be all different too.
+
+    An identifier is also named as one, or counts from near 0 to not far past the number of rows.
+    """
+    named = isinstance(label, str) and IDENTIFIER_NAME.search(label)
+    counts_rows = 0 <= values.min() <= n_rows / 4 and values.max() <= 2 * n_rows
+    if (named or counts_rows) and np.diff(np.sort(values)).all():
+        yield _identifier(name)
+
+
+def sentinel_columns(sample: np.ndarray) -> np.ndarray:
+    """A mask of the columns in whose sample a value such as -999 is the least or the greatest."""
+    ends = np.array([np.fmin.reduce(sample), np.fmax.reduce(sample)])
+    return (np.abs(ends[..., None] - SENTINELS) < 0.01).any(axis=(0, 2))  # float32 holds -99.9 roughly
+
+
+def sentinel(values: np.ndarray, name: str) -> Iterator[Doubt]:
+    """Of one of the `sentinel_columns`."""
+    distinct = np.unique(values[np.isfinite(values)])
+    for end, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
+        far = len(others) > 1 and np.abs(others - end).min() > SENTINEL_RANGES * np.ptp(others)
+        if far and (value := round(float(end), 2)) in SENTINELS:
+            yield _placeholder(name, int(value) if value.is_integer() else value)
+
+
+def ruling_column(sample: np.ndarray) -> tuple[int, float] | None:
+    """The column whose units drown the others, and its share of the variance."""
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(sample)
+        counts = finite.sum(axis=0).clip(1)
+        differences = np.where(finite, sample - sample.sum(axis=0, where=finite) / counts, 0)
+        variances = np.square(differences).sum(axis=0) / counts
+        shares = variances / variances.sum()
+    varying = np.sort(shares[np.fmax.reduce(sample) > np.fmin.reduce(sample)])
+    if len(varying) < 2:
+        return None
+    top, median = float(varying[-1]), varying[(len(varying) - 1) // 2]
+    rules = top >= RULING_SHARE or (top >= 0.5 and top >= RULING_RATIO**2 * median)
+    return (int(shares.argmax()), top) if rules else None
+
+
+def units_doubt(name: str, share: float) -> Doubt:
+    return Doubt(
+        ScaleWarning,
+        f"Column {name} has {share:.1%} of the table's variance, so most other columns hardly count.",
+        'Set scale="standard", or scale=None if the columns share a unit.',
+    )
+
+
+def _identifier(name: str) -> Doubt:
+    return Doubt(
+        IdentifierWarning,
+        f"Column {name} looks like an identifier or a row number: its values hardly ever repeat.",
+        f"Drop it, or set feature_weights={{{name}: 0}}, unless it says which rows are alike.",
+    )
+
+
+def _placeholder(name: str, value: object) -> Doubt:
+    return Doubt(
+        PlaceholderWarning,
+        f"Column {name} holds {value!r}, which looks like a placeholder but counts as a real value.",
+        f"If it means missing, replace it with NaN, or give KNNImputer missing_values={value!r}.",
+    )

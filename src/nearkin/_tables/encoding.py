@@ -1,0 +1,295 @@
+"""Turn a table into the matrix that an `Index` searches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._search.metrics.table import names_with, traits_of
+from nearkin._tables import doubts
+from nearkin._tables.columns import Column, check_distinguishable, learn, may_round
+from nearkin._tables.names import are_names, check_columns
+from nearkin._tables.options import column_weights, listed_columns
+from nearkin._tables.placeholders import PlaceholderTable
+from nearkin._tables.reading import Table, as_table
+from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
+from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues, is_missing
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """What was learnt about a table's columns and their scaling. `fit_encoder` makes one.
+
+    Missing values become NaN, and `Index` decides whether its metric allows them. A numeric array
+    that needs no scaling is returned as it is, so results must not be written to.
+
+    A column of vectors takes several columns of the matrix. `labels`, `n_features` and `widths`
+    describe the table; every other position is one in the matrix.
+    """
+
+    owner: str  # the estimator's name, for messages
+    labels: list[Any] | None
+    n_rows: int
+    n_features: int
+    columns: list[Column] = field(default_factory=list)  # none for sparse input, which may have billions
+    widths: dict[int, int] = field(default_factory=dict)  # of each column of vectors
+    weights: np.ndarray | None = None
+    scaler: Scaler = field(default_factory=Scaler)
+    placeholder: str | float | None = None  # a value that stands for a missing one
+
+    def to_state(self) -> dict[str, Any]:
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        return state | {"columns": [vars(column) for column in self.columns], "scaler": vars(self.scaler)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        parts = {
+            "columns": [Column(**each) for each in state["columns"]],
+            "scaler": Scaler(**state["scaler"]),
+        }
+        return cls(**{item.name: state[item.name] for item in fields(cls) if item.name in state} | parts)
+
+    @cached_property
+    def feature_names(self) -> np.ndarray | None:
+        """The labels, if they are all strings."""
+        return np.array(self.labels, dtype=object) if are_names(self.labels) else None
+
+    @cached_property
+    def kinds(self) -> set[str]:
+        return {column.kind for column in self.columns}
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether each cell is a number or a flag."""
+        return self.kinds <= {*NUMERIC, "empty"} and not self.widths
+
+    @cached_property
+    def category_columns(self) -> list[int]:
+        """Where the unordered categories are."""
+        return [] if self.numeric else [j for j, each in enumerate(self.columns) if each.kind == "category"]
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """The table's column that each of the matrix's comes from."""
+        return np.arange(self.n_features).repeat([self.widths.get(i, 1) for i in range(self.n_features)])
+
+    @cached_property
+    def places(self) -> list[int | slice]:
+        """Where in the matrix each of the table's columns goes."""
+        starts = enumerate(self.origins.searchsorted(np.arange(self.n_features)).tolist())
+        return [slice(start, start + self.widths[i]) if i in self.widths else start for i, start in starts]
+
+    @cached_property
+    def matrix_labels(self) -> list[Any] | None:
+        """The labels, with one such as "embedding[3]" for each element of a vector."""
+        if not self.widths:
+            return self.labels
+        labels = []
+        for i, label in enumerate(self.labels or range(self.n_features)):
+            labels += [f"{label}[{j}]" for j in range(self.widths[i])] if i in self.widths else [label]
+        return labels
+
+    def name(self, column: int) -> str:
+        """The column as messages call it."""
+        return repr(column if self.matrix_labels is None else self.matrix_labels[column])
+
+    def index_options(self) -> dict[str, Any]:
+        """The keyword arguments that tell an `Index` about the columns."""
+        return {
+            "categorical": self.category_columns or None,
+            "feature_weights": self.weights,
+            "feature_names": None if self.matrix_labels is None else [*map(str, self.matrix_labels)],
+        }
+
+    def transform(self, X: Any, n_jobs: int | None = None) -> Any:
+        return self.scaled(self.encode(X, n_jobs), n_jobs)
+
+    def scaled(self, matrix: Any, n_jobs: int | None = None) -> Any:
+        return self.scaler.apply(matrix, n_jobs)
+
+    def encode(self, X: Any, n_jobs: int | None = None) -> Any:
+        """The columns of X as numbers, unscaled."""
+        if (
+            type(X) is np.ndarray
+            and self.numeric
+            and self.placeholder is None
+            and self.feature_names is None
+            and X.shape[1:] == (self.n_features,)
+            and X.dtype.kind in "fiub"
+            and len(X)
+        ):
+            return X
+        table = self.table(X)
+        check_columns(table, self.labels, self.n_features, self.owner)
+        if not self.columns and (matrix := table.sparse_block()) is not None:
+            return matrix
+        if self.numeric and (matrix := table.block(merge=True)) is not None:
+            return matrix
+        if issparse(table.data):
+            table = Table(table.data.toarray())
+        read = _by_column(table.column, table, n_jobs)
+        matrix = self._assemble(table, read, n_jobs)
+        for j in self.category_columns:
+            values, codes = read[self.origins[j]], matrix[:, j]
+            for doubt in doubts.unseen_doubts(self.columns[j], values, codes, self.name(j), self.n_rows):
+                doubt.warn()
+        return matrix
+
+    def table(self, X: Any) -> Table:
+        """X, to be read as at fit."""
+        table = as_table(X, self.labels)
+        if self.placeholder is None:
+            return table
+        return PlaceholderTable(table, self.placeholder, self.origins[self.category_columns].tolist())
+
+    def _assemble(self, table: Table, read: list[ColumnValues], n_jobs: int | None) -> np.ndarray:
+        columns = self.columns or [Column("number")] * self.n_features
+        if self.widths and self.n_features == 1:
+            return read[0].vectors(len(columns), table.name(0))
+        matrix = np.empty((table.shape[0], len(columns)), order="F")
+
+        def write(i: int) -> None:
+            place = self.places[i]
+            if isinstance(place, slice):
+                matrix[:, place] = read[i].vectors(self.widths[i], table.name(i))
+            else:
+                matrix[:, place] = columns[place].encode(read[i], table.name(i))
+
+        _by_column(write, table, n_jobs)
+        return matrix
+
+    def rescaled(self, rows: Any, scale: str | None, metric: Any, n_jobs: int | None = None) -> Self:
+        """A copy whose scaling is learnt from unscaled `rows`, such as one fold's."""
+        # Seconds are nobody's unit, but a user's function is written for them.
+        dated = not self.kinds.isdisjoint({"date", "duration"}) and not traits_of(metric).function
+        scale = resolve_scale(scale, metric, dated or not self.kinds.isdisjoint({"category", "ordered"}))
+        if scale is None and self.scaler.spread is None:
+            return self
+        if scale is not None and not issparse(rows) and may_round(rows):
+            for j in range(rows.shape[1]):
+                check_distinguishable(rows[:, j], self.name(j))
+        return replace(self, scaler=fit_scaler(rows, scale, self.category_columns, n_jobs))
+
+    def extended(self, X: Any) -> Self:
+        """A copy that also has codes for the new levels in X, so that X can join the training rows."""
+        if not self.category_columns:
+            return self
+        self.encode(X)  # checks X against the old levels
+        table, columns = self.table(X), list(self.columns)
+        for j in self.category_columns:
+            columns[j] = columns[j].extended(table.column(int(self.origins[j])))
+        return replace(self, columns=columns, n_rows=self.n_rows + table.shape[0])
+
+    def check_finite(self, matrix: Any, allow_nan: bool, rows: np.ndarray | None = None) -> None:
+        """For encoded rows that an `Index` may not see. `rows` numbers them, if they are a sample."""
+        values = matrix.tocsr().data if issparse(matrix) else matrix
+        if values.dtype.kind != "f":
+            return
+        bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        if not bad.any():
+            return
+        first = bad.argmax()
+        if issparse(matrix):
+            row, column = (int(axis[first]) for axis in matrix.tocsr().tocoo().coords)
+        else:
+            row, column = divmod(int(first), matrix.shape[1])
+        where = f"in column {self.name(column)}, row {row if rows is None else rows[row]}"
+        if np.isinf(values.flat[first]):
+            raise ValueError(f"Input X contains infinity {where}. Replace it, or drop the row.")
+        raise ValueError(
+            f"Input X contains NaN {where}. Use a metric that understands missing values "
+            f"({', '.join(map(repr, names_with('missing')))}), or fill them with KNNImputer."
+        )
+
+
+def fit_encoder(
+    X: Any,
+    owner: str,
+    *,
+    scale: str | None = None,
+    metric: Any = "euclidean",
+    categorical: Any = None,
+    feature_weights: Any = None,
+    missing_values: Any = None,
+    n_jobs: int | None = None,
+    quiet: bool = False,
+) -> tuple[Encoder, Any]:
+    """An encoder learnt from X, and X as numbers, unscaled. Unless `quiet`, it warns of `find_doubts`."""
+    table = as_table(X)
+    weights = column_weights(feature_weights, table)
+    placeholder = None if is_missing(missing_values) else missing_values
+    encoder = Encoder(owner, table.labels, *table.shape, weights=weights, placeholder=placeholder)
+    listed = listed_columns(categorical, table)
+    if placeholder is not None:
+        table = PlaceholderTable(table, placeholder, listed)
+    if listed and issparse(table.data):
+        raise ValueError("`categorical` needs dense input. Pass X.toarray(), or leave it out.")
+    matrix = None if listed else table.block()
+    if matrix is None and not listed and traits_of(metric).sparse:
+        matrix = table.sparse_block()
+    if matrix is None:
+        encoder, matrix = _learn_columns(encoder, table, listed, n_jobs)
+    elif not issparse(matrix):
+        encoder = replace(encoder, columns=[Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1])
+    encoder = encoder.rescaled(matrix, scale, metric, n_jobs)
+    # A plain array of numbers is taken as it is, as scikit-learn takes it.
+    if not quiet and not (table.labels is None and encoder.numeric):
+        by_default = scale == "auto" and weights is None
+        for doubt in find_doubts(encoder, matrix, by_default and _depends_on_units(metric)):
+            doubt.warn()
+    return encoder, matrix
+
+
+def find_doubts(encoder: Encoder, matrix: Any, check_units: bool) -> Iterator[doubts.Doubt]:
+    """What may be a mistake in the unscaled training rows. Columns of weight 0 are let be."""
+    counted = np.ones(len(encoder.columns), bool) if encoder.weights is None else encoder.weights > 0
+    for j, column in enumerate(() if encoder.numeric else encoder.columns):
+        if column.codes and counted[j]:
+            yield from doubts.level_doubts(column, encoder.name(j), len(matrix))
+    if issparse(matrix) or len(matrix) < doubts.FEWEST_ROWS:
+        return
+    sample = doubts.sample_of(matrix)
+    counted &= np.array([column.kind in ("number", "integer") for column in encoder.columns])
+    counted &= ~np.isin(encoder.origins, list(encoder.widths)) if encoder.widths else True
+    if len(counted) > 1:
+        for j in np.flatnonzero(counted & doubts.counting_columns(sample)).tolist():
+            label = None if encoder.matrix_labels is None else encoder.matrix_labels[j]
+            yield from doubts.row_numbers(matrix[:, j], label, encoder.name(j), encoder.n_rows)
+    for j in np.flatnonzero(counted & doubts.sentinel_columns(sample)).tolist():
+        yield from doubts.sentinel(matrix[:, j].astype(np.float64), encoder.name(j))
+    if check_units and encoder.scaler.spread is None and (ruling := doubts.ruling_column(sample)):
+        yield doubts.units_doubt(encoder.name(ruling[0]), ruling[1])
+
+
+def _depends_on_units(metric: Any) -> bool:
+    """Metrics that learn from the rows bring the columns to one unit themselves."""
+    traits = traits_of(metric)
+    return not (traits.unscaled or traits.own_units) and (traits.missing or not traits.learns)
+
+
+def _learn_columns(
+    layout: Encoder, table: Table, listed: set[int], n_jobs: int | None
+) -> tuple[Encoder, np.ndarray]:
+    read = _by_column(table.column, table, n_jobs)
+    learnt = _by_column(lambda i: learn(read[i], table.name(i), i in listed), table, n_jobs)
+    widths = {i: values.values.shape[1] for i, values in enumerate(read) if values.kind == "vector"}
+    origins = replace(layout, widths=widths).origins
+    weights = None if layout.weights is None else layout.weights[origins]
+    encoder = replace(layout, columns=[learnt[i] for i in origins], widths=widths, weights=weights)
+    return encoder, encoder._assemble(table, read, n_jobs)
+
+
+def _by_column(work: Callable[[int], T], table: Table, n_jobs: int | None) -> list[T]:
+    """`work` for each of the table's columns, on threads if there are many values."""
+    n_rows, n_columns = table.shape
+    size = max(1, VALUES_PER_CHUNK // n_rows)
+    parts = in_chunks(
+        lambda start, end: [*map(work, range(start, end))], n_columns, size, thread_count(n_jobs)
+    )
+    return [result for part in parts for result in part]
