@@ -1,25 +1,34 @@
-"""Pictures of fitted models. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Pictures of fitted models, or of pipelines that end in one.
 
-from collections import Counter
+Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
 from itertools import cycle
 from typing import Any
 
-import matplotlib.pyplot as plt
-import narwhals as nw
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.ticker import MaxNLocator
-from narwhals.dependencies import is_into_dataframe
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-__all__ = ["decision_boundary", "predictions", "regression_curve", "score_curve"]
+from nearkin._plotting.columns import Plane
+from nearkin._plotting.pipelines import feature_names, listed_as_categorical, predict_interval, steps_of
+from nearkin._plotting.style import COLORS, MARKERS, add_legend, as_text, axes_or_new
 
-# Okabe and Ito's palette. Markers repeat the distinction, for those who cannot rely on colour.
-COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555")
-MARKERS = "os^DvP*"
+__all__ = [
+    "decision_boundary",
+    "feature_importances",
+    "prediction_intervals",
+    "predictions",
+    "regression_curve",
+    "score_curve",
+]
+
 MAX_LEGEND_CLASSES = 20
+MAX_MARKERS = 600  # more would hide what lies under them
+LOG_AXIS_FROM = 50  # the ratio of the largest k to the least
 
 
 def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -37,27 +46,60 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.score_curve(KNeighborsClassifierCV().fit(*load_iris(return_X_y=True))).get_ylabel()
     'accuracy'
     """
+    model = steps_of(model)[-1]
     check_is_fitted(model, "cv_results_", msg="score_curve needs a fitted CV estimator, not this %(name)s.")
     params, means = model.cv_results_["params"], model.cv_results_["mean_test_score"]
     n_rows = model.best_estimator_.n_samples_fit_
     ks = np.array([n_rows if each["n_neighbors"] == "all" else each["n_neighbors"] for each in params])
-    varied = [key for key in ("weights", "metric", "scale") if any(p[key] != params[0][key] for p in params)]
-    names = np.array([", ".join(_name(each[key]) for key in varied) for each in params])
-    ax = _axes(ax)
+    varied = [
+        key for key in params[0] if key != "n_neighbors" and any(p[key] != params[0][key] for p in params)
+    ]
+    names = np.array([", ".join(_setting(key, each[key]) for key in varied) for each in params])
+    ax = axes_or_new(ax)
     for name, color, marker in zip(dict.fromkeys(names), cycle(COLORS), cycle(MARKERS)):
         rows = np.flatnonzero(names == name)
         rows = rows[ks[rows].argsort()]
         mean, error = means[rows], model.standard_errors_[rows]
         ax.plot(ks[rows], mean, color=color, marker=marker, markersize=3, label=name or "mean")
         ax.fill_between(ks[rows], mean - error, mean + error, color=color, alpha=0.15, linewidth=0)
-    chosen = ks[model.best_index_]
+    chosen, score = ks[model.best_index_], means[model.best_index_]
     ax.axvline(chosen, color="black", linestyle=":", label=f"chosen: k = {model.best_params_['n_neighbors']}")
-    ax.scatter([chosen], [model.best_score_], s=90, facecolors="none", edgecolors="black", zorder=3)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.scatter([chosen], [score], s=90, facecolors="none", edgecolors="black", zorder=3)
+    if ks.max() >= LOG_AXIS_FROM * ks.min():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     weighted = getattr(model, "class_weight", None) is not None
     scoring = model.scoring or "class-weighted " * weighted + model._default_scoring
-    ax.set(xlabel="number of neighbours, k", ylabel=_name(scoring).replace("_", " "))
-    _legend(ax, title="band: ± 1 standard error")
+    ax.set(xlabel="number of neighbours, k", ylabel=as_text(scoring).replace("_", " "))
+    add_legend(ax, ["band: ± 1 standard error"])
+    return ax
+
+
+def feature_importances(model: Any, *, most: int = 20, ax: Axes | None = None) -> Axes:
+    """What a model has learnt that each column counts for, as a share of the whole.
+
+    Parameters
+    ----------
+    model : a fitted Auto estimator, or one with `feature_weights="learn"`
+    most : int, default=20
+        How many columns to show, from the most important down.
+    """
+    last = steps_of(model)[-1]
+    check_is_fitted(last)
+    learnt = getattr(last, "feature_importances_", getattr(last, "feature_weights_", None))
+    if learnt is None:
+        raise TypeError('This picture needs an Auto estimator, or one with feature_weights="learn".')
+    shares, names = learnt / (np.sum(learnt) or 1), feature_names(model, len(learnt))
+    order = np.argsort(-shares, kind="stable")[:most]
+    ax = axes_or_new(ax)
+    ax.barh(range(len(order)), shares[order], color=COLORS[0])
+    ax.set_yticks(range(len(order)), [as_text(names[j]) for j in order])
+    ax.yaxis.set_inverted(True)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("importance" + f" (the first {most} of {len(shares)} columns)" * (most < len(shares)))
     return ax
 
 
@@ -69,17 +111,17 @@ def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | 
     model : fitted classifier
     X, y : the rows to predict, and their true labels
     features : two column names or positions, optional
-        By default the first two numeric columns.
+        By default the first two that hold numbers or dates.
     """
-    classes, table = _classes(model), _Columns(X, features, 2)
+    classes, plane = _classes(model), Plane(X, features, 2, listed_as_categorical(model))
     predicted = _single(model.predict(X))
     wrong = predicted != _single(y)
-    ax = _axes(ax)
-    _scatter_classes(ax, table, predicted, classes)
-    label = f"wrong ({wrong.sum()} of {len(wrong)})"
-    across, up = table.values
-    ax.scatter(across[wrong], up[wrong], s=110, facecolors="none", edgecolors="black", label=label)
-    _legend(ax, title="predicted")
+    ax = axes_or_new(ax)
+    drawn = _scatter_classes(ax, plane, predicted, classes)
+    across, up = (column.positions()[drawn[wrong[drawn]]] for column in plane.shown)
+    label = f"wrong ({wrong.sum():,} of {len(wrong):,})"
+    ax.scatter(across, up, s=110, facecolors="none", edgecolors="black", label=label)
+    add_legend(ax, ["predicted", *_sampled(drawn, wrong)])
     return ax
 
 
@@ -93,23 +135,26 @@ def decision_boundary(
     model : fitted classifier
     X : rows that set the range
     y : their labels, optional
-        Given these, the rows are drawn too.
+        Given these, the rows are drawn too, or a sample of many.
     features : two column names or positions, optional
-        By default the first two numeric columns.
+        By default the first two that hold numbers or dates.
     resolution : int, default=200
         The number of points along each axis.
     """
-    classes, table = _classes(model), _Columns(X, features, 2)
-    across, up = np.meshgrid(*(_span(values, resolution, margin=0.05) for values in table.values))
-    predicted = _single(model.predict(table.typical_rows(across.ravel(), up.ravel())))
+    classes, plane = _classes(model), Plane(X, features, 2, listed_as_categorical(model))
+    across, up = (column.sweep(resolution, margin=0.05) for column in plane.shown)
+    places_up, places_across = np.indices((len(up.positions), len(across.positions))).reshape(2, -1)
+    predicted = _single(model.predict(plane.rows_at(across.take(places_across), up.take(places_up))))
     # An outlier label is no class, and stays blank.
     codes = np.ma.masked_where(~np.isin(predicted, classes), np.searchsorted(classes, predicted))
+    codes = codes.reshape(len(up.positions), -1)
     colors = ListedColormap([COLORS[code % len(COLORS)] for code in range(len(classes))])
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     limits: Any = {"vmin": -0.5, "vmax": len(classes) - 0.5}
-    ax.pcolormesh(across, up, codes.reshape(up.shape), cmap=colors, alpha=0.25, rasterized=True, **limits)
-    _scatter_classes(ax, table, None if y is None else _single(y), classes)
-    _legend(ax, table.caveat)
+    ax.pcolormesh(across.positions, up.positions, codes, cmap=colors, alpha=0.25, rasterized=True, **limits)
+    labels = np.empty(0) if y is None else _single(y)
+    drawn = _scatter_classes(ax, plane, labels, classes)
+    add_legend(ax, [*_sampled(drawn, labels), *plane.describe_held()])
     return ax
 
 
@@ -131,105 +176,92 @@ def regression_curve(
     model : fitted regressor
     X : rows that set the range
     y : their targets, optional
-        Given these, the rows are drawn too.
+        Given these, the rows are drawn too, or a sample of many.
     feature : column name or position, optional
-        By default the first numeric column.
+        By default the first that holds numbers or dates.
     coverage, adaptive
         As in `predict_interval`.
     resolution : int, default=300
         The number of points on the curve.
     """
-    if not is_regressor(model):
-        raise TypeError("This picture needs a regressor. For a classifier, use decision_boundary.")
-    table = _Columns(X, None if feature is None else [feature], 1)
-    along = _span(table.values[0], resolution, margin=0)
-    rows = table.typical_rows(along)
+    _check_regressor(model)
+    plane = Plane(X, None if feature is None else [feature], 1, listed_as_categorical(model))
+    (column,) = plane.shown
+    along = column.sweep(resolution, margin=0)
+    rows = plane.rows_at(along)
     predicted = _single(model.predict(rows))
-    low, high = map(_single, model.predict_interval(rows, coverage, adaptive=adaptive))
-    ax = _axes(ax)
+    low, high = map(_single, predict_interval(model, rows, coverage, adaptive))
+    ax = axes_or_new(ax)
+    observed = np.empty(0) if y is None else _single(y)
+    drawn = _sample(np.arange(len(observed)), MAX_MARKERS)
     if y is not None:
-        ax.scatter(table.values[0], _single(y), s=10, color=COLORS[-1], alpha=0.5, label="observed")
-    ax.plot(along, predicted, color=COLORS[0], label="predicted")
+        ax.scatter(
+            column.positions()[drawn], observed[drawn], s=10, color=COLORS[-1], alpha=0.5, label="observed"
+        )
     band = f"{100 * coverage:g}% interval"
-    ax.fill_between(along, low, high, color=COLORS[0], alpha=0.2, linewidth=0, label=band)
-    ax.set(xlabel=table.titles[0], ylabel=_name(getattr(y, "name", None) or "target"))
-    _legend(ax, table.caveat)
+    if column.has_levels:  # nothing lies between two levels
+        ax.plot(along.positions, predicted, "D", color=COLORS[0], label="predicted")
+        ax.vlines(along.positions, low, high, color=COLORS[0], alpha=0.3, linewidth=14, label=band)
+    else:
+        ax.plot(along.positions, predicted, color=COLORS[0], label="predicted")
+        ax.fill_between(along.positions, low, high, color=COLORS[0], alpha=0.2, linewidth=0, label=band)
+    column.label(ax.xaxis)
+    ax.set_ylabel(_target_name(y))
+    add_legend(ax, [*_sampled(drawn, observed), *plane.describe_held()])
     return ax
 
 
-class _Columns:
-    """The numeric columns of a frame or an array that a picture has on its axes."""
+def prediction_intervals(
+    model: Any, X: Any, y: Any, *, coverage: float = 0.9, adaptive: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Predicted against observed values, each with its interval. One that crosses the diagonal holds.
 
-    def __init__(self, X: Any, features: Any, count: int) -> None:
-        self.frame: Any = nw.from_native(X) if is_into_dataframe(X) else None
-        if self.frame is None:
-            self.array = np.asarray(X)
-            if self.array.ndim != 2:
-                raise ValueError("X must be a frame or a dense array of shape (rows, features).")
-            names = numeric = list(range(self.array.shape[1]))
-        else:
-            names = self.frame.columns
-            numeric = [name for name, dtype in self.frame.schema.items() if dtype.is_numeric()]
-        if features is None:
-            features = numeric[:count]
-        by_position = dict(enumerate(names))
-        self.names = [each if each in names else by_position.get(each) for each in features]
-        if len(set(self.names) & set(numeric)) != count or len(self.names) != count:
-            raise ValueError(
-                f"This picture needs {count} of the numeric columns {numeric}, got {features!r}."
-            )
-        self.titles = [f"feature {name}" if self.frame is None else _name(name) for name in self.names]
-        self.caveat = "other columns held fixed" if len(names) > count else None
-        self.values = [self._numbers(name) for name in self.names]
-
-    def _numbers(self, name: Any) -> np.ndarray:
-        if self.frame is None:
-            return self.array[:, name].astype(np.float64)
-        return self.frame.get_column(name).cast(nw.Float64).to_numpy()
-
-    def typical_rows(self, *values: np.ndarray) -> Any:
-        """Rows like those of X that hold `values` in the chosen columns, and what is typical in the rest."""
-        count, chosen = len(values[0]), dict(zip(self.names, values, strict=True))
-        if self.frame is None:
-            rows = np.empty((count, self.array.shape[1]), np.result_type(self.array.dtype, np.float64))
-            for j, column in enumerate(self.array.T):
-                rows[:, j] = chosen[j] if j in chosen else _middle(column)
-            return rows
-        backend, columns = self.frame.implementation, {}
-        for series in self.frame.iter_columns():
-            if series.name in chosen:
-                columns[series.name] = nw.new_series(series.name, chosen[series.name], backend=backend)
-                continue
-            known = series.drop_nulls() if series.null_count() < len(series) else series
-            cells = known.to_numpy()
-            row = np.argmax(cells == _middle(cells))
-            columns[series.name] = nw.maybe_reset_index(known[np.full(count, row)])
-        return nw.from_dict(columns, backend=backend).to_native()
+    Parameters
+    ----------
+    model : fitted regressor
+    X, y : rows that the model has not seen, and their targets
+    coverage, adaptive
+        As in `predict_interval`.
+    """
+    _check_regressor(model)
+    observed, predicted = _single(y).astype(np.float64), _single(model.predict(X))
+    low, high = map(_single, predict_interval(model, X, coverage, adaptive))
+    holds = (low <= observed) & (observed <= high)
+    drawn = _sample(np.arange(len(observed)), MAX_MARKERS // 2)  # each has a bar too
+    ax = axes_or_new(ax)
+    for chosen, name, color, marker in (holds, "inside", COLORS[0], "o"), (~holds, "outside", COLORS[5], "X"):
+        rows, label = drawn[chosen[drawn]], f"{name} ({chosen.mean():.0%})"
+        ax.vlines(observed[rows], low[rows], high[rows], color=color, alpha=0.25, linewidth=1)
+        ax.scatter(observed[rows], predicted[rows], s=14, color=color, marker=marker, label=label)
+    ax.axline((observed[0], observed[0]), slope=1, color=COLORS[-1], linewidth=1)
+    ax.set(xlabel=f"observed {_target_name(y)}", ylabel=f"predicted {_target_name(y)}")
+    add_legend(ax, [f"{100 * coverage:g}% intervals", *_sampled(drawn, observed)])
+    return ax
 
 
-def _middle(cells: np.ndarray) -> Any:
-    """One of the cells: the median of numbers, or else the most frequent."""
-    if cells.dtype.kind in "fiu":
-        return np.nanquantile(cells, 0.5, method="lower")
-    known = [cell for cell in cells if cell is not None and cell == cell]
-    return Counter(known).most_common(1)[0][0] if known else None
+def _sample(rows: np.ndarray, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
-def _span(values: np.ndarray, count: int, margin: float) -> np.ndarray:
-    low, high = np.nanmin(values), np.nanmax(values)
-    pad = margin * (high - low) if high > low else 0.5
-    return np.linspace(low - pad, high + pad, count)
+def _sampled(drawn: np.ndarray, every: np.ndarray) -> list[str]:
+    return [f"{len(drawn):,} of {len(every):,} rows drawn"] * (len(drawn) < len(every))
 
 
-def _scatter_classes(ax: Axes, table: _Columns, labels: np.ndarray | None, classes: np.ndarray) -> None:
+def _scatter_classes(ax: Axes, plane: Plane, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Draw the rows, or a sample in which no class is lost, and return which."""
+    across, up = (column.positions() for column in plane.shown)
+    share, drawn = MAX_MARKERS / max(len(labels), 1), []
     for label, color, marker in zip(classes, cycle(COLORS), cycle(MARKERS)):
-        rows = slice(0) if labels is None else labels == label
-        name = _name(label) if len(classes) <= MAX_LEGEND_CLASSES else None
-        across, up = (values[rows] for values in table.values)
-        ax.scatter(
-            across, up, s=24, color=color, marker=marker, edgecolors="white", linewidths=0.4, label=name
+        rows = np.flatnonzero(labels == label) if len(labels) else np.empty(0, np.intp)
+        drawn.append(
+            rows := _sample(rows, max(round(share * len(rows)), MAX_MARKERS // 4 // len(classes), 1))
         )
-    ax.set(xlabel=table.titles[0], ylabel=table.titles[1])
+        name = as_text(label) if len(classes) <= MAX_LEGEND_CLASSES else None
+        style: Any = {"color": color, "marker": marker, "edgecolors": "white", "linewidths": 0.4}
+        ax.scatter(across[rows], up[rows], s=24, label=name, **style)
+    for column, axis in zip(plane.shown, (ax.xaxis, ax.yaxis), strict=True):
+        column.label(axis)
+    return np.concatenate(drawn)
 
 
 def _classes(model: Any) -> np.ndarray:
@@ -237,6 +269,11 @@ def _classes(model: Any) -> np.ndarray:
         raise TypeError("This picture needs a classifier. For a regressor, use regression_curve.")
     check_is_fitted(model)
     return model.classes_
+
+
+def _check_regressor(model: Any) -> None:
+    if not is_regressor(model):
+        raise TypeError("This picture needs a regressor. For a classifier, use decision_boundary.")
 
 
 def _single(y: Any) -> np.ndarray:
@@ -248,16 +285,9 @@ def _single(y: Any) -> np.ndarray:
     return y.ravel()
 
 
-def _name(thing: Any) -> str:
-    """Text that matplotlib shows as it is: not as a formula, and not hidden for its leading underscore."""
-    text = str(getattr(thing, "__name__", thing)).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+def _setting(key: str, value: Any) -> str:
+    return f"{key} = {value:g}" if isinstance(value, int | float) else as_text(value)
 
 
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
-
-
-def _legend(ax: Axes, title: str | None = None) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(title=title, fontsize="small", title_fontsize="small")
+def _target_name(y: Any) -> str:
+    return as_text(getattr(y, "name", None) or "target")

@@ -1,0 +1,1 @@
+"""What the pictures are made of: columns on axes, and the style."""
