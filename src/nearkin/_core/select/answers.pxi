@@ -66,11 +66,13 @@ cdef class Answers:
     cdef Py_ssize_t size
     cdef double* lent_distances
     cdef double* lent_rows
+    cdef Budget budget
     cdef RowsWithin rows_within
     cdef void* pile  # OLD FORM
 
     def __cinit__(self, Py_ssize_t size):
         cdef Py_ssize_t i
+        cdef Query* q
         self.rows_within = RowsWithin.__new__(RowsWithin)
         self.queries = <Query*>calloc(size, sizeof(Query))
         self.lent_distances = <double*>malloc(size * LENT_PAIRS * sizeof(double))
@@ -80,7 +82,9 @@ cdef class Answers:
         self.size = size
         self.pile = <void*>self
         for i in range(size):
-            lend(&self.queries[i].found, self.lent_distances + i * LENT_PAIRS, self.lent_rows + i * LENT_PAIRS)
+            q = self.queries + i
+            q.budget = &self.budget if size > 1 else NULL
+            lend(&q.found, self.lent_distances + i * LENT_PAIRS, self.lent_rows + i * LENT_PAIRS, q.budget)
 
     def __dealloc__(self):
         cdef Py_ssize_t i

@@ -14,6 +14,7 @@ cdef struct Job:
     const int64_t* query_groups
     const uint8_t* stop  # set from another thread to abandon the work
     bint heap  # how the collectors keep their rows
+    Py_ssize_t pair_budget  # see `Batch.limit_chunks`; 0: no limit
 
     # What `Answers.deliver` writes, with a line for each query.
     double* distances
@@ -75,6 +76,10 @@ cdef class Batch:
             self.counts = np.zeros(count, np.int64)
             self.job.counts = self.integers(self.counts)
             self.job.starts = self.integers(np.zeros(count, np.int64))
+
+    def limit_chunks(self, Py_ssize_t pairs):
+        """Make a chunk of several queries raise OverBudget where it would hold more pairs than this."""
+        self.job.pair_budget = pairs
 
     cdef int64_t* integers(self, array) except? NULL:
         cdef const int64_t[::1] view = array

@@ -18,6 +18,10 @@ cdef struct Pairs:
     const double* rows
     Py_ssize_t count
 
+cdef struct Budget:
+    # Bounds the buffers of the collectors that share it.
+    Py_ssize_t taken, most  # pairs; no bound if `most` is 0
+
 cdef struct Collector:
     # All zeros is a valid collector to `reset`. Its owner calls `release` at the end.
     double* distances
@@ -25,10 +29,15 @@ cdef struct Collector:
     Py_ssize_t count, capacity, k
     Limit limit
     bint heap
+    Budget* budget  # or NULL
     bint lent  # its buffer is not its own to free
     Py_ssize_t settled  # the first this many pairs are in order
     Py_ssize_t squares  # the last this many distances are still squares, whose roots are cheaper taken together
     bint squared  # OLD FORM
+
+
+class OverBudget(MemoryError):
+    """The queries of one chunk found too many rows to hold at once. Search fewer at a time."""
 
 
 cdef inline void reset(Collector* c, Py_ssize_t k, double radius, bint heap) noexcept nogil:
@@ -98,8 +107,9 @@ cdef inline Pairs finish(Collector* c) noexcept nogil:
 
 # Its memory.
 
-cdef inline void lend(Collector* c, double* distances, double* rows) noexcept nogil:
-    """Give a new collector its first buffer, of LENT_PAIRS. Most never outgrow it."""
+cdef inline void lend(Collector* c, double* distances, double* rows, Budget* budget) noexcept nogil:
+    """Give a new collector its first buffer, of LENT_PAIRS, which most never outgrow, and a budget for more."""
+    c.budget = budget
     c.distances = distances
     c.rows = rows
     c.capacity = LENT_PAIRS
@@ -123,6 +133,11 @@ cdef int make_space(Collector* c, Py_ssize_t more) except -1 nogil:
     if c.count + more + FEW <= c.capacity:
         return 0
     cdef Py_ssize_t capacity = round_up(max(c.count + more + FEW, 2 * c.capacity, LENT_PAIRS), WIDTH)
+    if c.budget != NULL:
+        c.budget.taken += capacity - c.capacity
+        if 0 < c.budget.most < c.budget.taken:
+            with gil:
+                raise OverBudget
     # One block holds the distances, the rows and, if the stack is too small for it, spare room for both.
     cdef double* block = <double*>malloc((2 if capacity <= STACK_PAIRS else 4) * capacity * sizeof(double))
     if block == NULL:

@@ -28,6 +28,9 @@ class Batch:
         work: _Ids | None = None,
         heap: bool = False,
     ) -> None: ...
+    def limit_chunks(self, pairs: int) -> None: ...
+
+class OverBudget(MemoryError): ...
 
 class RowsWithin:
     count: int

@@ -10,6 +10,7 @@ cdef struct Query:
     Py_ssize_t k  # how many rows it wants; INT32_MAX for a radius query
     Filter filter
     Collector found
+    Budget* budget  # the one that `found` draws on, or NULL
     double limit  # no wanted row is farther, as of the latest `tighten` ...
     bint full  # ... and whether k rows had been found by then
     Py_ssize_t screened, rescored, verified  # its Counters
@@ -34,6 +35,8 @@ cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcep
     q.full = False
     q.screened = q.rescored = q.verified = 0
     q.filter = filter_for(job, number)
+    if q.budget != NULL:
+        q.budget.most = job.pair_budget
     reset(&q.found, q.k + (job.own != NULL and job.metric != NULL), q.limit, job.heap)  # OLD FORM: the + 1
 
 

@@ -151,6 +151,27 @@ class Chunked(Batched):
 
     def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         """Call `search(start, end)` on chunks of the queries, in as many threads as pay."""
+        if request.k:
+            return self._share_out(request, batch, search)
+        # Nothing tells beforehand how many rows a radius holds, so chunks shrink when they find too many.
+        batch.limit_chunks(tuning.RADIUS_PAIRS_PER_CHUNK)
+        longest = request.size
+
+        def in_pieces(start: int, end: int) -> list[T]:
+            nonlocal longest
+            pieces = []
+            while start < end:
+                size = min(longest, end - start)
+                try:
+                    pieces.append(search(start, start + size))
+                    start += size
+                except simd.kernels.OverBudget:  # never raised for one query
+                    longest = ceil(size / tuning.RADIUS_CHUNK_SHRINK)
+            return pieces
+
+        return [piece for pieces in self._share_out(request, batch, in_pieces) for piece in pieces]
+
+    def _share_out(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         count, threads = request.size, request.threads
         seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.k)
         if seconds < tuning.THREADS_FROM_SECONDS and self._cells * count < tuning.THREADS_FROM_CELLS:

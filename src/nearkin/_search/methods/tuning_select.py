@@ -8,6 +8,8 @@ STOPPABLE_FROM_CELLS = 2e9  # the same, as a chunk's queries times stored values
 SECONDS_PER_NEIGHBOUR = 2e-8  # to select and write one row of an answer
 CHUNKS_PER_THREAD = 4  # several even out the load
 NEIGHBOURS_PER_CHUNK = 1 << 21  # bounds the memory of a chunk's collectors
+RADIUS_PAIRS_PER_CHUNK = 1 << 19  # the same for radius queries, whose whole answer is held besides
+RADIUS_CHUNK_SHRINK = 4  # a chunk over that is searched again in this many pieces
 PAIRS_PER_TASK = 1 << 16  # pairs of an answer that pay for a thread to copy or sort them
 
 # Selection. Refit with the `selection` suite.
