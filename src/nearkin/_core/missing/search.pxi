@@ -100,14 +100,22 @@ cdef class MaskedChunk:
         return 0
 
     cdef int verify_hits(self, Query* q, const MaskedHits* hits) except -1 nogil:
-        """Where they are many, the best go first, which lowers the cap below most of the rest."""
-        cdef double cut = -1
+        """Where they are many, the best go first, which lowers the cap below most of the rest.
+
+        Far rows may look best because their codes wrapped, so that can take several rounds.
+        """
+        cdef Py_ssize_t wanted = q.k + q.filter.refuses
+        cdef double done = -1, cut = self.greatest_mean(q)
+        cdef bint many = not q.full or hits.count > 2 * q.k
         mean_squares(hits, self.means)
-        if not q.full or hits.count > 2 * q.k:
-            cut = min(self.guess_cut(hits.count * MASKED_ROWS, q.k + q.filter.refuses), self.greatest_mean(q))
-            self.verify_between(q, hits, -1, cut)
-        if self.greatest_mean(q) > cut:
-            self.verify_between(q, hits, cut, self.greatest_mean(q))
+        while cut > done:
+            if many:
+                cut = min(cut, self.guess_cut(hits.count * MASKED_ROWS, wanted))
+            self.verify_between(q, hits, done, cut)
+            done = max(done, cut)
+            cut = self.greatest_mean(q)
+            many = cut > 2 * done
+            wanted *= 2
         return 0
 
     cdef inline double greatest_mean(self, const Query* q) noexcept nogil:
