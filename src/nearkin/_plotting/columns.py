@@ -28,7 +28,7 @@ class Sweep(NamedTuple):
 
 
 class Column:
-    """One column of a frame, as a series, or of an array. `listed` says that a model takes it as categories."""
+    """One column of a frame or of an array. `listed` says that a model takes it as categories."""
 
     def __init__(self, name: Any, cells: "nw.Series[Any] | np.ndarray", listed: bool) -> None:
         self.name, self.cells = name, cells
