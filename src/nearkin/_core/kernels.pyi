@@ -1,5 +1,6 @@
 """What each `kernels_<instruction set>` module offers. `nearkin._runtime.simd` imports one of them."""
 
+from nearkin._core.approximate.parts import *  # noqa: F403
 from nearkin._core.base.parts import *  # noqa: F403
 from nearkin._core.bits.parts import *  # noqa: F403
 from nearkin._core.distance.parts import *  # noqa: F403

@@ -147,11 +147,10 @@ class Plane:
         count = len(sweeps[0].positions)
         cells = {name: self.columns[name].cells[np.full(count, row)] for name, row in self.held.items()}
         cells |= {each.name: each.cells_at(sweep) for each, sweep in zip(self.shown, sweeps, strict=True)}
-        first = self.shown[0].cells
-        if isinstance(first, np.ndarray):
+        if isinstance(self.shown[0].cells, np.ndarray):
             return np.column_stack([cells[name] for name in self.columns])
-        columns = {name: nw.maybe_reset_index(cells[name]) for name in self.columns}
-        return nw.from_dict(columns, backend=first.implementation).to_native()
+        frames = [nw.maybe_reset_index(cells[name]).to_frame() for name in self.columns]
+        return nw.concat(frames, how="horizontal").to_native()
 
     def describe_held(self) -> list[str]:
         """Lines for a legend."""
