@@ -1,186 +1,171 @@
-# Building the kd-tree. A node has up to FAN children, so that one vector sum measures all their boxes.
+# The nodes of the kd-tree, and how they grow. A node has up to FAN children, so that one vector sum
+# measures all their boxes. It takes several cuts to share a range of points among them.
 
 cdef enum:
-    DEEPEST = 40  # a range that is still large this far down becomes one leaf
+    DEEPEST = 40  # a range that is still large this many nodes down becomes one leaf
 
 cdef struct Node:
-    uint32_t used  # one bit per child
+    # Each child has a slot: a bit in the masks, and a place in the arrays.
+    uint32_t used
     uint32_t leaves
-    uint32_t copies  # leaves of identical rows
+    int slot  # its own, in the parent
     Node* parent
-    int slot  # in the parent
-    void* block
-    void* boxes
-    int32_t[FAN] starts, counts
+    void* allocation
+    void* boxes  # of the points' type: the FAN lows of each column, then the FAN highs of each
+    int32_t[FAN] starts, counts  # each child's range of points
     Node* children[FAN]  # NULL for a leaf
+
+cdef struct TreeShape:
+    # `nearkin._search.methods.tuning_tree` explains these.
+    Py_ssize_t leaf_size
+    double leaf_fill, node_fill, node_excess
+
+cdef struct Slots:
+    # Adjacent slots of one node, among which a range of points is to be shared.
+    Node* node
+    int first, count
+    int depth  # the node's
 
 
 cdef Node* new_node(const Points* p) except NULL nogil:
-    cdef Py_ssize_t head = round_up(sizeof(Node), 64)
-    cdef void* block = calloc(64 + head + 2 * FAN * p.columns * (4 if p.single else 8), 1)
-    if block == NULL:
+    """A node without children, and its boxes, in one allocation."""
+    cdef Py_ssize_t head = round_up(sizeof(Node), CACHE_LINE)
+    cdef void* allocation = calloc(CACHE_LINE + head + 2 * FAN * p.columns * value_bytes(p), 1)
+    if allocation == NULL:
         with gil:
             raise MemoryError("There is no memory for the tree.")
-    cdef Node* node = <Node*>((<size_t>block + 63) & ~<size_t>63)
-    node.block, node.boxes = block, <char*>node + head
+    cdef Node* node = <Node*>((<size_t>allocation + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+    node.allocation = allocation
+    node.boxes = <char*>node + head
     return node
 
 
 cdef void free_node(Node* node) noexcept nogil:
+    cdef int slot
     if node != NULL:
-        for slot in range(<int>FAN):
+        for slot in range(FAN):
             free_node(node.children[slot])
-        free(node.block)
+        free(node.allocation)
 
 
-cdef inline void count_children(Node* node) noexcept nogil:
+cdef Py_ssize_t count_nodes(const Node* node) noexcept nogil:
+    """This node and those below it. Leaves are not nodes."""
+    cdef Py_ssize_t count = 1
     cdef int slot
     for slot in range(FAN):
-        node.used |= <uint32_t>(node.counts[slot] != 0) << slot
-        node.leaves |= <uint32_t>(node.children[slot] == NULL) << slot
-        node.copies |= <uint32_t>(node.counts[slot] < 0) << slot
-        node.counts[slot] = -node.counts[slot] if node.counts[slot] < 0 else node.counts[slot]
+        if node.children[slot] != NULL:
+            count += count_nodes(node.children[slot])
+    return count
 
 
-cdef int children_for(Py_ssize_t count, Py_ssize_t leaf) noexcept nogil:
-    """As many children as leave the nodes below them full."""
-    cdef double unit = 0.7 * leaf
-    if count <= 1.2 * FAN * unit:
+cdef int children_for(const TreeShape* shape, Py_ssize_t count) noexcept nogil:
+    """How many children a node of `count` points should have, for the nodes below it to come out full."""
+    cdef double child = shape.leaf_fill * shape.leaf_size  # the points of a typical child, level by level
+    if count <= shape.node_excess * FAN * child:
         return FAN
-    while count > 1.2 * FAN * unit:
-        unit *= 0.8 * FAN
-    return max(2, min(FAN, <int>(count / unit + 0.7)))
+    while count > shape.node_excess * FAN * child:
+        child *= shape.node_fill * FAN
+    return max(2, min(FAN, <int>(count / child + shape.leaf_fill)))
 
 
-cpdef int share_of_slots(int slots, Py_ssize_t part, Py_ssize_t count) noexcept nogil:
-    """How many of a range's slots go to its first `part` points. Each side gets one at least."""
-    return max(1, min(slots - 1, <int>(<double>slots * part / count + 0.5)))
-
-
-cdef inline void span_of_points(
-    const Points* p, const real* column, Py_ssize_t count, double* low, double* high
-) noexcept nogil:
-    """NaN if the column is missing from every point, and the whole line if from some."""
-    cdef Py_ssize_t present = count
-    if p.metric != NULL and p.metric.exact.mode & MISSING:
-        present = count_at_most(column, count, INFINITY)
-    if present == count:
-        span(column, count, low, high)
-    else:
-        low[0], high[0] = (-INFINITY if present else NAN), (INFINITY if present else NAN)
-
-
-cdef inline void span_of_children(
-    const Node* node, const real* lows, Py_ssize_t to_highs, double* low, double* high
-) noexcept nogil:
-    cdef uint32_t waiting = node.used
-    cdef int slot, missing = 0
-    low[0], high[0] = INFINITY, -INFINITY
-    while waiting:
-        slot, waiting = lowest_bit(waiting), waiting & (waiting - 1)
-        missing += lows[slot] != lows[slot]
-        low[0], high[0] = min(low[0], lows[slot]), max(high[0], lows[to_highs + slot])
-    if missing == bit_count(node.used):
-        low[0] = high[0] = NAN
-    elif missing:
-        low[0], high[0] = -INFINITY, INFINITY
-
-
-cdef int grow(
-    Nodes tree, real* data, Node* node, int slot, int slots, Py_ssize_t start, Py_ssize_t end, int depth
-) except -1 nogil:
-    """Share the points among `slots` children of the node, from `slot` on."""
-    cdef const Points* p = tree.points
-    cdef Py_ssize_t count = end - start, middle = 0, j
-    cdef real* box = <real*>node.boxes + slot
-    cdef Node* child = NULL
-    cdef double low, high
-    cdef int left
-    cdef bint large = count > (tree.leaf if slots > 1 else 2 * tree.leaf) and depth < DEEPEST
-    if large:
-        middle = split(p, data, start, end, False)
-    large = large and middle < end
-    if large and slots > 1:
-        left = share_of_slots(slots, middle - start, count)
-        grow(tree, data, node, slot, left, start, middle, depth)
-        return grow(tree, data, node, slot + left, slots - left, middle, end, depth)
-
-    node.starts[slot], node.counts[slot] = <int32_t>start, <int32_t>count
-    if large:
-        child = node.children[slot] = new_node(p)
-        child.parent, child.slot, slots = node, slot, children_for(count, tree.leaf)
-        left = share_of_slots(slots, middle - start, count)
-        grow(tree, data, child, 0, left, start, middle, depth + 1)
-        grow(tree, data, child, left, slots - left, middle, end, depth + 1)
-        count_children(child)
-    elif middle == end and order_if_copies(&tree.X, p.rows + start, count):
-        node.counts[slot] = -node.counts[slot]
-
-    for j in range(p.columns):
-        if large:
-            span_of_children(child, <const real*>child.boxes + j * FAN, p.columns * FAN, &low, &high)
-        else:
-            span_of_points(p, <const real*>data + j * p.stride + start, count, &low, &high)
-        box[j * FAN], box[(p.columns + j) * FAN] = <real>low, <real>high
+cdef int descend(const Points* p, const TreeShape* shape, Slots* slots, Py_ssize_t count) except -1 nogil:
+    """Put a new node for `count` points in the one slot, and make `slots` those of it that they should use."""
+    cdef Node* child = new_node(p)
+    child.parent = slots.node
+    child.slot = slots.first
+    slots.node.children[slots.first] = child
+    slots[0] = Slots(child, 0, children_for(shape, count), slots.depth + 1)
     return 0
 
 
-cdef inline void transpose(const real* rows, const Points* p, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
-    cdef Py_ssize_t block, i, j, columns = p.columns
-    cdef real* column
-    for block in range(start, end, 256):
-        for j in range(columns):
-            column = <real*>p.data + j * p.stride
-            for i in range(block, min(block + 256, end)):
-                column[i] = rows[i * columns + j]
-    for i in range(start, end):
-        p.rows[i] = <int32_t>i
+cdef inline Slots take_slots(Slots* slots, Py_ssize_t below, Py_ssize_t count) noexcept nogil:
+    """Take from `slots` the share of the first `below` of `count` points. Each side gets one at least."""
+    cdef Slots taken = slots[0]
+    taken.count = max(1, min(slots.count - 1, <int>(<double>slots.count * below / count + 0.5)))
+    slots.first += taken.count
+    slots.count -= taken.count
+    return taken
 
 
-cdef class Nodes(Engine):
-    """Built in steps that threads can share: `load` every row, `grow` each part, then `seal`."""
-    cdef readonly Partition partition
-    cdef Points* points
-    cdef Node* root
-    cdef Py_ssize_t leaf
+# In a box, a column is NaN if it is missing from every point, and the whole line if it is missing from some.
 
-    def __init__(self, CompiledMetric compiled, X, double extent, Py_ssize_t leaf):
-        Engine.__init__(self, compiled, X, extent)
-        self.partition = Partition(self.X.rows, compiled.metric.transformed, self.X.single and not compiled.metric.transforms)
-        self.points, self.leaf = &self.partition.points, leaf
-        if compiled.metric.bound.mode != PLAIN:
-            self.points.metric = &compiled.metric
-        self.root = new_node(self.points)
+cdef inline void set_box(
+    const Points* p, real* boxes, int slot, Py_ssize_t column, double low, double high
+) noexcept nogil:
+    boxes[column * FAN + slot] = <real>low
+    boxes[(p.columns + column) * FAN + slot] = <real>high
 
-    def __dealloc__(self):
-        free_node(self.root)
 
-    @property
-    def slots(self):
-        """How many children the root should have."""
-        return children_for(self.X.rows, self.leaf)
+cdef inline void make_leaf(
+    const Points* p, const real* data, Node* node, int slot, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil:
+    cdef Py_ssize_t count = end - start, present = count, j
+    cdef const real* column
+    cdef double low, high
+    node.starts[slot] = <int32_t>start
+    node.counts[slot] = <int32_t>count
+    for j in range(p.columns):
+        column = data + j * p.stride + start
+        if p.metric != NULL and p.metric.skips_missing:
+            present = count_at_most(column, count, INFINITY)
+        if present == count:
+            span(column, count, &low, &high)
+        else:
+            high = INFINITY if present else NAN
+            low = -high
+        set_box(p, <real*>node.boxes, slot, j, low, high)
 
-    def load(self, Py_ssize_t start, Py_ssize_t end):
-        cdef const Metric* m = &self.compiled.metric
-        cdef Memory memory = Memory()
-        cdef double* work = memory.doubles(2 * m.padded)
-        cdef Py_ssize_t row
-        with nogil:
-            if m.transforms:
-                for row in range(start, end):
-                    transform(m, &self.X, row, work, work + m.padded)
-                    put_point(self.points, row, row, work)
-            elif self.X.single:
-                transpose(<const float*>self.X.data, self.points, start, end)
-            else:
-                transpose(<const double*>self.X.data, self.points, start, end)
 
-    def grow(self, Py_ssize_t start, Py_ssize_t end, int slot, int slots):
-        with nogil:
-            if self.points.single:
-                grow(self, <float*>self.points.data, self.root, slot, slots, start, end, 0)
-            else:
-                grow(self, <double*>self.points.data, self.root, slot, slots, start, end, 0)
+cdef void close_node(const Points* p, real* boxes, Node* node) noexcept nogil:
+    """Once all its children are complete, set a node's masks, and its range and box in its parent."""
+    cdef Node* parent = node.parent
+    cdef Py_ssize_t j
+    cdef int slot, missing
+    cdef uint32_t waiting
+    cdef double low, high
+    for slot in range(FAN):
+        node.used |= <uint32_t>(node.counts[slot] != 0) << slot
+        node.leaves |= <uint32_t>(node.children[slot] == NULL) << slot
+    if parent == NULL:
+        return
+    parent.starts[node.slot] = node.starts[0]
+    for slot in range(FAN):
+        parent.counts[node.slot] += node.counts[slot]
+    for j in range(p.columns):
+        low = INFINITY
+        high = -INFINITY
+        missing = 0
+        waiting = node.used
+        while waiting:
+            slot = lowest_bit(waiting)
+            waiting &= waiting - 1
+            missing += boxes[j * FAN + slot] != boxes[j * FAN + slot]
+            low = min(low, boxes[j * FAN + slot])
+            high = max(high, boxes[(p.columns + j) * FAN + slot])
+        if missing:
+            high = NAN if missing == bit_count(node.used) else INFINITY
+            low = -high
+        set_box(p, <real*>parent.boxes, node.slot, j, low, high)
 
-    def seal(self):
-        count_children(self.root)
+
+cdef int grow(
+    const Points* p, real* data, const TreeShape* shape, Slots slots, Py_ssize_t start, Py_ssize_t end
+) except -1 nogil:
+    """Share a range of points among the slots, with all the nodes that it takes below them."""
+    cdef Py_ssize_t count = end - start, below = 0
+    cdef bint descends = slots.count == 1
+    # A new node costs more than another slot, so a range must be twice as large to get one.
+    cdef bint large = count > (1 + descends) * shape.leaf_size and slots.depth < DEEPEST
+    if large:
+        below = split(p, data, start, end, count > CLEAN_CUT_FROM, False).below
+    if not below:
+        make_leaf(p, <const real*>data, slots.node, slots.first, start, end)
+        return 0
+    if descends:
+        descend(p, shape, &slots, count)
+    cdef Slots first = take_slots(&slots, below, count)
+    grow(p, data, shape, first, start, start + below)
+    grow(p, data, shape, slots, start + below, end)
+    if descends:
+        close_node(p, <real*>slots.node.boxes, slots.node)
+    return 0

@@ -1,4 +1,10 @@
 # The kd-tree.
 include "tree/partition.pxi"
 include "tree/nodes.pxi"
+include "tree/build.pxi"
+include "tree/homes.pxi"
+include "tree/walk.pxi"
 include "tree/tree.pxi"
+include "tree/listing.pxi"
+include "tree/counting.pxi"
+include "tree/ranges.pxi"

@@ -1,43 +1,66 @@
 """The kd-tree, for few columns."""
 
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
+from nearkin._search.methods import tuning_tree as tuning
+from nearkin._search.methods import work
 from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Rows
+from nearkin._search.rows import Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core import kernels
+
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def spread_sample(count: int, size: int) -> Ids:
+    """`size` rows from all over range(count). Unlike a fixed stride, this follows no period of the data."""
+    return (np.arange(size) * GOLDEN_RATIO % 1 * count).astype(np.int64)
 
 
 class Tree(Compiled):
-    shortest_chunk = 512
+    engine: "kernels.Tree"
+    shortest_chunk = tuning.SHORTEST_TREE_CHUNK
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         super().__init__(metric, X)
+        self.squares_fit = X.squares_fit and metric.squares_fit
         count, columns = X.values.shape
-        leaf = 32 if columns < 5 else 64
-        self.seconds = 1e-7 * 1.5 ** min(columns, 16)
-        self.longest_chunk = min(max(4096, count // 4), 1 << 17)  # a chunk is sorted to sweep the tree
-        tree = self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, leaf)
-        threads = threads if count > 12_000 else 1
-        in_chunks(tree.load, count, max(1 << 17, min(1 << 22, -(-count // threads))), threads)
+        costly_columns = min(columns, tuning.TREE_COSTLY_COLUMNS)
+        self.seconds = tuning.TREE_QUERY_SECONDS * tuning.TREE_COLUMN_FACTOR**costly_columns
+        least, most = tuning.TREE_CHUNK_LIMITS
+        self.longest_chunk = min(max(least, count // tuning.ROWS_PER_CHUNK_QUERY), most)
+        wide = columns >= tuning.WIDE_LEAF_COLUMNS
+        shape = {
+            "leaf_size": tuning.WIDE_LEAF_SIZE if wide else tuning.NARROW_LEAF_SIZE,
+            "leaf_fill": tuning.LEAF_FILL,
+            "node_fill": tuning.NODE_FILL,
+            "node_excess": tuning.NODE_EXCESS,
+        }
+        self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape)
+        if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
+            self.engine.build()
+        else:
+            self._build_in_threads(count, columns, threads)
 
-        def halve(start: int, end: int, slot: int, slots: int) -> list[tuple[int, int, int, int]]:
-            middle = tree.partition.split(start, end) if slots > 1 and end - start > leaf else end
-            if middle == end:
-                return [(start, end, slot, slots)]
-            left = simd.kernels.share_of_slots(slots, middle - start, end - start)
-            return [(start, middle, slot, left), (middle, end, slot + left, slots - left)]
+    def _build_in_threads(self, count: int, columns: int, threads: int) -> None:
+        sample = spread_sample(count, threads * tuning.PARTS_PER_THREAD * tuning.PART_SAMPLE // 2)
+        blocks = threads * max(tuning.BLOCKS_PER_THREAD, ceil(count * columns / tuning.BLOCK_VALUES / threads))
+        block_size = ceil(count / blocks)
+        builder = simd.kernels.Builder(self.engine, sample, tuning.PART_SAMPLE, block_size)
+        in_chunks(builder.deal, count, block_size, threads)
+        parts = builder.place()
+        in_chunks(lambda i, _: builder.grow(parts[i]), len(parts), 1, threads)
+        builder.finish()
 
-        # The root's first cuts are made here, so that threads can take a part each.
-        parts = [(0, count, 0, tree.slots)]
-        for _ in range((threads - 1).bit_length() + (threads > 1 and count > 100_000)):
-            halves = in_chunks(lambda i, _: halve(*parts[i]), len(parts), 1, threads)  # noqa: B023
-            parts = [part for pair in halves for part in pair]
-        parts.sort(key=lambda part: part[0] - part[1])
-        in_chunks(lambda i, _: tree.grow(*parts[i]), len(parts), 1, threads)
-        tree.seal()
-
-    def effort(self, request: Request) -> float:
-        """How many rows a query has to compiled, on average."""
-        batch, count = self._batch(request), len(request.Q.values)
-        self.engine.search(batch, 0, count)
-        return batch.visited / count
+    def rows_measured(self, request: Request) -> float:
+        """How many rows a query of this request has to measure, on average."""
+        counters = work.new_counters(request.size)
+        self.engine.search(self._batch(request, counters), 0, request.size)
+        return float(counters[:, work.SCREENED].mean())

@@ -1,0 +1,177 @@
+# Searching the kd-tree for each query's nearest rows. A query starts at its home and works outward.
+# homes.pxi explains the arguments `data` and `squares`. Here `squares` is 0 unless the sums are exact.
+
+cdef enum:
+    UNORDERED_SLOTS = 8  # so few children that visiting the nearest first would cost more than it saves
+    QUERIES_AHEAD = 8  # how early a query and the place of its answer are fetched
+
+cdef struct Walk:
+    TreeView tree
+    const Job* job
+    bint exact  # a leaf's sums give the exact distances, so nothing needs verifying
+    double tie  # exact sums up to this many times another may give the same distance
+    Py_ssize_t tighten_from  # how many rows the query must have been offered before sorting them pays
+    double* raw  # a padded row each, for the query
+    double* transformed
+    double* spare  # two padded rows
+
+cdef struct Frame:
+    # A node whose children are being visited.
+    double[FAN] sums
+    const Node* node
+    uint32_t waiting
+
+
+cdef inline Walk new_walk(TreeView tree, const Job* job, double* raw, double* transformed, double* spare) noexcept nogil:
+    cdef bint exact = job.squares_fit and tree.metric.sums_are_exact
+    return Walk(tree, job, exact, 1 + ROOT_TIE if tree.metric.takes_root else 1, 0, raw, transformed, spare)
+
+
+cdef inline double kth_sum(const double* sums, int count, uint32_t mask, Py_ssize_t k) noexcept nogil:
+    """The k-th least of a panel's first `count` sums that `mask` marks, or one just above. k must be marked."""
+    cdef double[PANEL] marked
+    cdef int32_t[PANEL] words, ranks
+    cdef uint32_t least = 0
+    cdef dvec most = dsplat(-INFINITY)
+    cdef int v
+    for v from 0 <= v < PANEL by WIDTH:
+        dstore(marked + v, dchoose(mask >> v, dload(sums + v), dsplat(INFINITY)))
+    for v in range(PANEL):
+        words[v] = leading_bits(marked[v])
+    count_smaller(words, count, PANEL, ranks)
+    for v from 0 <= v < PANEL by LANES:
+        least |= iabove(isplat(<int32_t>k), iload(ranks + v)) << v
+    for v from 0 <= v < PANEL by WIDTH:
+        most = dmax(most, dchoose(least >> v, dload(marked + v), dsplat(-INFINITY)))
+    return dmost(most)
+
+
+cdef inline int search_leaf(
+    Walk* w, const real* data, int squares, Query* q, const Node* node, int slot, bint is_home
+) except -1 nogil:
+    cdef const int32_t* rows = w.tree.points.rows
+    cdef Py_ssize_t at = node.starts[slot]
+    cdef Py_ssize_t end = at + node.counts[slot]
+    cdef double[PANEL] sums
+    cdef uint32_t mask
+    q.screened += end - at
+    while at < end:
+        measure_panel(&w.tree, data, squares, q.point.transformed, at, sums)
+        mask = lanes_at_most(sums, PANEL, q.threshold) & <uint32_t>first_bits(end - at)
+        if squares or w.exact:
+            mask = admitted_lanes(&q.filter, rows + at, mask)
+            if q.k == 1:
+                q.threshold = min(q.threshold, least_of(sums, PANEL, mask) * w.tie)
+                mask &= lanes_at_most(sums, PANEL, q.threshold)
+                w.tighten_from = PANEL
+            elif is_home and bit_count(mask) >= q.k:
+                q.threshold = min(q.threshold, kth_sum(sums, min(end - at, PANEL), mask, q.k) * w.tie)
+                mask &= lanes_at_most(sums, PANEL, q.threshold)
+                w.tighten_from = max(2 * q.k, 16) + 1
+            if (0 < squares < 4 and q.k > 1) or mask:  # there most leaves have a row to give
+                offer_panel(&q.found, sums, rows + at, mask, w.tree.metric.takes_root)
+                q.verified += bit_count(mask)
+        elif mask:
+            verify_lanes(w.job, q, rows + at, mask, w.spare)
+        if q.verified >= w.tighten_from:
+            tighten(w.job, q, q.k)
+        at += PANEL
+    return 0
+
+
+cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Home home) except -1 nogil:
+    """Search the home leaf, then each ancestor's other children whose boxes are within the threshold."""
+    cdef Frame[DEEPEST + 1] stack
+    cdef Frame* top = stack
+    cdef const Node* node = home.node
+    cdef uint32_t leaves
+    cdef int slot
+    if q.point.blank:
+        return answer_blank(w.job, q, w.spare)
+    w.tighten_from = q.k
+    search_leaf(w, data, squares, q, node, home.slot, True)
+    top.waiting = node.used ^ (<uint32_t>1 << home.slot)
+    while True:  # enter `node`
+        top.node = node
+        measure_boxes(&w.tree, data, squares, q.point.transformed, node, top.sums)
+        while True:  # visit the top frame's next child
+            node = top.node
+            top.waiting &= lanes_at_most(top.sums, FAN, q.threshold)
+            if bit_count(top.waiting) <= UNORDERED_SLOTS:
+                leaves = top.waiting & node.leaves
+                top.waiting ^= leaves
+                while leaves:
+                    search_leaf(w, data, squares, q, node, lowest_bit(leaves), False)
+                    leaves &= leaves - 1
+            if top.waiting:
+                slot = nearest_slot(top.sums, top.waiting) if bit_count(top.waiting) > 2 else lowest_bit(top.waiting)
+                top.waiting ^= <uint32_t>1 << slot
+                if node.children[slot] == NULL:
+                    search_leaf(w, data, squares, q, node, slot, False)
+                    continue
+                node = node.children[slot]
+                top += 1
+                top.waiting = node.used
+                break
+            if top != &stack[0]:
+                top -= 1
+            elif node.parent == NULL:
+                return 0
+            else:
+                top.waiting = node.parent.used ^ (<uint32_t>1 << node.slot)
+                node = node.parent
+                break
+
+
+cdef inline void prefetch_query(const Job* job, Py_ssize_t number) noexcept nogil:
+    prefetch_row(&job.Q, number)
+    if job.k:
+        prefetch(job.distances + number * job.k)
+        prefetch(job.distances + number * job.k + job.k - 1)
+        prefetch(job.rows + number * job.k)
+        prefetch(job.rows + number * job.k + job.k - 1)
+
+
+cdef inline int walk_all_as(Walk* w, const real* data, int squares, Itinerary* plan, Answers answers) except -1 nogil:
+    cdef const Job* job = w.job
+    cdef Query* q = answers.queries
+    cdef Py_ssize_t i, coming
+    order_by_home(&w.tree, data, squares, &job.Q, plan)
+    for i in range(plan.count):
+        if job.stop[0]:
+            break
+        coming = plan.order[min(i + QUERIES_AHEAD, plan.count - 1)]
+        prefetch(plan.homes + coming)
+        prefetch_query(job, plan.start + coming)
+        begin(job, q, plan.start + plan.order[i], w.raw, w.transformed, w.spare)
+        walk_from(w, data, squares, q, plan.homes[plan.order[i]])
+        answers.deliver(job, q)
+    return 0
+
+
+cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Answers answers) except -1 nogil:
+    """Answer a chunk of queries, with the code that is compiled for their kind."""
+    cdef int squares = squares_of(&w.tree) if w.exact else 0
+    if squares == 2:
+        return walk_all_as(w, data, 2, plan, answers)
+    if squares == 3:
+        return walk_all_as(w, data, 3, plan, answers)
+    if squares:
+        return walk_all_as(w, data, squares, plan, answers)
+    return walk_all_as(w, data, 0, plan, answers)
+
+
+cdef inline int walk_one_as(Walk* w, const real* data, Answers answers) except -1 nogil:
+    cdef Query* q = answers.queries
+    cdef Home home
+    begin(w.job, q, 0, w.raw, w.transformed, w.spare)
+    find_homes(&w.tree, data, 0, q.point.transformed, 1, &home)
+    walk_from(w, data, 0, q, home)
+    return answers.deliver(w.job, q)
+
+
+cdef int walk_one(Walk* w, Answers answers) except -1 nogil:
+    """Answer the job's first query."""
+    if w.tree.points.single:
+        return walk_one_as(w, <const float*>w.tree.points.data, answers)
+    return walk_one_as(w, <const double*>w.tree.points.data, answers)
