@@ -1,17 +1,33 @@
 # Stored rows. Only this file knows the types that they are stored in: the other kernels read them as doubles.
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int8_t, uint16_t
 
 cdef enum Stored:
     FLOAT64
     FLOAT32
+    FLOAT16
+    BFLOAT16
+    INT8
+    UINT8
+    BIT
 
 # By the character code of the dtype: the stored type, and the bits that a value takes.
 cdef dict STORED_TYPES = {
     "d": (FLOAT64, 64),
     "f": (FLOAT32, 32),
+    "e": (FLOAT16, 16),
+    "E": (BFLOAT16, 16),
+    "b": (INT8, 8),
+    "B": (UINT8, 8),
+    "?": (BIT, 1),
 }
 
+# Each byte's eight bits, highest first, as eight bytes.
+cdef bytes BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)).tobytes()
+cdef const uint8_t* bits_of_bytes = BITS_OF_BYTES
+
 cdef enum:
+    OCTET = 8  # values, which fill whole bytes in any type, and whole vectors on any instruction set
     SHORT_ROW = 256  # bytes
     WIDE_ROW = 1024  # bytes; more lines than this are better fetched between other work than all at once
     MOST_FETCHED = 4096  # bytes of a row, after which the processor sees the pattern itself
@@ -35,7 +51,7 @@ cdef Matrix matrix_of(values) except *:
     X.row_bytes = (X.columns * X.value_bits + 7) // 8
     X.fits_float32 = X.stored != FLOAT64
     X.single = X.stored == FLOAT32
-    PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS)
+    PyObject_GetBuffer(values.packed if X.stored == BIT else values, &view, PyBUF_C_CONTIGUOUS)
     X.data = <const char*>view.buf
     PyBuffer_Release(&view)
     return X
@@ -55,18 +71,54 @@ cdef inline const double* doubles_of(const Matrix* X) noexcept nogil:
     return <const double*>X.data if X.stored == FLOAT64 else NULL
 
 
+cdef inline dvec load_narrow(Stored stored, const char* values, size_t at) noexcept nogil:
+    """The values from `at` on, of a type narrower than float32. `at` is a multiple of WIDTH."""
+    if stored == FLOAT16:
+        return dload_halves(<const uint16_t*>values + at)
+    if stored == BFLOAT16:
+        return dload_bfloats(<const uint16_t*>values + at)
+    if stored == INT8:
+        return dload_int8(<const int8_t*>values + at)
+    if stored == UINT8:
+        return dload_uint8(<const uint8_t*>values + at)
+    return dload_uint8(bits_of_bytes + OCTET * <uint8_t>values[at // OCTET] + at % OCTET)
+
+
+cdef void widen_narrow(const Matrix* X, const char* values, Py_ssize_t count, double* out) noexcept nogil:
+    """Read `count` values of X's narrow type, and no byte past them."""
+    cdef float[OCTET] last_bytes
+    cdef double[OCTET] last_values
+    cdef Py_ssize_t whole = count - count % OCTET, j
+    cdef Stored stored = X.stored
+    for j from 0 <= j < whole by WIDTH:
+        dstore(out + j, load_narrow(stored, values, j))
+    if whole < count:
+        memset(last_bytes, 0, sizeof(last_bytes))
+        memcpy(last_bytes, values + whole * X.value_bits // 8, ((count - whole) * X.value_bits + 7) // 8)
+        for j from 0 <= j < OCTET by WIDTH:
+            dstore(&last_values[j], load_narrow(stored, <const char*>last_bytes, j))
+        memcpy(out + whole, last_values, (count - whole) * sizeof(double))
+
+
 cdef inline void read_row(const Matrix* X, Py_ssize_t row, double* out) noexcept nogil:
     """Write the row's values, and nothing past them."""
     if X.stored == FLOAT32:
         widen(<const float*>row_at(X, row), X.columns, out)
-    else:
+    elif X.stored == FLOAT64:
         widen(<const double*>row_at(X, row), X.columns, out)
+    else:
+        widen_narrow(X, row_at(X, row), X.columns, out)
 
 
 cdef inline double value_at(const Matrix* X, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef double[OCTET] octet
+    cdef Py_ssize_t first = column - column % OCTET
     if X.stored == FLOAT32:
         return (<const float*>row_at(X, row))[column]
-    return (<const double*>row_at(X, row))[column]
+    if X.stored == FLOAT64:
+        return (<const double*>row_at(X, row))[column]
+    widen_narrow(X, row_at(X, row) + first * X.value_bits // 8, min(X.columns - first, OCTET), octet)
+    return octet[column - first]
 
 
 cdef inline bint same_rows(const Matrix* X, Py_ssize_t a, Py_ssize_t b) noexcept nogil:

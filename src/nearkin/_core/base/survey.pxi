@@ -1,40 +1,61 @@
 # One pass over all the values of a matrix.
 
-cdef void survey_values(const real* values, Py_ssize_t n, real* copy, double* found) noexcept nogil:
-    cdef dvec zero = dsplat(0), one = dsplat(1), most = zero, numbers = zero, tiny = zero, size
-    cdef real[WIDTH] tail
-    cdef Py_ssize_t i, block, end
-    for block in range(0, n, 4096):
-        end = min(block + 4096, n)
-        if copy != NULL:
-            memcpy(copy + block, values + block, (end - block) * sizeof(real))
-        for i from block <= i < end by WIDTH:
-            if i + WIDTH > n:
-                memset(tail, 0, sizeof(tail))
-                memcpy(tail, values + i, (n - i) * sizeof(real))
-            size = dabs(load(values + i if i + WIDTH <= n else &tail[0]))
-            numbers = dadd_if_less(numbers, one, dsplat(-1), size)
-            size = dadd_if_less(zero, size, zero, size)
-            most = dmax(most, size)
-            if real is double:
-                tiny = dadd_if_less(tiny, size, size, dsplat(1e-120))
-    found[0], found[1], found[2] = dmost(most), round_up(n, WIDTH) - dsum(numbers), dsum(tiny)
+cdef enum:
+    SURVEY_BLOCK = 2048  # values, which stay in the first-level cache between being copied and looked at
+
+cdef extern from *:
+    # "The one distance" in docs/exactness.md: between values that are 0 or of a size within this range,
+    # a squared difference is 0 or lies between LEAST_SUM and GREATEST_SUM.
+    const double LEAST_SQUARABLE "1e-120"
+    const double GREATEST_SQUARABLE "1e120"
+
+cdef struct Survey:
+    double extent  # the largest magnitude
+    double missing  # how many values are NaN
+    double tiny  # the sum of the magnitudes below LEAST_SQUARABLE
+
+
+cdef inline void survey_block(const real* values, Py_ssize_t count, Survey* found) noexcept nogil:
+    cdef dvec zero = dsplat(0), largest = zero, numbers = zero, tiny = zero, size
+    cdef real[WIDTH] last
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by WIDTH:
+        if i + WIDTH > count:
+            memset(last, 0, sizeof(last))
+            memcpy(last, values + i, (count - i) * sizeof(real))
+        size = dabs(load(values + i if i + WIDTH <= count else &last[0]))
+        numbers = dadd_if_less(numbers, dsplat(1), dsplat(-1), size)
+        size = dadd_if_less(zero, size, zero, size)  # NaN becomes 0
+        largest = dmax(largest, size)
+        if real is double:
+            tiny = dadd_if_less(tiny, size, size, dsplat(LEAST_SQUARABLE))
+    found.extent = max(found.extent, dmost(largest))
+    found.missing += round_up(count, WIDTH) - dsum(numbers)
+    found.tiny += dsum(tiny)
 
 
 def survey(array, copy=None):
-    """Return the largest magnitude, whether there is a NaN, and whether a value is too small to square.
-
-    Fills `copy`, an array like the first, in the same pass.
-    """
+    """Return the `extent`, `missing` and `squares_fit` of `Rows`. Fill `copy`, a like array, in the same pass."""
     cdef Matrix X = matrix_of(array)
-    cdef void* out = NULL if copy is None else <void*>matrix_of(copy).data
-    cdef double[3] found
+    cdef char* out = NULL if copy is None else <char*>matrix_of(copy).data
+    cdef Py_ssize_t size = X.rows * X.columns, value_bytes = X.value_bits // 8, start, count
+    cdef double[SURVEY_BLOCK] widened
+    cdef const char* block
+    cdef Survey found = Survey(0, 0, 0)
     with nogil:
-        if X.single:
-            survey_values(<const float*>X.data, X.rows * X.columns, <float*>out, found)
-        else:
-            survey_values(<const double*>X.data, X.rows * X.columns, <double*>out, found)
-    return found[0], found[1] > 0, found[2] > 0
+        for start from 0 <= start < size by SURVEY_BLOCK:
+            count = min(size - start, SURVEY_BLOCK)
+            block = X.data + start * value_bytes
+            if out != NULL:
+                memcpy(out + start * value_bytes, block, count * value_bytes)
+            if floats_of(&X) != NULL:
+                survey_block(<const float*>block, count, &found)
+            elif doubles_of(&X) != NULL:
+                survey_block(<const double*>block, count, &found)
+            else:
+                widen_narrow(&X, block, count, widened)
+                survey_block(<const double*>widened, count, &found)
+    return found.extent, found.missing > 0, found.extent < GREATEST_SQUARABLE and not found.tiny
 
 
 def add_by_label(array, const int64_t[::1] labels, double[:, ::1] totals):

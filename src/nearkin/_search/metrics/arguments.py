@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin._search.metrics.space import Params
 from nearkin._search.metrics.table import ALIASES, FORMULAS, FUNCTION, TABLE, Traits, names_with
-from nearkin._search.rows import LARGEST, Floats, Mask, Rows, cells_of, refuse
+from nearkin._search.rows import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
 
 LARGEST_FACTOR = 1e140  # sums of products of such values do not overflow, and its inverse's do not underflow
 LEAST_P = 1e-3
@@ -126,6 +126,7 @@ class MetricArguments:
         params, columns = self.params, self.columns
         params.pop("copy", None)  # scikit-learn's; rows are never written to
         params |= {key: self.flag(key) for key in _FLAGS if key in params}
+        params |= {key: np.array(params[key], np.float64) for key in ("V", "ranges") if key in params}
         if "w" in params:
             params["w"] = per_column(params["w"], columns, "w")
         if "missing_values" in params:
@@ -173,12 +174,16 @@ class MetricArguments:
 
     def check(self, rows: Rows, what: str) -> Rows:
         """The rows as the metric reads them, or an error that points at a value that it cannot take."""
+        if self.columns != self.n_features and isinstance(rows.values, Bits) and rows.values.columns == self.columns:
+            return rows  # packed already
         if rows.values.shape[1] != self.n_features:
             raise ValueError(
                 f"{what} has {rows.values.shape[1]} features, but the index has {self.n_features}."
             )
+        if self.columns != self.n_features:
+            return self._as_packed(rows, what)
         if "missing_values" in self.params and not self.traits.function and not rows.sparse:
-            rows = rows.with_missing(self.params["missing_values"])
+            rows = with_missing(rows, self.params["missing_values"])
         values = rows.values
         if rows.missing and not self.traits.missing and not self.traits.function:
             advice = f"Use metric={_listed(names_with('missing'))}, fill it with KNNImputer, or drop the row."
@@ -196,6 +201,20 @@ class MetricArguments:
         if "boxsize" in self.params and not self.traits.function:
             self._check_box(rows, what)
         return rows
+
+    def _as_packed(self, rows: Rows, what: str) -> Rows:
+        advice = "With packed=True, pass the bytes that np.packbits(rows, axis=1) gives."
+        if rows.sparse or isinstance(rows.values, Bits):
+            raise ValueError(f"{what} is {'sparse' if rows.sparse else 'boolean'}. {advice}")
+        if rows.values.dtype != np.uint8 and (bad := ~np.isin(rows.values, np.arange(256))).any():
+            raise refuse(rows.values, bad, what, self.names, advice)
+        return Rows(Bits(rows.values.astype(np.uint8, copy=False), self.columns), 1.0)
+
+    def as_given(self, rows: Rows) -> Any:
+        """The values of checked rows, in the form that the user passes them."""
+        if not isinstance(rows.values, Bits):
+            return rows.values
+        return rows.values.packed if self.flag("packed") else np.asarray(rows.values)
 
     def _check_codes(self, rows: Rows, what: str) -> None:
         cells = cells_of(rows.values)

@@ -1,0 +1,58 @@
+"""Rows of numbers: the types that they are stored in, and how they are read from what users pass."""
+
+from nearkin._search.rows.errors import refuse
+from nearkin._search.rows.frames import column_names
+from nearkin._search.rows.matrix import (
+    BATCH_CELLS,
+    LARGEST,
+    LAYOUTS,
+    MOST_ROWS,
+    MOST_SPARSE_COLUMNS,
+    Floats,
+    Ids,
+    Mask,
+    Rows,
+    cells_of,
+    check_count,
+    stack,
+)
+from nearkin._search.rows.reading import read, with_missing
+from nearkin._search.rows.stored import (
+    STORED_TYPES,
+    Bits,
+    as_bits,
+    common_type,
+    converted,
+    from_raw,
+    raw,
+    type_name,
+)
+from nearkin._search.rows.vectors import vectors_of
+
+__all__ = [
+    "BATCH_CELLS",
+    "LARGEST",
+    "LAYOUTS",
+    "MOST_ROWS",
+    "MOST_SPARSE_COLUMNS",
+    "STORED_TYPES",
+    "Bits",
+    "Floats",
+    "Ids",
+    "Mask",
+    "Rows",
+    "as_bits",
+    "cells_of",
+    "check_count",
+    "column_names",
+    "common_type",
+    "converted",
+    "from_raw",
+    "raw",
+    "read",
+    "refuse",
+    "stack",
+    "type_name",
+    "vectors_of",
+    "with_missing",
+]

@@ -1,0 +1,143 @@
+"""Turns what users pass into `Rows`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._search.methods import tuning_metrics as tuning
+from nearkin._search.rows.frames import column_names, is_frame, matrix_of_frame
+from nearkin._search.rows.matrix import MOST_SPARSE_COLUMNS, Rows, cells_of, check_count
+from nearkin._search.rows.numbers import EXACT_INTEGERS, check_integers, check_real, from_objects
+from nearkin._search.rows.stored import NAME_OF_CODE, Bits, as_bits, common_type, dtype_named, type_for
+from nearkin._search.rows.vectors import array_of, vectors_of
+from nearkin._search.structure import check_structure
+
+
+def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
+    """The same numbers in a stored type. Without `copy`, they may share memory with `data`."""
+    if type(data) is np.ndarray and data.ndim == 2:
+        return _read_array(data, data, what, n_jobs, copy)
+    if hasattr(type(data), "tocsr"):
+        return _read_sparse(data, what, n_jobs)
+    if isinstance(data, Bits):
+        return Rows(Bits(data.packed.copy(), data.columns) if copy else data, 1.0)
+    values = _as_array(data, what)
+    if values.ndim != 2:
+        raise _not_a_matrix(values, what)
+    rows = _read_array(values, data, what, n_jobs, copy)
+    if rows.extent >= EXACT_INTEGERS and isinstance(data, list | tuple) and values.dtype.kind == "f":
+        exact = np.array(data, object)  # NumPy made floats of any integers that stood among floats
+        if exact.shape == values.shape:
+            check_integers(exact, rows.values, what, None)
+    return rows
+
+
+def with_missing(rows: Rows, placeholder: float) -> Rows:
+    """The same dense rows, with NaN wherever they hold the placeholder as their type would round it."""
+    cells = cells_of(rows.values)
+    with np.errstate(over="ignore"):
+        found = cells == placeholder
+    return read(np.where(found, np.float32("nan"), cells), "X", 1) if found.any() else rows
+
+
+def _as_array(data: Any, what: str) -> NDArray[Any]:
+    if is_frame(data):
+        return matrix_of_frame(data, what)
+    if hasattr(data, "filled") and isinstance(data, np.ma.MaskedArray):
+        return _unmasked(data, what)
+    if isinstance(data, list | tuple):
+        try:
+            return np.asarray(data)
+        except (TypeError, ValueError, RuntimeError):  # ragged, or tensors that NumPy cannot take
+            if (vectors := vectors_of(data, what)) is None:
+                raise
+            return vectors
+    vectors = vectors_of(data, what)
+    return array_of(data) if vectors is None else vectors
+
+
+def _unmasked(data: Any, what: str) -> NDArray[Any]:
+    check_real(data.dtype, what)
+    if not np.ma.is_masked(data):
+        return np.asarray(data)
+    large = data.dtype.kind in "iu" and data.count() and np.abs(data.astype(np.float64)).max() >= EXACT_INTEGERS
+    return data.astype(object if large or data.dtype.kind == "O" else _float_for(data.dtype)).filled(np.nan)
+
+
+def _read_array(values: NDArray[Any], data: Any, what: str, n_jobs: int | None, copy: bool) -> Rows:
+    """`values` were taken from `data`, which may have names for the columns."""
+    if copy:
+        check_count(len(values))
+    dtype = values.dtype
+    if dtype.kind == "b" and NARROW:
+        return Rows(as_bits(values), 1.0)
+    if dtype.char in (NAME_OF_CODE if NARROW else "fd") and dtype.isnative and values.flags.c_contiguous and values.flags.aligned:
+        return _survey(values, np.empty_like(values) if copy else values, n_jobs)
+    check_real(dtype, what)
+    if dtype.kind == "O":
+        floats = from_objects(values, what, column_names(data))
+        return _survey(floats, floats, n_jobs)
+    rows = _survey(values, np.empty(values.shape, dtype_named(type_for(dtype)) if NARROW else _float_for(dtype)), n_jobs, convert=True)
+    if dtype.kind in "iu" and rows.extent >= EXACT_INTEGERS:
+        check_integers(values, rows.values, what, column_names(data))
+    return rows
+
+
+NARROW = False
+
+
+def _read_sparse(data: Any, what: str, n_jobs: int | None) -> Rows:
+    """A copy as CSR, with each row's columns ascending and none twice. Stored zeros are kept."""
+    if data.ndim != 2:
+        raise _not_a_matrix(data, what)
+    if data.shape[1] > MOST_SPARSE_COLUMNS:
+        raise ValueError(f"Sparse {what} may have {MOST_SPARSE_COLUMNS} columns, not {data.shape[1]}.")
+    check_structure(data, what)
+    check_real(data.dtype, what)
+    given = data.tocsr()
+    values = type(given)((given.data, given.indices, given.indptr), shape=given.shape, copy=True)
+    values.sum_duplicates()
+    exact = values.data
+    values.data = exact.astype(_float_for(exact.dtype), copy=False)
+    column = values.data[:, None]
+    rows = _survey(column, column, n_jobs)._replace(values=values)
+    if exact.dtype.kind in "iu" and rows.extent >= EXACT_INTEGERS:
+        check_integers(exact, values, what, None)
+    return rows
+
+
+def _float_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype_named(common_type([type_for(dtype), "float32"]))
+
+
+def _not_a_matrix(values: Any, what: str) -> ValueError:
+    return ValueError(
+        f"Expected 2D array, got {values.ndim}D array for {what}. Reshape your data with "
+        "reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row."
+    )
+
+
+def _survey(values: NDArray[Any], kept: NDArray[Any], n_jobs: int | None, convert: bool = False) -> Rows:
+    """Look at every value once, and unless `kept` is `values`, fill it in the same pass."""
+    copy = None if kept is values else kept
+    if values.size < tuning.READ_IN_THREADS_FROM_CELLS:
+        return Rows(kept, *_survey_part(values, copy, convert))
+
+    def survey_rows(start: int, end: int) -> tuple[float, bool, bool]:
+        return _survey_part(values[start:end], None if copy is None else copy[start:end], convert)
+
+    threads = thread_count(n_jobs)
+    cells = tuning.CELLS_CONVERTED_AT_ONCE if convert else min(tuning.CELLS_READ_AT_ONCE, values.size // threads // 2)
+    found = in_chunks(survey_rows, len(values), max(1, cells // values.shape[1]), threads)
+    extents, missing, squares_fit = zip(*found, strict=True)
+    return Rows(kept, max(extents), any(missing), all(squares_fit))
+
+
+def _survey_part(values: NDArray[Any], copy: NDArray[Any] | None, convert: bool) -> tuple[float, bool, bool]:
+    if convert and copy is not None:
+        copy[:] = values
+        return simd.kernels.survey(copy, None)
+    return simd.kernels.survey(values, copy)

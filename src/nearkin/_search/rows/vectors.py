@@ -1,0 +1,157 @@
+"""Vectors as people hold them: a column with one in each cell, or a tensor. No frame library is imported."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._runtime import simd
+from nearkin._search.rows.matrix import Ids
+from nearkin._search.rows.numbers import is_missing
+from nearkin._search.rows.stored import common_type, dtype_named, type_for
+
+_MISSING = -1  # as a length
+_NOT_A_VECTOR = -2
+_CPU = 1  # DLPack's number for the device
+
+
+class _Vectors(NamedTuple):
+    lengths: Ids  # one for each cell
+    flatten: Callable[[], NDArray[Any]]  # the values of all that are not missing, end to end
+
+
+def vectors_of(column: Any, what: str = "The column") -> NDArray[Any] | None:
+    """The column's vectors as the rows of a matrix, in their own dtype, or None if it holds no vectors.
+
+    A missing vector becomes a row of NaN. `what` names the column in the error for ragged lengths.
+    """
+    if (vectors := _look_into(column)) is None:
+        return array_of(column) if _is_tensor(column) and len(getattr(column, "shape", ())) == 2 else None
+    present = vectors.lengths != _MISSING
+    width = _one_length(vectors, what)
+    if not width:
+        return np.empty((len(present), 0))
+    matrix = vectors.flatten().reshape(-1, width)
+    if present.all():
+        return matrix
+    with_nan = matrix.dtype if matrix.dtype.kind == "O" else _holding_nan(matrix.dtype)
+    filled = np.full((len(present), width), np.nan, with_nan)
+    filled[present] = matrix
+    return filled
+
+
+def width_of(column: Any) -> int | None:
+    """The length of the column's longest vector, or None if it holds no vectors."""
+    return None if (vectors := _look_into(column)) is None else int(vectors.lengths.max(initial=0))
+
+
+def _holding_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    name = type_for(dtype)
+    return dtype_named(name if "float" in name else common_type([name, "float32"]))
+
+
+def _one_length(vectors: _Vectors, what: str) -> int:
+    rows = np.flatnonzero(vectors.lengths != _MISSING)
+    if not len(rows):
+        return 0
+    lengths, counts = np.unique(vectors.lengths[rows], return_counts=True)
+    first = vectors.lengths[rows[0]]
+    usual = int(lengths[np.lexsort((lengths == first, counts, lengths >= 0))[-1]])
+    if len(lengths) > 1:
+        row = rows[(vectors.lengths[rows] != usual).argmax()]
+        length = vectors.lengths[row]
+        found = "is not a vector" if length == _NOT_A_VECTOR else f"has length {length}"
+        raise ValueError(f"{what} holds vectors of length {usual}, but row {row} {found}. Fix or drop that row.")
+    return usual
+
+
+def _look_into(column: Any) -> _Vectors | None:
+    dtype = getattr(column, "dtype", None)
+    if isinstance(column, list | tuple):
+        return _from_objects(column)
+    if isinstance(dtype, np.dtype):
+        return _from_objects(np.asarray(column)) if dtype.kind == "O" and column.ndim == 1 else None
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(column.array.__arrow_array__())
+    if hasattr(dtype, "inner"):
+        return _from_polars(column)
+    if hasattr(type(column), "null_count") and hasattr(type(column), "type"):
+        return _from_arrow(column)
+    return _from_objects(column.to_list()) if str(dtype) == "Object" else None
+
+
+def _length(cell: Any) -> int:
+    if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1:
+        return len(cell)
+    return _MISSING if is_missing(cell) else _NOT_A_VECTOR
+
+
+def _from_objects(cells: Any) -> _Vectors | None:
+    first = next((cell for cell in cells if _length(cell) not in (_MISSING, 0)), None)
+    if _length(first) < 0 or isinstance(next(iter(first)), str | bytes):
+        return None
+    lengths = np.fromiter(map(_length, cells), np.int64, len(cells))
+
+    def flatten() -> NDArray[Any]:
+        return np.concatenate([array_of(cells[row]) for row in np.flatnonzero(lengths != _MISSING).tolist()])
+
+    return _Vectors(lengths, flatten)
+
+
+def _from_polars(column: Any) -> _Vectors | None:
+    inner = column.dtype.inner
+    if not (inner.is_numeric() or str(inner) == "Boolean"):
+        return None
+    lengths = (column.arr if hasattr(column.dtype, "size") else column.list).len()
+
+    def flatten() -> NDArray[Any]:
+        present = column.drop_nulls()
+        fixed = present if hasattr(column.dtype, "size") else present.list.to_array(lengths.max())
+        return fixed.to_numpy()
+
+    return _Vectors(lengths.cast(int).fill_null(_MISSING).to_numpy(), flatten)
+
+
+def _from_arrow(column: Any) -> _Vectors | None:
+    from pyarrow import types  # loaded already, since the column is one of its own
+
+    field = getattr(getattr(column.type, "storage_type", column.type), "value_field", None)
+    if field is None or not any(
+        test(field.type) for test in (types.is_floating, types.is_integer, types.is_boolean)
+    ):
+        return None
+    chunks = [getattr(chunk, "storage", chunk) for chunk in getattr(column, "chunks", [column])]
+    lengths = [chunk.value_lengths().fill_null(_MISSING).to_numpy() for chunk in chunks]
+
+    def flatten() -> NDArray[Any]:
+        parts = [chunk.flatten().to_numpy(zero_copy_only=False) for chunk in chunks]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    return _Vectors(np.concatenate([np.empty(0, np.int64), *lengths]), flatten)
+
+
+def _is_tensor(data: Any) -> bool:
+    return hasattr(type(data), "__dlpack__") and not isinstance(data, np.ndarray)
+
+
+def array_of(data: Any) -> NDArray[Any]:
+    """Like np.asarray, but it also takes a tensor that is bfloat16, tracks gradients or has only DLPack."""
+    if not _is_tensor(data) or hasattr(type(data), "null_count") or data.__dlpack_device__()[0] != _CPU:
+        return np.asarray(data)
+    export = _Export(data.detach() if hasattr(data, "detach") else data)
+    array = np.from_dlpack(export)
+    return array.view(dtype_named("bfloat16")) if export.was_bfloat16 else array
+
+
+class _Export:
+    """A tensor whose bfloat16 values, which NumPy refuses, are handed over as uint16."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+        self.was_bfloat16 = False
+
+    def __dlpack__(self, **options: Any) -> object:
+        capsule = self.tensor.__dlpack__(**options)
+        self.was_bfloat16 = simd.kernels.relabel_bfloat16(capsule)
+        return capsule
