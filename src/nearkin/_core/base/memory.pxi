@@ -1,4 +1,11 @@
 # Working memory that Python frees.
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+
+cdef enum:
+    # Bytes. NumPy takes a microsecond to make a block, but asks for huge pages, and those make a large block
+    # several times cheaper to touch.
+    LARGE_BLOCK = 1 << 16
+
 
 cdef class Memory:
     """Owns blocks, aligned to cache lines, for as long as it lives."""
@@ -9,11 +16,19 @@ cdef class Memory:
 
     cdef void* take(self, Py_ssize_t size, bint zeroed=True) except NULL:
         """A new block of `size` bytes."""
-        # NumPy asks for huge pages, which makes large blocks several times cheaper to touch.
-        block = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
+        cdef uint8_t[::1] view
+        cdef void* start
+        size += CACHE_LINE
+        if size < LARGE_BLOCK:
+            block = PyByteArray_FromStringAndSize(NULL, size)
+            start = PyByteArray_AS_STRING(block)
+            memset(start, 0, size if zeroed else 0)
+        else:
+            block = (np.zeros if zeroed else np.empty)(size, np.uint8)
+            view = block
+            start = &view[0]
         self.blocks.append(block)
-        cdef uint8_t[::1] view = block
-        return <void*>((<size_t>&view[0] + CACHE_LINE - 1) & ~<size_t>(CACHE_LINE - 1))
+        return <void*>((<size_t>start + CACHE_LINE - 1) & ~<size_t>(CACHE_LINE - 1))
 
     cdef double* doubles(self, Py_ssize_t count) except NULL:
         """A new block of `count` zeros."""

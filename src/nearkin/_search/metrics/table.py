@@ -126,7 +126,7 @@ TABLE = {
     "nan_euclidean": Traits("NORM", 2, ("w", "missing_values", "squared", "copy"), missing=True),
     "gower": Traits("MEAN", 1, ("w", "ranges"), learning.ranges, missing=True, unscaled=True),
     "hamming": Traits("MEAN", 0, ("w", "packed"), sparse=True, unscaled=True),
-    "inner_product": Traits("PRODUCT", parameters=(), own_units=True),
+    "inner_product": Traits("PRODUCT", parameters=(), sparse=True, own_units=True),
     "cosine": Traits("COSINE", sparse=True, own_units=True),
     "correlation": Traits("CORRELATION", own_units=True),
     "mahalanobis": Traits("MAHALANOBIS", 2, ("V", "VI", "root"), learning.precision),
@@ -135,7 +135,7 @@ TABLE = {
     "braycurtis": Traits(),
     "signed_braycurtis": Traits(),
     "canberra": Traits(),
-    **{name: Traits(parameters=("w", "packed"), boolean=True, unscaled=True) for name in _BOOLEAN},
+    **{name: Traits(parameters=("w", "packed"), sparse=True, boolean=True, unscaled=True) for name in _BOOLEAN},
 }
 ALIASES = {
     "l2": "euclidean",
