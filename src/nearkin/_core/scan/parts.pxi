@@ -1,7 +1,15 @@
-# The scan of 8-bit codes.
-include "scan/axes.pxi"
-include "scan/grid.pxi"
+# The scan: exact search that screens rows by their 8-bit codes.
+include "scan/margins.pxi"
+include "scan/quantise.pxi"
 include "scan/tile.pxi"
-include "scan/cells.pxi"
-include "scan/screen.pxi"
-include "scan/scan.pxi"
+include "scan/subspace.pxi"
+
+# Cells, each with a grid of its own.
+include "scan/cells/axes.pxi"
+include "scan/cells/grid.pxi"
+include "scan/cells/threshold.pxi"
+include "scan/cells/hits.pxi"
+include "scan/cells/cells.pxi"
+include "scan/cells/candidates.pxi"
+include "scan/cells/visit.pxi"
+include "scan/cells/scan.pxi"
