@@ -22,6 +22,22 @@ cdef enum:
     LARGEST_SHIFT = 20  # a query's step is at most 2**this of its cell's
     PROJECTION_TERMS = 8  # roundings in embedding and projecting a row, beyond one for each column
 
+# "Single precision"
+cdef extern from *:
+    """
+    #define SINGLE_MARGIN 1e-6
+    #define LEAST_STEP 1e-15
+    #define GREATEST_TERM 1e24
+    #define NO_BOUND (-1e30)
+    """
+    const double SINGLE_MARGIN  # the share of its terms' sizes by which a short float32 sum may err
+    const double LEAST_STEP  # so that the product of two steps is a normal float32
+    const double GREATEST_TERM  # a vector with a larger term gets no codes ...
+    const double NO_BOUND  # ... and this offset, which puts its bounds below every limit
+
+cdef enum:
+    MOST_WIDE_COLUMNS = 1 << 16  # so that a product of codes fits in 31 bits
+
 
 cdef inline double embedding_error(const Metric* m, const double* embedded) noexcept nogil:
     """How far rounding may have moved a query and a row near it, when embedded and projected. See "Boxes"."""

@@ -13,3 +13,12 @@ include "scan/cells/cells.pxi"
 include "scan/cells/candidates.pxi"
 include "scan/cells/visit.pxi"
 include "scan/cells/scan.pxi"
+
+# Wide rows, each with a step of its own.
+include "scan/wide/codes.pxi"
+include "scan/wide/blocks.pxi"
+include "scan/wide/quantiser.pxi"
+include "scan/wide/head.pxi"
+include "scan/wide/shortlist.pxi"
+include "scan/wide/screen.pxi"
+include "scan/wide/scan.pxi"

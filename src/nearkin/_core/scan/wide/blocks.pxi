@@ -1,0 +1,207 @@
+# Codes laid out in blocks for the tile, and their products with other codes.
+
+cdef struct Packed:
+    # Vectors in the tile's layout, with their terms by column. Lanes past `count` have an offset of NaN.
+    int32_t* codes
+    float* steps
+    float* offsets
+    Py_ssize_t count
+    Py_ssize_t words, stride  # as in their CodeTable; a block takes BLOCK * stride words
+
+
+cdef Packed room_to_pack(const CodeTable* table, Py_ssize_t count, Memory memory) except *:
+    count = round_up(count, BLOCK)
+    return Packed(
+        codes=<int32_t*>memory.take(count * table.stride * sizeof(int32_t), False),
+        steps=<float*>memory.take(count * sizeof(float), False),
+        offsets=<float*>memory.take(count * sizeof(float), False),
+        count=0,
+        words=table.words,
+        stride=table.stride,
+    )
+
+
+cdef inline void zip_halves(const ivec* square, ivec* zipped) noexcept nogil:
+    cdef int i
+    for i in range(LANES // 2):
+        zipped[2 * i] = izip_low(square[i], square[i + LANES // 2])
+        zipped[2 * i + 1] = izip_high(square[i], square[i + LANES // 2])
+
+
+cdef inline void transpose_words(const int32_t** vectors, Py_ssize_t first, int32_t* out) noexcept nogil:
+    """Write LANES words of LANES vectors, unsigned, as lines of a block. Each zip moves one bit of the index."""
+    cdef ivec[LANES] even, odd
+    cdef int i
+    for i in range(LANES):
+        even[i] = unsigned_codes(iload(vectors[i] + first))
+    zip_halves(even, odd)
+    zip_halves(odd, even)
+    if LANES >= 8:
+        zip_halves(even, odd)
+    if LANES == 16:
+        zip_halves(odd, even)
+    for i in range(LANES):
+        istore(out + i * BLOCK, odd[i] if LANES == 8 else even[i])
+
+
+cdef void pack(
+    const CodeTable* table, const int32_t* order, Py_ssize_t first, Py_ssize_t count, Packed* packed
+) noexcept nogil:
+    """Lay out `count` vectors from `first` on: of the table, or of `order` unless that is NULL."""
+    cdef const int32_t* vectors[LANES]
+    cdef Py_ssize_t start, lane, at, w
+    cdef int32_t* out
+    packed.count = count
+    for start from 0 <= start < round_up(count, BLOCK) by LANES:
+        for lane in range(LANES):
+            at = first + min(start + lane, count - 1)
+            if order != NULL:
+                at = order[at]
+            vectors[lane] = codes_at(table, at)
+            packed.steps[start + lane] = table.terms[at].step
+            packed.offsets[start + lane] = table.terms[at].offset
+        out = packed.codes + start // BLOCK * BLOCK * table.stride + start % BLOCK
+        for w from 0 <= w < table.words by LANES:
+            transpose_words(vectors, w, out + w * BLOCK)
+    for lane in range(count, round_up(count, BLOCK)):
+        packed.offsets[lane] = NAN
+
+
+cdef struct TileQueries:
+    # The signed side of a tile. Idle places repeat the last vector.
+    const int32_t* codes[TILE_QUERIES]
+    Terms[TILE_QUERIES] terms
+
+
+cdef inline void seat(TileQueries* queries, int place, const CodeTable* table, Py_ssize_t i) noexcept nogil:
+    queries.codes[place] = codes_at(table, i)
+    queries.terms[place] = table.terms[i]
+
+
+cdef inline void multiply_block(
+    int count, TileQueries* queries, const Packed* packed, Py_ssize_t first, ivec* sums
+) noexcept nogil:
+    """The products of the codes of `count` queries and of the block that begins at vector `first`."""
+    cdef int i, v
+    for i in range(count):
+        for v in range(TILE_VECTORS):
+            sums[i * TILE_VECTORS + v] = isplat(queries.terms[i].first_sum)
+    tile(L2, count, sums, packed.codes + first * packed.stride, queries.codes, packed.words)
+
+
+cdef void multiply(
+    const CodeTable* table, const int32_t* order, Py_ssize_t first, Py_ssize_t end, const Packed* packed, float* out
+) noexcept nogil:
+    """The products of one tile of vectors from `first` on, chosen as in `pack`, with all that are packed.
+
+    Writes TILE_QUERIES lines of whole blocks.
+    """
+    cdef Py_ssize_t width = round_up(packed.count, BLOCK), start, at
+    cdef TileQueries queries
+    cdef ivec[TILE_SUMS] sums
+    cdef svec steps
+    cdef int i, v
+    for i in range(TILE_QUERIES):
+        at = min(first + i, end - 1)
+        seat(&queries, i, table, at if order == NULL else order[at])
+    for start from 0 <= start < width by BLOCK:
+        multiply_block(TILE_QUERIES, &queries, packed, start, sums)
+        for i in range(TILE_QUERIES):
+            for v in range(TILE_VECTORS):
+                steps = smul(sload(packed.steps + start + v * LANES), ssplat(queries.terms[i].step))
+                sstore(out + i * width + start + v * LANES, smul(sfrom_ints(sums[i * TILE_VECTORS + v]), steps))
+
+
+@cython.final
+cdef class Blocks:
+    """Owns all of some `Codes`, packed."""
+    cdef Packed packed
+    cdef Memory memory
+
+    def __init__(self, Codes codes):
+        self.memory = Memory()
+        self.packed = room_to_pack(&codes.table, codes.count, self.memory)
+        with nogil:
+            pack(&codes.table, NULL, 0, codes.count, &self.packed)
+
+    @staticmethod
+    def of_columns(Codes codes):
+        """A vector for each column of the codes, with a step of 1. The codes' count is a multiple of WORD_CODES."""
+        cdef Blocks self = Blocks.__new__(Blocks)
+        cdef Py_ssize_t words = codes.count // WORD_CODES, size = codes.table.stride * WORD_CODES, start, w, j, b
+        cdef CodeTable shape = CodeTable(NULL, NULL, words, words)
+        cdef const uint8_t* source
+        cdef uint8_t* out
+        self.memory = Memory()
+        self.packed = room_to_pack(&shape, codes.columns, self.memory)
+        self.packed.count = codes.columns
+        with nogil:
+            for w in range(words):
+                for start from 0 <= start < codes.columns by BLOCK:
+                    source = <const uint8_t*>codes_at(&codes.table, w * WORD_CODES) + start
+                    out = <uint8_t*>(self.packed.codes + start * words + w * BLOCK)
+                    for j in range(BLOCK):
+                        for b in range(WORD_CODES):
+                            out[j * WORD_CODES + b] = source[b * size + j] + WIDE_ZERO
+            for j in range(round_up(codes.columns, BLOCK)):
+                self.packed.steps[j] = 1
+        return self
+
+    def products(self, Codes codes):
+        """A float32 array with a line for each of the codes, and a column for each vector here."""
+        result = np.empty((round_up(codes.count, TILE_QUERIES), round_up(self.packed.count, BLOCK)), np.float32)
+        cdef float[:, ::1] out = result
+        cdef Py_ssize_t first
+        with nogil:
+            for first from 0 <= first < codes.count by TILE_QUERIES:
+                multiply(&codes.table, NULL, first, codes.count, &self.packed, &out[first, 0])
+        return result[: codes.count, : self.packed.count]
+
+
+@cython.final
+cdef class Centres:
+    """Points among the quantised rows. Rows are grouped by the nearest, and a query visits the nearest groups first."""
+    cdef Blocks blocks
+    cdef float[::1] half_squares
+    cdef readonly Py_ssize_t count
+
+    def __init__(self, Codes points):
+        self.blocks = Blocks(points)
+        self.count = points.count
+        self.half_squares = points.terms()[3] / 2
+
+    cdef float* room_to_measure(self, Memory memory) except NULL:
+        return <float*>memory.take(TILE_QUERIES * round_up(self.count, BLOCK) * sizeof(float), False)
+
+    cdef inline float* measure(
+        self, const CodeTable* table, Py_ssize_t i, Py_ssize_t start, Py_ssize_t end, float* room
+    ) noexcept nogil:
+        """For each centre, a number that grows with its distance from vector i. Call it for `start` to `end` in turn."""
+        cdef Py_ssize_t place = (i - start) % TILE_QUERIES, c
+        cdef float* line = room + place * round_up(self.count, BLOCK)
+        cdef const float* half_squares = &self.half_squares[0]
+        if place == 0:
+            multiply(table, NULL, i, end, &self.blocks.packed, room)
+        for c in range(self.count):
+            line[c] = half_squares[c] - line[c]
+        return line
+
+    def nearest(self, Codes codes, Py_ssize_t start, Py_ssize_t end):
+        """The number of the nearest centre to each of these vectors."""
+        cdef Memory memory = Memory()
+        cdef float* room = self.room_to_measure(memory)
+        cdef const float* line
+        cdef double least, most
+        result = np.empty(end - start, np.int16)
+        cdef short[::1] labels = result
+        cdef Py_ssize_t i
+        cdef int c, label
+        with nogil:
+            for i in range(start, end):
+                line = self.measure(&codes.table, i, start, end, room)
+                span(line, self.count, &least, &most)
+                label = 0
+                for c in range(<int>self.count):  # without a branch, so that it is vectorised
+                    label = max(label, c * (line[c] == <float>least))
+                labels[i - start] = label
+        return result

@@ -1,0 +1,139 @@
+# Vectors as signed 8-bit codes, one vector after another, each with a step of its own.
+#
+# A pair's *bound* is  a.offset + b.offset - a.step * b.step * (the product of their codes).  It is at most their *gauge*:
+# half their squared distance, or minus their product. "Wide rows" in docs/exactness.md proves it.
+
+cdef enum:
+    # Either vector of a pair may be the tile's row, so both have one range. Where `dot4` saturates, 180 * 90 just fits.
+    WIDE_LARGEST_CODE = LARGEST_CODE if QUERY_TOP == LARGEST_CODE else 90
+    WIDE_ZERO = BYTE_ZERO if QUERY_TOP == LARGEST_CODE else WIDE_LARGEST_CODE  # added to make codes unsigned
+    LINE_BYTES = 64
+
+cdef struct Terms:
+    # What one vector brings to a bound.
+    float step
+    float offset
+    float margin  # how much `offset` was lowered to allow for rounding; infinite if the codes give no estimate
+    int32_t first_sum  # cancels WIDE_ZERO in a product with unsigned codes
+
+cdef struct CodeTable:
+    # `Codes` as the kernels see it, without the GIL.
+    int32_t* codes
+    Terms* terms
+    Py_ssize_t words  # that hold a vector's codes
+    Py_ssize_t stride  # words from one vector to the next: whole cache lines, padded with zeros
+
+
+cdef inline const int32_t* codes_at(const CodeTable* table, Py_ssize_t i) noexcept nogil:
+    return table.codes + i * table.stride
+
+
+cdef inline ivec unsigned_codes(ivec codes) noexcept nogil:
+    return badd(codes, isplat(<int32_t>(<uint32_t>WIDE_ZERO * 0x01010101U)))
+
+
+cdef inline double put_vector(
+    CodeTable* table, Py_ssize_t i, const double* values, const double* centre, double scale, double balance,
+    const Matrix* X, Py_ssize_t coming,
+) noexcept nogil:
+    """Quantise (values - centre) * scale, and return its squared length. Its offset is minus its margin.
+
+    Meanwhile fetches row `coming` of X, unless X is NULL.
+    """
+    cdef Py_ssize_t padded = round_up(table.words * WORD_CODES, PAD)
+    cdef uint8_t* codes = <uint8_t*>codes_at(table, i)
+    cdef double largest = farthest(values, centre, padded) * scale
+    if not largest * largest * padded < GREATEST_TERM:
+        put_unknown(table, i)
+        return INFINITY
+    cdef float step = <float>max(largest / WIDE_LARGEST_CODE, LEAST_STEP)
+    cdef double square = <double>step * step
+    cdef Quantised measured = quantise(
+        L2, values, centre, scale / step, WIDE_LARGEST_CODE, 0, padded, codes, X, coming
+    )
+    memset(codes + padded, 0, table.stride * WORD_CODES - padded)
+    cdef double margin = (balance * measured.code_squares + (1 + 1 / balance) * measured.residual**2) / 2
+    margin = (margin + SINGLE_MARGIN * (margin + measured.code_squares + 1)) * square
+    table.terms[i] = Terms(
+        step=step,
+        offset=-margin,
+        margin=margin,
+        first_sum=<int32_t>measured.code_sum * (BYTE_ZERO - ROW_OFFSET - WIDE_ZERO),
+    )
+    return measured.value_squares * square
+
+
+cdef inline void put_unknown(CodeTable* table, Py_ssize_t i) noexcept nogil:
+    """For a vector that codes cannot describe: nothing rules it out."""
+    memset(<void*>codes_at(table, i), 0, table.stride * WORD_CODES)
+    table.terms[i] = Terms(step=0, offset=NO_BOUND, margin=INFINITY, first_sum=0)
+
+
+cdef inline void add_to_offset(CodeTable* table, Py_ssize_t i, double term, double error) noexcept nogil:
+    """Add the vector's own part of a gauge, which is known to within `error`."""
+    cdef Terms* terms = table.terms + i
+    error += SINGLE_MARGIN * fabs(term)
+    if fabs(term) + error < GREATEST_TERM:
+        terms.offset += term - error
+        terms.margin += error
+    else:
+        put_unknown(table, i)
+
+
+@cython.final
+cdef class Codes:
+    """Owns the codes and terms of `count` vectors."""
+    cdef CodeTable table
+    cdef Memory memory
+    cdef readonly Py_ssize_t count, columns
+
+    def __init__(self, Py_ssize_t count, Py_ssize_t columns):
+        if columns > MOST_WIDE_COLUMNS:
+            raise ValueError(f"Codes have at most {MOST_WIDE_COLUMNS} columns, not {columns}.")
+        cdef Py_ssize_t size = round_up(columns, LINE_BYTES)
+        self.count = count
+        self.columns = columns
+        self.memory = Memory()
+        self.table = CodeTable(
+            codes=<int32_t*>self.memory.take(count * size, False),
+            terms=<Terms*>self.memory.take(count * sizeof(Terms), False),
+            words=words_for(columns),
+            stride=size // WORD_CODES,
+        )
+
+    @staticmethod
+    def of(vectors):
+        """The codes of a matrix's rows, as they are: for products, not for bounds."""
+        cdef Matrix matrix = matrix_of(vectors)
+        cdef Codes self = Codes(matrix.rows, matrix.columns)
+        cdef Memory memory = Memory()
+        cdef double* values = memory.doubles(round_up(matrix.columns, PAD))
+        cdef double* origin = memory.doubles(round_up(matrix.columns, PAD))
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(matrix.rows):
+                read_row(&matrix, i, values)
+                put_vector(&self.table, i, values, origin, 1, 1, NULL, 0)
+        return self
+
+    def terms(self):
+        """Each vector's step, offset, margin, and squared length as its codes give it: four arrays."""
+        result = np.empty((4, self.count), np.float32)
+        cdef float[:, ::1] out = result
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            out[0, i] = self.table.terms[i].step
+            out[1, i] = self.table.terms[i].offset
+            out[2, i] = self.table.terms[i].margin
+            out[3, i] = squared_length(&self.table, i)
+        return result
+
+
+cdef inline double squared_length(const CodeTable* table, Py_ssize_t i) noexcept nogil:
+    """Of the vector that the codes stand for."""
+    cdef const int32_t* codes = codes_at(table, i)
+    cdef ivec total = isplat(0)
+    cdef Py_ssize_t w
+    for w from 0 <= w < table.stride by LANES:
+        total = dot4(total, unsigned_codes(iload(codes + w)), iload(codes + w))
+    return <double>(isum(total) + table.terms[i].first_sum) * table.terms[i].step * table.terms[i].step

@@ -1,0 +1,166 @@
+# The scan of wide rows: queries are quantised once, list rows from codes alone, and then verify their lists.
+
+cdef enum:
+    RINGS = 3  # a query's own group, the next nearest, and the rest
+
+cdef struct PointBuffers:
+    # Where one query's point lives: a padded row each, but for `spare`, which has two.
+    double* raw
+    double* mapped
+    double* spare
+
+
+cdef PointBuffers point_buffers(const Metric* m, Memory memory) except *:
+    return PointBuffers(raw=memory.doubles(m.padded), mapped=memory.doubles(m.padded), spare=memory.doubles(2 * m.padded))
+
+
+cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
+    cdef Side side = Side(codes.table, CodeTable(NULL, NULL, 0, 0), &order[0])
+    if heads is not None:
+        side.heads = heads.table
+    return side
+
+
+@cython.final
+cdef class WideScan(Engine):
+    """Searches the codes of all rows. With a `subspace`, the rows also have heads, in `order`: by group, where group g
+    has centre g and lies between edges g and g + 1.
+
+    A search sets `unsettled` for each query whose answer is not proven, and which must be asked again some other way.
+    """
+    cdef Quantiser quantiser
+    cdef Side rows
+    cdef Subspace subspace
+    cdef Centres centres
+    cdef const int64_t[::1] edges
+    cdef WideTuning tuning
+    cdef tuple owners  # of what `rows` points into
+
+    def __init__(
+        self, Quantiser quantiser, Codes codes, const int32_t[::1] order, const int64_t[::1] edges, WideTuning tuning,
+        Subspace subspace=None, Codes heads=None, Centres centres=None,
+    ):
+        Engine.__init__(self, quantiser.compiled, quantiser.array, quantiser.extent)
+        self.quantiser = quantiser
+        self.rows = side_of(codes, heads, order)
+        self.owners = (codes, heads, order)
+        self.edges = edges
+        self.tuning = tuning
+        self.subspace = subspace
+        self.centres = centres
+
+    def search(
+        self, Batch batch, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, Py_ssize_t start, Py_ssize_t end,
+        Py_ssize_t part=0, Py_ssize_t parts=1,
+    ):
+        """Answer these queries from one of `parts` even shares of each group."""
+        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, ring, g, i, present, first, size
+        cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, caution, most_room)
+        cdef const int32_t[::1] numbers = np.arange(start, end, dtype=np.int32), order = np.arange(n, dtype=np.int32)
+        cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
+        self.open_queries(lists, &numbers[0], 0, n, codes)
+        if self.subspace is not None:
+            heads = Codes(n, self.subspace.width)
+            self.subspace.project(codes, order, heads, 0, n)
+        cdef const uint8_t* rings = self.rings_of(codes, lists.memory)
+        cdef Screen screen = Screen.of(self.rows, side_of(codes, heads, order), lists, n, False, self.tuning)
+        with nogil:
+            for ring in range(RINGS if groups > 1 else 1):
+                for g in range(groups):
+                    present = 0
+                    for i in range(n):
+                        screen.present[present] = <int32_t>i
+                        present += rings[g * n + i] == ring
+                    first = self.edges[g]
+                    size = self.edges[g + 1] - first
+                    screen.meet(first + size * part // parts, first + size * (part + 1) // parts, present)
+        self.conclude_queries(lists, &numbers[0], 0, n, unsettled)
+
+    cdef const uint8_t* rings_of(self, Codes codes, Memory memory) except NULL:
+        """When each query visits each group: for query i and group g, at g * codes.count + i."""
+        cdef Py_ssize_t n = codes.count, groups = self.edges.shape[0] - 1, i, g, other
+        cdef uint8_t* rings = <uint8_t*>memory.take(groups * n)
+        if self.centres is None:
+            return rings
+        cdef float* room = self.centres.room_to_measure(memory)
+        cdef const float* line
+        cdef int nearer
+        with nogil:
+            for i in range(n):
+                line = self.centres.measure(&codes.table, i, 0, n, room)
+                for g in range(groups):
+                    nearer = 0
+                    for other in range(groups):
+                        nearer += line[other] < line[g]
+                    rings[g * n + i] = (nearer > 0) + (nearer > self.tuning.near_groups)
+        return rings
+
+    cdef int open_queries(
+        self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, Codes codes
+    ) except -1:
+        """Open these lists, and quantise their queries into `codes`, which is None if they are the stored rows."""
+        cdef const Job* job = &lists.job
+        cdef Memory memory = Memory()
+        cdef PointBuffers buffers = point_buffers(job.metric, memory)
+        cdef Answers answers = Answers(1)
+        cdef Query* q = answers.queries
+        cdef const double* embedded
+        cdef Gauging gauging
+        cdef float margin
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(start, end):
+                prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
+                begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
+                embedded = NULL if q.point.blank else embed_point(job.metric, &q.point, buffers.mapped)
+                if codes is None:
+                    gauging = Gauging(0, 1) if embedded == NULL else self.quantiser.gauging_of(embedded)
+                    margin = self.rows.full.terms[numbers[i]].margin
+                else:
+                    gauging = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
+                    margin = codes.table.terms[i].margin
+                lists.open(i, q, gauging, self.quantiser.limit_at(gauging, q.reach) if margin < INFINITY else -INFINITY)
+        return 0
+
+    cdef int conclude_queries(
+        self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled
+    ) except -1:
+        """Verify these lists and deliver the answers. One is proven if its own limit is within the list's."""
+        cdef const Job* job = &lists.job
+        cdef Memory memory = Memory()
+        cdef PointBuffers buffers = point_buffers(job.metric, memory)
+        cdef Answers answers = Answers(1)
+        cdef Query* q = answers.queries
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(start, end):
+                if job.stop[0]:
+                    break
+                prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
+                begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
+                lists.verify_listed(i, q, buffers.spare)
+                if not self.quantiser.limit_at(lists.lists[i].gauging, q.reach) <= lists.limits[i]:
+                    unsettled[numbers[i]] = True
+                answers.deliver(job, q)
+        return 0
+
+    # A search of the rows against themselves, in steps that threads can share. Ranges are of positions.
+
+    def shortlists(self, Batch batch, float caution, Py_ssize_t most_room):
+        """A list for every stored row, each to be opened, met with all rows, and concluded."""
+        return Shortlists.of(batch, self.job_for(batch), self.X.rows, caution, most_room)
+
+    def open(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end):
+        self.open_queries(lists, self.rows.order, start, end, None)
+
+    def meet(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end, Py_ssize_t other_start, Py_ssize_t other_end):
+        """Two ranges, the same or apart, list each other's rows. No other thread may be in either."""
+        cdef Py_ssize_t n = other_end - other_start, i
+        cdef Screen screen = Screen.of(self.rows, self.rows, lists, n, start != other_start, self.tuning)
+        with nogil:
+            for i in range(n):
+                screen.present[i] = <int32_t>(other_start + i)
+            screen.meet(start, end, n)
+
+    def conclude(self, Shortlists lists, uint8_t[::1] unsettled, Py_ssize_t start, Py_ssize_t end):
+        self.conclude_queries(lists, self.rows.order, start, end, unsettled)
