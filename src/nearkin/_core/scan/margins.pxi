@@ -2,20 +2,12 @@
 
 # "Rounding and overflow"
 cdef extern from *:
-    """
-    #define RESIDUAL_MARGIN 1e-8
-    #define LENGTH_MARGIN 1e-8
-    #define SUM_MARGIN 1e-15
-    #define GRID_MARGIN 1e-12
-    #define LEAST_WIDTH 1e-270
-    #define GREATEST_SCORE 2e9
-    """
-    const double RESIDUAL_MARGIN  # steps added to a measured residual, for each column
-    const double LENGTH_MARGIN  # the share by which a measured length is moved to the safe side
-    const double SUM_MARGIN  # the share by which a float64 sum may err, for each of its terms
-    const double GRID_MARGIN  # the share by which a grid is wider than its rows
-    const double LEAST_WIDTH  # no grid is narrower, so that steps per unit stay finite
-    const double GREATEST_SCORE  # below 2**31, with room for the margins
+    const double RESIDUAL_MARGIN "1e-8"  # steps added to a measured residual, for each column
+    const double LENGTH_MARGIN "1e-8"  # the share by which a measured length is moved to the safe side
+    const double SUM_MARGIN "1e-15"  # the share by which a float64 sum may err, for each of its terms
+    const double GRID_MARGIN "1e-12"  # the share by which a grid is wider than its rows
+    const double LEAST_WIDTH "1e-270"  # no grid is narrower, so that steps per unit stay finite
+    const double GREATEST_SCORE "2e9"  # below 2**31, with room for the margins
 
 cdef enum:
     SCORE_MARGIN = 3  # two for the floors in a score, and one for the rounding of its threshold
@@ -24,18 +16,12 @@ cdef enum:
 
 # "Single precision"
 cdef extern from *:
-    """
-    #define SINGLE_MARGIN 1e-6
-    #define LEAST_STEP 1e-15
-    #define GREATEST_TERM 1e24
-    #define NO_BOUND (-1e30)
-    """
-    const double SINGLE_MARGIN  # the share of its terms' sizes by which a short float32 sum may err
-    const double LEAST_STEP  # so that the product of two steps is a normal float32
-    const double GREATEST_TERM  # a vector with a larger term gets no codes ...
-    const double NO_BOUND  # ... and this offset, which puts its bounds below every limit
+    const double SINGLE_MARGIN "1e-6"  # the share of its terms' sizes by which a short float32 sum may err
+    const double LEAST_STEP "1e-15"  # so that the product of two steps is a normal float32
+    const double GREATEST_TERM "1e24"  # a vector with a larger term gets no codes ...
+    const double NO_BOUND "(-1e30)"  # ... and this offset, which puts its bounds below every limit
 
-cdef enum:
+cpdef enum:
     MOST_WIDE_COLUMNS = 1 << 16  # so that a product of codes fits in 31 bits
 
 

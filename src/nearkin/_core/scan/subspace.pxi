@@ -1,15 +1,10 @@
 # Orthonormal directions, on which rows are projected for a lower bound on their distance.
 
 cdef extern from *:
-    """
-    #define REPEAT_BELOW 1e-2
-    #define DEPENDENT_BELOW 1e-12
-    #define LEAST_SQUARED_LENGTH 1e-200
-    """
     # As shares of a vector's squared length before the other directions were taken out:
-    const double REPEAT_BELOW  # so much cancelled that it must be done again
-    const double DEPENDENT_BELOW  # what is left is rounding error
-    const double LEAST_SQUARED_LENGTH  # not a share: anything shorter may have underflowed
+    const double REPEAT_BELOW "1e-2"  # so much cancelled that it must be done again
+    const double DEPENDENT_BELOW "1e-12"  # what is left is rounding error
+    const double LEAST_SQUARED_LENGTH "1e-200"  # not a share: anything shorter may have underflowed
 
 
 cdef void orthonormalise(double* vectors, Py_ssize_t count, Py_ssize_t padded, bint always_twice) noexcept nogil:

@@ -1,101 +1,125 @@
-"""The scan, for many columns: cells of 8-bit codes, screened against many queries at once."""
+"""The scan, for many columns: every row is screened, by 8-bit codes once enough queries have come to repay them."""
 
-from functools import partial
-from math import ceil
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+import os
+from threading import Lock
 
 from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods.method import THREADS_FROM, Compiled, Request, merge
+from nearkin._search.methods import scan_cells
+from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods.method import Method, Request
+from nearkin._search.methods.scan_cells import CellStage
+from nearkin._search.methods.scan_plan import plan
+from nearkin._search.methods.scan_wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
-ROUNDS = 8
+
+def fill_cells(engine, partition, edges, cover, threads):  # type: ignore  # OLD FORM
+    return scan_cells.fill_cells(engine, partition, edges, None, threads)
 
 
-def _divide(partition: Any, count: int, size: int, threads: int) -> Ids:
-    """Cut the points into ranges of at most `size`, or less where a cut is obvious. Return the edges."""
+class Scan(Method):
+    """Builds nothing at first, and then each stage when the queries asked so far would have paid for it.
 
-    def cut(start: int, end: int, most: int, least: int) -> list[int]:
-        ends, waiting = [], [end]
-        while waiting:
-            end = waiting[-1]
-            middle = partition.split(start, end, end - start <= most) if end - start > least else end
-            if middle < end:
-                waiting.append(middle)
-            else:
-                ends.append(start := waiting.pop())
-        return ends
+    Wide Euclidean rows, and inner products, get codes and then whatever a sample says is best: see `scan_plan`.
+    All other rows get cells, which also answer radius queries and any that the codes leave unsettled.
 
-    def cut_each(edges: list[int], most: int, least: int) -> list[int]:
-        cuts = in_chunks(lambda i, _: cut(edges[i], edges[i + 1], most, least), len(edges) - 1, 1, threads)
-        return [0, *(edge for ends in cuts for edge in ends)]
+    A stage is put in place whole and never changes, so a search needs no lock. Every stage gives the same answers.
+    """
 
-    edges, share = [0, count], count * 3 // 4
-    while threads > 1 and len(edges) <= threads and share > size:  # until every thread has a range
-        edges, share = cut_each(edges, share, share), share // 2
-    return np.array(cut_each(edges, size, max(size // 8, 400)), np.int64)
-
-
-def fill_cells(engine: Any, partition: Any, edges: Ids, cover: bool, threads: int) -> NDArray[np.int32]:
-    """Make and code a cell for each range. Return the rows that lie too far out for their cell's grid."""
-    engine.add(partition, edges, True)
-    cells = len(edges) - 1
-    size = min(16, ceil(cells / (4 * threads))) if threads > 1 else 16
-    strays = np.concatenate(in_chunks(partial(engine.fill, partition, edges, cover), cells, size, threads))
-    if len(strays) > edges[-1] // 8:
-        engine.trim(cells)
-    return strays
-
-
-class Scan(Compiled):
-    shortest_chunk = 384
+    screens = True
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
-        super().__init__(metric, X)
-        count, width = len(X.values), metric.compiled.embedded
-        coded = metric.coded and not X.missing
-        # Smaller cells are skipped more often, but each costs a query some work.
-        size = max(1600, int(count**0.5 * (10 if width < 256 else 5)))
-        axes = min(width, 12 if width <= 12 and not metric.mixed else 8) if coded and count > size else 0
-        self.engine = simd.kernels.Scan(metric.compiled, X.values, X.extent, axes)
-        rows = np.arange(count, dtype=np.int32)
-        for rounds_left in reversed(range(ROUNDS)):
-            helpers = threads if len(rows) * width > 2e5 else 1
-            partition, edges = self._cut(rows, size, helpers)
-            if not coded:
-                self.engine.add(partition, edges, False)
-                break
-            rows = fill_cells(self.engine, partition, edges, not rounds_left or len(rows) < 256, helpers)
-            if not len(rows):
-                break
-        self.engine.seal()
-        self.seconds = 1e-6 + count * (width + 8) * (3e-12 if coded else 2e-10)
-        # A chunk holds its queries in float64, and the gap from each to every cell.
-        self.longest_chunk = max(48, min(4096, (1 << 20) // (width + self.engine.count)))
+        self._metric = metric
+        self._X = X
+        self._threads = threads
+        self._locks: dict[int, Lock] = {}
+        self._count, self._width = len(X.values), metric.compiled.embedded
+        norm = metric.compiled.embedded_norm if metric.quantises(X) else None
+        self._has_cells = norm in ("L1", "L2", "LINF")
+        # Category slots only bound the distance, and shortlists need an estimate of it.
+        self._has_codes = (
+            norm in ("L2", "PRODUCT")
+            and not metric.mixed
+            and self._width <= simd.kernels.MOST_WIDE_COLUMNS
+            and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.PRODUCT_CODES_FROM_ROWS)
+        )
+        self._is_wide = self._width >= tuning.WIDE_FROM_COLUMNS or not self._has_cells
 
-    def _cut(self, rows: NDArray[np.int32], size: int, threads: int) -> tuple[Any, Ids]:
-        engine, count = self.engine, len(rows)
-        partition = simd.kernels.Partition(count, engine.axis_count, False)
-        if not engine.axis_count:
-            engine.load(partition, rows, 0, count)
-            return partition, np.minimum(np.arange(0, count + 8192, 8192, dtype=np.int64), count)
-        in_chunks(partial(engine.load, partition, rows), count, min(1 << 15, ceil(count / threads)), threads)
-        return partition, _divide(partition, count, size, threads if count > 20_000 else 1)
+        self.plain: CellStage | None = None
+        self.cells: CellStage | None = None
+        self.wide: WideStage | None = None
+        self._planned = False
+        # Queries asked of the cells and of the codes. Threads may lose each other's counts, which only delays a stage.
+        self._cell_demand = 0
+        self._wide_demand = 0
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        count, parts = len(request.Q.values), min(request.threads, self.engine.count)
-        # Past the upper time, Ctrl-C needs the usual route.
-        if count >= 6 * parts or parts == 1 or not THREADS_FROM < self.seconds < 0.05:
-            return super().nearest(request)
+        mutual = request.Q.values is self._X.values and self._metric.compiled.symmetric
+        wide = self._wide_for(request, mutual) if self._has_codes else None
+        if wide is None:
+            return self._cells_for(request).nearest(request)
+        distances, rows, unsettled = wide.attempt(request, mutual)
+        if len(unsettled):
+            rest = request.take(unsettled)
+            distances[unsettled], rows[unsettled] = self._cells_for(rest).nearest(rest)
+            if self.cells is not None and rest.size > request.size * tuning.UNSETTLED_SHARE:
+                self._give_up_codes()
+        return distances, rows
 
-        # Too few queries to share out, so the threads share the cells.
-        def search(part: int, _: int) -> tuple[Floats, Ids]:
-            batch = self._batch(request)
-            self.engine.search(batch, 0, count, part, parts)
-            return batch.distances, batch.rows
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        return self._cells_for(request).within(request)
 
-        return merge(in_chunks(search, parts, 1, parts), request.k)
+    def _building(self) -> Lock:
+        """One lock for each process: a child forked during a build would wait for ever on its parent's."""
+        return self._locks.setdefault(os.getpid(), Lock())
+
+    def _cells_for(self, request: Request) -> CellStage:
+        if self.cells is not None:
+            return self.cells
+        self._cell_demand += request.size + tuning.QUERIES_PER_CALL
+        if self._has_cells and self._cell_demand >= tuning.CELLS_FROM_QUERIES:
+            with self._building():
+                if self.cells is None:
+                    self.cells = CellStage(self._metric, self._X, self._threads, quantised=True)
+                    self.plain = None
+            return self.cells
+        plain = self.plain = self.plain or CellStage(self._metric, self._X, self._threads, quantised=False)
+        return plain
+
+    def _wide_for(self, request: Request, mutual: bool) -> WideStage | None:
+        if request.k > min(tuning.WIDE_UP_TO_K, self._count * tuning.WIDE_UP_TO_SHARE):
+            return None
+        if not self._metric.quantises(request.Q):
+            return None
+        if not self._is_wide:  # cells serve other queries better, so these codes are not kept
+            return self._planned_stage(mutual) if mutual and self._width >= tuning.PAIRS_FROM_COLUMNS else None
+        if self._planned:
+            return self.wide
+        self._wide_demand += request.size + tuning.QUERIES_PER_CALL
+        if self._wide_demand >= tuning.PLAN_FROM_QUERIES:
+            with self._building():
+                if not self._planned:
+                    self.wide = self._planned_stage(mutual)
+                    self._planned = True
+        elif self.wide is None and self._wide_demand >= tuning.CODES_FROM_QUERIES:
+            with self._building():
+                if self.wide is None and not self._planned:
+                    quantiser = quantiser_for(self._metric, self._X)
+                    self.wide = WideStage(self._metric, self._X, self._threads, quantiser, None, None)
+        return self.wide
+
+    def _planned_stage(self, mutual: bool) -> WideStage | None:
+        """None if cells are better."""
+        earlier = self.wide
+        quantiser = quantiser_for(self._metric, self._X) if earlier is None else earlier.quantiser
+        chosen = plan(self._metric, self._X, quantiser, mutual, self._threads)
+        if chosen.cells:
+            return None
+        codes = None if earlier is None else earlier.codes
+        return WideStage(self._metric, self._X, self._threads, quantiser, codes, chosen.head)
+
+    def _give_up_codes(self) -> None:
+        with self._building():
+            self._planned = True
+            self.wide = None

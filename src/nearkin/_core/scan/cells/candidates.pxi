@@ -1,9 +1,9 @@
 # From a query's hits to its verified rows. See "Putting verification off" in docs/exactness.md.
 
 cdef struct VisitTuning:
-    # `tuning_scan.VISIT` explains each field.
+    # `tuning_scan.VISITS` explains each field.
     double near_share, typical_radius
-    Py_ssize_t strip_bytes, panel_from
+    Py_ssize_t strip_bytes, panel_rows, panel_queries
     Py_ssize_t first_room, most_room
     Py_ssize_t sets_per_wanted, crowd_per_wanted, crowd_extra, growth
     int eager_shift, usual_shift, lazy_shift
@@ -31,7 +31,7 @@ cdef int verify_candidates(Tour* tour, Visitor* visitor, bint last) except -1 no
     """
     cdef Query* q = visitor.query
     cdef Py_ssize_t i, waiting = 0, chosen = 0
-    cdef Candidate candidate
+    cdef Unverified candidate
     cdef bint possible, now
     for i in range(visitor.candidate_count):
         candidate = visitor.candidates[i]
@@ -59,7 +59,7 @@ cdef int make_room(Tour* tour, Visitor* visitor) except -1 nogil:
         if 2 * visitor.candidate_count > visitor.candidate_room:
             verify_candidates(tour, visitor, True)
         return 0
-    cdef Candidate* candidates = <Candidate*>realloc(visitor.candidates, room * sizeof(Candidate))
+    cdef Unverified* candidates = <Unverified*>realloc(visitor.candidates, room * sizeof(Unverified))
     if candidates == NULL:
         with gil:
             raise MemoryError("There is no memory for the search.")
@@ -76,7 +76,7 @@ cdef inline int add_candidate(
     cdef double estimate = (steps + g.shortfall) * grid.step
     if visitor.candidate_count == visitor.candidate_room:
         make_room(tour, visitor)
-    visitor.candidates[visitor.candidate_count] = Candidate((steps - g.allowance) * grid.step, estimate, row)
+    visitor.candidates[visitor.candidate_count] = Unverified((steps - g.allowance) * grid.step, estimate, row)
     visitor.candidate_count += 1
     visitor.promising += estimate <= visitor.query.reach
     return 0

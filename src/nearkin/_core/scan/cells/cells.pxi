@@ -7,7 +7,6 @@ cdef struct Cell:
     int32_t* codes  # in blocks, as the tile reads them; NULL if the cell has no grid
     int32_t* bias  # of each row's score
     Grid grid
-    bint copies  # its rows are identical, and in ascending order
     double[MOST_AXES] low, high  # its box
 
 
@@ -51,7 +50,6 @@ cdef Py_ssize_t fill_cell(
         put_codes(cell, i, buffers.codes, words, bias_of(m, &measured))
     grid.radius = sqrt(grid.radius) * (1 + LENGTH_MARGIN)
     cell.count = kept
-    cell.copies = kept > 1 and order_if_copies(X, cell.rows, kept)
     return count - kept
 
 

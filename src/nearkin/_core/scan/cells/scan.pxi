@@ -33,7 +33,7 @@ cdef class Visitors:
             off_grid=<Visitor**>memory.take(n * sizeof(Visitor*), False),
             hits=<Hits*>memory.take(TILE_QUERIES * sizeof(Hits), False),
             chosen=<int32_t*>memory.take(STRIP * sizeof(int32_t), False),
-            panel=memory.doubles(PANEL * m.padded if job.X.rows >= tuning.panel_from else 0),
+            panel=memory.doubles(PANEL * m.padded if job.X.rows >= tuning.panel_rows else 0),
             row=memory.doubles(m.padded),
             spare=memory.doubles(2 * m.padded),
         )
@@ -195,3 +195,8 @@ cdef inline Py_ssize_t call_due(Tour* tour, double* to_box, const double* horizo
             tour.present[count] = tour.visitors + i
             count += 1
     return count
+
+
+def Scan(compiled, X, extent, axes):  # OLD FORM
+    from nearkin._search.methods import tuning_scan
+    return CellScan(compiled, X, extent, axes, tuning_scan.AXES, tuning_scan.VISITS[0][1])

@@ -1,7 +1,7 @@
 # A query on a cell's grid, and the score that a wanted row must beat. A higher score is nearer.
 # "The 8-bit screen" in docs/exactness.md proves the bounds, and its glossary gives each field's symbol.
 
-cdef struct Candidate:
+cdef struct Unverified:
     # A row that the codes could not rule out, with lengths comparable to a query's reach.
     double bound  # it is no nearer
     double estimate
@@ -12,7 +12,7 @@ cdef struct Visitor:
     Query* query
     const double* embedded  # NULL if codes cannot describe it
     double embedding_error
-    Candidate* candidates  # rows that wait to be verified
+    Unverified* candidates  # rows that wait to be verified
     Py_ssize_t candidate_count, candidate_room
     Py_ssize_t promising  # candidates that were estimated to be within reach
 

@@ -11,7 +11,7 @@ cdef int screen_floats(
     cdef uint32_t mask
     cdef Query* q
     # Laying a panel out costs as much as a plain distance to each of its rows.
-    cdef bint screens = count >= tour.tuning.panel_from and (n > 1 or m.bound.norm == LP)
+    cdef bint screens = count >= tour.tuning.panel_rows and (n >= tour.tuning.panel_queries or m.bound.norm == LP)
     for start from 0 <= start < (count if n else 0) by PANEL:
         if job.stop[0]:
             break
@@ -82,9 +82,6 @@ cdef int visit(Tour* tour, const Cell* cell, Py_ssize_t n) except -1 nogil:
     cdef Strip strip
     for i in range(n):
         visitor = tour.present[i]
-        if cell.copies:
-            verify_copies(tour.job, visitor.query, cell.rows, cell.count, tour.spare)
-            continue
         placing = OFF_GRID
         if cell.codes != NULL and visitor.embedded != NULL:
             placing = place_on_grid(

@@ -7,7 +7,6 @@ cdef enum:
     # Either vector of a pair may be the tile's row, so both have one range. Where `dot4` saturates, 180 * 90 just fits.
     WIDE_LARGEST_CODE = LARGEST_CODE if QUERY_TOP == LARGEST_CODE else 90
     WIDE_ZERO = BYTE_ZERO if QUERY_TOP == LARGEST_CODE else WIDE_LARGEST_CODE  # added to make codes unsigned
-    LINE_BYTES = 64
 
 cdef struct Terms:
     # What one vector brings to a bound.
@@ -90,7 +89,7 @@ cdef class Codes:
     def __init__(self, Py_ssize_t count, Py_ssize_t columns):
         if columns > MOST_WIDE_COLUMNS:
             raise ValueError(f"Codes have at most {MOST_WIDE_COLUMNS} columns, not {columns}.")
-        cdef Py_ssize_t size = round_up(columns, LINE_BYTES)
+        cdef Py_ssize_t size = round_up(columns, CACHE_LINE)
         self.count = count
         self.columns = columns
         self.memory = Memory()

@@ -85,7 +85,7 @@ cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total
 cdef inline void prefetch_codes(const CodeTable* table, Py_ssize_t i) noexcept nogil:
     cdef Py_ssize_t w
     prefetch(table.terms + i)
-    for w from 0 <= w < table.stride by LINE_BYTES // WORD_CODES:
+    for w from 0 <= w < table.stride by CACHE_LINE // WORD_CODES:
         prefetch(codes_at(table, i) + w)
 
 

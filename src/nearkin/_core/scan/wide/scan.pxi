@@ -50,7 +50,7 @@ cdef class WideScan(Engine):
         self.centres = centres
 
     def search(
-        self, Batch batch, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, Py_ssize_t start, Py_ssize_t end,
+        self, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, Batch batch, Py_ssize_t start, Py_ssize_t end,
         Py_ssize_t part=0, Py_ssize_t parts=1,
     ):
         """Answer these queries from one of `parts` even shares of each group."""

@@ -100,7 +100,7 @@ cdef class Shortlists:
         if shortlist.count > self.most_room:
             self.limits[i] = -INFINITY
             return False
-        cdef Py_ssize_t room = 2 * max(shortlist.room, self.job.k + LINE_BYTES // 2)
+        cdef Py_ssize_t room = 2 * max(shortlist.room, self.kept + LANES)
         cdef Listed* listed = <Listed*>realloc(shortlist.listed, room * sizeof(Listed))
         if listed == NULL:
             with gil:

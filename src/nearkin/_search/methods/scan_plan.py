@@ -1,0 +1,174 @@
+"""Chooses, from a sample, whether wide rows are searched by their codes alone, with heads, or in cells.
+
+Nothing here bears on the answers: the kernels' bounds hold for any directions and any centres.
+"""
+
+from math import ceil, inf
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks
+from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods.scan_stage import building_threads
+from nearkin._search.metrics.metric import Metric
+from nearkin._search.rows import Floats, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Centres, Codes, Quantiser, Subspace
+
+Singles = NDArray[np.float32]
+HEAD_UNIT = 16  # the kernels take heads whose width is a multiple of this
+LINE_BYTES = 64  # and store each vector's codes in whole cache lines
+
+
+class Head(NamedTuple):
+    """How to make heads, and the groups in which they are kept."""
+
+    subspace: "Subspace"
+    centres: "Centres"
+    apart: Floats  # grows with the distance between two centres
+
+
+class Plan(NamedTuple):
+    cells: bool = False
+    head: Head | None = None
+
+
+def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, threads: int) -> Plan:
+    """`mutual` says that the rows are about to be searched against themselves."""
+    count, columns = len(X.values), metric.compiled.embedded
+    if count < tuning.WIDE_FROM_ROWS:
+        return Plan()
+    factor = tuning.MUTUAL_PAIR_FACTOR if mutual else 1
+    whole = columns + tuning.PAIR_COLUMNS
+
+    def cost_of_cells(sample: _Sample) -> float:
+        has_cells = metric.compiled.embedded_norm == "L2"
+        return tuning.CELL_PAIR_FACTOR * whole * sample.visited_share() / factor if has_cells else inf
+
+    # A first, small sample settles the clear cases.
+    sample = _Sample(quantiser, count, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
+    if sample.surviving_codes > tuning.POOR_CODES_FROM:
+        return Plan(cells=cost_of_cells(sample) < inf)
+    if cost_of_cells(sample) < min(whole, 2 * HEAD_UNIT + tuning.PAIR_COLUMNS):
+        return Plan(cells=True)
+    widest = _widest_head(columns, X.values.dtype.itemsize)
+    if not widest or sample.variance_held() < tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns:
+        return Plan(cells=cost_of_cells(sample) < whole)
+
+    sample = _Sample(quantiser, count, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
+    widths = np.arange(HEAD_UNIT, widest + 1, HEAD_UNIT)
+    rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
+    costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
+    if cost_of_cells(sample) < min(costs.min(), whole):
+        return Plan(cells=True)
+    if whole <= costs.min():
+        return Plan()
+    groups = min(ceil(count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
+    return Plan(head=Head(sample.subspace(widths[costs.argmin()]), *sample.centres(groups)))
+
+
+def _widest_head(columns: int, value_bytes: int) -> int:
+    widest = min(tuning.WIDEST_HEAD, columns * tuning.WIDEST_HEAD_SHARE)
+    if value_bytes == 2:  # those who halve their rows care for memory
+        spare = columns * tuning.HALF_PRECISION_HEAD_SHARE - -columns % LINE_BYTES - tuning.ROW_TERM_BYTES
+        widest = min(widest, max(spare, 0) // LINE_BYTES * LINE_BYTES)
+    return int(widest // HEAD_UNIT * HEAD_UNIT)
+
+
+class _Sample:
+    """The leading directions of `size` random rows, and how other rows fare along them.
+
+    The first of those others are trial queries, each with the limit that its nearest sample rows give it.
+    """
+
+    def __init__(
+        self, quantiser: "Quantiser", count: int, columns: int, size: int, directions: int, threads: int
+    ) -> None:
+        size -= size % HEAD_UNIT
+        tested = tuning.TRIAL_QUERIES + int(size * tuning.TEST_ROWS_SHARE)
+        drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
+        self._threads = building_threads(size * columns, threads)
+        self._codes = self._quantised(quantiser, drawn[:size], columns)
+        self._by_row = simd.kernels.Blocks(self._codes)
+        self._by_column = simd.kernels.Blocks.of_columns(self._codes)
+        self._steps, offsets, margins, _ = self._codes.terms()
+        others = self._quantised(quantiser, drawn[size:], columns)
+        _, self._offsets, other_margins, self._squares = others.terms()
+
+        trials = slice(tuning.TRIAL_QUERIES)
+        products = self._by_row.products(self._quantised(quantiser, drawn[size:][trials], columns))
+        bounds = self._offsets[trials, None] + offsets - products
+        rank = max(1, tuning.TRIAL_K * size // count)
+        self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
+        self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
+
+        self._directions = self._leading_directions(directions)
+        self._along = simd.kernels.Blocks(others).products(simd.kernels.Codes.of(self._directions))
+
+    def _quantised(self, quantiser: "Quantiser", rows: NDArray[np.int32], columns: int) -> "Codes":
+        codes = simd.kernels.Codes(len(rows), columns)
+        size = max(tuning.FIRST_SAMPLE, ceil(len(rows) / self._threads))
+        in_chunks(lambda start, end: quantiser.quantise(codes, rows, start, end), len(rows), size, self._threads)
+        return codes
+
+    def _combined(self, weights: Singles) -> Singles:
+        """For each line of weights, that sum of the rows' codes."""
+        return self._by_column.products(simd.kernels.Codes.of(np.ascontiguousarray(weights)))
+
+    def _leading_directions(self, count: int) -> Floats:
+        """Subspace iteration. It ignores the rows' steps, so that long rows count no more than short ones."""
+        per_step = np.divide(1, self._steps, np.zeros_like(self._steps), where=self._steps > 0)
+        directions = np.random.default_rng(0).random((count, self._codes.columns), np.float32) - 0.5
+
+        def improve(start: int, end: int) -> Singles:
+            along = self._by_row.products(simd.kernels.Codes.of(directions[start:end]))
+            return self._combined(along * per_step)
+
+        for _ in range(tuning.SUBSPACE_ITERATIONS + 1):
+            parts = in_chunks(improve, count, ceil(count / self._threads), self._threads)
+            directions = simd.kernels.orthonormal(np.concatenate(parts))
+        return directions
+
+    def _held(self, directions: int) -> Singles:
+        """Of each tested row's squared length, what lies along the first directions."""
+        return np.square(self._along[:directions]).sum(0)
+
+    def variance_held(self) -> float:
+        """The share of a typical row's squared length that lies along all the directions."""
+        lengthy = self._squares > 0
+        return float(np.mean(self._held(len(self._along))[lengthy] / self._squares[lengthy])) if lengthy.any() else 0
+
+    def visited_share(self) -> float:
+        """The share of the rows that a query could not skip if they were in cells."""
+        axes = self._along[: tuning.CELL_AXES]
+        trials = tuning.TRIAL_QUERIES
+        gauges = np.square(axes[:, :trials, None] - axes[:, None, trials:]).sum(0) / 2
+        return float(np.mean(gauges <= tuning.BOX_REACH**2 * self._limits[:, None]))
+
+    def surviving_heads(self) -> Floats:
+        """The share of pairs that heads of each width would not rule out."""
+        return simd.kernels.surviving_shares(self._along, self._squares, self._offsets, self._limits, HEAD_UNIT)
+
+    def subspace(self, width: int) -> "Subspace":
+        tails = np.sqrt(np.maximum(self._squares - self._held(width - 1), 0))
+        lengths = np.sqrt(self._held(width - 1))
+        largest = np.abs(self._along[: width - 1]).max(0)
+        peak = np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0))
+        return simd.kernels.Subspace(self._directions[: width - 1], np.median(tails), peak)
+
+    def centres(self, count: int) -> tuple["Centres", Floats]:
+        """A few rounds of k-means, and how far apart the centres are."""
+        size = self._codes.count
+        members = np.eye(count, size, dtype=np.float32)
+        for rounds_left in reversed(range(tuning.CENTRE_ITERATIONS + 1)):
+            weights = members * self._steps / members.sum(1, keepdims=True).clip(1)
+            means = simd.kernels.Codes.of(np.ascontiguousarray(self._combined(weights)))
+            centres = simd.kernels.Centres(means)
+            if rounds_left:
+                members = np.float32(centres.nearest(self._codes, 0, size) == np.arange(count)[:, None])
+        products = simd.kernels.Blocks(means).products(means).astype(float)
+        return centres, products.diagonal() + products.diagonal()[:, None] - 2 * products

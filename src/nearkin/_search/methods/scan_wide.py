@@ -1,0 +1,121 @@
+"""Wide rows as 8-bit codes with a step for each row, and perhaps a head for each too."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from math import ceil
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks
+from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods.method import Request
+from nearkin._search.methods.scan_pairs import Range, meet_in_pairs
+from nearkin._search.methods.scan_plan import Head
+from nearkin._search.methods.scan_stage import Stage, building_threads, for_width, seconds_for
+from nearkin._search.metrics.metric import Metric
+from nearkin._search.rows import Floats, Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Codes, Quantiser, WideScan
+
+T = TypeVar("T")
+PROVEN_CAUTION = 2  # a bound plus twice its margins is an upper bound
+
+
+class Attempt(NamedTuple):
+    """Answers, but for the `unsettled` queries, whose lines hold nothing of use."""
+
+    distances: Floats
+    rows: Ids
+    unsettled: Ids
+
+
+def quantiser_for(metric: Metric, X: Rows) -> "Quantiser":
+    sample = np.random.default_rng(0).integers(len(X.values), size=tuning.CENTRE_SAMPLE, dtype=np.int32)
+    grid = for_width(tuning.GRIDS, metric.compiled.embedded)
+    return simd.kernels.Quantiser(metric.compiled, X.values, X.extent, sample, grid)
+
+
+class WideStage(Stage):
+    """`codes` may be those of an earlier stage with the same quantiser."""
+
+    shortest_chunk = tuning.SHORTEST_WIDE_CHUNK
+
+    def __init__(
+        self, metric: Metric, X: Rows, threads: int, quantiser: "Quantiser", codes: "Codes | None", head: Head | None
+    ) -> None:
+        super().__init__(metric, X)
+        self._count, self._width = len(X.values), metric.compiled.embedded
+        self._threads = building_threads(self._count * self._width, threads)
+        self.quantiser = quantiser
+        self.head = head
+        order = np.arange(self._count, dtype=np.int32)
+        if codes is None:
+            codes = simd.kernels.Codes(self._count, self._width)
+            self._for_all_rows(partial(quantiser.quantise, codes, order))
+        self.codes = codes
+        if head is None:
+            self._edges = np.int64([0, self._count])
+            self._scan: WideScan = simd.kernels.WideScan(quantiser, codes, order, self._edges, tuning.WIDE)
+        else:
+            self._add_heads(head)
+        self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
+        self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
+
+    def _for_all_rows(self, work: Callable[[int, int], T]) -> list[T]:
+        size = min(tuning.QUANTISED_CELLS_PER_TASK // self._width, ceil(self._count / self._threads))
+        return in_chunks(work, self._count, size, self._threads)
+
+    def _add_heads(self, head: Head) -> None:
+        labels = np.concatenate(self._for_all_rows(partial(head.centres.nearest, self.codes)))
+        order = labels.argsort(kind="stable").astype(np.int32)
+        self._edges = np.int64([0, *np.bincount(labels, minlength=head.centres.count).cumsum()])
+        heads = simd.kernels.Codes(self._count, head.subspace.width)
+        self._for_all_rows(partial(head.subspace.project, self.codes, order, heads))
+        self._scan = simd.kernels.WideScan(
+            self.quantiser, self.codes, order, self._edges, tuning.WIDE, head.subspace, heads, head.centres
+        )
+
+    def attempt(self, request: Request, mutual: bool) -> Attempt:
+        """`mutual` says that the queries are the stored rows, in order."""
+        search = self._search_itself if mutual else self._search
+        distances, rows, unsettled = search(request, min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION))
+        if 0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE):  # their estimates may have erred
+            distances[unsettled], rows[unsettled], still = self._search(request.take(unsettled), PROVEN_CAUTION)
+            unsettled = unsettled[still]
+        return Attempt(distances, rows, unsettled)
+
+    def _search(self, request: Request, caution: float) -> Attempt:
+        unsettled = np.zeros(request.size, np.uint8)
+        room = _least_room(request.k) + int(self._count * tuning.SHORTLIST_SHARE)
+        search = partial(self._scan.search, unsettled, caution, room)
+        if self._threads_share_rows(request):
+            return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
+        batch = self._batch(request)
+        self._run(request, batch, partial(search, batch))
+        return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
+
+    def _search_itself(self, request: Request, caution: float) -> Attempt:
+        """Each pair of rows meets once, and goes on the shortlist of either."""
+        unsettled = np.zeros(request.size, np.uint8)
+        batch = self._batch(request)
+        lists = self._scan.shortlists(batch, caution, _least_room(request.k))
+        least, most = tuning.PAIRED_ROWS
+        size = min(max(self._count // (tuning.PAIRED_RANGES_PER_THREAD * request.threads), least), most)
+        ranges = [
+            Range(group, int(start), int(end))
+            for group, (first, last) in enumerate(pairwise(self._edges))
+            for start, end in pairwise(np.linspace(first, last, ceil((last - first) / size) + 1))
+        ]
+        apart = np.zeros((1, 1)) if self.head is None else self.head.apart
+        in_chunks(partial(self._scan.open, lists), self._count, size, request.threads)
+        meet_in_pairs(partial(self._scan.meet, lists), ranges, apart, request.threads)
+        in_chunks(partial(self._scan.conclude, lists, unsettled), self._count, size, request.threads)
+        return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
+
+
+def _least_room(k: int) -> int:
+    return tuning.SHORTLIST_PER_K * k + tuning.SHORTLIST_EXTRA
