@@ -18,13 +18,14 @@ cdef enum:
     BLOCK = LANES * TILE_VECTORS  # rows in a tile
     TILE_SUMS = TILE_QUERIES * TILE_VECTORS
     LEAST_BLOCK = 16
-    MOST_BLOCK = 64  # a block's lanes are the bits of a uint64_t
+    LEAST_LANES = 4
+    MOST_LANES = 16
 
 cdef extern from *:
     """
     #define REQUIRE(name, condition) typedef char name[(condition) ? 1 : -1]
     REQUIRE(a_block_has_16_32_or_64_rows, LANES * TILE_VECTORS >= 16 && 64 % (LANES * TILE_VECTORS) == 0);
-    REQUIRE(a_vector_has_at_most_16_words, LANES <= 16);
+    REQUIRE(a_vector_has_4_8_or_16_words, LANES == 4 || LANES == 8 || LANES == 16);
     REQUIRE(a_tile_has_2_to_8_queries, TILE_QUERIES >= 2 && TILE_QUERIES <= 8);
     REQUIRE(query_codes_reach_64_or_127, QUERY_TOP == 64 || QUERY_TOP == 127);
     REQUIRE(row_bytes_are_offset_by_0_or_128, ROW_OFFSET == 0 || ROW_OFFSET == 128);

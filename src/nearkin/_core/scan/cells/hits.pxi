@@ -1,7 +1,8 @@
 # Scoring a strip of a cell's rows with the tile, and picking out the scores that beat a threshold.
 
 cdef enum:
-    STRIP = 2048  # the most rows between two looks at the hits
+    STRIP_BLOCKS = 128  # the most, which is when they are shortest
+    STRIP = STRIP_BLOCKS * LEAST_BLOCK  # the most rows between two looks at the hits
 
 cdef struct Strip:
     # Consecutive rows of one cell.
@@ -14,7 +15,7 @@ cdef struct Strip:
 cdef struct Hits:
     # The blocks of one strip in which a query has a score above its threshold.
     int32_t[STRIP + BLOCK] scores
-    int32_t[STRIP // LEAST_BLOCK + LEAST_BLOCK - 1] blocks  # with `count`, whole cache lines
+    int32_t[STRIP_BLOCKS + MOST_LANES - 1] blocks  # with `count`, whole cache lines
     int32_t count
 
 

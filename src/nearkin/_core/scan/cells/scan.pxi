@@ -103,8 +103,9 @@ cdef class CellScan(Cells):
         with nogil:
             for i in range(n):
                 plan.horizons[i] = self.measure_boxes(tour.visitors + i, plan.to_box + i, stride)
-                if tour.visitors[i].query.point.blank:  # equally far from every row
-                    verify_copies(&job, tour.visitors[i].query, NULL, job.X.rows if part == 0 else 0, tour.spare)
+                if tour.visitors[i].query.point.blank:
+                    if part == 0:
+                        answer_blank(&job, tour.visitors[i].query, tour.spare)
                     for c in range(self.count):
                         plan.to_box[c * stride + i] = NAN
             if self.axes.form.columns and job.k:

@@ -28,7 +28,7 @@ cdef inline void zip_halves(const ivec* square, ivec* zipped) noexcept nogil:
         zipped[2 * i + 1] = izip_high(square[i], square[i + LANES // 2])
 
 
-cdef inline void transpose_words(const int32_t** vectors, Py_ssize_t first, int32_t* out) noexcept nogil:
+cdef inline void pack_square(const int32_t** vectors, Py_ssize_t first, int32_t* out) noexcept nogil:
     """Write LANES words of LANES vectors, unsigned, as lines of a block. Each zip moves one bit of the index."""
     cdef ivec[LANES] even, odd
     cdef int i
@@ -62,7 +62,7 @@ cdef void pack(
             packed.offsets[start + lane] = table.terms[at].offset
         out = packed.codes + start // BLOCK * BLOCK * table.stride + start % BLOCK
         for w from 0 <= w < table.words by LANES:
-            transpose_words(vectors, w, out + w * BLOCK)
+            pack_square(vectors, w, out + w * BLOCK)
     for lane in range(count, round_up(count, BLOCK)):
         packed.offsets[lane] = NAN
 

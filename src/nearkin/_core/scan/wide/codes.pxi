@@ -3,10 +3,10 @@
 # A pair's *bound* is  a.offset + b.offset - a.step * b.step * (the product of their codes).  It is at most their *gauge*:
 # half their squared distance, or minus their product. "Wide rows" in docs/exactness.md proves it.
 
-cdef enum:
+cdef extern from *:
     # Either vector of a pair may be the tile's row, so both have one range. Where `dot4` saturates, 180 * 90 just fits.
-    WIDE_LARGEST_CODE = LARGEST_CODE if QUERY_TOP == LARGEST_CODE else 90
-    WIDE_ZERO = BYTE_ZERO if QUERY_TOP == LARGEST_CODE else WIDE_LARGEST_CODE  # added to make codes unsigned
+    const int WIDE_LARGEST_CODE "(QUERY_TOP == 127 ? 127 : 90)"
+    const int WIDE_ZERO "(QUERY_TOP == 127 ? 128 : 90)"  # added to make codes unsigned
 
 cdef struct Terms:
     # What one vector brings to a bound.

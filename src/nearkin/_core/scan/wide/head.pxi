@@ -29,7 +29,7 @@ cdef class Subspace:
         cdef double overlap
         with nogil:
             for a in range(width):
-                for at in range(a, 2 * width, width):
+                for at from a <= at < 2 * width by width:
                     for j in range(columns):
                         lost[j] = (directions[a, j] if a < width - 1 else 0) - held[a * padded + j]
                     put_vector(&parts.table, at, lost, origin, 1, 1, NULL, 0)

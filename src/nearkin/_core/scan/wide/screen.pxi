@@ -1,8 +1,8 @@
 # A strip of rows meets some queries: heads first if there are any, and then all the codes.
 
 cdef enum:
-    WIDE_STRIP = 1024  # the most rows that are packed at once
-    MASK_BITS = 16  # at least LANES
+    STRIP_VECTORS = 256  # the most, which is when they are shortest
+    WIDE_STRIP = STRIP_VECTORS * LEAST_LANES  # the most rows that are packed at once
     RESCORED_AT_ONCE = 4  # rows that share each load of the query
 
 cdef struct WideTuning:
@@ -18,7 +18,7 @@ cdef struct Side:
 cdef struct Passes:
     # The vectors of one strip in which some bound is within one query's limit.
     float[WIDE_STRIP + LANES] bounds
-    uint32_t[WIDE_STRIP // LANES + LANES] marks  # the first lane's number, above MASK_BITS bits for the lanes that pass
+    uint32_t[STRIP_VECTORS + LANES] marks  # the first lane's number, above MOST_LANES bits for the lanes that pass
 
 
 cdef inline void screen_tiles(
@@ -47,7 +47,7 @@ cdef inline void screen_tiles(
                 mask = sat_most(bounds, limit)
                 if keep_bounds:
                     sstore(&passes[i].bounds[kept * LANES], bounds)
-                passes[i].marks[kept] = <uint32_t>at << MASK_BITS | mask
+                passes[i].marks[kept] = <uint32_t>at << MOST_LANES | mask
                 kept += mask != 0
             counts[i] = kept
 
@@ -178,6 +178,13 @@ cdef class Screen:
             kept += self.lists.limits[self.present[i]] != -INFINITY
         return kept
 
+    cdef inline void count_work(self, Py_ssize_t query, Py_ssize_t rows, bint first_look) noexcept nogil:
+        cdef Shortlist* shortlist = self.lists.lists + query
+        if first_look:
+            shortlist.screened += rows
+        else:
+            shortlist.rescored += rows
+
     cdef inline void screen_tile(
         self, bint heads, Py_ssize_t first, const int32_t* positions, Py_ssize_t size, Py_ssize_t* counts
     ) noexcept nogil:
@@ -194,7 +201,8 @@ cdef class Screen:
             else:
                 seat(&queries, i, &self.queries.full, self.queries.order[at])
             limits[i] = self.lists.limits[at]
-            self.lists.lists[at].screened += packed.count if i < size else 0
+            if i < size:
+                self.count_work(at, packed.count, heads or self.rows.heads.codes == NULL)
         screen_packed(
             size, not heads, &queries, limits, packed, self.lists.limits + first if self.mutual else NULL, self.passes,
             counts,
@@ -222,7 +230,7 @@ cdef class Screen:
         cdef uint32_t mask
         cdef svec limit
         for j in range(count):
-            start = first + (passes.marks[j] >> MASK_BITS)
+            start = first + (passes.marks[j] >> MOST_LANES)
             bounds = &passes.bounds[j * LANES]
             # Limits have fallen since the tile compared them.
             limit = smax(ssplat(limits[query]), sload(limits + start)) if self.mutual else ssplat(limits[query])
@@ -254,8 +262,8 @@ cdef class Screen:
                 passed = 0
                 for j in range(counts[i]):
                     mark = self.passes[i].marks[j]
-                    mask = mark & <uint32_t>first_bits(MASK_BITS)
-                    store_set_lanes(self.survivors + passed, mask, <int32_t>first + (mark >> MASK_BITS))
+                    mask = mark & <uint32_t>first_bits(MOST_LANES)
+                    store_set_lanes(self.survivors + passed, mask, <int32_t>first + (mark >> MOST_LANES))
                     passed += bit_count(mask)
                 if passed * self.dense_one_in > count:
                     self.dense[dense] = self.present[start + i]
@@ -276,7 +284,7 @@ cdef class Screen:
         cdef const Terms* row
         cdef float bound
         cdef Py_ssize_t j
-        self.lists.lists[query].screened += count
+        self.count_work(query, count, False)
         for j in range(RESCORED_AT_ONCE):
             survivors[count + j] = survivors[count - 1]
         for j from 0 <= j < count by RESCORED_AT_ONCE:

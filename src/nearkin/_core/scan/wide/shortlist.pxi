@@ -13,7 +13,7 @@ cdef struct Shortlist:
     int32_t count, room
     Filter filter
     Gauging gauging
-    Py_ssize_t screened
+    Py_ssize_t screened, rescored
 
 
 @cython.final
@@ -120,6 +120,7 @@ cdef class Shortlists:
         verify(&self.job, q, rows, shortlist.count, spare)
         tighten(&self.job, q, 0)
         q.screened = shortlist.screened
+        q.rescored = shortlist.rescored
         free(shortlist.listed)
         shortlist.listed = NULL
         return 0
