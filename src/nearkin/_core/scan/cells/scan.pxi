@@ -72,7 +72,7 @@ cdef class Visitors:
         return 0
 
 
-cdef struct Itinerary:
+cdef struct Timetable:
     # Which of a chunk's queries are due at which cell. Lengths are sums in the form of the axes.
     double* to_box  # from query i to cell c, at c * stride + i; NaN once they have met
     double* horizons  # in the stage at hand, each query visits the boxes that are no farther than this
@@ -95,7 +95,7 @@ cdef class CellScan(Cells):
         cdef Tour* tour = &visitors.tour
         cdef Py_ssize_t n = end - start, i, c
         cdef Py_ssize_t stride = round_up(n, PANEL) + WIDTH  # no power of two, which would crowd one cache set
-        cdef Itinerary plan = Itinerary(
+        cdef Timetable plan = Timetable(
             to_box=visitors.memory.doubles(stride * round_up(self.count, FAN)),
             horizons=visitors.memory.doubles(stride),
             stride=stride,
@@ -116,7 +116,7 @@ cdef class CellScan(Cells):
         return visitors.answers.within(&job, start, end)
 
     cdef int run_stage(
-        self, Tour* tour, Itinerary* plan, Py_ssize_t n, Stage stage, Py_ssize_t part, Py_ssize_t parts
+        self, Tour* tour, Timetable* plan, Py_ssize_t n, Stage stage, Py_ssize_t part, Py_ssize_t parts
     ) except -1 nogil:
         cdef double share = tour.tuning.near_share if stage == NEAR_CELLS else 1
         cdef Py_ssize_t i, c, count
