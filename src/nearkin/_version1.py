@@ -42,6 +42,17 @@ def serve_old_modules() -> None:
     sys.meta_path.append(_OldModules())
 
 
+def migrate_index(settings: State, arrays: State) -> tuple[State, State]:
+    """An index's settings and arrays in format 2, from a file or a pickle."""
+    if "rows" in arrays:
+        settings = settings | {"stored_type": arrays["rows"].dtype.name}
+    if settings["metric"] == "braycurtis":  # it was SciPy's formula, which differs on negative values
+        settings = settings | {"metric": "signed_braycurtis"}
+    if settings["metric"] == "haversine":  # it took any angle
+        arrays = arrays | {"metric_params.wrap": 1.0}
+    return settings, arrays
+
+
 def migrate(state: State) -> State:
     """An estimator's state in format 2."""
     if "_encoder" in state:

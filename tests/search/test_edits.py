@@ -24,7 +24,7 @@ X = np.random.default_rng(0).random((400, 3))
 def test_any_edits_answer_as_a_fresh_index_of_the_live_rows(
     layout, columns, metric, seed, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("nearkin._search.index.BATCH_CELLS", 50 * columns)
+    monkeypatch.setattr("nearkin._search.store.snapshot.BATCH_CELLS", 50 * columns)
     rng = np.random.default_rng(seed)
     rows, Q = (rng.integers(0, 4, (size, columns)).astype(float) for size in (300, 9))
     index, alive = Index(layout(rows), metric), np.ones(300, bool)
@@ -179,3 +179,20 @@ def test_single_edits_rebuild_few_rows(monkeypatch):
         index.remove(row)
     assert index.search(rows[:1], 1).indices == 10_000
     assert sum(built) < len(rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "mahalanobis", "gower", "expected_euclidean"])
+def test_an_empty_index_learns_from_its_first_rows(metric, tmp_path):
+    first, more = np.random.default_rng(0).normal(size=(2, 40, 3)) * [1, 10, 100]
+    Index(np.empty((0, 3)), metric).save(tmp_path / "empty")
+    expected = Index(first, metric)
+    expected.add(3 * more)
+    for index in Index(np.empty((0, 3)), metric), Index.load(tmp_path / "empty"):
+        assert (len(index), index.rows().shape, len(index.within(first, 9).indices)) == (0, (0, 3), 0)
+        with pytest.raises(ValueError, match="only 0 rows"):
+            index.search(first, 1)
+        with pytest.raises(ValueError, match="infinity"):
+            index.add(first * np.inf)
+        assert index.add(first).tolist() == [*range(40)]
+        index.add(3 * more)
+        assert_same(index.search(more, 5), expected.search(more, 5))

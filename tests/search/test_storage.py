@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path
 
 import joblib
+import ml_dtypes
 import numpy as np
 import pytest
 from oracle import assert_same
@@ -111,8 +112,8 @@ def test_a_pickle_names_no_class_but_the_index_and_is_versioned():
     index = Index(X, "seuclidean")
     names = {text for _, text, _ in pickletools.genops(pickle.dumps(index)) if "nearkin" in str(text)}
     assert names == {"nearkin"}
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
-        Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+        Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 3})
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -127,9 +128,9 @@ def test_any_cut_or_changed_byte_is_noticed(mmap, path):
 
 def test_newer_and_foreign_files(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", 2)
+        patch.setattr(storage, "VERSION", 3)
         Index(X).save(path)
-    with pytest.raises(ValueError, match=r"version 2.*newer nearkin"):
+    with pytest.raises(ValueError, match=r"version 3.*newer nearkin"):
         Index.load(path)
     with pytest.raises(ValueError, match="not a nearkin index"):
         Index.load(FIXTURES / "index-v1.pickle")
@@ -209,7 +210,7 @@ def test_saving_where_no_file_can_go(path):
 
 @pytest.mark.parametrize("options", [{"algorithm": "kd_tree"}, {"metric": "cosine"}])
 def test_mapped_rows_are_never_copied(options, path, monkeypatch):
-    for module in ("index", "store.block"):
+    for module in ("store.snapshot", "store.block", "store.building"):
         monkeypatch.setattr(f"nearkin._search.{module}.BATCH_CELLS", 1 << 14)
     rows = np.random.default_rng(0).random((40_000, 128))
     allow = np.arange(40_001) % 5 == 0
@@ -288,3 +289,32 @@ def test_saving_over_a_mapped_file_on_windows_says_what_to_do(path):
     with pytest.raises(PermissionError, match="Save under another name"):
         mapped.save(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, "int8", "uint8", bool])
+@pytest.mark.parametrize("rows", [40, 4000], ids=["distinct", "folded"])
+def test_a_stored_type_survives_saving_and_mapping(dtype, rows, path):
+    values = np.tile(np.random.default_rng(0).integers(0, 3, (40, 21)), (rows // 40, 1)).astype(dtype)
+    index = Index(values[:-10], "manhattan")
+    index.add(values[-10:])
+    index.remove([3])
+    index.save(path)
+    assert path.stat().st_size < 2000 + rows * (8 + values[0].nbytes / (7 if dtype is bool else 1))
+    for loaded in Index.load(path), Index.load(path, mmap=True), pickle.loads(pickle.dumps(index)):
+        assert loaded.rows().dtype == values.dtype
+        assert (loaded.rows() == np.delete(values, 3, axis=0)).all()
+        assert_same(loaded.search(values[:9], 4), index.search(values[:9], 4))
+
+
+@pytest.mark.parametrize("count", [0, 50])
+def test_packed_rows_survive_saving(count, path):
+    packed = np.random.default_rng(0).integers(0, 256, (60, 3), np.uint8)
+    Index(packed[:count], "jaccard", metric_params={"packed": True}).save(path)
+    loaded = Index.load(path, mmap=True)
+    assert loaded.rows().shape == (count, 3)
+    loaded.add(packed[count:])
+    assert (loaded.rows() == packed).all()
+    assert_same(
+        loaded.search(packed, 3),
+        Index(np.unpackbits(packed, axis=1), "jaccard").search(np.unpackbits(packed, axis=1), 3),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin._core.distinct import number_objects
-from nearkin._search.rows import Floats, Ids, Mask
+from nearkin._search.rows import Floats, Ids, Mask, column_names
 
 
 def as_k(k: Any) -> int:
@@ -31,14 +31,20 @@ def too_few_outside_group(k: int, query: int, indices: Ids) -> ValueError:
     return ValueError(f"k = {k}, but query {query} has only {count} rows outside its group. Lower k.")
 
 
-def as_radii(radius: ArrayLike, count: int) -> Floats:
-    radii = np.asarray(radius)
-    if radii.dtype.kind not in "iuf" or radii.shape not in ((), (count,)) or not (radii >= 0).all():
-        raise ValueError(
-            f"radius must be a number of at least 0, or one for each of {count} queries, got {radius!r}."
-        )
+def as_radii(radius: ArrayLike, count: int, negative: bool = False) -> Floats:
+    """One for each query. `negative` says that the metric's distances may be."""
+    radii, least = np.asarray(radius), -np.inf if negative else 0
+    if radii.dtype.kind not in "iuf" or radii.shape not in ((), (count,)) or not (radii >= least).all():
+        kind = "a number" if negative else "a number of at least 0"
+        raise ValueError(f"radius must be {kind}, or one for each of {count} queries, got {radius!r}.")
     # Rows with nothing to compare lie at infinity, which is within no radius.
     return np.minimum(radii, np.full(count, np.finfo(np.float64).max), dtype=np.float64)
+
+
+def names_of(data: Any, columns: int) -> list[str] | None:
+    """A frame's column names, unless it holds vectors, which spread over several columns."""
+    names = column_names(data)
+    return names if names is not None and len(names) == columns else None
 
 
 def check_names(names: list[str] | None, known: Sequence[Any] | None, what: str) -> None:

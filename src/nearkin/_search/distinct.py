@@ -9,7 +9,6 @@ from nearkin._search.methods.method import Method
 from nearkin._search.rows import Ids
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
-from nearkin._search.store.snapshot import Snapshot
 
 
 def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
@@ -20,11 +19,12 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
     state = index._state
     if not any(isinstance(segment.block, FoldedBlock) for segment in state.segments):
         return None
-    block = state.segments[0].block if state.whole else index._block(state.rows(None))
+    rows = None if state.whole else state.rows(None)
+    block = state.segments[0].block if rows is None else index._recipe(rows).block(rows)
     if not isinstance(block, FoldedBlock):
         return None
     distinct = copy.copy(index)
-    distinct._state = Snapshot.of(block.distinct, 0, block.distinct.size)
+    distinct._state = state.started(block.distinct, 0, block.distinct.size)
     places = np.full(state.next_id, -1, np.int64)
     places[state.ids()] = block.codes
     return distinct, places

@@ -1,8 +1,7 @@
-"""`Index`: exact nearest-neighbour search over rows of numbers."""
+"""`Index`: nearest-neighbour search over rows of numbers."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from threading import Lock
 from typing import Any, NamedTuple, Self
@@ -12,27 +11,17 @@ from numpy.typing import ArrayLike
 
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
-from nearkin._search.arguments import (
-    as_groups,
-    as_ids,
-    as_k,
-    as_mask,
-    as_radii,
-    check_names,
-    too_few,
-    too_few_outside_group,
-)
+from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
 from nearkin._search.methods import choice, sparse
-from nearkin._search.methods import tuning_lead as tuning
-from nearkin._search.methods.method import Request, joined
 from nearkin._search.methods.precomputed import check_graph
-from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Rows, check_count, column_names, read
+from nearkin._search.metrics.arguments import MetricArguments
+from nearkin._search.metrics.metric import fitted
+from nearkin._search.requests import Search, plan
+from nearkin._search.rows import Floats, Ids, Rows, read
 from nearkin._search.store import file
-from nearkin._search.store import state as plain
-from nearkin._search.store.block import Block
-from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
-from nearkin._search.store.snapshot import Snapshot, Target, nearest, within
+from nearkin._search.store.building import Recipe
+from nearkin._search.store.snapshot import Snapshot
+from nearkin._search.store.state import Options, Saved, from_plain, to_plain
 
 
 @public("nearkin")
@@ -62,16 +51,18 @@ class Index:
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_rows, n_features)
-        The rows, which get the ids 0 to n_rows - 1. float32 is stored as float32. Sparse rows stay
-        sparse, and take "cosine", "hamming", the Minkowski family, "precomputed" or a function.
+        The rows, which get the ids 0 to n_rows - 1; or none, to `add` to. A column of vectors or a tensor
+        will do. float32, float16, bfloat16, int8 and uint8 are stored as they are, booleans as bits, and
+        sparse rows as CSR.
     metric : str or callable, default="euclidean"
-        Any of scikit-learn's names, "gower", a function of two rows, or another index's
-        `metric`, which brings along all that it has learnt.
+        Any of scikit-learn's names, "inner_product", "expected_euclidean", "gower", a function of two rows,
+        or another index's `metric`, which brings along all that it has learnt.
     p : float, default=2
         The power for "minkowski".
     metric_params : dict, optional
-        "w" (weights), "V" (for "seuclidean"), "VI" (for "mahalanobis"), "ranges" (for "gower"), or a
-        function's keyword arguments. Where "V", "VI" or "ranges" is left out, it is learnt from X.
+        "w" (weights), "V" (for "seuclidean"), "VI" (for "mahalanobis"), "ranges" (for "gower"), "packed"
+        (rows are `np.packbits` output), or a function's keyword arguments. Where "V", "VI" or "ranges" is
+        left out, it is learnt from the first rows.
     algorithm : {"auto", "brute", "kd_tree"}, default="auto"
         Changes the speed only.
     recall : float, optional
@@ -98,7 +89,7 @@ class Index:
     def __init__(
         self,
         X: ArrayLike,
-        metric: str | Callable[..., float] | Metric = "euclidean",
+        metric: str | Callable[..., float] | MetricArguments = "euclidean",
         p: float | None = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -111,61 +102,49 @@ class Index:
     ) -> None:
         rows = read(X, "X", n_jobs, copy=True)
         count, columns = rows.values.shape
-        if not count or not columns:
-            raise ValueError(f"X needs at least one row and one column, but its shape is {(count, columns)}.")
-        if not isinstance(metric, Metric):
-            names = column_names(X) if feature_names is None else feature_names
-            metric = Metric(metric, p, metric_params, columns, feature_weights, categorical, names)
-        self._configure(metric, algorithm, recall, n_jobs)
+        if not columns:
+            raise ValueError(f"X needs at least one column, but its shape is {(count, columns)}.")
+        if not isinstance(metric, MetricArguments):
+            names = names_of(X, columns) if feature_names is None else feature_names
+            metric = MetricArguments(metric, p, metric_params, columns, feature_weights, categorical, names)
+        self._configure(Options(metric, algorithm, recall, n_jobs))
         self._start(self._checked(X, "X", rows), 0, count)
 
-    def _configure(self, metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None) -> None:
+    def _configure(self, options: Options) -> None:
+        metric, algorithm, recall, n_jobs = options
         if algorithm not in choice.ALGORITHMS:
             raise ValueError(f"algorithm must be one of {choice.ALGORITHMS}, got {algorithm!r}.")
-        if algorithm == "kd_tree" and metric.entry.formula is None:
+        if algorithm == "kd_tree" and not metric.traits.tree:
             raise ValueError(f"Metric {metric.name!r} not valid for algorithm 'kd_tree'. Use 'auto'.")
         if recall is not None and not (isinstance(recall, Real) and 0 < recall <= 1):
             raise ValueError(f"recall must be None, or above 0 and at most 1, got {recall!r}.")
         thread_count(n_jobs)
-        self.metric, self.algorithm, self.recall, self.n_jobs = metric, algorithm, recall, n_jobs
+        self.metric, self.algorithm, self.recall, self.n_jobs = options
         self._locks: dict[int, Lock] = {}
 
     def _start(self, rows: Rows, ids: Ids | int, next_id: int, mapped: bool = False) -> None:
         count, columns = rows.values.shape
-        if self.metric.name == "precomputed" and count != columns:
+        if self.metric.traits.precomputed and count != columns:
             raise ValueError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
         if rows.sparse:
             sparse.check_metric(self.metric)
-        else:
-            self.metric.learn(rows)
-        self._layout = type(rows.values).__name__
-        self._state = Snapshot.of(self._block(rows, mapped) if count else None, ids, next_id)
+        self._state = Snapshot(rows.take(np.empty(0, np.int64)), next_id=next_id)
+        if count:
+            recipe = self._recipe(rows)
+            self._state = self._state.started(recipe.block(rows, mapped), ids, next_id)
+            self.metric = recipe.metric
 
-    def _block(self, rows: Rows, mapped: bool = False) -> AnyBlock:
-        check_count(rows.values.shape[0])
-        # A precomputed row's position is also a column of every query.
-        copies = None if self.metric.name == "precomputed" else find_copies(rows)
-        if copies is not None and mapped and self.recall is None:
-            copies = copies if len(copies.first) * self.n_features <= BATCH_CELLS else None
-        if copies is not None:
-            rows, mapped = rows.take(copies.first), False
-        rows.freeze()
-        algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
-        block = Block(rows, partial(choice.build, self.metric, algorithm, self.recall, self.n_jobs), mapped)
-        return block if copies is None else FoldedBlock(block, copies)
+    def _recipe(self, rows: Rows) -> Recipe:
+        """If these are the first rows, the metric learns from them."""
+        return Recipe(fitted(self.metric, rows), self.algorithm, self.recall, self.n_jobs)
 
     def _checked(self, data: Any, what: str, rows: Rows) -> Rows:
-        """`rows`, which were read from `data`, if they suit this index."""
-        metric = self.metric
-        if rows.values.shape[1] != metric.columns:
-            raise ValueError(
-                f"{what} has {rows.values.shape[1]} features, but the index has {metric.columns}."
-            )
+        """`rows`, which were read from `data`, as the metric takes them."""
         if type(data) is not np.ndarray:
-            check_names(column_names(data), metric.names, what)
-            if rows.sparse and metric.name == "precomputed":
+            check_names(names_of(data, rows.values.shape[1]), self.metric.names, what)
+            if rows.sparse and self.metric.traits.precomputed:
                 check_graph(data)
-        return metric.check(rows, what)
+        return self.metric.check(rows, what)
 
     def check(self, Q: ArrayLike) -> None:
         """Raise the error that a search for these queries would, without searching."""
@@ -186,7 +165,7 @@ class Index:
     @property
     def n_features(self) -> int:
         """The number of columns."""
-        return self.metric.columns
+        return self.metric.n_features
 
     @property
     def ids(self) -> Ids:
@@ -195,61 +174,12 @@ class Index:
 
     def rows(self, ids: ArrayLike | None = None) -> Any:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
-        return self._stored(self._state, None if ids is None else as_ids(ids)).values
+        return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
 
-    def _stored(self, state: Snapshot, ids: Ids | None) -> Rows:
-        if state.live if ids is None else len(ids):
-            return state.rows(ids)
-        return Rows(np.empty((0, self.n_features), np.float32)).laid_out(self._layout)
-
-    def _spans(self, count: int) -> list[slice]:
-        """Cut `count` rows into runs that are small enough to copy."""
-        dense = self._layout == "ndarray"
-        size = max(1, BATCH_CELLS // self.n_features) if dense else tuning.SPARSE_BATCH_ROWS
-        return [slice(start, start + size) for start in range(0, count, size)]
-
-    def _plan(
-        self, Q: Any, k: int, radius: Any, allow: ArrayLike | None, ids: ArrayLike | None, exclude: Any
-    ) -> tuple[int, list[Target], Iterable[Request]]:
-        """Check a search's arguments. Return the number of queries, where to look, and what to ask there."""
+    def _plan(self, Q: Any, k: int, radius: Any, allow: Any, ids: Any, exclude: Any) -> Search:
         state = self._state  # read once, so that an edit meanwhile is not seen
-        mask = None if allow is None else as_mask(allow, state.next_id)
-        targets, eligible = state.targets(mask)
-        own = None
-        if Q is not None:
-            if ids is not None:
-                raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
-            queries = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
-            count = queries.values.shape[0]
-        else:
-            own = state.ids() if ids is None else as_ids(ids)
-            if ids is not None:
-                state.find(own)  # refuses unknown ids
-            count = len(own)
-            eligible -= bool(count and (mask is None or mask[own].any()))
-        if k and k > eligible:
-            raise too_few(k, eligible, Q is None)
-        radii = None if radius is None else as_radii(radius, count)
-        groups = None if exclude is None else as_groups(exclude, state.next_id, count, own)
-        threads = thread_count(self.n_jobs)
-        if own is None and (
-            type(queries.values).__name__ == self._layout or self.metric.name == "precomputed"
-        ):
-            return count, targets, [Request(queries, k, threads, radii, None, None, groups)]
-        if own is not None and ids is None and state.whole:
-            return count, targets, [Request(state.rows(None), k, threads, radii, None, own, groups)]
-
-        def request(span: slice) -> Request:
-            return Request(
-                queries.take(span).laid_out(self._layout) if own is None else state.rows(own[span]),
-                k,
-                threads,
-                radii=None if radii is None else radii[span],
-                own=None if own is None else own[span],
-                groups=None if groups is None else (groups[0], groups[1][span]),
-            )
-
-        return count, targets, map(request, self._spans(count))
+        queries = None if Q is None else self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+        return plan(state, self.metric, thread_count(self.n_jobs), queries, k, radius, allow, ids, exclude)
 
     def search(
         self,
@@ -285,14 +215,10 @@ class Index:
         indices : int64 array of shape (n_queries, k)
             Row ids.
         """
-        k = as_k(k)
-        count, targets, requests = self._plan(Q, k, radius, allow, ids, exclude)
-        if not count:
-            return Neighbors(np.empty((0, k)), np.empty((0, k), np.int64))
-        found = Neighbors(*joined([nearest(targets, request) for request in requests]))
-        if exclude is not None and radius is None and (short := found.indices[:, -1] < 0).any():
-            raise too_few_outside_group(k, int(short.argmax()), found.indices)
-        return found
+        distances, indices = self._plan(Q, as_k(k), radius, allow, ids, exclude).nearest()
+        if exclude is not None and radius is None and (short := indices[:, -1] < 0).any():
+            raise too_few_outside_group(k, int(short.argmax()), indices)
+        return Neighbors(distances, indices)
 
     def within(
         self,
@@ -316,11 +242,8 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        count, targets, requests = self._plan(Q, 0, np.asarray(radius), allow, ids, exclude)
-        if not count or not targets:
-            return RadiusNeighbors(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
-        distances, rows, counts = joined([within(targets, request) for request in requests])
-        return RadiusNeighbors(distances, rows, np.concatenate([[0], counts.cumsum()]))
+        distances, indices, counts = self._plan(Q, 0, np.asarray(radius), allow, ids, exclude).within()
+        return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
 
     def _editing(self) -> Lock:
         """One lock for each process: a child forked during an edit would wait for ever on its parent's."""
@@ -328,27 +251,28 @@ class Index:
 
     def add(self, X: ArrayLike) -> Ids:
         """Store more rows and return their ids, which count on from the last id given out."""
-        if self.metric.name == "precomputed":
+        if self.metric.traits.precomputed:
             raise ValueError("Rows cannot be added to a precomputed matrix. Build a new index.")
-        rows = self._checked(X, "X", read(X, "X", self.n_jobs, copy=True)).laid_out(self._layout)
+        rows = self._checked(X, "X", read(X, "X", self.n_jobs, copy=True)).laid_out(self._state.layout)
         with self._editing():
             state = self._state
             ids = np.arange(state.next_id, state.next_id + rows.values.shape[0], dtype=np.int64)
             if len(ids):
-                self._state = state.added(rows, ids, self._block)
+                recipe = self._recipe(rows)
+                self.metric, self._state = recipe.metric, state.added(rows, ids, recipe.block)
         return ids
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove these rows. Other rows keep their ids, and no id is given out again."""
         ids = np.unique(as_ids(ids))
         # A precomputed row's position is also a column of every query, so it must not move.
-        rebuild = None if self.metric.name == "precomputed" else self._block
+        rebuild = None if self.metric.traits.precomputed else lambda rows: self._recipe(rows).block(rows)
         with self._editing():
             self._state = self._state.without(ids, rebuild)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to one file, which replaces any at `path` only once it is complete."""
-        if callable(self.metric.name):
+        if self.metric.traits.function:
             raise ValueError("A file cannot hold a metric that is a function. Pickle this index instead.")
         file.write(path, *self._plain(piecemeal=True))
 
@@ -364,37 +288,19 @@ class Index:
             use the file may be replaced, as `save` does, but not written to.
         """
         index = cls.__new__(cls)
-        with file.opened(path, mmap) as (settings, arrays):
-            index._restore(settings, arrays, mmap)
+        with file.opened(path, mmap) as contents:
+            index._restore(from_plain(*contents), mmap)
         return index
 
     def _plain(self, piecemeal: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Settings and arrays. With `piecemeal`, rows that would have to be gathered come in pieces."""
-        state, removed = self._state, np.empty(0, np.int64)
-        if self.metric.name == "precomputed":
-            removed = np.setdiff1d(np.arange(state.next_id), state.ids(), assume_unique=True)
-            state = Snapshot.of(state.segments[0].block, 0, state.next_id)
-        settings, arrays = plain.describe(self.metric, self.algorithm, self.recall, self.n_jobs)
-        settings |= {"layout": self._layout, "next_id": state.next_id}
-        arrays["removed"] = removed
-        if state.live < state.next_id:
-            arrays["ids"] = state.ids()
-        if piecemeal and self._layout == "ndarray" and state.live and not state.whole:
-            ids, dtype = (
-                state.ids(),
-                np.result_type(*{s.block.take(removed).values.dtype for s in state.segments}),
-            )
-            pieces = (np.asarray(state.rows(ids[span]).values, dtype) for span in self._spans(len(ids)))
-            return settings, arrays | {"rows": pieces}
-        return settings, arrays | plain.from_matrix(self._stored(state, None).values)
+        state = self._state  # before the metric, which an edit sets first
+        return to_plain(Options(self.metric, self.algorithm, self.recall, self.n_jobs), state, piecemeal)
 
-    def _restore(self, settings: dict[str, Any], arrays: dict[str, Any], mapped: bool = False) -> None:
-        metric = plain.to_metric(settings, arrays)
-        self._configure(metric, settings["algorithm"], settings["recall"], settings["n_jobs"])
-        X = plain.to_matrix(settings, arrays)
-        rows = self._checked(X, "X", read(X, "X", self.n_jobs))
-        self._start(rows, *plain.to_ids(settings, arrays, X.shape[0]), mapped and not rows.sparse)
-        self.remove(arrays["removed"])
+    def _restore(self, saved: Saved, mapped: bool = False) -> None:
+        self._configure(saved.options)
+        rows = self._checked(saved.X, "X", read(saved.X, "X", self.n_jobs))
+        self._start(rows, saved.ids, saved.next_id, mapped and not rows.sparse)
+        self.remove(saved.removed)
 
     def __copy__(self) -> Self:
         """Shares the rows, which never change. An edit to either index leaves the other alone."""
@@ -408,4 +314,4 @@ class Index:
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         file.check_version(saved["version"], "This pickle")
-        self._restore(saved["settings"], saved["arrays"])
+        self._restore(from_plain(saved["version"], saved["settings"], saved["arrays"]))

@@ -13,7 +13,7 @@ from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods import tuning_select
 from nearkin._search.methods.method import Request
-from nearkin._search.rows import MOST_ROWS, Floats, Ids, Mask, Rows
+from nearkin._search.rows import MOST_ROWS, Floats, Ids, Mask, Rows, raw
 from nearkin._search.store.block import Block
 
 
@@ -33,7 +33,7 @@ def _draws() -> Floats:
 def _number(rows: Rows) -> tuple[NDArray[np.int32], Ids]:
     matrix = rows.values
     if not rows.sparse:
-        return number_rows(matrix)
+        return number_rows(raw(matrix))
     # Equal rows have equal sums under any weights. Others that share one leave all rows apart.
     weighted = type(matrix)(
         (matrix.data * np.cos(matrix.indices), matrix.indices, matrix.indptr), matrix.shape

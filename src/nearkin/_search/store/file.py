@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89nearkin"
-DTYPES = ("<f4", "<f8", "<i4", "<i8")
+DTYPES = ("<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2")
 ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # the magic and the version
 _END = struct.Struct("<QI")  # where the table of contents starts, and the CRC-32 of all before the CRC
@@ -141,15 +141,16 @@ def _array(body: Any, dtype: str, shape: list[int], offset: int) -> Any:
 
 
 @contextmanager
-def opened(path: Location, mapped: bool) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Give the settings and read-only arrays. What is then found wrong with them is blamed on the file."""
+def opened(path: Location, mapped: bool) -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+    """Give the version, settings and read-only arrays. Any fault then found in them is blamed on the file."""
     contents = _contents(path, mapped)
     raw = np.frombuffer(contents, np.uint8)
     raw.flags.writeable = False
     try:
         start, _ = _END.unpack(raw[-_END.size :].data)
         table = json.loads(raw[start : -_END.size].tobytes())
-        yield table["settings"], {name: _array(raw[:start], **at) for name, at in table["arrays"].items()}
+        arrays = {name: _array(raw[:start], **at) for name, at in table["arrays"].items()}
+        yield _START.unpack(raw[: _START.size].data)[1], table["settings"], arrays
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: it holds no valid index ({error!r}).") from error
     if mapped and hasattr(contents, "madvise"):

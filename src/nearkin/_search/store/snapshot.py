@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods.method import Request, joined, merge
-from nearkin._search.rows import Floats, Ids, Mask, Rows, stack
+from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
 
@@ -34,13 +34,18 @@ class Target(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    segments: tuple[Segment, ...]  # in order of id
-    next_id: int
-    live: int
+    no_rows: Rows  # which still have a layout, a type and a width
+    segments: tuple[Segment, ...] = ()  # in order of id
+    next_id: int = 0
+    live: int = 0
 
-    @classmethod
-    def of(cls, block: AnyBlock | None, ids: Ids | int, next_id: int) -> "Snapshot":
-        return cls((), next_id, 0) if block is None else cls((Segment.of(block, ids),), next_id, block.size)
+    def started(self, block: AnyBlock, ids: Ids | int, next_id: int) -> "Snapshot":
+        """A snapshot of the same layout that holds this block alone."""
+        return Snapshot(self.no_rows, (Segment.of(block, ids),), next_id, block.size)
+
+    @property
+    def layout(self) -> str:
+        return self.no_rows.layout
 
     @property
     def whole(self) -> bool:
@@ -62,7 +67,16 @@ class Snapshot(NamedTuple):
             )
         return places
 
+    def spans(self, count: int) -> list[slice]:
+        """Cut `count` rows into runs that are small enough to copy."""
+        columns = self.no_rows.values.shape[1]
+        size = tuning.SPARSE_BATCH_ROWS if self.no_rows.sparse else max(1, BATCH_CELLS // columns)
+        return [slice(start, start + size) for start in range(0, count, size)]
+
     def rows(self, ids: Ids | None) -> Rows:
+        """The rows with these ids, or with None all."""
+        if not (self.live if ids is None else len(ids)):
+            return self.no_rows
         if ids is None:
             return stack([segment.live_rows() for segment in self.segments])
         places = self.find(ids)
@@ -90,7 +104,8 @@ class Snapshot(NamedTuple):
         if merged := self.segments[len(kept) :]:
             rows = stack([*(segment.live_rows() for segment in merged), rows])
             ids = np.concatenate([*(segment.live_ids() for segment in merged), ids])
-        return Snapshot((*kept, Segment.of(build(rows), ids)), self.next_id + count, self.live + count)
+        segments = (*kept, Segment.of(build(rows), ids))
+        return self._replace(segments=segments, next_id=self.next_id + count, live=self.live + count)
 
     def without(self, ids: Ids, build: Callable[[Rows], AnyBlock] | None) -> "Snapshot":
         """Flag these distinct rows. With `build`, a segment that has lost over half its rows is rebuilt."""
@@ -102,7 +117,7 @@ class Snapshot(NamedTuple):
                 kept.append(left)
             elif left.live:
                 kept.append(Segment.of(build(left.live_rows()), left.live_ids()))
-        return Snapshot(tuple(kept), self.next_id, self.live - len(ids))
+        return self._replace(segments=tuple(kept), live=self.live - len(ids))
 
 
 def nearest(targets: list[Target], request: Request) -> tuple[Floats, Ids]:

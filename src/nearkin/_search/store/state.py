@@ -1,69 +1,128 @@
-"""The parts of an index as plain settings and arrays, and back. Files and pickles both hold these."""
+"""An index as plain settings and arrays, and back. Files and pickles both hold these."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import LAYOUTS, MOST_SPARSE_COLUMNS, Ids
+from nearkin import _version1
+from nearkin._search.metrics.arguments import MetricArguments
+from nearkin._search.rows import (
+    LAYOUTS,
+    MOST_SPARSE_COLUMNS,
+    Ids,
+    common_type,
+    converted,
+    from_raw,
+    raw,
+    type_name,
+)
+from nearkin._search.store.snapshot import Snapshot
 
 Plain = dict[str, Any]
 _PARAMETER = "metric_params."
 
 
-def describe(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None) -> tuple[Plain, Plain]:
+class Options(NamedTuple):
+    """All that an index has beside its rows."""
+
+    metric: MetricArguments
+    algorithm: str
+    recall: float | None
+    n_jobs: int | None
+
+
+class Saved(NamedTuple):
+    """What was saved, checked as far as it can be without looking at the values of the rows."""
+
+    options: Options
+    X: Any
+    ids: Ids | int  # or just the first, if they are consecutive
+    next_id: int
+    removed: Ids
+
+
+def to_plain(options: Options, state: Snapshot, piecemeal: bool = False) -> tuple[Plain, Plain]:
+    """With `piecemeal`, dense rows that would have to be gathered come as an iterator over runs of them."""
+    metric, removed = options.metric, np.empty(0, np.int64)
+    if metric.traits.precomputed:  # its removed rows keep their places
+        removed = np.setdiff1d(np.arange(state.next_id), state.ids(), assume_unique=True)
+        state = state.started(state.segments[0].block, 0, state.next_id)
     settings = {
         "metric": metric.name,
         "p": str(metric.p),  # JSON has no infinity
-        "columns": metric.columns,
+        "columns": metric.n_features,
         "feature_names": None if metric.names is None else [str(name) for name in metric.names],
-        "algorithm": algorithm,
-        "recall": None if recall is None else float(recall),
-        "n_jobs": None if n_jobs is None else int(n_jobs),
+        "algorithm": options.algorithm,
+        "recall": None if options.recall is None else float(options.recall),
+        "n_jobs": None if options.n_jobs is None else int(options.n_jobs),
+        "layout": state.layout,
+        "next_id": state.next_id,
     }
-    arrays: Plain = {"categorical": np.flatnonzero(metric.categorical).astype(np.int64)}
+    arrays: Plain = {"categorical": np.flatnonzero(metric.categorical).astype(np.int64), "removed": removed}
     if metric.feature_weights is not None:
         arrays["feature_weights"] = metric.feature_weights
     for key, value in metric.params.items():
-        arrays[_PARAMETER + key] = value if callable(metric.name) else np.asarray(value, np.float64)
-    return settings, arrays
+        arrays[_PARAMETER + key] = value if metric.traits.function else np.asarray(value, np.float64)
+    if state.live < state.next_id:
+        arrays["ids"] = state.ids()
+    if state.layout != "ndarray":
+        matrix = state.rows(None).values
+        return settings, arrays | {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+    if piecemeal and state.live:
+        stored_type = common_type(type_name(each.block.take(removed).values) for each in state.segments)
+        return settings | {"stored_type": stored_type}, arrays | {"rows": _runs_of_rows(state, stored_type)}
+    matrix = state.rows(None).values
+    return settings | {"stored_type": type_name(matrix)}, arrays | {"rows": raw(matrix)}
 
 
-def to_metric(settings: Plain, arrays: Plain) -> Metric:
+def _runs_of_rows(state: Snapshot, stored_type: str) -> Iterator[Any]:
+    ids = state.ids()
+    return (raw(converted(state.rows(ids[span]).values, stored_type)) for span in state.spans(len(ids)))
+
+
+def from_plain(version: int, settings: Plain, arrays: Plain) -> Saved:
+    if version == 1:
+        settings, arrays = _version1.migrate_index(settings, arrays)
+    metric = _metric(settings, arrays)
+    X = _matrix(settings, arrays, metric)
+    options = Options(metric, settings["algorithm"], settings["recall"], settings["n_jobs"])
+    return Saved(
+        options, X, _ids(settings, arrays, metric, X.shape[0]), settings["next_id"], arrays["removed"]
+    )
+
+
+def _metric(settings: Plain, arrays: Plain) -> MetricArguments:
     columns, names = settings["columns"], settings["feature_names"]
-    widest = arrays["rows"].shape[-1] if "rows" in arrays else MOST_SPARSE_COLUMNS
+    widest = 8 * arrays["rows"].shape[-1] if "rows" in arrays else MOST_SPARSE_COLUMNS  # if they are bits
     if type(columns) is not int or not 0 < columns <= widest or (names is not None and len(names) != columns):
         raise ValueError(f"{columns!r} columns do not match the rows or their names.")
     params = {key.removeprefix(_PARAMETER): arrays[key] for key in arrays if key.startswith(_PARAMETER)}
     weights, categorical = arrays.get("feature_weights"), arrays["categorical"]
-    return Metric(settings["metric"], float(settings["p"]), params, columns, weights, categorical, names)
+    return MetricArguments(
+        settings["metric"], float(settings["p"]), params, columns, weights, categorical, names
+    )
 
 
-def from_matrix(matrix: Any) -> Plain:
-    if isinstance(matrix, np.ndarray):
-        return {"rows": matrix}
-    return {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-
-
-def to_matrix(settings: Plain, arrays: Plain) -> Any:
+def _matrix(settings: Plain, arrays: Plain, metric: MetricArguments) -> Any:
     layout = settings["layout"]
     if layout not in LAYOUTS:
         raise ValueError(f"The layout must be one of {LAYOUTS}, not {layout!r}.")
     if layout == "ndarray":
-        return arrays["rows"]
+        matrix = from_raw(settings["stored_type"], arrays["rows"], metric.columns)
+        return raw(matrix) if metric.flag("packed") else matrix
     import scipy.sparse
 
     parts = arrays["data"], arrays["indices"], arrays["indptr"]
-    return getattr(scipy.sparse, layout)(parts, shape=(len(parts[2]) - 1, settings["columns"]))
+    return getattr(scipy.sparse, layout)(parts, shape=(len(parts[2]) - 1, metric.columns))
 
 
-def to_ids(settings: Plain, arrays: Plain, count: int) -> tuple[Ids | int, int]:
-    """The ids of the `count` rows, or the first if they are consecutive, and the next to give out."""
+def _ids(settings: Plain, arrays: Plain, metric: MetricArguments, count: int) -> Ids | int:
     ids, next_id = arrays.get("ids"), settings["next_id"]
     if type(next_id) is int and ids is None and next_id == count:
-        return 0, next_id
+        return 0
     if type(next_id) is int and ids is not None and 0 <= next_id < 2**62 and ids.shape == (count,):
         bounded = np.concatenate([[-1], ids, [next_id]], dtype=np.int64)
-        if (bounded[:-1] < bounded[1:]).all() and settings["metric"] != "precomputed":
-            return bounded[1:-1], next_id
+        if (bounded[:-1] < bounded[1:]).all() and not metric.traits.precomputed:
+            return bounded[1:-1]
     raise ValueError("The ids must be one for each row, ascending, and below the next id.")
