@@ -8,6 +8,7 @@ import sys
 import pytest
 import sklearn.impute
 import sklearn.neighbors
+from exceptions import Exceptions
 
 import nearkin
 from nearkin._estimators.neighbors import KNeighborsMixin
@@ -28,15 +29,6 @@ DIFFERENT = {
 }
 
 
-class LeaveOut:
-    def pytest_collection_modifyitems(self, items):
-        for item in items:
-            if reason := LEFT_OUT.get(item.originalname):
-                item.add_marker(pytest.mark.skip(reason=reason))
-            if reason := DIFFERENT.get(item.originalname):
-                item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-
-
 def swap():
     for module in sklearn.neighbors, sklearn.impute:
         for name in set(module.__all__) & set(nearkin.__all__):
@@ -47,4 +39,5 @@ def swap():
 
 if __name__ == "__main__":
     swap()
-    sys.exit(pytest.main(["-p", "no:cacheprovider", "--pyargs", *MODULES, *sys.argv[1:]], [LeaveOut()]))
+    arguments = ["-p", "no:cacheprovider", "--pyargs", *MODULES, *sys.argv[1:]]
+    sys.exit(pytest.main(arguments, [Exceptions(LEFT_OUT, DIFFERENT)]))

@@ -51,7 +51,9 @@ class Tree(Compiled):
 
     def _build_in_threads(self, count: int, columns: int, threads: int) -> None:
         sample = spread_sample(count, threads * tuning.PARTS_PER_THREAD * tuning.PART_SAMPLE // 2)
-        blocks = threads * max(tuning.BLOCKS_PER_THREAD, ceil(count * columns / tuning.BLOCK_VALUES / threads))
+        blocks = threads * max(
+            tuning.BLOCKS_PER_THREAD, ceil(count * columns / tuning.BLOCK_VALUES / threads)
+        )
         block_size = ceil(count / blocks)
         builder = simd.kernels.Builder(self.engine, sample, tuning.PART_SAMPLE, block_size)
         in_chunks(builder.deal, count, block_size, threads)

@@ -25,7 +25,9 @@ def tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
     size = max(tuning.SAMPLE_TREE_LEAST_ROWS, count // tuning.SAMPLE_TREE_DIVISOR)
     sample = spread_sample(count, tuning.TRIAL_QUERIES + size)
     trial = Request(X.take(sample[size:]), tuning.TRIAL_K, 1)
-    if count > tuning.SAMPLE_TREE_FROM_ROWS:  # the whole tree would measure more, so this may save building it
+    if (
+        count > tuning.SAMPLE_TREE_FROM_ROWS
+    ):  # the whole tree would measure more, so this may save building it
         measured = Tree(metric, X.take(sample[:size]), 1).rows_measured(trial)
         if tuning.WHOLE_TREE_FACTOR * measured > affordable or measured > tuning.HOPELESS_SHARE * size:
             return None

@@ -48,11 +48,13 @@ SCAN_WIDTH_POWER = 0.6  # ... to this power
 UNQUANTISED_SCAN_SHARE = 0.5  # without codes, a row costs the scan this share of what it costs the tree
 CATEGORIES_FACTOR = 2.5  # the codes tell categories apart poorly
 # The same for the scan of rows with missing values: a constant, and terms for each row and each value.
-MASKED_QUERY_NS = 3000
-MASKED_ROW_NS = 0.06
-MASKED_VALUE_NS = 0.007
+MASKED_QUERY_NS = 3500
+MASKED_ROW_NS = 0.09
+MASKED_VALUE_NS = 0.009
 
 # Searches by radius for `nearkin.spatial`. Refit with the `spatial` suite.
-RANGE_CHUNKS = 64  # enough for any number of threads to share; weighted sums then do not depend on that number
+RANGE_CHUNKS = (
+    64  # enough for any number of threads to share; weighted sums then do not depend on that number
+)
 RANGE_CHUNK_LIMITS = (256, 1 << 13)  # queries
 PAIRS_PER_BATCH = 1 << 21  # about how many are held at a time, where the tree cannot count them

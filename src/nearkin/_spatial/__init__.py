@@ -1,0 +1,1 @@
+"""Layers on `Index` with the interfaces of other libraries' trees."""

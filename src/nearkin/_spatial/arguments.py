@@ -1,0 +1,137 @@
+"""Checks on the arguments of SciPy's interface."""
+
+import copy
+from math import inf, nextafter
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin._search.index import Index
+from nearkin._search.rows import Floats, Ids, Mask
+
+Coordinates = NDArray[np.floating[Any]]
+
+# With eps > 0, a radius grows by this share at most: enough to take in rows that only rounding left out.
+ROUNDING_ALLOWANCE = 1e-12
+
+
+def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
+    """float32 stays as it is, and any other real type becomes float64."""
+    array = np.asarray(values)
+    if array.dtype.char in "fd":
+        return array
+    if array.dtype.kind == "c":
+        raise TypeError(f"A kd-tree does not work with complex data, but {what} is {array.dtype}.")
+    return array.astype(np.float64)
+
+
+def check_finite(points: Coordinates, what: str) -> None:
+    finite = np.isfinite(points)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        raise ValueError(
+            f"{what} must be finite, but point {row} has {points[row, column]} in column {column}."
+        )
+
+
+def as_boxsize(boxsize: ArrayLike, columns: int) -> Floats:
+    """A period for each column, 0 where it has none."""
+    periods = np.array(boxsize, np.float64)
+    if periods.shape not in ((), (1,), (columns,)) or not ((periods >= 0) & (periods < np.inf)).all():
+        raise ValueError(
+            f"boxsize must be a finite number of at least 0, or one for each of {columns} columns, "
+            f"got {boxsize!r}."
+        )
+    return np.full(columns, periods)
+
+
+def wrapped(points: Coordinates, periods: Floats) -> Coordinates:
+    """The same points of a periodic space, within [0, period)."""
+    with np.errstate(invalid="ignore"):  # a period of 0 gives NaN, which is not used
+        inside = points % periods
+    inside[inside == periods] = 0  # what rounding makes of a tiny negative value
+    return np.where(periods > 0, inside, points)
+
+
+def as_ranks(k: ArrayLike) -> tuple[int, Ids | None]:
+    """How many neighbours to find, and for a list of k which of them to keep, counted from 0."""
+    ranks = np.asarray(k)
+    numbers = ranks.dtype.kind in "iuf" and ranks.ndim < 2 and ranks.size
+    if not numbers or not (np.isfinite(ranks) & (ranks >= 1) & (ranks == np.rint(ranks))).all():
+        raise ValueError(f"k must be an integer or a list of integers, each at least 1, got {k!r}.")
+    return int(ranks.max()), ranks.astype(np.int64) - 1 if ranks.ndim else None
+
+
+def as_radii(r: ArrayLike, what: str, eps: float = 0) -> Floats:
+    radii = np.asarray(r, np.float64)
+    if not (radii >= 0).all():
+        raise ValueError(f"{what} must be at least 0, got {r!r}.")
+    if not eps >= 0:
+        raise ValueError(f"eps must be at least 0, got {eps!r}.")
+    return radii * (1 + min(float(eps), ROUNDING_ALLOWANCE))
+
+
+def as_radius(r: ArrayLike, what: str, eps: float = 0) -> float:
+    radii = as_radii(r, what, eps)
+    if radii.size != 1:
+        raise ValueError(f"{what} must be one number, got shape {radii.shape}.")
+    return radii.item()
+
+
+def radius_below(bound: float | None) -> float:
+    """The greatest distance that is less than the bound. It is negative for a bound of 0."""
+    if bound is None or bound == inf:
+        return inf
+    if not bound >= 0:
+        raise ValueError(f"distance_upper_bound must be at least 0, got {bound!r}.")
+    return nextafter(bound, -inf)
+
+
+def one_for_each(radii: Floats, shape: tuple[int, ...]) -> Floats:
+    """A flat array with a radius for each of the points, which came in this shape."""
+    try:
+        return np.broadcast_to(radii, shape).ravel()
+    except ValueError:
+        raise ValueError(f"r must be one number or have the shape {shape}, got {radii.shape}.") from None
+
+
+def as_jobs(workers: int | None) -> int | None:
+    if workers is not None and not (isinstance(workers, Integral) and (workers > 0 or workers == -1)):
+        raise ValueError(f"workers must be at least 1, or -1 or None for all cores, got {workers!r}.")
+    return None if workers == -1 else workers
+
+
+def with_jobs(index: Index, n_jobs: int | None) -> Index:
+    """The same index, searching in this many threads."""
+    twin = copy.copy(index)
+    twin.n_jobs = n_jobs
+    return twin
+
+
+def as_weights(weights: ArrayLike | None, count: int) -> Floats | None:
+    if weights is None:
+        return None
+    array = np.ascontiguousarray(weights, np.float64)
+    if array.shape != (count,):
+        raise ValueError(f"weights need one value for each of {count} points, got shape {array.shape}.")
+    return array
+
+
+def as_allowed(mask: ArrayLike, count: int) -> Mask:
+    """pykdtree's mask marks the points to leave out."""
+    refused = np.asarray(mask, bool).ravel()
+    if len(refused) != count:
+        raise ValueError(f"mask needs one flag for each of {count} points, got {len(refused)}.")
+    return ~refused
+
+
+def check_choice(value: str, choices: tuple[str, ...], what: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {choices}, got {value!r}.")
+
+
+def check_version(version: int, newest: int) -> None:
+    if version > newest:
+        raise ValueError(f"This pickle is of version {version}, which needs a newer nearkin.")

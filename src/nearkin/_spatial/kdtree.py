@@ -1,0 +1,341 @@
+"""SciPy's kd-tree interface."""
+
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearkin._runtime.public import public
+from nearkin._runtime.threads import thread_count
+from nearkin._search.index import Index
+from nearkin._search.rows import Floats, Ids
+from nearkin._spatial import arguments, containers
+from nearkin._spatial.arguments import Coordinates
+from nearkin._spatial.points import PointSet
+
+PICKLE_VERSION = 1
+
+
+@public("nearkin.spatial")
+class cKDTree:
+    """SciPy's kd-tree. Every answer is exact, and of neighbours at one distance the lowest index is first.
+
+    Parameters
+    ----------
+    data : array-like of shape (n, m)
+        The points, which are copied. A 1-D array is n points on a line, as in pykdtree.
+    leafsize, compact_nodes, balanced_tree
+        Accepted and not used.
+    copy_data : bool, default=False
+        Whether the attribute `data` is a copy too.
+    boxsize : float or array-like of shape (m,), optional
+        The period of each column, or 0 for none. The points must lie in [0, boxsize).
+
+    Attributes
+    ----------
+    data : float64 array of shape (n, m)
+    n, m, leafsize : int
+    mins, maxes : float64 array of shape (m,)
+    boxsize : float64 array of shape (m,), or None
+
+    Examples
+    --------
+    >>> from nearkin.spatial import KDTree
+    >>> tree = KDTree([[0, 0], [3, 4], [6, 8]])
+    >>> tree.query([[0, 4]], k=2, distance_upper_bound=3.5)
+    (array([[ 3., inf]]), array([[1, 3]]))
+    >>> tree.query_ball_point([0, 0], 5, return_sorted=True)
+    [0, 1]
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 16,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+    ) -> None:
+        points = arguments.as_coordinates(data, "data")
+        self._on_line = points.ndim == 1
+        if self._on_line:
+            points = points[:, None]
+        if points.ndim != 2:
+            raise ValueError(f"data must be of shape (n, m), for n points of m columns, got {points.shape}.")
+        if leafsize < 1:
+            raise ValueError(f"leafsize must be at least 1, got {leafsize!r}.")
+        arguments.check_finite(points, "data")
+        self.n, self.m = points.shape
+        self.leafsize = int(leafsize)
+        self.boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self.m)
+        self._by_power = {2.0: self._indexed(points, 2)}
+        if points.dtype == np.float64 and points.flags.c_contiguous and not copy_data:
+            self.data = points
+
+    def _indexed(self, points: Coordinates, p: float) -> PointSet:
+        return PointSet(Index(points, "minkowski", p, {"boxsize": self.boxsize}))
+
+    def _point_set(self, p: float) -> PointSet:
+        """The points under the p-norm, which are indexed when first asked for."""
+        if p not in self._by_power:
+            if not p >= 1:
+                raise ValueError(f"Only p-norms with 1 <= p <= infinity are permitted, got p = {p!r}.")
+            self._by_power[p] = self._indexed(self._points, p)
+        return self._by_power[p]
+
+    @property
+    def _points(self) -> Coordinates:
+        """The index's copy, which a write to `data` cannot reach."""
+        return self._by_power[2].index.rows()
+
+    @cached_property
+    def data(self) -> Floats:
+        return self._points.astype(np.float64, copy=False)
+
+    @cached_property
+    def mins(self) -> Floats:
+        return self._points.min(0).astype(np.float64) if self.n else np.zeros(self.m)
+
+    @cached_property
+    def maxes(self) -> Floats:
+        return self._points.max(0).astype(np.float64) if self.n else np.zeros(self.m)
+
+    def _queries(self, x: ArrayLike) -> tuple[Coordinates, tuple[int, ...]]:
+        """The points as a C-ordered matrix within the box, and the shape that they came in."""
+        Q = arguments.as_coordinates(x, "x")
+        if self._on_line and Q.ndim < 2:
+            Q = Q[..., None]
+        shape = Q.shape
+        if not shape or shape[-1] != self.m:
+            raise ValueError(f"x must consist of vectors of length {self.m}, but has shape {shape}.")
+        Q = np.ascontiguousarray(Q if len(shape) == 2 else Q.reshape(-1, self.m))
+        return Q if self.boxsize is None else arguments.wrapped(Q, self.boxsize), shape[:-1]
+
+    def _beside(self, other: "cKDTree") -> "cKDTree":
+        """`other`, which may be SciPy's, as a tree of ours in the same box as this one."""
+        if other.m != self.m:
+            raise ValueError(f"The trees differ in dimensionality: {self.m} columns against {other.m}.")
+        if isinstance(other, cKDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+            return other
+        return cKDTree(self._queries(other.data)[0], boxsize=self.boxsize)
+
+    def query(
+        self,
+        x: ArrayLike,
+        k: int | ArrayLike = 1,
+        eps: float = 0.0,
+        p: float = 2.0,
+        distance_upper_bound: float | None = inf,
+        workers: int | None = None,
+        *,
+        sqr_dists: bool = False,
+        mask: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """Find the nearest points.
+
+        Parameters
+        ----------
+        x : array-like of shape (..., m)
+        k : int or list of int, default=1
+            How many neighbours, or which: [1, 3] is the nearest and the third nearest.
+        eps : float, default=0
+            Accepted and not used.
+        p : float, default=2
+            The Minkowski power, from 1 to infinity.
+        distance_upper_bound : float, optional
+            Only points nearer than this are found.
+        workers : int, optional
+            Threads. None and -1 use all cores.
+        sqr_dists : bool, default=False
+            Return the squares of the distances, as in pykdtree.
+        mask : array-like of bool of shape (n,), optional
+            Points marked True are left out, as in pykdtree.
+
+        Returns
+        -------
+        distances, indices : arrays of shape (..., k)
+            Without the last axis if k is 1. A missing neighbour has index n, at infinity.
+        """
+        count, ranks = (k, None) if type(k) is int and k > 0 else arguments.as_ranks(k)
+        Q, leading = self._queries(x)
+        shape = (*leading, count) if count > 1 or ranks is not None else leading
+        radius = arguments.radius_below(distance_upper_bound)
+        points, found = self._point_set(p), None
+        if len(Q) == 1 and mask is None and points.by_tree is not None:
+            found = points.by_tree.kernel.nearest_to_one(Q, shape, count, radius)
+        if found is None:
+            arguments.check_finite(Q, "x")
+            allowed = None if mask is None else arguments.as_allowed(mask, self.n)
+            distances, indices = points.nearest(Q, count, radius, allowed, arguments.as_jobs(workers))
+            found = distances.reshape(shape), indices.reshape(shape)
+
+        distances, indices = found
+        if radius < inf or count > self.n or mask is not None:
+            indices[indices < 0] = self.n
+        if sqr_dists:
+            distances *= distances
+        if ranks is not None:
+            return distances[..., ranks], indices[..., ranks]
+        return (distances, indices) if shape else self._scalars(distances, indices)
+
+    @staticmethod
+    def _scalars(distance: Floats, index: Ids) -> tuple[float, Any]:
+        return float(distance), int(index)
+
+    def query_ball_point(
+        self,
+        x: ArrayLike,
+        r: ArrayLike,
+        p: float = 2.0,
+        eps: float = 0.0,
+        workers: int | None = None,
+        return_sorted: bool | None = None,
+        return_length: bool = False,
+    ) -> Any:
+        """Find the points at a distance of at most r.
+
+        Parameters
+        ----------
+        x : array-like of shape (..., m)
+        r : float or array-like of shape (...)
+        p, workers
+            As in `query`.
+        eps : float, default=0
+            Above 0, points that are beyond r only by rounding are found too.
+        return_sorted : bool, optional
+            Whether each list ascends. By default it does unless x is one point.
+        return_length : bool, default=False
+            Count the points, without listing them.
+
+        Returns
+        -------
+        list of int, or an array of shape (...) of such lists or of their lengths
+        """
+        Q, leading = self._queries(x)
+        points = self._point_set(p)
+        by_row = bool(leading) if return_sorted is None else return_sorted
+        if not leading and not eps and isinstance(r, float | int) and r >= 0 and points.by_tree is not None:
+            kernel = points.by_tree.kernel
+            found = kernel.count_near_one(Q, r) if return_length else kernel.rows_near_one(Q, r, by_row)
+            if found is not None:
+                return np.intp(found) if return_length else found
+
+        arguments.check_finite(Q, "x")
+        radii = arguments.one_for_each(arguments.as_radii(r, "r", eps), leading)
+        ranges, threads = points.ranges(Q), thread_count(arguments.as_jobs(workers))
+        if return_length:
+            return ranges.counts(Q, radii, threads).reshape(leading)[()]
+        lists = containers.as_lists(ranges.within(Q, radii, threads, by_row, False), self.n)
+        return np.fromiter(lists, object, len(lists)).reshape(leading)[()]
+
+    def query_ball_tree(
+        self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
+    ) -> list[list[int]]:
+        """For each point of this tree, an ascending list of the points of `other` within r of it."""
+        Q, other = self._points, self._beside(other)
+        radii = np.full(self.n, arguments.as_radius(r, "r", eps))
+        found = other._point_set(p).ranges(Q).within(Q, radii, thread_count(None), True, False)
+        return containers.as_lists(found, other.n)
+
+    def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
+        """The pairs (i, j) of points within r of each other, with i < j, in no particular order.
+
+        `output_type` is "set", or "ndarray" for an array of two columns, which is much quicker.
+        """
+        arguments.check_choice(output_type, ("set", "ndarray"), "output_type")
+        ranges = self._point_set(p).ranges(self._points)
+        parts = ranges.pairs(arguments.as_radius(r, "r", eps), thread_count(None))
+        if output_type == "set":
+            return containers.as_set(parts, self.n)
+        return np.concatenate([np.empty((0, 2), np.int64), *parts])
+
+    def count_neighbors(
+        self,
+        other: "cKDTree",
+        r: ArrayLike,
+        p: float = 2.0,
+        weights: tuple[ArrayLike | None, ArrayLike | None] | ArrayLike | None = None,
+        cumulative: bool = True,
+    ) -> Any:
+        """Count the pairs of a point of this tree and one of `other` that lie within r, without storing them.
+
+        Parameters
+        ----------
+        other : cKDTree
+        r : float or 1-D array-like
+        p : float, default=2
+        weights : tuple of two arrays or None, or array-like, optional
+            Of this tree's points and of the other's. A pair counts for the product of its weights.
+            One array serves both if `other` is this tree.
+        cumulative : bool, default=True
+            If False, r must not descend, and each count leaves out the pairs within the radius before it.
+
+        Returns
+        -------
+        number, or array like r
+            Integers, unless there are weights.
+        """
+        radii = arguments.as_radii(r, "r")
+        if radii.ndim > 1:
+            raise ValueError(f"r must be a number or a 1-D array, got shape {radii.shape}.")
+        if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
+            raise ValueError("r must be non-decreasing for non-cumulative counting.")
+        if not isinstance(weights, tuple):
+            if weights is not None and other is not self:
+                raise ValueError("Two different trees need a tuple of weights, one array or None for each.")
+            weights = weights, weights
+        small, large = self, self._beside(other)
+        query_weights = arguments.as_weights(weights[0], small.n)
+        row_weights = arguments.as_weights(weights[1], large.n)
+        if small.n > large.n:  # the time grows more slowly with the rows than with the queries
+            small, large = large, small
+            query_weights, row_weights = row_weights, query_weights
+        counts = large._point_set(p).count_pairs(
+            small._points, radii.ravel(), cumulative, query_weights, row_weights
+        )
+        return counts if radii.ndim else counts.item()
+
+    def sparse_distance_matrix(
+        self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+    ) -> Any:
+        """The distances, up to `max_distance`, from the points of this tree to those of `other`.
+
+        `output_type` is "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", or "ndarray" for
+        records with the fields "i", "j" and "v". Distances of 0 are stored too.
+        """
+        arguments.check_choice(output_type, containers.MATRIX_TYPES, "output_type")
+        Q, other, threads = self._points, self._beside(other), thread_count(None)
+        radii = np.full(self.n, arguments.as_radius(max_distance, "max_distance"))
+        found = other._point_set(p).ranges(Q).within(Q, radii, threads, False, True)
+        return containers.as_matrix(found, (self.n, other.n), output_type, threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        data = self._points[:, 0] if self._on_line else self._points
+        return {"version": PICKLE_VERSION, "data": data, "leafsize": self.leafsize, "boxsize": self.boxsize}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arguments.check_version(state["version"], PICKLE_VERSION)
+        cKDTree.__init__(self, state["data"], state["leafsize"], copy_data=True, boxsize=state["boxsize"])
+
+
+@public("nearkin.spatial")
+class KDTree(cKDTree):
+    """As `cKDTree`, but for the default of `leafsize`, and that a single index is a NumPy integer."""
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(data, leafsize, compact_nodes, copy_data, balanced_tree, boxsize)
+
+    @staticmethod
+    def _scalars(distance: Floats, index: Ids) -> tuple[float, Any]:
+        return float(distance), index[()]

@@ -1,0 +1,72 @@
+"""An index with the searches that the tree classes share."""
+
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import thread_count
+from nearkin._search.distinct import sole_method
+from nearkin._search.index import Index
+from nearkin._search.methods.tree import Tree
+from nearkin._search.rows import Floats, Ids, Mask, read
+from nearkin._spatial.arguments import Coordinates, with_jobs
+from nearkin._spatial.ranges import IndexRanges, Ranges, TreeRanges
+
+
+class PointSet:
+    """`index` must never be edited."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+
+    @cached_property
+    def by_tree(self) -> TreeRanges | None:
+        """The index's own tree if it has one over all rows, or else a new one. None if no tree can serve."""
+        index, metric = self.index, self.index.metric
+        if not len(index) or metric.compiled is None or not simd.kernels.sums_are_distances(metric.compiled):
+            return None
+        tree = sole_method(index)
+        if not isinstance(tree, Tree):
+            tree = Tree(metric, read(index.rows(), "X", None), thread_count(None))
+        return TreeRanges(tree, len(index)) if tree.squares_fit else None
+
+    def ranges(self, Q: Coordinates) -> Ranges:
+        """The quickest way to search by radius for these queries, which are checked here."""
+        self.index.check(Q)
+        if self.by_tree is not None and read(Q, "Q", None).squares_fit:
+            return self.by_tree
+        return IndexRanges(self.index)
+
+    def nearest(
+        self, Q: Coordinates, k: int, radius: float, allowed: Mask | None, n_jobs: int | None
+    ) -> tuple[Floats, Ids]:
+        """As `Index.search`, but k may exceed the rows: places left over hold row -1, at infinity."""
+        index = with_jobs(self.index, n_jobs)
+        available = len(index) if allowed is None else int(np.count_nonzero(allowed))
+        if k <= available and radius >= 0:
+            return index.search(Q, k, allowed, radius=None if radius == inf else radius)
+        distances = np.full((len(Q), k), inf)
+        rows = np.full((len(Q), k), -1, np.int64)
+        if available and radius >= 0:
+            distances[:, :available], rows[:, :available] = self.nearest(
+                Q, available, radius, allowed, n_jobs
+            )
+        return distances, rows
+
+    def count_pairs(
+        self,
+        Q: Coordinates,
+        radii: Floats,
+        cumulative: bool = True,
+        query_weights: Floats | None = None,
+        row_weights: Floats | None = None,
+    ) -> Floats | Ids:
+        """The pairs of a query and a row within each radius, or unless `cumulative` beyond the one before."""
+        ranges, order = self.ranges(Q), radii.argsort(kind="stable")
+        counts = np.zeros(len(radii))
+        if len(radii):
+            bins = ranges.histogram(Q, radii[order], thread_count(None), query_weights, row_weights)
+            counts[order] = bins.cumsum() if cumulative else bins
+        return counts.astype(np.int64) if query_weights is None and row_weights is None else counts

@@ -1,0 +1,171 @@
+"""Searches by radius whose answers need not be in order of distance: listing, counting and pairing rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks
+from nearkin._search.index import Index, RadiusNeighbors
+from nearkin._search.methods import tuning_tree as tuning
+from nearkin._search.methods.method import order_by_row
+from nearkin._search.methods.tree import Tree
+from nearkin._search.rows import Floats, Ids
+from nearkin._spatial.arguments import Coordinates, with_jobs
+
+T = TypeVar("T")
+
+
+class Found(NamedTuple):
+    """What some of a batch's queries found: `queries[i]` has `rows[offsets[i]:offsets[i + 1]]`."""
+
+    queries: Ids
+    offsets: Ids
+    rows: Ids
+    distances: Floats  # may be empty, unless they were asked for
+
+    @classmethod
+    def of_all(cls, found: RadiusNeighbors) -> "Found":
+        return cls(np.arange(len(found.offsets) - 1), found.offsets, found.indices, found.distances)
+
+    def query_of_each_row(self) -> Ids:
+        return np.repeat(self.queries, np.diff(self.offsets))
+
+
+class Ranges(ABC):
+    """Queries are C-ordered and checked, and `radii` are at least 0."""
+
+    @abstractmethod
+    def within(
+        self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
+    ) -> list[Found]:
+        """The rows within each query's radius, in ascending order if `by_row`."""
+
+    @abstractmethod
+    def counts(self, Q: Coordinates, radii: Floats, threads: int) -> Ids:
+        """How many rows lie within each query's radius."""
+
+    @abstractmethod
+    def histogram(
+        self,
+        Q: Coordinates,
+        edges: Floats,
+        threads: int,
+        query_weights: Floats | None,
+        row_weights: Floats | None,
+    ) -> Floats:
+        """The weight of the pairs whose distance is at most each ascending edge, and above the one before."""
+
+    @abstractmethod
+    def pairs(self, radius: float, threads: int) -> list[Ids]:
+        """Each pair of rows within the radius, as (lower, higher), in arrays of two columns."""
+
+
+class TreeRanges(Ranges):
+    """By the tree itself, where its sums are the distances. It counts whole nodes at once."""
+
+    def __init__(self, tree: Tree, count: int) -> None:
+        self.tree = tree
+        self.count = count
+        self.kernel = simd.kernels.Ranges(tree.engine)
+
+    @staticmethod
+    def _in_chunks(work: Callable[[int, int], T], count: int, threads: int) -> list[T]:
+        least, most = tuning.RANGE_CHUNK_LIMITS
+        return in_chunks(work, count, min(max(least, count // tuning.RANGE_CHUNKS), most), threads)
+
+    def within(
+        self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
+    ) -> list[Found]:
+        def work(start: int, end: int) -> Found:
+            order, *answer = self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances)
+            return Found(order + start, *answer)
+
+        return self._in_chunks(work, len(Q), threads)
+
+    def counts(self, Q: Coordinates, radii: Floats, threads: int) -> Ids:
+        counts = np.empty(len(Q), np.int64)
+
+        def work(start: int, end: int) -> None:
+            counts[start:end] = self.kernel.counts(Q[start:end], radii[start:end])
+
+        self._in_chunks(work, len(Q), threads)
+        return counts
+
+    def histogram(
+        self,
+        Q: Coordinates,
+        edges: Floats,
+        threads: int,
+        query_weights: Floats | None,
+        row_weights: Floats | None,
+    ) -> Floats:
+        weights = None if row_weights is None else simd.kernels.PointWeights(self.tree.engine, row_weights)
+
+        def work(start: int, end: int) -> Floats:
+            some_weights = None if query_weights is None else query_weights[start:end]
+            return self.kernel.histogram(Q[start:end], edges, some_weights, weights)[0]
+
+        return sum(self._in_chunks(work, len(Q), threads), np.zeros(len(edges)))
+
+    def pairs(self, radius: float, threads: int) -> list[Ids]:
+        return self._in_chunks(
+            lambda start, end: self.kernel.pairs_within(radius, start, end), self.count, threads
+        )
+
+
+class IndexRanges(Ranges):
+    """By `Index.within`, for any metric. It holds the pairs of only one batch at a time."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+
+    def _batches(self, Q: Coordinates, radii: Floats, threads: int) -> Iterator[Found]:
+        index = with_jobs(self.index, threads)
+        # In random order, the pairs of one batch tell how many the next will have.
+        waiting = np.random.default_rng(0).permutation(len(Q))
+        size = 1 + tuning.PAIRS_PER_BATCH // (len(index) + 1)
+        while len(waiting):
+            queries, waiting = waiting[:size], waiting[size:]
+            distances, rows, offsets = index.within(Q[queries], radii[queries])
+            yield Found(queries, offsets, rows, distances)
+            size = 1 + min(4 * size, size * tuning.PAIRS_PER_BATCH // (len(rows) + 1))
+
+    def within(
+        self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
+    ) -> list[Found]:
+        found = with_jobs(self.index, threads).within(Q, radii)
+        if by_row:
+            order_by_row(*found, threads)
+        return [Found.of_all(found)]
+
+    def counts(self, Q: Coordinates, radii: Floats, threads: int) -> Ids:
+        counts = np.empty(len(Q), np.int64)
+        for found in self._batches(Q, radii, threads):
+            counts[found.queries] = np.diff(found.offsets)
+        return counts
+
+    def histogram(
+        self,
+        Q: Coordinates,
+        edges: Floats,
+        threads: int,
+        query_weights: Floats | None,
+        row_weights: Floats | None,
+    ) -> Floats:
+        bins = np.zeros(len(edges))
+        for found in self._batches(Q, np.full(len(Q), edges[-1]), threads):
+            weights = np.ones(len(found.rows)) if row_weights is None else row_weights[found.rows]
+            if query_weights is not None:
+                weights *= query_weights[found.query_of_each_row()]
+            bins += np.bincount(edges.searchsorted(found.distances), weights, len(edges))
+        return bins
+
+    def pairs(self, radius: float, threads: int) -> list[Ids]:
+        X, parts = self.index.rows(), []
+        for found in self._batches(X, np.full(len(X), radius), threads):
+            pairs = np.column_stack([found.query_of_each_row(), found.rows])
+            parts.append(pairs[pairs[:, 0] < pairs[:, 1]])
+        return parts

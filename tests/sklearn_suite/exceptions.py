@@ -1,0 +1,19 @@
+"""A pytest plugin that marks the tests of another library which nearkin does not pass."""
+
+import pytest
+
+
+class Exceptions:
+    """Each maps a test's name to the reason. Those in `different` run, and must fail on what they assert."""
+
+    def __init__(self, left_out, different):
+        self.left_out = left_out
+        self.different = different
+
+    def pytest_collection_modifyitems(self, items):
+        for item in items:
+            if reason := self.left_out.get(item.originalname):
+                item.add_marker(pytest.mark.skip(reason=reason))
+            if reason := self.different.get(item.originalname):
+                failures = AssertionError, pytest.fail.Exception
+                item.add_marker(pytest.mark.xfail(reason=reason, raises=failures, strict=True))

@@ -1,0 +1,29 @@
+"""Run SciPy's own kd-tree tests, as installed with it, on nearkin's classes.
+
+Arguments go to pytest.
+"""
+
+import sys
+
+import pytest
+import scipy.spatial
+from exceptions import Exceptions
+
+import nearkin.spatial
+
+LEFT_OUT = {
+    "test_kdtree_comparisons": "makes SciPy's nodes",
+    "test_ckdtree_view": "walks the nodes",
+    "test_kdtree_tree_access": "walks the nodes",
+    "test_kdtree_duplicated_inputs": "counts and walks the nodes",
+    "test_kdtree_weights": "reads the weight of each node",
+}
+DIFFERENT = {
+    "test_ckdtree_parallel": "ends by expecting an error where os.cpu_count() is None; nearkin works there",
+}
+
+if __name__ == "__main__":
+    for name in nearkin.spatial.__all__:
+        setattr(scipy.spatial, name, getattr(nearkin.spatial, name))
+    arguments = ["-p", "no:cacheprovider", "--pyargs", "scipy.spatial.tests.test_kdtree", *sys.argv[1:]]
+    sys.exit(pytest.main(arguments, [Exceptions(LEFT_OUT, DIFFERENT)]))
