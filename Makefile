@@ -16,7 +16,7 @@ test: $(VENV)/.built $(VENV)/.group-test
 lint: $(VENV)/.built $(VENV)/.group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(filter-out %.h,$(CORE))
+	$(BIN)/cython-lint $(filter-out %.h,$(CORE)) $(wildcard bench/*.pyx)
 	$(BIN)/mypy
 
 test-sklearn: $(VENV)/.built $(VENV)/.group-test
