@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 CORE := $(wildcard $(foreach type,pyx pxd pxi h,src/nearkin/_core/*.$(type) src/nearkin/_core/*/*.$(type)))
 
-.PHONY: demo test lint test-sklearn test-floors test-newest test-neon test-windows test-cross test-sanitize bench bench-wide clean
+.PHONY: demo test lint test-sklearn test-scipy test-floors test-newest test-neon test-windows test-cross test-sanitize bench bench-wide clean
 
 demo: $(VENV)/.built $(VENV)/.group-demo
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,9 @@ lint: $(VENV)/.built $(VENV)/.group-lint
 
 test-sklearn: $(VENV)/.built $(VENV)/.group-test
 	$(BIN)/python tests/sklearn_suite/run.py $(ARGS)
+
+test-scipy: $(VENV)/.built $(VENV)/.group-test
+	$(BIN)/python tests/sklearn_suite/run_scipy.py $(ARGS)
 
 # The tests again, with every ">=" of pyproject.toml held at its lowest release.
 test-floors:

@@ -7,6 +7,7 @@ from pathlib import Path
 import nearkin
 import nearkin.dask
 import nearkin.plot
+import nearkin.spatial
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
@@ -58,7 +59,7 @@ def blocks():
     yield INTRODUCTION
     public = {
         f"{module.__name__}.{name}".removeprefix("nearkin."): getattr(module, name)
-        for module in (nearkin, nearkin.plot, nearkin.dask)
+        for module in (nearkin, nearkin.spatial, nearkin.plot, nearkin.dask)
         for name in sorted(module.__all__, key=lambda name: (name != "Index", "Neighbors" not in name))
     }
     yield " · ".join(f"[{name}](#{name.lower().replace('.', '')})" for name in public)

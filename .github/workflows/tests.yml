@@ -32,7 +32,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test-sklearn, test-sanitize, test-floors, test-newest]
+        target: [lint, test-sklearn, test-scipy, test-sanitize, test-floors, test-newest]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6

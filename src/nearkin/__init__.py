@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from nearkin._estimators.resample.cleaning import EditedNearestNeighbours as EditedNearestNeighbours
     from nearkin._estimators.resample.oversampling import SMOTE as SMOTE
     from nearkin._estimators.resample.oversampling import RandomOverSampler as RandomOverSampler
+    from nearkin._estimators.trees import BallTree as BallTree
+    from nearkin._estimators.trees import KDTree as KDTree
     from nearkin._runtime.config import set_progress as set_progress
     from nearkin._runtime.config import show_config as show_config
     from nearkin._search.index import Index as Index
@@ -66,6 +68,8 @@ _HOMES = {
     "EditedNearestNeighbours": "_estimators.resample.cleaning",
     "RandomOverSampler": "_estimators.resample.oversampling",
     "SMOTE": "_estimators.resample.oversampling",
+    "BallTree": "_estimators.trees",
+    "KDTree": "_estimators.trees",
     "set_progress": "_runtime.config",
     "show_config": "_runtime.config",
     "Index": "_search.index",
