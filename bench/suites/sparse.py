@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from bench import peers
 from bench.harness import Case
 from bench.search import agreement
+from nearkin import Index
 
 DOCUMENTS, QUERIES, WORDS, LENGTH = 100_000, 1000, 50_000, 60
 
@@ -30,6 +31,24 @@ def same_neighbours(found, ours, X, Q, k, metric):
     return agreement(*(np.sort(1 - np.take_along_axis(products, each[:50], 1)) for each in (found, ours)))
 
 
+def our_distances(X, Q, k, metric):
+    return Index(X, metric).search(Q, k).distances
+
+
+def by_product(X, Q, k, metric):
+    """What one would write without a library, since scikit-learn takes neither metric on sparse rows."""
+    if metric == "jaccard":
+        X, Q = X.sign(), Q.sign()
+    products, sizes, found = Q @ X.T, np.diff(X.indptr), []
+    for i in range(Q.shape[0]):
+        line = slice(*products.indptr[i : i + 2])
+        shared, rows = products.data[line], products.indices[line]
+        union = sizes[rows] + Q.indptr[i + 1] - Q.indptr[i] - shared
+        distances = 1 - shared / union if metric == "jaccard" else -shared
+        found.append(np.sort(np.partition(distances, k)[:k]))
+    return found
+
+
 CASES = [
     Case(
         f"{words}, {QUERIES:,} queries, {metric}",
@@ -42,4 +61,11 @@ CASES = [
         ("no stop words", 100, "cosine"),
         ("no stop words", 100, "euclidean"),
     ]
+] + [
+    Case(
+        f"no stop words, {QUERIES:,} queries, {metric}",
+        partial(documents, 100, metric),
+        {"nearkin": our_distances, "SciPy: product": by_product},
+    )
+    for metric in ("inner_product", "jaccard")
 ]

@@ -61,7 +61,16 @@ def test_sparse_and_dense_rows_give_the_same_bits(options, kind, weights):
     assert_same(thin.search(None, 4), dense.search(None, 4))
 
 
-@pytest.mark.parametrize("metric", ["cosine", "chebyshev", "manhattan"])
+@pytest.mark.parametrize("kind", ["signed", "counts", "offset"])
+def test_inner_product_is_that_of_dense_rows(kind):
+    X, Q = documents(4500, 1, kind), documents(14, 2, kind)
+    index = Index(sparse.csr_array(X), "inner_product")
+    for k in (1, 7, 3000):
+        assert_nearest(index.search(Q, k), -Q @ X.T, atol=1e-14)
+        assert_same(index.search(Q, k), Index(X, "inner_product").search(Q, k))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "chebyshev", "manhattan", "dice", "inner_product"])
 def test_threads_change_nothing(metric):
     X = sparse.csr_array(documents(70_000, 8, "counts"))
     asked = {"k": 5, "allow": np.arange(70_000) % 4 > 0, "ids": np.arange(0, 70_000, 999)}
@@ -133,6 +142,8 @@ def test_bad_sparse_input():
         Index(np.eye(3), categorical=[0]).search(X[:1] / 2, 1)
     with pytest.raises(ValueError, match="'correlation' not valid for sparse input"):
         Index(X[:2], "correlation")
+    with pytest.raises(ValueError, match=r"jaccard metric cannot take \['w'\]"):
+        Index(X[:2], "jaccard", metric_params={"w": [1, 2, 3]})
     with pytest.raises(ValueError, match="column 1, row 0, and float64 cannot"):
         Index(sparse.csr_array([[0, 2**60 + 1]]))
     X.indices[0] = 99

@@ -1,4 +1,4 @@
-"""The boolean metrics, and Hamming distance between rows of two values, by counting bits."""
+"""The boolean metrics, and Hamming distance on rows of 0 and 1 or of -1 and 1, by counting bits."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,7 +12,7 @@ from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_select as tuning
 from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Rows
+from nearkin._search.rows import BATCH_CELLS, Bits, Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, BooleanFormula, RowsWithin
@@ -32,15 +32,17 @@ def build(metric: Metric, X: Rows, threads: int, general: Callable[[], Method]) 
         return None
     if "w" in metric.params or metric.feature_weights is not None or metric.columns > MOST_COLUMNS:
         return None
-    unset = None if metric.traits.boolean else -1 if np.asarray(X.values[:1]).min() < 0 else 0
+    unset = None
+    if not metric.traits.boolean:  # Hamming distance compares the values themselves
+        unset = -1 if (np.asarray(X.values[: tuning.BITS_SIGN_ROWS]) < 0).any() else 0
     packed = pack(X.values, unset)
     return None if packed is None else BitCount(metric, packed, unset, threads, general)
 
 
-def pack(values: Any, unset: int | None) -> Packed | None:
+def pack(values: NDArray[Any] | Bits, unset: int | None) -> Packed | None:
     """Rows as bits. With `unset`, every value must be that or 1; without it, any value but 0 is a set bit."""
-    if hasattr(values, "packed"):
-        return values.packed if not unset else None
+    if isinstance(values, Bits):
+        return None if unset == -1 else values.packed
     parts, size = [], 1 + BATCH_CELLS // values.shape[1]
     for start in range(0, len(values), size):
         part = values[start : start + size]

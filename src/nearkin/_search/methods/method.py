@@ -74,10 +74,15 @@ def joined(parts: list[tuple[Any, ...]]) -> Any:
     )
 
 
+def uses_heap(k: int, queries: int, up_to: int = tuning.HEAP_UP_TO_K) -> bool:
+    """Whether the collectors are heaps. `up_to` is the largest k for which they are in a batch."""
+    return 0 < k <= (tuning.HEAP_UP_TO_K_ALONE if queries == 1 else up_to)
+
+
 def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
     """The k nearest among several answers to the same queries."""
     distances, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
-    return simd.kernels.select(distances, rows, k, k <= tuning.HEAP_UP_TO_K)
+    return simd.kernels.select(distances, rows, k, uses_heap(k, len(rows)))
 
 
 def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> None:
@@ -93,7 +98,7 @@ def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> No
 class Batched(Method):
     """A method that fills in a kernel's `Batch`, a chunk of queries at a time."""
 
-    heap_up_to = tuning.HEAP_UP_TO_K  # the largest k for which its collectors are heaps
+    heap_up_to = tuning.HEAP_UP_TO_K  # see `uses_heap`
 
     @abstractmethod
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
@@ -110,7 +115,7 @@ class Batched(Method):
             self._squares_fit(request),
             request.groups,
             counters_for(type(self).__name__, request.size) if counters is None else counters,
-            0 < request.k <= self.heap_up_to,
+            uses_heap(request.k, request.size, self.heap_up_to),
         )
 
     def _squares_fit(self, request: Request) -> bool:
@@ -194,7 +199,7 @@ class Compiled(Chunked):
     """A method that verifies dense rows by the compiled metric. A subclass sets `engine`, and narrows its type."""
 
     screens = True
-    heap_up_to = 0  # OLD FORM
+    heap_up_to = 0  # rows come a panel at a time, or in a burst from a screen
     engine: Searcher
 
     def __init__(self, metric: Metric, X: Rows) -> None:

@@ -45,6 +45,7 @@ def build(metric: Metric, X: Rows, threads: int) -> Method:
 class InvertedIndex(Chunked):
     """Inverted files, each of a range of rows."""
 
+    heap_up_to = tuning.HEAP_UP_TO_K_SPARSE
     shortest_chunk = 1
     longest_chunk = tuning.SPARSE_CHUNK
 

@@ -13,7 +13,10 @@ RADIUS_CHUNK_SHRINK = 4  # a chunk over that is searched again in this many piec
 PAIRS_PER_TASK = 1 << 16  # pairs of an answer that pay for a thread to copy or sort them
 
 # Selection. Refit with the `selection` suite.
-HEAP_UP_TO_K = 16  # for more rows than this, sorting a buffer now and then is faster than a heap
+# For a larger k than these, sorting a buffer now and then is faster than a heap.
+HEAP_UP_TO_K = 2  # in general
+HEAP_UP_TO_K_ALONE = 32  # for a single query
+HEAP_UP_TO_K_SPARSE = 32  # for sparse rows, which cost so much to verify that a limit without lag pays
 
 # Sparse rows. Refit with the `sparse` suite.
 SPARSE_SECONDS = 2e-6  # for a query ...
@@ -33,6 +36,7 @@ BITS_SECONDS = 2e-6  # for a query ...
 BITS_SECONDS_PER_BIT = 1.5e-12  # ... and for each set bit of the rows that it meets
 BITS_PER_CHUNK = 1 << 16  # the lists of a chunk's set bits stay in the second-level cache ...
 BITS_CHUNK_RANGE = (32, 512)  # ... with a number of queries in this range
+BITS_SIGN_ROWS = 16  # that are looked at to tell rows of -1 and 1 from rows of 0 and 1
 BITS_BYTES_PER_TASK = 1 << 19  # of rows, which pay for a thread to transpose them
 
 # Rows with missing values. Refit with the imputer's cases in the `tables` suite.

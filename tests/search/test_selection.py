@@ -1,0 +1,141 @@
+"""The collector, the filter and the work counters, under every method."""
+
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from oracle import assert_same
+from scipy import sparse
+
+from nearkin import Index
+from nearkin._runtime import simd
+from nearkin._search.methods import choice
+from nearkin._search.methods.method import Request
+from nearkin._search.methods.work import counting
+from nearkin._search.rows import read
+
+DISTANCES = {
+    "random": lambda rng, n: rng.normal(size=n),
+    "falling": lambda rng, n: -np.arange(n, dtype=float),
+    "few values": lambda rng, n: rng.choice([-1, -0.0, 0.0, 2, np.inf], n),
+    "last bits": lambda rng, n: 1 + rng.integers(0, 50, n) * 2.0**-52,
+    "all sizes": lambda rng, n: rng.normal(size=n) * 10.0 ** rng.integers(-300, 300, n),
+}
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("heap", [True, False], ids=["heap", "buffer"])
+@pytest.mark.parametrize("kind", DISTANCES)
+def test_the_collector_keeps_the_least_pairs(kind, heap):
+    rng = np.random.default_rng(0)
+    for n in (1, 5, 33, 700, 3000):
+        distances, rows = DISTANCES[kind](rng, n), rng.choice(2**31 - 1, n, replace=False)
+        order = np.lexsort((rows, distances))
+        for k in (1, 2, 16, 17, 32, 33, 300, n + 2):
+            blanks = max(0, k - n)
+            expected = (
+                np.r_[distances[order[:k]], [np.inf] * blanks],
+                np.r_[rows[order[:k]], np.full(blanks, -1)],
+            )
+            found = simd.kernels.select(distances[None], rows[None], k, heap)
+            assert_same([part[0] for part in found], expected)
+
+
+def clusters(columns, count=1500):
+    """Rows whose nearest are those of their own group."""
+    rng = np.random.default_rng(1)
+    groups = rng.integers(0, 30, count)
+    return rng.normal(size=(30, columns))[groups] + 0.1 * rng.normal(size=(count, columns)), groups
+
+
+def with_missing(X):
+    return np.where(np.random.default_rng(2).random(X.shape) < 0.1, np.nan, X)
+
+
+# The method's name: the columns, what is made of the rows, and the index's arguments.
+METHODS = {
+    "Tree": (3, np.asarray, {"algorithm": "kd_tree"}),
+    "Scan": (40, np.asarray, {"algorithm": "brute"}),
+    "Blocks": (5, np.asarray, {"metric": "canberra"}),
+    "InvertedIndex": (40, lambda X: sparse.csr_array(X * (X > 0.5)), {"metric": "cosine"}),
+    "BitCount": (200, lambda X: X > 0, {"metric": "jaccard"}),
+    "MaskedScan": (20, with_missing, {"metric": "nan_euclidean", "algorithm": "brute"}),
+}
+
+
+def indexed(method):
+    columns, convert, options = METHODS[method]
+    X, groups = clusters(columns)
+    return Index(convert(X), **options), convert(X), groups
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_groups_masks_and_own_rows_are_refused_together(method):
+    index, X, groups = indexed(method)
+    ids, allow = np.arange(0, 1500, 50), np.arange(1500) % 7 > 0
+    asked = np.where(ids % 100, groups[ids], -5)  # half are in no row's group
+    distances, rows = index.search(X[ids], 1500)
+    eligible = (groups[rows] != asked[:, None]) & allow[rows] & (rows != ids[:, None])
+    first = eligible & (eligible.cumsum(1) <= 8)
+    with counting() as work:
+        found = index.search(None, 8, allow, ids=ids, exclude=(groups, asked))
+    assert method in work.methods
+    assert_same(found, (distances[first].reshape(-1, 8), rows[first].reshape(-1, 8)))
+
+    radii = distances[:, 200]
+    near = (groups[rows] != asked[:, None]) & (distances <= radii[:, None])
+    expected = distances[near], rows[near], np.r_[0, near.sum(1).cumsum()]
+    assert_same(index.within(X[ids], radii, exclude=(groups, asked)), expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_query_short_of_rows_gets_blanks(method):
+    index, X, _ = indexed(method)
+    rows = index.metric.check(read(X, "X", 1), "X")
+    engine = choice.build(index.metric, METHODS[method][2].get("algorithm", "auto"), None, 1, rows)
+    groups = (np.arange(1500) < 2).astype(np.int64), np.zeros(3, np.int64)
+    distances, found = engine.nearest(Request(rows.take(slice(3)), 4, 1, groups=groups))
+    assert np.sort(found[:, :2]).tolist() == [[0, 1]] * 3
+    assert (found[:, 2:] == -1).all()
+    assert np.isinf(distances[:, 2:]).all()
+
+
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"Blocks"}))
+def test_rows_of_the_own_group_are_not_verified(method):
+    index, X, _ = indexed(method)
+    groups = (np.arange(1500) < 20).astype(np.int64)
+    index.search(X[:50], 5)
+    with counting() as work:
+        index.search(X[:50], 5, exclude=(groups, np.zeros(50, np.int64)))
+    assert 50 * 5 <= work.verified <= 50 * 20 * 2  # a row may be measured once more, for a first limit
+
+
+def test_counters_add_up_across_threads_and_stop_when_closed():
+    index, X, _ = indexed("InvertedIndex")
+    with counting() as once:
+        index.search(X, 3)
+    with counting() as all_threads:
+        threads = [threading.Thread(target=index.search, args=(X, 3)) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert once.screened == 1500 * 1500
+    assert (all_threads.screened, all_threads.verified) == (3 * once.screened, 3 * once.verified)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_within_holds_its_answer_less_than_twice():
+    script = """if True:
+        import re, numpy as np
+        from nearkin import Index
+        def megabytes(kind): return int(re.search(kind + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
+        X = np.random.default_rng(0).random((20000, 30))
+        index = Index(X, n_jobs=2)
+        index.within(X[:2], 99)
+        before = megabytes("VmRSS")
+        distances, rows, _ = index.within(X[:600], 99)
+        print((megabytes("VmHWM") - before) * 1e6 / (distances.nbytes + rows.nbytes))"""
+    assert float(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) < 2
