@@ -58,7 +58,7 @@ def test_the_margin_on_a_cosine():
 
 @pytest.mark.parametrize("count", [60, 200], ids=["posting lists", "dense lists"])
 def test_the_margin_on_each_product(count):
-    signs = np.resize([1, -1], 40)  # the products cancel
+    signs = np.resize([1, -1], 40) - (np.arange(40) == 0)  # the products nearly cancel
     assert_found_at_their_own_distance(around_1(0, (count, 40)) * signs, around_1(1, (count, 40)), "inner_product")
 
 
