@@ -60,9 +60,15 @@ def same_distances(theirs, ours, X, Q, metric):
 
 
 def bits_case(name, make, queries=2000, metric="hamming"):
-    contenders = {"nearkin": nearkin, "FAISS: heap": faiss_flat, "FAISS: counts": partial(faiss_flat, heap=False)}
+    contenders = {
+        "nearkin": nearkin,
+        "FAISS: heap": faiss_flat,
+        "FAISS: counts": partial(faiss_flat, heap=False),
+    }
     asked = f"{queries:,} queries" if queries else "self-search"
-    return Case(f"{name}, {asked}, {metric}", partial(split, make, queries, metric), contenders, same_distances)
+    return Case(
+        f"{name}, {asked}, {metric}", partial(split, make, queries, metric), contenders, same_distances
+    )
 
 
 CASES = [

@@ -96,10 +96,18 @@ CASES = [
     radius_case("normal 100000x64", 2000, {"FAISS": faiss_flat}),
     radius_case("fashion", 1000, {"FAISS": faiss_flat}),
     radius_case("uniform 200000x3", 50_000, {"SciPy": scipy_tree, "nanoflann": nanoflann_tree}),
-    *(heap_case("normal 200000x3, 20,000 queries", partial(dense, "normal 200000x3", 20_000), k) for k in (1, 10, 100)),
-    *(heap_case("normal 100000x64, 2,000 queries", partial(dense, "normal 100000x64", 2000), k) for k in (10, 100)),
     *(
-        heap_case("normal 200000x3, 500 single queries", partial(dense, "normal 200000x3", 500), k, one_by_one)
+        heap_case("normal 200000x3, 20,000 queries", partial(dense, "normal 200000x3", 20_000), k)
+        for k in (1, 10, 100)
+    ),
+    *(
+        heap_case("normal 100000x64, 2,000 queries", partial(dense, "normal 100000x64", 2000), k)
+        for k in (10, 100)
+    ),
+    *(
+        heap_case(
+            "normal 200000x3, 500 single queries", partial(dense, "normal 200000x3", 500), k, one_by_one
+        )
         for k in (10, 100)
     ),
     *(heap_case("sparse text, 1,000 queries", text, k) for k in (10, 100)),

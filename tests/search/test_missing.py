@@ -79,20 +79,23 @@ def test_a_query_far_from_all_rows_goes_to_the_floating_point_screen():
 
 
 @pytest.mark.usefixtures("instruction_set")
-@pytest.mark.parametrize("whole_steps", [0, 5])
-def test_rounding_down_cannot_hide_the_nearest_row(monkeypatch, whole_steps):
-    """In every column the nearest row's code is a step farther from the query's than its value is."""
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param([1.01, 1.01, 1.01, 1.01], id="codes are a step apart where values hardly differ"),
+        pytest.param([2.0, 2.0, 2.0, 1.01], id="the mean square lies just under the cap"),
+        pytest.param([0.99, 0.99, 0.99, np.nan], id="the limit is 0"),
+        pytest.param([32768.5, 32768.5, 32767.5, 32767.5], id="shared columns times the cap overflow"),
+    ],
+)
+def test_a_row_at_the_limit_is_kept(monkeypatch, row):
+    """The bound's terms in docs/exactness-sparse.md, with a step of 1."""
     monkeypatch.setattr(missing, "choose_step", lambda X: 1.0)
-    X = 100 + 100 * np.random.default_rng(0).random((600, 4))
-    X[0], X[1] = 0.99 - whole_steps - 0.5, 1.01 + whole_steps
-    X[2, 0] = np.nan
+    X, Q = np.full((600, 4), np.nan), np.full((1, 4), 0.99)
+    X[:, 0] = 1e6 + np.arange(600) * 99.5
+    X[7] = row
+    index = index_of(X)
+    radius = index.search(Q, len(X)).distances[0, 0]
     with counting() as work:
-        assert index_of(X).search(np.full((1, 4), 0.99), 1).indices.tolist() == [[1]]
+        assert index.search(Q, 40, radius=radius).indices[0, 0] == 7  # k is large enough not to give up
     assert work.methods == {"MaskedScan"}
-
-
-def test_a_row_at_the_limit_of_0_is_kept(monkeypatch):
-    monkeypatch.setattr(missing, "choose_step", lambda X: 1.0)
-    X = 100 + 100 * np.random.default_rng(0).random((600, 4))
-    X[7] = [1, np.nan, 2, 3]
-    assert index_of(X).search([[1, 9, 2, 3]], 1, radius=0).indices.tolist() == [[7]]

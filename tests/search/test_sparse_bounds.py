@@ -46,10 +46,10 @@ def test_a_vast_p():
     assert_found_at_their_own_distance(np.full((1, 9), 0.5), np.full((1, 9), -0.5), "minkowski", 1e17)
 
 
-def test_the_largest_term_may_cancel_under_chebyshev():
-    Q, X = around_1(0), around_1(1)
-    Q[:, 3] = X[:, 3] = 50
-    assert_found_at_their_own_distance(Q, X, "chebyshev")
+def test_either_rows_largest_term_may_cancel_under_chebyshev():
+    largest_shared, other = np.array([[50.0, 0]]), np.array([[45.0, 48]])
+    assert_found_at_their_own_distance(largest_shared, other, "chebyshev")
+    assert_found_at_their_own_distance(other, largest_shared, "chebyshev")
 
 
 def test_the_margin_on_a_cosine():
@@ -59,7 +59,9 @@ def test_the_margin_on_a_cosine():
 @pytest.mark.parametrize("count", [60, 200], ids=["posting lists", "dense lists"])
 def test_the_margin_on_each_product(count):
     signs = np.resize([1, -1], 40) - (np.arange(40) == 0)  # the products nearly cancel
-    assert_found_at_their_own_distance(around_1(0, (count, 40)) * signs, around_1(1, (count, 40)), "inner_product")
+    assert_found_at_their_own_distance(
+        around_1(0, (count, 40)) * signs, around_1(1, (count, 40)), "inner_product"
+    )
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan", "jaccard", "inner_product"])

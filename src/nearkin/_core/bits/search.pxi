@@ -96,10 +96,9 @@ cdef class BitSearch(Stacks):
 
     cdef void find_least_overlap(self, BitQuery* b, int32_t row_bits) noexcept nogil:
         """It is b.bits + 1 if none is enough. It seldom moves far, so step from where it was."""
-        cdef int32_t unavoidable = max(0, b.bits + row_bits - self.columns)
-        cdef int32_t overlap = max(b.least_overlap, unavoidable)
+        cdef int32_t overlap = b.least_overlap
         b.for_bits = row_bits
-        while overlap > unavoidable and self.is_enough(b, overlap - 1):
+        while overlap > 0 and self.is_enough(b, overlap - 1):
             overlap -= 1
         while overlap <= b.bits and not self.is_enough(b, overlap):
             overlap += 1
@@ -154,6 +153,6 @@ cdef class BitSearch(Stacks):
                     overlap = count_at(planes, b.depth, lane, bit)
                     offer(&q.found, boolean_distance(self.formula, overlap, b.bits, found.bits, self.columns), found.row)
                     q.verified += 1
-        if update_limit(q, q.k // 4):
+        if update_limit(q, q.patience):
             b.for_bits = -1
         return 0

@@ -68,7 +68,6 @@ cdef class Answers:
     cdef double* lent_rows
     cdef Budget budget
     cdef RowsWithin rows_within
-    cdef void* pile  # OLD FORM
 
     def __cinit__(self, Py_ssize_t size):
         cdef Py_ssize_t i
@@ -80,7 +79,6 @@ cdef class Answers:
         if self.queries == NULL or self.lent_distances == NULL or self.lent_rows == NULL:
             raise MemoryError("There is no memory for the search.")
         self.size = size
-        self.pile = <void*>self
         for i in range(size):
             q = self.queries + i
             q.budget = &self.budget if size > 1 else NULL
@@ -90,7 +88,6 @@ cdef class Answers:
         cdef Py_ssize_t i
         for i in range(self.size):
             release(&self.queries[i].found)
-            free(self.queries[i].candidates)
         free(self.queries)
         free(self.lent_distances)
         free(self.lent_rows)
@@ -98,12 +95,6 @@ cdef class Answers:
     cdef inline int deliver(self, const Job* job, Query* q) except -1 nogil:
         """Finish the query, and write its answer and its counters to the batch."""
         cdef Pairs pairs = finish(&q.found)
-        cdef Py_ssize_t j, kept = 0
-        if job.own != NULL:  # OLD FORM
-            for j in range(pairs.count):
-                q.found.distances[kept], q.found.rows[kept] = pairs.distances[j], pairs.rows[j]
-                kept += pairs.rows[j] != q.filter.own
-            pairs.count = min(kept, q.k)
         if job.work != NULL:
             job.work[q.number].screened += q.screened
             job.work[q.number].rescored += q.rescored
@@ -134,7 +125,3 @@ cdef inline void write_nearest(Pairs pairs, Py_ssize_t k, double* distances, int
     for i in range(pairs.count, k):
         distances[i] = INFINITY
         rows[i] = -1
-
-
-cdef inline int deliver(const Job* job, Query* q, void** pile) except -1 nogil:  # OLD FORM
-    return (<Answers>pile[0]).deliver(job, q)

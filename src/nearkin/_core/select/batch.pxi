@@ -14,6 +14,7 @@ cdef struct Job:
     const int64_t* query_groups
     const uint8_t* stop  # set from another thread to abandon the work
     bint heap  # how the collectors keep their rows
+    Py_ssize_t patience  # rows that a limit may lag behind, for engines with no better figure
     Py_ssize_t pair_budget  # see `Batch.limit_chunks`; 0: no limit
 
     # What `Answers.deliver` writes, with a line for each query.
@@ -40,12 +41,12 @@ cdef class Batch:
     cdef Job job
     cdef readonly object Q, distances, rows, counts
     cdef readonly bytearray stop
-    cdef readonly Py_ssize_t visited  # OLD FORM
     cdef list arrays  # keeps alive what `job` points into
 
     def __init__(
         self, Q, Py_ssize_t k, const double[::1] radii=None, const uint8_t[::1] allowed=None,
         const int64_t[::1] own=None, bint squares_fit=False, groups=None, work=None, bint heap=False,
+        Py_ssize_t patience=0,
     ):
         cdef const double[:, ::1] distances
         cdef Py_ssize_t count = Q.shape[0]
@@ -55,6 +56,7 @@ cdef class Batch:
         self.job.k = k
         self.job.stop = <uint8_t*>self.stop
         self.job.heap = heap
+        self.job.patience = patience
         self.job.squares_fit = squares_fit
         if radii is not None:
             self.job.radii = &radii[0]

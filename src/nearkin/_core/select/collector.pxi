@@ -33,7 +33,6 @@ cdef struct Collector:
     bint lent  # its buffer is not its own to free
     Py_ssize_t settled  # the first this many pairs are in order
     Py_ssize_t squares  # the last this many distances are still squares, whose roots are cheaper taken together
-    bint squared  # OLD FORM
 
 
 class OverBudget(MemoryError):
@@ -204,17 +203,3 @@ cdef inline void settle(Collector* c) noexcept nogil:
     if c.count == c.k:
         c.limit = Limit(c.distances[c.k - 1], c.rows[c.k - 1])
     c.settled = c.count
-
-
-# OLD FORMS
-
-cdef inline int reserve(Collector* c, Py_ssize_t more) except -1 nogil:
-    return 0
-
-
-cdef inline int append_lanes(Collector* c, const double* keys, const int32_t* rows, uint32_t mask) except -1 nogil:
-    return offer_panel(c, keys, rows, mask, c.squared)
-
-
-cdef inline bint is_due(const Collector* c, Py_ssize_t patience) noexcept nogil:
-    return c.count >= c.k and (c.settled < c.k or c.count - c.k > patience)

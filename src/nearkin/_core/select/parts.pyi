@@ -15,7 +15,6 @@ class Batch:
     rows: _Ids
     counts: _Ids
     stop: bytearray
-    visited: int
     def __init__(
         self,
         Q: Any,
@@ -27,6 +26,7 @@ class Batch:
         groups: tuple[_Ids, _Ids] | None = None,
         work: _Ids | None = None,
         heap: bool = False,
+        patience: int = 0,
     ) -> None: ...
     def limit_chunks(self, pairs: int) -> None: ...
 

@@ -1,13 +1,10 @@
 # One query on its way through a search, and the steps that every engine takes with it.
 
-cdef struct Candidate:  # OLD FORM
-    double bound, guess
-    int32_t row
-
 cdef struct Query:
     # Engines read any field, add to the counters, and offer rows to `found`.
     Py_ssize_t number  # its line in the batch
     Py_ssize_t k  # how many rows it wants; INT32_MAX for a radius query
+    Py_ssize_t patience  # see Job
     Filter filter
     Collector found
     Budget* budget  # the one that `found` draws on, or NULL
@@ -20,12 +17,6 @@ cdef struct Query:
     double reach  # no wanted row is farther, once transformed ...
     double threshold  # ... nor has it a larger sum in the metric's bound
 
-    # OLD FORM
-    const double* embedded
-    double projection_error
-    Candidate* candidates
-    Py_ssize_t candidate_count, candidate_room, promising
-
 
 cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcept nogil:
     """Make q the batch's query of this number, with nothing found yet."""
@@ -33,11 +24,12 @@ cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcep
     q.k = job.k if job.k else INT32_MAX
     q.limit = INFINITY if job.radii == NULL else job.radii[number]
     q.full = False
+    q.patience = job.patience
     q.screened = q.rescored = q.verified = 0
     q.filter = filter_for(job, number)
     if q.budget != NULL:
         q.budget.most = job.pair_budget
-    reset(&q.found, q.k + (job.own != NULL and job.metric != NULL), q.limit, job.heap)  # OLD FORM: the + 1
+    reset(&q.found, q.k, q.limit, job.heap)
 
 
 cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
@@ -109,41 +101,3 @@ cdef int answer_blank(const Job* job, Query* q, double* spare) except -1 nogil:
             wanted -= 1
         row += 1
     return 0
-
-
-cdef int verify_copies(  # OLD FORM
-    const Job* job, Query* q, const int32_t* rows, Py_ssize_t count, double* spare
-) except -1 nogil:
-    """Rows at one distance, in ascending order, of which only the first k can matter. NULL is every row."""
-    cdef Py_ssize_t row = 0 if rows == NULL else rows[0]
-    cdef double value = distance(job.metric, &q.point, &job.X, row, row, spare)
-    cdef Py_ssize_t i, wanted = q.k if value <= q.limit else 0
-    q.verified += 1
-    for i in range(count):
-        if not wanted:
-            break
-        row = i if rows == NULL else rows[i]
-        if admits(&q.filter, row):
-            offer(&q.found, value, row)
-            wanted -= 1
-    tighten(job, q, 0)
-    return 0
-
-
-cdef int order_if_copies(const Matrix* X, int32_t* rows, Py_ssize_t count) except -1 nogil:
-    """If the rows are identical, sort them for verify_copies and return 1."""
-    cdef Collector c
-    cdef Pairs ordered
-    cdef Py_ssize_t i
-    for i in range(1, count):
-        if not same_rows(X, rows[0], rows[i]):
-            return 0
-    memset(&c, 0, sizeof(Collector))
-    reset(&c, count, INFINITY, False)
-    for i in range(count):
-        offer(&c, rows[i], rows[i])
-    ordered = finish(&c)
-    for i in range(count):
-        rows[i] = <int32_t>ordered.rows[i]
-    release(&c)
-    return 1

@@ -100,7 +100,7 @@ cdef class SparseChunk:
                     distance = self.measure(file, q, first + i, self.scores[i])
                     if distance < query.limit or (distance == query.limit and not query.full):
                         offer(&query.found, distance, file.first_row + first + i)
-            if update_limit(query, query.k // 4):
+            if update_limit(query, query.patience):
                 threshold = file.threshold(q)
         return 0
 

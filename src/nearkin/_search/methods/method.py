@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin
 
 T = TypeVar("T")
-THREADS_FROM = tuning.THREADS_FROM_SECONDS  # OLD FORM
 
 
 class Request(NamedTuple):
@@ -116,6 +115,7 @@ class Batched(Method):
             request.groups,
             counters_for(type(self).__name__, request.size) if counters is None else counters,
             uses_heap(request.k, request.size, self.heap_up_to),
+            request.k // tuning.K_PER_ROW_OF_LAG,
         )
 
     def _squares_fit(self, request: Request) -> bool:

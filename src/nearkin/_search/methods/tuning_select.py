@@ -17,6 +17,7 @@ PAIRS_PER_TASK = 1 << 16  # pairs of an answer that pay for a thread to copy or 
 HEAP_UP_TO_K = 2  # in general
 HEAP_UP_TO_K_ALONE = 32  # for a single query
 HEAP_UP_TO_K_SPARSE = 32  # for sparse rows, which cost so much to verify that a limit without lag pays
+K_PER_ROW_OF_LAG = 4  # a buffer is sorted, to lower the limit, once it holds k over this many rows to spare
 
 # Sparse rows. Refit with the `sparse` suite.
 SPARSE_SECONDS = 2e-6  # for a query ...
