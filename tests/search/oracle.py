@@ -7,6 +7,11 @@ def pairwise(Q, X, metric="euclidean", p=2, metric_params=None, feature_weights=
     Q, X = np.asarray(Q, np.float64), np.asarray(X, np.float64)
     params = metric_params or {}
     w = np.asarray(params.get("w", np.ones(X.shape[1]) if feature_weights is None else feature_weights))
+    if metric == "inner_product":
+        return -np.array([(q * X).sum(1) for q in Q])
+    if metric == "expected_euclidean":
+        terms = (_expected_terms(Q[:, j], X[:, j], j in list(categorical)) for j in range(X.shape[1]))
+        return np.sqrt(sum(weight * term for weight, term in zip(w, terms, strict=True)))
     if metric in ("cosine", "correlation"):
         Q, X = (A - np.average(A, 1, w)[:, None] if metric == "correlation" else A for A in (Q, X))
         lengths = [np.sqrt((w * A * A).sum(1, keepdims=True)) for A in (Q, X)]
@@ -18,6 +23,23 @@ def pairwise(Q, X, metric="euclidean", p=2, metric_params=None, feature_weights=
     return np.array([_from_one(q, X, metric, p, params, w, list(categorical), spans) for q in Q])
 
 
+def _expected_terms(q, x, categorical):
+    """One column's terms. A missing value stands for each of the column's known values in turn."""
+    known, counts = np.unique(x[~np.isnan(x)], return_counts=True)
+    chances = counts / counts.sum()
+
+    def term(a, b):
+        return (a[:, None] != b).astype(float) if categorical else (a[:, None] - b) ** 2
+
+    terms = term(q, x)
+    if np.isnan(x).any():
+        terms[:, np.isnan(x)] = (term(q, known) @ chances)[:, None]
+    if np.isnan(q).any():
+        against = term(x, known) @ chances
+        terms[np.isnan(q)] = np.where(np.isnan(x), against[~np.isnan(x)].mean(), against)
+    return terms
+
+
 def _from_one(q, X, metric, p, params, w, categorical, spans):
     t = np.abs(X - q)
     if metric == "haversine":
@@ -25,6 +47,8 @@ def _from_one(q, X, metric, p, params, w, categorical, spans):
         return 2 * np.arcsin(np.sqrt(np.clip(h, 0, 1)))
     if metric == "mahalanobis":
         return np.sqrt((((X - q) @ params["VI"]) * (X - q)).sum(1))
+    if "boxsize" in params:
+        t = np.where(np.asarray(params["boxsize"]) > 0, np.minimum(t, params["boxsize"] - t), t)
     codes = np.minimum(t[:, categorical], 1)
     if metric == "gower":
         t = t / np.where(spans > 0, spans, 1)
@@ -39,7 +63,7 @@ def _from_one(q, X, metric, p, params, w, categorical, spans):
         return (w * t).max(1)
     if metric == "seuclidean":
         w = w / params["V"]
-    p = {"minkowski": p, "manhattan": 1}.get(metric, 2)
+    p = {"minkowski": p, "manhattan": 1, "euclidean": 2, "sqeuclidean": 2, "seuclidean": 2}[metric]
     total = (w * t**p).sum(1)
     return total if metric == "sqeuclidean" else total ** (1 / p)
 

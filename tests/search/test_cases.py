@@ -42,6 +42,9 @@ def among_16(values):
         ([[0, 3, 4], [0, 1, 7], [0, 1, 1]], [5, 0, 0], {"metric": "cosine"}, [0, 1, 2], [1, 1, 1]),
         ([[0.1, 0.1, 0.1], [1, 2, 3]], [2, 4, 6], {"metric": "correlation"}, [1, 0], [0, 1]),
         ([[np.nan, 1], [3, 2]], [0, np.nan], {"metric": "nan_euclidean"}, [1, 0], [18**0.5, np.inf]),
+        ([[1, 2], [3, 0], [0, 0]], [2, -1], {"metric": "inner_product"}, [1, 0, 2], [-6, 0, 0]),
+        ([[0, 0], [2, 9], [np.nan, 2]], [3, 0], {"metric": "expected_euclidean"}, [0, 2, 1], [3, 3, 82**0.5]),
+        ([[1], [9], [4]], [0], {"metric_params": {"boxsize": 10}}, [0, 1, 2], [1, 1, 4]),
         # Two sums of squares with one root are a tie, which the lower row wins.
         ([[1, 2**-26], [1, 0]], [0, 0], {}, [0], [1]),
     ],
@@ -174,7 +177,7 @@ def test_an_indefinite_precision_matrix_serves_until_a_square_is_negative():
         (lambda: Index([[1]]).within([[0]], -1), "radius"),
         (lambda: Index([[1]]).within([[0]], np.nan), "radius"),
         (lambda: Index([1, 2]), "2D"),
-        (lambda: Index(np.empty((0, 3))), "at least one row"),
+        (lambda: Index(np.empty((3, 0))), "at least one"),
         (lambda: Index([["a"]]), "real numbers"),
         (lambda: Index([[1j]]), "real numbers|Complex"),
         (lambda: Index([[1]], "euclidian"), "Unknown metric"),
@@ -184,6 +187,22 @@ def test_an_indefinite_precision_matrix_serves_until_a_square_is_negative():
         (lambda: Index([[1]], "minkowski", 0.01, feature_weights=[1e-8]), "overflow"),
         (lambda: Index(np.broadcast_to(1.0, (10**12, 3))), "at most"),
         (lambda: Index([[1]], "haversine"), "latitude and longitude"),
+        (lambda: Index([[0.1, 0.2], [54.3, 17.3]], "haversine"), "54.3 in column 0, row 1.*np.radians"),
+        (lambda: Index([[1.3, 103.8]], "haversine"), "103.8 in column 1"),
+        (lambda: Index([[0.9, 0.3]], "haversine").search([[2.5, 0.3]], 1), "latitude, then longitude"),
+        (lambda: Index([[0.9, 0.3]], "haversine").add([[48.6, 11.5]]), "radians"),
+        (lambda: Index([[np.nan]]), "Use metric='expected_euclidean'"),
+        (lambda: Index([[9, 9, 9], [1, 1, 1]], "minkowski", 0.001), "Raise p"),
+        (lambda: Index([[3e200], [1e200]], "sqeuclidean"), "overflow"),
+        (lambda: Index([[3e100], [1e100]], "sqeuclidean", feature_weights=[1e200]), "overflow"),
+        (lambda: Index([[1]], "inner_product").search([[1e200]], 1), "overflow"),
+        (lambda: Index([[3e-200], [1e-200]], "sqeuclidean"), "underflow"),
+        (lambda: Index([[3e-200], [1e-200]], "inner_product"), "underflow"),
+        (lambda: Index([[3e-200], [np.nan]], "expected_euclidean"), "underflow"),
+        (lambda: Index([[0], [1]], "gower", feature_weights=[1e-305]), "Multiply them all"),
+        (lambda: Index([[1]], "inner_product", feature_weights=[2]), "no meaning"),
+        (lambda: Index([[10]], metric_params={"boxsize": 10}), "below its boxsize"),
+        (lambda: Index([[1]], "nan_euclidean", metric_params={"missing_values": "?"}), "must be a number"),
         (lambda: Index([[1, 1], [2, 2], [3, 3]], "mahalanobis"), "inverted"),
         (lambda: Index([[1]], feature_weights=[-1]), "non-negative"),
         (lambda: Index([[1]], feature_weights=[1, 2]), "each of the 1 columns"),
@@ -235,11 +254,8 @@ def test_index_imports_no_heavy_library():
 
 def test_show_config(capsys):
     show_config()
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == [
-        "nearkin",
-        "instruction",
-        "threads:",
-    ]
+    shown = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
+    assert shown >= {"nearkin", "instruction", "threads:"}
 
 
 @pytest.mark.parametrize(

@@ -7,19 +7,30 @@ from shapes import SHAPES, sample
 
 from nearkin import Index
 from nearkin._runtime.simd import usable
+from nearkin._search.metrics.table import FORMULAS, TABLE, Traits, names_with, traits_of
 
 ALGORITHMS = ("brute", "kd_tree")
-METRICS = [
-    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation", "hamming"),
-    *("seuclidean", "mahalanobis", "haversine", "gower", "nan_euclidean", 0.5, 1.7, 3),
-]
+POWERS = [0.5, 1.7, 3, 70]
+
+
+def metrics_with(trait):
+    """Names from the table, so that a new entry is tested at once. A number is Minkowski's p."""
+    names = names_with(trait)
+    return [name for name in names if name != "minkowski"] + (POWERS if "minkowski" in names else [])
+
+
+METRICS = metrics_with("tree")
 
 
 def options_for(metric, d, rng):
     if not isinstance(metric, str):
         return {"metric": "minkowski", "p": metric}
     root = rng.normal(size=(d, d)) + 2 * np.eye(d)
-    params = {"seuclidean": {"V": rng.uniform(0.1, 9, d)}, "mahalanobis": {"VI": root @ root.T + np.eye(d)}}
+    params = {
+        "seuclidean": {"V": rng.uniform(0.1, 9, d)},
+        "mahalanobis": {"VI": root @ root.T + np.eye(d)},
+        "haversine": {"wrap": True},
+    }
     return {"metric": metric, "metric_params": params.get(metric)}
 
 
@@ -51,10 +62,17 @@ def test_every_route_gives_the_true_neighbours(metric, shape, use_instruction_se
     n, m, k = rng.choice([65, 700, 2600, 5000]), rng.choice([3, 13, 29]), rng.choice([1, 2, 10, 33])
     d = 2 if metric == "haversine" else rng.choice([2, 3, 5, 15, 16, 17, 37])
     X, Q = sample(shape, n, m, d, rng.choice([np.float32, np.float64]))
+    if metric == 70:  # so that the oracle's powers stay in range
+        X, Q = (np.arctan(A).round(3) for A in (X, Q))
     options = options_for(metric, d, rng)
-    if metric not in ("mahalanobis", "haversine") and rng.random() < 0.4:
+    if traits_of(options["metric"]).takes_weights and rng.random() < 0.4:
         options["feature_weights"] = np.r_[1, rng.choice([0, 0.3, 1, 50], d - 1)]
-    loose = {"cosine": (1e-9, 1e-14), "correlation": (1e-7, 1e-9), "haversine": (1e-9, 1e-7)}
+    loose = {
+        "cosine": (1e-9, 1e-14),
+        "correlation": (1e-7, 1e-9),
+        "haversine": (1e-9, 1e-7),
+        "inner_product": (1e-9, 1e-15 * np.median(np.abs(X)) * np.abs(Q).max()),
+    }
     check_all_routes(X, Q, int(k), use_instruction_set, *loose.get(metric, ()), **options)
 
 
@@ -67,19 +85,70 @@ def test_many_cells_and_threads(metric, shape, instruction_set):
     assert_same(Index(X, metric, algorithm="brute", n_jobs=3).search(Q, 10), expected)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "gower", "nan_euclidean", 3])
-@pytest.mark.parametrize("gaps", ["none", "queries", "both"])
-def test_categories_and_gaps(metric, gaps, use_instruction_set):
+def with_missing(A, rng):
+    """Some rows stay complete, and some are nearly empty."""
+    return np.where(rng.random(A.shape) < rng.choice([0, 0.1, 0.95], (len(A), 1)), np.nan, A)
+
+
+@pytest.mark.parametrize("metric", [m for m in metrics_with("takes_categories") if m != 70])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_categories(metric, weighted, use_instruction_set):
     rng = np.random.default_rng(5)
     X, Q = sample("normal", 3000, 20, 18)
     for A in (X, Q):
         A[:, [1, 4, 17]] = rng.integers(-1, [2, 5, 10_000], (len(A), 3))
-    if metric in ("gower", "nan_euclidean"):
-        for A in {"none": [], "queries": [Q], "both": [X, Q]}[gaps]:
-            A[rng.random(A.shape) < rng.choice([0, 0.1, 0.95], (len(A), 1))] = np.nan
     options = {**options_for(metric, 18, rng), "categorical": [1, 4, 17]}
-    weights = rng.uniform(0, 2, 18) if gaps == "queries" else None
+    if metric == "seuclidean":
+        options["metric_params"]["V"][[1, 4, 17]] = 1  # a category has no variance to divide by
+    weights = rng.uniform(0, 2, 18) if weighted else None
     check_all_routes(X, Q, 7, use_instruction_set, feature_weights=weights, **options)
+
+
+@pytest.mark.parametrize("metric", metrics_with("missing"))
+@pytest.mark.parametrize("where", ["rows", "queries", "both"])
+@pytest.mark.parametrize(("d", "mixed"), [(3, False), (4, True), (18, False), (18, True)])
+def test_missing_values(metric, where, d, mixed, use_instruction_set):
+    rng = np.random.default_rng([d, mixed])
+    X, Q = sample("normal", 2000, 20, d)
+    options = {"metric": metric}
+    if mixed:
+        options |= {"categorical": [0, 2], "feature_weights": rng.uniform(0, 2, d)}
+        for A in (X, Q):
+            A[:, [0, 2]] = rng.geometric([0.6, 0.01], (len(A), 2)) - 2
+    X = X if where == "queries" else with_missing(X, rng)
+    Q = Q if where == "rows" else with_missing(Q, rng)
+    check_all_routes(X, Q, 7, use_instruction_set, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", 3])
+@pytest.mark.parametrize("d", [2, 17])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_columns_that_wrap_round(metric, d, weighted, use_instruction_set):
+    rng = np.random.default_rng(d)
+    sizes = np.resize([3.0, 0, 7], d)
+    X, Q = np.split(rng.random((2030, d)) * np.where(sizes > 0, sizes, 5), [2000])
+    options = {**options_for(metric, d, rng), "metric_params": {"boxsize": sizes}}
+    weights = rng.uniform(0, 2, d) if weighted else None
+    check_all_routes(X, Q, 7, use_instruction_set, feature_weights=weights, **options)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("p", [0, 0.5, 1, 2, 3, np.inf])
+@pytest.mark.parametrize("missing", [False, True])
+def test_any_entry_is_exact_or_refused(formula, p, missing, monkeypatch):
+    """No oracle knows these metrics, so each is held to its own distances."""
+    learn = next(traits.learn for traits in TABLE.values() if traits.formula == formula)
+    try:
+        monkeypatch.setitem(TABLE, "new", Traits(formula, p, (), learn, missing=missing))
+    except ValueError:
+        assert (formula, p, missing) not in {(each.formula, each.p, each.missing) for each in TABLE.values()}
+        return
+    rng = np.random.default_rng(6)
+    rows = rng.integers(-6, 7, (2050, 2 if formula == "HAVERSINE" else 6)) / 4
+    X, Q = np.split(with_missing(rows, rng) if missing else rows, [2000])
+    for algorithm in ALGORITHMS:
+        index = Index(X, "new", algorithm=algorithm)
+        assert_same(index.search(Q, 5), [part[:, :5] for part in unscreened(index, Q)])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
