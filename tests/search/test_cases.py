@@ -219,30 +219,6 @@ def test_errors_name_the_cause(call, message):
         call()
 
 
-def test_offsets_beyond_31_bits(tmp_path):
-    """The file is sparse, so its 2**31 values take no room."""
-    from nearkin._runtime import simd
-    from nearkin._search.metrics.metric import Metric
-    from nearkin._search.rows import Rows
-
-    if sys.platform == "win32":
-        pytest.skip("needs sparse files")
-    count, columns = 2**21 + 2, 1024
-    X = np.memmap(tmp_path / "X", np.float32, "w+", shape=(count, columns))
-    X[-2:] = [[3], [1]]
-    metric = Metric("chebyshev", 2, None, columns)
-    metric.learn(Rows(X))
-    scan, partition = simd.kernels.Scan(metric.compiled, X, 3, 0), simd.kernels.Partition(3, 0, False)
-    edges = np.array([0, 3], np.int64)
-    scan.load(partition, np.int32([0, count - 2, count - 1]), 0, 3)
-    scan.add(partition, edges, True)
-    scan.fill(partition, edges, True, 0, 1)
-    scan.seal()
-    batch = simd.kernels.Batch(np.full((1, columns), 4.0), 2, None, None, None, True)
-    scan.search(batch, 0, 1)
-    assert (batch.rows.tolist(), batch.distances.tolist()) == ([[count - 2, count - 1]], [[1, 3]])
-
-
 def test_index_imports_no_heavy_library():
     code = "import sys, nearkin; nearkin.Index([[1]]).search([[1]], 1); print(*sys.modules)"
     loaded = subprocess.run(

@@ -59,7 +59,7 @@ def check_all_routes(X, Q, k, use_instruction_set, rtol=1e-11, atol=0.0, **optio
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_route_gives_the_true_neighbours(metric, shape, use_instruction_set):
     rng = np.random.default_rng([METRICS.index(metric), list(SHAPES).index(shape)])
-    n, m, k = rng.choice([65, 700, 2600, 5000]), rng.choice([3, 13, 29]), rng.choice([1, 2, 10, 33])
+    n, m, k = rng.choice([65, 700, 2600, 5000]), rng.choice([3, 33, 45]), rng.choice([1, 2, 10, 33])
     d = 2 if metric == "haversine" else rng.choice([2, 3, 5, 15, 16, 17, 37])
     X, Q = sample(shape, n, m, d, rng.choice([np.float32, np.float64]))
     if metric == 70:  # so that the oracle's powers stay in range
@@ -94,7 +94,7 @@ def with_missing(A, rng):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_categories(metric, weighted, use_instruction_set):
     rng = np.random.default_rng(5)
-    X, Q = sample("normal", 3000, 20, 18)
+    X, Q = sample("normal", 3000, 40, 18)
     for A in (X, Q):
         A[:, [1, 4, 17]] = rng.integers(-1, [2, 5, 10_000], (len(A), 3))
     options = {**options_for(metric, 18, rng), "categorical": [1, 4, 17]}
@@ -109,7 +109,7 @@ def test_categories(metric, weighted, use_instruction_set):
 @pytest.mark.parametrize(("d", "mixed"), [(3, False), (4, True), (18, False), (18, True)])
 def test_missing_values(metric, where, d, mixed, use_instruction_set):
     rng = np.random.default_rng([d, mixed])
-    X, Q = sample("normal", 2000, 20, d)
+    X, Q = sample("normal", 2000, 40, d)
     options = {"metric": metric}
     if mixed:
         options |= {"categorical": [0, 2], "feature_weights": rng.uniform(0, 2, d)}
@@ -126,7 +126,7 @@ def test_missing_values(metric, where, d, mixed, use_instruction_set):
 def test_columns_that_wrap_round(metric, d, weighted, use_instruction_set):
     rng = np.random.default_rng(d)
     sizes = np.resize([3.0, 0, 7], d)
-    X, Q = np.split(rng.random((2030, d)) * np.where(sizes > 0, sizes, 5), [2000])
+    X, Q = np.split(rng.random((2040, d)) * np.where(sizes > 0, sizes, 5), [2000])
     options = {**options_for(metric, d, rng), "metric_params": {"boxsize": sizes}}
     weights = rng.uniform(0, 2, d) if weighted else None
     check_all_routes(X, Q, 7, use_instruction_set, feature_weights=weights, **options)
@@ -163,17 +163,17 @@ def test_rounding_that_all_points_the_wrong_way(metric, use_instruction_set):
 def test_more_columns_than_32_bits_can_sum(metric, use_instruction_set):
     rng = np.random.default_rng(3)
     X = np.where(rng.random((12, 140_000)) < np.linspace(0, 1, 12)[:, None], 1, -1).astype(np.float32)
-    truth = pairwise(-X[::3], X, metric)
+    truth = pairwise(-np.tile(X, (3, 1)), X, metric)
     for name in usable():
         use_instruction_set(name)
-        assert_nearest(Index(X, metric, algorithm="brute").search(-X[::3], 2), truth)
+        assert_nearest(Index(X, metric, algorithm="brute").search(-np.tile(X, (3, 1)), 2), truth)
 
 
 @pytest.mark.parametrize("power", [-1000, -560, -500, 500, 520, 990])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "minkowski"])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_extreme_magnitudes(power, metric, algorithm, instruction_set):
-    X, Q = np.split(np.random.default_rng(4).normal(size=(2620, 5)), [2600])
+    X, Q = np.split(np.random.default_rng(4).normal(size=(2640, 5)), [2600])
     distances, indices = Index(X * 2.0**power, metric, 3, algorithm=algorithm).search(Q * 2.0**power, 4)
     distances = distances if metric == "cosine" else distances * 2.0**-power
     assert_nearest((distances, indices), pairwise(Q, X, metric, 3))

@@ -37,7 +37,7 @@ def test_a_subnormal_distance(check):
 
 
 def test_squares_that_underflow_in_the_bound(check):
-    check(np.array([[1.7e-162] * 2] * 3 + [[1, 1]] * 9), np.zeros((2, 2)))
+    check(np.array([[1.7e-162] * 2] * 3 + [[1, 1]] * 9), np.zeros((40, 2)))
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "expected_euclidean"])
@@ -91,7 +91,7 @@ def test_a_level_that_nearly_every_row_has(check):
     X = np.c_[np.zeros(60), np.arange(60) * 1e-9]
     for rare in 10 ** -np.linspace(8, 15, 12):
         learnt = {"level_counts": [2, 0], "levels": [0, 1], "frequencies": [1 - rare, rare]}
-        Q = np.c_[np.full(20, np.nan), X[:20, 1]]
+        Q = np.c_[np.full(40, np.nan), X[:40, 1]]
         check(X, Q, metric="expected_euclidean", categorical=[0], metric_params=learnt)
 
 

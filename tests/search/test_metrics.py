@@ -136,8 +136,16 @@ def test_a_saved_root_is_used_as_it_is(monkeypatch):
         ("expected_euclidean", {"variances": [0, -1]}, "negative"),
         ("expected_euclidean", {"means": [0, 1e200]}, "overflow"),
         ("expected_euclidean", {"levels": [0]}, "level_counts"),
-        ("expected_euclidean", {"level_counts": [2, 0], "levels": [1, 0], "frequencies": [0, 1]}, "ascending"),
-        ("expected_euclidean", {"level_counts": [2, 0], "levels": [0, 1], "frequencies": [1, 1]}, "at most 1"),
+        (
+            "expected_euclidean",
+            {"level_counts": [2, 0], "levels": [1, 0], "frequencies": [0, 1]},
+            "ascending",
+        ),
+        (
+            "expected_euclidean",
+            {"level_counts": [2, 0], "levels": [0, 1], "frequencies": [1, 1]},
+            "at most 1",
+        ),
     ],
 )
 def test_given_statistics_are_checked(metric, params, message):

@@ -29,7 +29,7 @@ def rows_of(name, count, columns, seed=0):
 @pytest.mark.parametrize("columns", [1, 3, 8, 21, 600])
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
 def test_the_answers_of_float64(name, columns, algorithm, instruction_set):
-    X, Q = np.split(rows_of(name, 420 if columns > 100 else 4020, columns), [-20])
+    X, Q = np.split(rows_of(name, 440 if columns > 100 else 4040, columns), [-40])
     for metric in ("euclidean", "manhattan", "inner_product"):
         index = Index(X, metric, algorithm=algorithm)
         expected = Index(X.astype(np.float64), metric).search(Q.astype(np.float64), 5)

@@ -11,3 +11,7 @@ cdef extern from *:
     const double LEAST_LENGTH "1e-307"
     # "The tree and the floating-point screen": sums this close, relatively, may round to the same root.
     const double ROOT_TIE "1e-15"
+    # "The one distance": between values that are 0 or of a size within this range,
+    # a squared difference is 0 or lies between LEAST_SUM and GREATEST_SUM.
+    const double LEAST_SQUARABLE "1e-120"
+    const double GREATEST_SQUARABLE "1e120"

@@ -39,7 +39,6 @@ cdef struct Matrix:
     Stored stored
     int value_bits
     bint fits_float32  # every value is exactly a float32
-    bint single
 
 
 cdef Matrix matrix_of(values) except *:
@@ -50,7 +49,6 @@ cdef Matrix matrix_of(values) except *:
     X.rows, X.columns = values.shape
     X.row_bytes = (X.columns * X.value_bits + 7) // 8
     X.fits_float32 = X.stored != FLOAT64
-    X.single = X.stored == FLOAT32
     PyObject_GetBuffer(values.packed if X.stored == BIT else values, &view, PyBUF_C_CONTIGUOUS)
     X.data = <const char*>view.buf
     PyBuffer_Release(&view)

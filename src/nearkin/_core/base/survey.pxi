@@ -3,12 +3,6 @@
 cdef enum:
     SURVEY_BLOCK = 2048  # values, which stay in the first-level cache between being copied and looked at
 
-cdef extern from *:
-    # "The one distance" in docs/exactness.md: between values that are 0 or of a size within this range,
-    # a squared difference is 0 or lies between LEAST_SUM and GREATEST_SUM.
-    const double LEAST_SQUARABLE "1e-120"
-    const double GREATEST_SQUARABLE "1e120"
-
 cdef struct Survey:
     double extent  # the largest magnitude
     double missing  # how many values are NaN

@@ -73,9 +73,6 @@ cdef class CompiledMetric:
             space.operations in ("euclidean", "sum") and m.columns < STRANDS and not m.skips_missing
             and m.exact.norm != PRODUCT
         )
-        m.formula = NORM if m.takes_root else SQUARE if m.sums_are_exact else 2
-        m.formula = HAVERSINE if space.operations == "haversine" else m.formula
-        m.gain = m.relative_error
 
     cdef int set_forms(self, space) except -1:
         cdef Metric* m = &self.metric

@@ -63,8 +63,6 @@ cdef struct Metric:
     const int64_t* slots
     const double* root
     Moments moments
-    int formula
-    double gain
 
 
 cdef inline bint transform(

@@ -9,7 +9,7 @@ from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_metrics as tuning
 from nearkin._search.methods.method import Batched, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
+from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin
@@ -42,7 +42,10 @@ class Blocks(Batched):
         """From each of these queries to rows `start` to `end`, as a C-ordered array."""
         metric = self._metric
         dtype = bool if metric.traits.boolean else np.float64
-        queries, rows = np.array(Q, dtype), np.array(self._X[start:end], dtype)  # a function may write to them
+        queries, rows = (
+            np.array(Q, dtype),
+            np.array(self._X[start:end], dtype),
+        )  # a function may write to them
         if metric.name == "braycurtis":
             return _braycurtis(queries, rows, **metric.params)
         name = "braycurtis" if metric.name == "signed_braycurtis" else metric.name
@@ -70,9 +73,3 @@ class Blocks(Batched):
             -(-request.size // request.threads),
         )
         return in_chunks(search, request.size, max(1, size), request.threads)
-
-
-def by_query(distances: Floats, rows: Ids, queries: Ids, count: int) -> tuple[Floats, Ids, Ids]:
-    """Put pairs in the order that `within` gives them."""
-    order = np.lexsort((rows, distances, queries))
-    return distances[order], rows[order], np.bincount(queries, minlength=count)

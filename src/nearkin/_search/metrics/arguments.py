@@ -135,7 +135,9 @@ class MetricArguments:
                 raise ValueError(f"missing_values must be a number, got {params['missing_values']!r}.")
             params["missing_values"] = float(placeholder[0])
         if "boxsize" in params:
-            sizes = np.full(columns, params["boxsize"]) if np.ndim(params["boxsize"]) == 0 else params["boxsize"]
+            sizes = (
+                np.full(columns, params["boxsize"]) if np.ndim(params["boxsize"]) == 0 else params["boxsize"]
+            )
             params["boxsize"] = per_column(sizes, columns, "boxsize") if np.any(sizes) else np.zeros(columns)
             if params["boxsize"][self.categorical].any():
                 raise ValueError("A categorical column cannot wrap round. Give it a boxsize of 0.")
@@ -169,12 +171,18 @@ class MetricArguments:
         if not 0 < self.p < 1:
             return LARGEST_FACTOR if self.multiplies else LARGEST
         # Two sparse rows differ in no more columns than they store.
-        terms = min(2 * np.diff(rows.values.indptr).max(initial=1), self.columns) if rows.sparse else self.columns
+        terms = (
+            min(2 * np.diff(rows.values.indptr).max(initial=1), self.columns) if rows.sparse else self.columns
+        )
         return float(10 ** (log10(LARGEST) - log10(terms) / self.p))
 
     def check(self, rows: Rows, what: str) -> Rows:
         """The rows as the metric reads them, or an error that points at a value that it cannot take."""
-        if self.columns != self.n_features and isinstance(rows.values, Bits) and rows.values.columns == self.columns:
+        if (
+            self.columns != self.n_features
+            and isinstance(rows.values, Bits)
+            and rows.values.columns == self.columns
+        ):
             return rows  # packed already
         if rows.values.shape[1] != self.n_features:
             raise ValueError(
@@ -195,7 +203,9 @@ class MetricArguments:
         if self.mixed:
             self._check_codes(rows, what)
         if self.traits.precomputed and (negative := cells_of(values) < 0).any():
-            raise refuse(values, negative, what, None, "Negative values in data passed to precomputed distance matrix.")
+            raise refuse(
+                values, negative, what, None, "Negative values in data passed to precomputed distance matrix."
+            )
         if self.traits.formula == "HAVERSINE" and not self.flag("wrap") and not rows.sparse:
             self._check_angles(rows, what)
         if "boxsize" in self.params and not self.traits.function:
@@ -223,7 +233,9 @@ class MetricArguments:
         if (bad := (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > _LARGEST_CODE)).any():
             where = np.zeros(cells.shape, bool)
             where[coded] = bad
-            raise refuse(rows.values, where, what, self.names, "A categorical column must hold integer codes.")
+            raise refuse(
+                rows.values, where, what, self.names, "A categorical column must hold integer codes."
+            )
 
     def _check_angles(self, rows: Rows, what: str) -> None:
         limits = np.array([pi / 2, 2 * pi]) + _ANGLE_TOLERANCE
@@ -241,5 +253,7 @@ class MetricArguments:
             raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
         values, sizes = cells_of(rows.values), self.params["boxsize"]
         if (bad := ((values < 0) | (values >= sizes)) & (sizes > 0)).any():
-            advice = "A column that wraps round must be at least 0 and below its boxsize. Wrap it with np.mod."
+            advice = (
+                "A column that wraps round must be at least 0 and below its boxsize. Wrap it with np.mod."
+            )
             raise refuse(rows.values, bad, what, self.names, advice)

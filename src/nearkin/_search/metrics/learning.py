@@ -11,13 +11,19 @@ import numpy as np
 
 from nearkin._search.metrics.space import Params
 from nearkin._search.rows import Floats, Mask, Rows
+from nearkin._search.rows.numbers import EXACT_INTEGERS
 
 Learner = Callable[[Rows, Params, Mask], Params]
 
 MOMENTS = ("means", "variances", "level_counts", "levels", "frequencies")
+# Values this close, relatively, differ by rounding alone: a few operations in each precision.
+_FLOAT64_ROUNDING = 64 * float(np.finfo(np.float64).eps)
+_FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _NEGLIGIBLE = 1e-9  # relatively, a negative eigenvalue that is only rounding
 _FREQUENCY_TOLERANCE = 2.0**-50  # for each level, how far rounding may take the sum of frequencies past 1
-_ROOT_TOLERANCE = 1e-6  # how far, for each column, the square of a given root may be from VI with a unit diagonal
+_ROOT_TOLERANCE = (
+    1e-6  # how far, for each column, the square of a given root may be from VI with a unit diagonal
+)
 
 
 def _values(X: Rows) -> Any:
@@ -26,20 +32,44 @@ def _values(X: Rows) -> Any:
     return values if values.dtype == np.float64 else values.astype(np.float32, copy=False)
 
 
+def _ends(values: Any) -> tuple[Floats, Floats]:
+    """Each column's least and greatest known value, or 0 if it has none."""
+    low, high = np.nan_to_num(np.array([np.fmin.reduce(values), np.fmax.reduce(values)], np.float64))
+    return low, high
+
+
+def is_constant(low: Floats, high: Floats) -> Mask:
+    """For each column, whether its values from `low` to `high` are one number, rounding aside."""
+    ends = np.array([low, high])
+    size = np.abs(ends).max(axis=0)
+    with np.errstate(over="ignore"):
+        was_float32 = (ends.astype(np.float32) == ends).all(axis=0)
+    exact = (ends == np.rint(ends)).all(axis=0) & (size <= EXACT_INTEGERS)
+    return high - low <= np.where(
+        exact, 0, np.where(was_float32, _FLOAT32_ROUNDING, _FLOAT64_ROUNDING) * size
+    )
+
+
+def divisors(spread: Floats, low: Floats, high: Floats) -> Floats:
+    """What to divide each column by: its `spread`, unless that would fail or only magnify rounding."""
+    spread = np.where(is_constant(low, high), np.abs([low, high]).max(axis=0, initial=1), spread)
+    return np.where((low == high) | (spread == 0), 1.0, spread)
+
+
 def variances(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
     if "V" in given:
         return given
     values = _values(X)
     found = values.var(0, np.float64, ddof=min(1, len(values) - 1))
-    return {"V": np.where(values.max(0) > values.min(0), found, 1), **given}
+    low, high = _ends(values)
+    return {"V": np.where(is_constant(low, high), divisors(found, low, high) ** 2, found), **given}
 
 
 def ranges(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
     if "ranges" in given:
         return given
-    values = _values(X)
-    found = np.fmax.reduce(values).astype(np.float64) - np.fmin.reduce(values)
-    return {"ranges": np.where(found > 0, found, 1), **given}
+    low, high = _ends(_values(X))
+    return {"ranges": divisors(high - low, low, high), **given}
 
 
 def precision(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
@@ -66,6 +96,7 @@ def _inverse_covariance(X: Rows, given: Params) -> Floats:
     if (
         covariance.shape != (columns, columns)
         or not spread.all()
+        or ("V" not in given and is_constant(*_ends(_values(X))).any())
         or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < columns
     ):
         raise ValueError(
@@ -101,7 +132,7 @@ def _means_and_variances(values: Any, categorical: Mask) -> Params:
     """A column with no known value, like a category, gets 0 for both."""
     known = (values == values) & ~categorical
     counts = np.maximum(known.sum(0), 1)
-    least = np.nan_to_num(np.fmin.reduce(values).astype(np.float64)) * ~categorical
+    least = _ends(values)[0] * ~categorical
     # Measured from its least value, a constant column has exactly its value as mean, and no variance.
     deviations = np.where(known, values - least, 0)
     shift = deviations.sum(0) / counts

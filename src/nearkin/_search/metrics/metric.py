@@ -14,7 +14,7 @@ from nearkin._search.rows import Floats, Ids, Rows
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
 
-QUANTISED_NORMS = ("L1", "L2", "LINF")  # those that the 8-bit screen has a bound for
+QUANTISED_NORMS = ("L1", "L2", "LINF", "PRODUCT")  # those that the 8-bit screen has a bound for
 MOST_QUANTISED_COLUMNS = 1 << 19  # past this, even the coarsest codes could overflow a score
 _LEAST_SAFE_WEIGHT = 1e-6  # times the square of the least value that `Rows.squares_fit` allows, it is trusted
 _LEAST_DIVISOR = 1e-290
@@ -40,10 +40,6 @@ class Metric(MetricArguments):
     _space: Space | None = None
     _gain = 1.0
 
-    def learn(self, X: Rows) -> None:
-        if self.compiled is None:
-            self._fit(self, X)
-
     def _fit(self, arguments: MetricArguments, X: Rows) -> None:
         vars(self).update(vars(arguments))
         if self.multiplies and 0 < X.extent < 1 / LARGEST_FACTOR:
@@ -58,6 +54,10 @@ class Metric(MetricArguments):
         self._gain = 1.0 if self._space is None else _gain_of(self._space)
         if X.extent > self.largest(X):
             self.check(X, "X")
+        if self._space is not None and self._space.moments is not None:
+            moments = self._space.moments
+            if max(np.abs(moments.means).max(), np.sqrt(moments.variances.max())) > self.largest(X):
+                raise ValueError("With these means and variances, distances overflow. Rescale the columns.")
 
     def largest(self, rows: Rows) -> float:
         return super().largest(rows) / self._gain
@@ -66,7 +66,9 @@ class Metric(MetricArguments):
         """What each column's term is multiplied by, and what the column counts for in a mean."""
         weights = shares = self.column_shares()
         for key in {"V", "ranges"} & self.params.keys():
-            divisors = np.where(self.categorical, 1, per_column(self.params[key], self.columns, key, zero=False))
+            divisors = np.where(
+                self.categorical, 1, per_column(self.params[key], self.columns, key, zero=False)
+            )
             if (divisors < _LEAST_DIVISOR * shares).any():
                 raise ValueError(
                     f"{key} is too small to divide by, at {divisors.min()}. Rescale that column."
@@ -96,19 +98,16 @@ class Metric(MetricArguments):
             slots[self.categorical] = np.clip(np.fmax.reduce(codes, initial=0) + 1, 2, MOST_SLOTS)
         return slots
 
-    @property
-    def coded(self) -> bool:
+    def quantises(self, X: Rows) -> bool:
+        """Whether the 8-bit screen can search these rows."""
         space = self._space
         return (
             space is not None
             and space.norm in QUANTISED_NORMS
             and space.periods is None
             and self.columns <= MOST_QUANTISED_COLUMNS
+            and not (X.missing and space.skips_missing)
         )
-
-    def quantises(self, X: Rows) -> bool:
-        """Whether the 8-bit screen can search these rows."""
-        return self.coded and not (X.missing and self.traits.skips_missing)
 
     @property
     def has_means(self) -> bool:
@@ -141,7 +140,9 @@ class Metric(MetricArguments):
         if self.traits.formula == "CORRELATION":
             Q, X = (rows - np.average(rows, -1, weights, keepdims=True) for rows in (Q, X))
         if self.traits.formula in ("COSINE", "CORRELATION"):
-            Q, X = (_ratio(rows, np.linalg.norm(rows * weights**0.5, axis=-1, keepdims=True)) for rows in (Q, X))
+            Q, X = (
+                _ratio(rows, np.linalg.norm(rows * weights**0.5, axis=-1, keepdims=True)) for rows in (Q, X)
+            )
         sizes = np.abs(Q - X)
         missing = np.isnan(sizes)
         sizes = np.where(self.categorical | (self.p == 0), sizes > 0, np.nan_to_num(sizes))

@@ -135,7 +135,10 @@ TABLE = {
     "braycurtis": Traits(),
     "signed_braycurtis": Traits(),
     "canberra": Traits(),
-    **{name: Traits(parameters=("w", "packed"), sparse=True, boolean=True, unscaled=True) for name in _BOOLEAN},
+    **{
+        name: Traits(parameters=("w", "packed"), sparse=True, boolean=True, unscaled=True)
+        for name in _BOOLEAN
+    },
 }
 ALIASES = {
     "l2": "euclidean",

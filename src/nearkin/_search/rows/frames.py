@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.rows.numbers import EXACT_INTEGERS, check_integers, check_real, from_objects
+from nearkin._search.rows.numbers import check_integers, check_real, from_objects, may_be_rounded, objects_of
 from nearkin._search.rows.stored import common_type, dtype_named, type_for
 from nearkin._search.rows.vectors import vectors_of, width_of
 
@@ -83,8 +83,6 @@ def _block(label: Any, column: Any, what: str) -> NDArray[Any]:
 
 def _cells(column: Any) -> NDArray[Any]:
     cells = np.asarray(column)
-    declared = str(column.type if hasattr(type(column), "to_pylist") else column.dtype).lower()
-    if cells.dtype.kind == "f" and "int" in declared and (np.abs(cells) >= EXACT_INTEGERS).any():
-        # Integers were made floats to hold a missing value, and may have been rounded.
-        return np.array(column.to_pylist() if hasattr(type(column), "to_pylist") else column.to_list(), object)
+    if cells.dtype.kind in "US" or may_be_rounded(cells):
+        return np.array(objects_of(column), object)
     return cells

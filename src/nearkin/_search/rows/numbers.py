@@ -23,6 +23,21 @@ def is_missing(cell: object) -> bool:
     )
 
 
+def may_be_rounded(values: NDArray[Any]) -> bool:
+    """Whether a library may have rounded integers to make these floats, as it does to hold a missing value."""
+    if values.dtype != np.float64:
+        return False
+    largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+    return bool(largest >= EXACT_INTEGERS)
+
+
+def objects_of(column: Any) -> list[Any]:
+    """A column's cells as Python objects, which hold any integer."""
+    if hasattr(column, "to_pylist"):
+        return list(column.to_pylist())
+    return list(column.to_list() if hasattr(column, "to_list") else column)
+
+
 def check_real(dtype: np.dtype[Any], what: str) -> None:
     if dtype.kind not in "biufO" and not np.can_cast(dtype, np.float32):
         raise ValueError(f"{what} must hold real numbers, but its dtype is {dtype}.")

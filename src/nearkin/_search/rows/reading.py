@@ -10,9 +10,15 @@ from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.methods import tuning_metrics as tuning
 from nearkin._search.rows.frames import column_names, is_frame, matrix_of_frame
 from nearkin._search.rows.matrix import MOST_SPARSE_COLUMNS, Rows, cells_of, check_count
-from nearkin._search.rows.numbers import EXACT_INTEGERS, check_integers, check_real, from_objects
+from nearkin._search.rows.numbers import (
+    EXACT_INTEGERS,
+    check_integers,
+    check_real,
+    from_objects,
+    may_be_rounded,
+)
 from nearkin._search.rows.stored import NAME_OF_CODE, Bits, as_bits, common_type, dtype_named, type_for
-from nearkin._search.rows.vectors import array_of, vectors_of
+from nearkin._search.rows.vectors import array_of, is_tensor, vectors_of
 from nearkin._search.structure import check_structure
 
 
@@ -27,12 +33,7 @@ def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
     values = _as_array(data, what)
     if values.ndim != 2:
         raise _not_a_matrix(values, what)
-    rows = _read_array(values, data, what, n_jobs, copy)
-    if rows.extent >= EXACT_INTEGERS and isinstance(data, list | tuple) and values.dtype.kind == "f":
-        exact = np.array(data, object)  # NumPy made floats of any integers that stood among floats
-        if exact.shape == values.shape:
-            check_integers(exact, rows.values, what, None)
-    return rows
+    return _read_array(values, data, what, n_jobs, copy)
 
 
 def with_missing(rows: Rows, placeholder: float) -> Rows:
@@ -48,13 +49,14 @@ def _as_array(data: Any, what: str) -> NDArray[Any]:
         return matrix_of_frame(data, what)
     if hasattr(data, "filled") and isinstance(data, np.ma.MaskedArray):
         return _unmasked(data, what)
-    if isinstance(data, list | tuple):
+    if isinstance(data, list | tuple) and not (data and is_tensor(data[0])):
         try:
-            return np.asarray(data)
-        except (TypeError, ValueError, RuntimeError):  # ragged, or tensors that NumPy cannot take
+            values = np.asarray(data)
+        except ValueError:  # ragged
             if (vectors := vectors_of(data, what)) is None:
                 raise
             return vectors
+        return np.array(data, object) if may_be_rounded(values) else values
     vectors = vectors_of(data, what)
     return array_of(data) if vectors is None else vectors
 
@@ -63,8 +65,8 @@ def _unmasked(data: Any, what: str) -> NDArray[Any]:
     check_real(data.dtype, what)
     if not np.ma.is_masked(data):
         return np.asarray(data)
-    large = data.dtype.kind in "iu" and data.count() and np.abs(data.astype(np.float64)).max() >= EXACT_INTEGERS
-    return data.astype(object if large or data.dtype.kind == "O" else _float_for(data.dtype)).filled(np.nan)
+    values = data.astype(object if data.dtype.kind == "O" else _float_for(data.dtype)).filled(np.nan)
+    return data.astype(object).filled(np.nan) if may_be_rounded(values) else values
 
 
 def _read_array(values: NDArray[Any], data: Any, what: str, n_jobs: int | None, copy: bool) -> Rows:
@@ -72,21 +74,18 @@ def _read_array(values: NDArray[Any], data: Any, what: str, n_jobs: int | None, 
     if copy:
         check_count(len(values))
     dtype = values.dtype
-    if dtype.kind == "b" and NARROW:
+    if dtype.kind == "b":
         return Rows(as_bits(values), 1.0)
-    if dtype.char in (NAME_OF_CODE if NARROW else "fd") and dtype.isnative and values.flags.c_contiguous and values.flags.aligned:
+    if dtype.char in NAME_OF_CODE and dtype.isnative and values.flags.c_contiguous and values.flags.aligned:
         return _survey(values, np.empty_like(values) if copy else values, n_jobs)
     check_real(dtype, what)
     if dtype.kind == "O":
         floats = from_objects(values, what, column_names(data))
         return _survey(floats, floats, n_jobs)
-    rows = _survey(values, np.empty(values.shape, dtype_named(type_for(dtype)) if NARROW else _float_for(dtype)), n_jobs, convert=True)
+    rows = _survey(values, np.empty(values.shape, dtype_named(type_for(dtype))), n_jobs, convert=True)
     if dtype.kind in "iu" and rows.extent >= EXACT_INTEGERS:
         check_integers(values, rows.values, what, column_names(data))
     return rows
-
-
-NARROW = False
 
 
 def _read_sparse(data: Any, what: str, n_jobs: int | None) -> Rows:
@@ -130,7 +129,11 @@ def _survey(values: NDArray[Any], kept: NDArray[Any], n_jobs: int | None, conver
         return _survey_part(values[start:end], None if copy is None else copy[start:end], convert)
 
     threads = thread_count(n_jobs)
-    cells = tuning.CELLS_CONVERTED_AT_ONCE if convert else min(tuning.CELLS_READ_AT_ONCE, values.size // threads // 2)
+    cells = (
+        tuning.CELLS_CONVERTED_AT_ONCE
+        if convert
+        else min(tuning.CELLS_READ_AT_ONCE, values.size // threads // 2)
+    )
     found = in_chunks(survey_rows, len(values), max(1, cells // values.shape[1]), threads)
     extents, missing, squares_fit = zip(*found, strict=True)
     return Rows(kept, max(extents), any(missing), all(squares_fit))

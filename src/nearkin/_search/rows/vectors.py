@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._runtime import simd
-from nearkin._search.rows.matrix import Ids
-from nearkin._search.rows.numbers import is_missing
-from nearkin._search.rows.stored import common_type, dtype_named, type_for
+from nearkin._search.rows.matrix import Ids, Mask
+from nearkin._search.rows.numbers import is_missing, may_be_rounded, objects_of
+from nearkin._search.rows.stored import dtype_named
 
 _MISSING = -1  # as a length
 _NOT_A_VECTOR = -2
@@ -27,18 +27,19 @@ def vectors_of(column: Any, what: str = "The column") -> NDArray[Any] | None:
     A missing vector becomes a row of NaN. `what` names the column in the error for ragged lengths.
     """
     if (vectors := _look_into(column)) is None:
-        return array_of(column) if _is_tensor(column) and len(getattr(column, "shape", ())) == 2 else None
+        return array_of(column) if is_tensor(column) and len(getattr(column, "shape", ())) == 2 else None
     present = vectors.lengths != _MISSING
     width = _one_length(vectors, what)
     if not width:
         return np.empty((len(present), 0))
     matrix = vectors.flatten().reshape(-1, width)
-    if present.all():
-        return matrix
-    with_nan = matrix.dtype if matrix.dtype.kind == "O" else _holding_nan(matrix.dtype)
-    filled = np.full((len(present), width), np.nan, with_nan)
-    filled[present] = matrix
-    return filled
+    if not present.all():
+        matrix = _with_missing_rows(matrix, present)
+    if may_be_rounded(matrix):
+        cells = objects_of(column)
+        exact = np.array([list(cells[row]) for row in np.flatnonzero(present)], object)
+        return _with_missing_rows(exact, present)
+    return matrix
 
 
 def width_of(column: Any) -> int | None:
@@ -46,9 +47,11 @@ def width_of(column: Any) -> int | None:
     return None if (vectors := _look_into(column)) is None else int(vectors.lengths.max(initial=0))
 
 
-def _holding_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    name = type_for(dtype)
-    return dtype_named(name if "float" in name else common_type([name, "float32"]))
+def _with_missing_rows(matrix: NDArray[Any], present: Mask) -> NDArray[Any]:
+    dtype = np.result_type(matrix.dtype, np.float32) if matrix.dtype.kind in "biu" else matrix.dtype
+    filled = np.full((len(present), matrix.shape[1]), np.nan, dtype)
+    filled[present] = matrix
+    return filled
 
 
 def _one_length(vectors: _Vectors, what: str) -> int:
@@ -62,7 +65,9 @@ def _one_length(vectors: _Vectors, what: str) -> int:
         row = rows[(vectors.lengths[rows] != usual).argmax()]
         length = vectors.lengths[row]
         found = "is not a vector" if length == _NOT_A_VECTOR else f"has length {length}"
-        raise ValueError(f"{what} holds vectors of length {usual}, but row {row} {found}. Fix or drop that row.")
+        raise ValueError(
+            f"{what} holds vectors of length {usual}, but row {row} {found}. Fix or drop that row."
+        )
     return usual
 
 
@@ -89,7 +94,7 @@ def _length(cell: Any) -> int:
 
 def _from_objects(cells: Any) -> _Vectors | None:
     first = next((cell for cell in cells if _length(cell) not in (_MISSING, 0)), None)
-    if _length(first) < 0 or isinstance(next(iter(first)), str | bytes):
+    if _length(first) < 0 or (not is_tensor(first) and isinstance(next(iter(first)), str | bytes)):
         return None
     lengths = np.fromiter(map(_length, cells), np.int64, len(cells))
 
@@ -131,13 +136,13 @@ def _from_arrow(column: Any) -> _Vectors | None:
     return _Vectors(np.concatenate([np.empty(0, np.int64), *lengths]), flatten)
 
 
-def _is_tensor(data: Any) -> bool:
+def is_tensor(data: Any) -> bool:
     return hasattr(type(data), "__dlpack__") and not isinstance(data, np.ndarray)
 
 
 def array_of(data: Any) -> NDArray[Any]:
     """Like np.asarray, but it also takes a tensor that is bfloat16, tracks gradients or has only DLPack."""
-    if not _is_tensor(data) or hasattr(type(data), "null_count") or data.__dlpack_device__()[0] != _CPU:
+    if not is_tensor(data) or hasattr(type(data), "null_count") or data.__dlpack_device__()[0] != _CPU:
         return np.asarray(data)
     export = _Export(data.detach() if hasattr(data, "detach") else data)
     array = np.from_dlpack(export)
