@@ -2,7 +2,7 @@
 
 Build plus search for 10 neighbours, on packed bits. Embeddings and images are binarised at each column's
 median. The fingerprints are synthetic: molecules in families, with about 50 of 2,048 bits set, some far more
-often than others. FAISS has no Jaccard index for bits, so there it searches by Hamming distance, for scale."""
+often than others. FAISS has no Jaccard index for bits, so there it uses Hamming distance, for scale."""
 
 from functools import partial
 

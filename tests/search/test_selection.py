@@ -131,7 +131,8 @@ def test_within_holds_its_answer_less_than_twice():
     script = """if True:
         import re, numpy as np
         from nearkin import Index
-        def megabytes(kind): return int(re.search(kind + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
+        def megabytes(kind):
+            return int(re.search(kind + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
         X = np.random.default_rng(0).random((20000, 30))
         index = Index(X, n_jobs=2)
         index.within(X[:2], 99)

@@ -137,6 +137,7 @@ cdef class BitSearch(Stacks):
         cdef uint32_t lanes = occupied_lanes(rows), word
         cdef int lane, bit
         cdef int32_t overlap
+        cdef double distance
         cdef BitRow found
         istore(words, rows)
         while lanes:
@@ -151,7 +152,8 @@ cdef class BitSearch(Stacks):
                 found = stack.rows[lane * WORD_BITS + bit]
                 if admits(&q.filter, found.row):
                     overlap = count_at(planes, b.depth, lane, bit)
-                    offer(&q.found, boolean_distance(self.formula, overlap, b.bits, found.bits, self.columns), found.row)
+                    distance = boolean_distance(self.formula, overlap, b.bits, found.bits, self.columns)
+                    offer(&q.found, distance, found.row)
                     q.verified += 1
         if update_limit(q, q.patience):
             b.for_bits = -1

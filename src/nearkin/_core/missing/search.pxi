@@ -82,7 +82,9 @@ cdef class MaskedChunk:
                     count = 0
         return 0
 
-    cdef int visit(self, MaskedCodes codes, Py_ssize_t first, Py_ssize_t end, Query** queries, int count) except -1 nogil:
+    cdef int visit(
+        self, MaskedCodes codes, Py_ssize_t first, Py_ssize_t end, Query** queries, int count
+    ) except -1 nogil:
         cdef const int32_t* words[MASKED_QUERIES]
         cdef int32_t[MASKED_QUERIES] caps
         cdef Py_ssize_t slab

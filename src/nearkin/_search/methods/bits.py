@@ -27,7 +27,7 @@ def formula_of(metric: Metric) -> "BooleanFormula":
 
 
 def build(metric: Metric, X: Rows, threads: int, general: Callable[[], Method]) -> Method | None:
-    """The method for these dense rows, if counting bits gives their distances. `general` builds the usual one."""
+    """The method for dense rows, if counting bits gives their distances. `general` builds the usual one."""
     if str(metric.name).upper() not in simd.kernels.BooleanFormula.__members__:
         return None
     if "w" in metric.params or metric.feature_weights is not None or metric.columns > MOST_COLUMNS:

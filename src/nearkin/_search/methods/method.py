@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Request(NamedTuple):
-    """Queries, and what they want. Rows are positions in the block that is searched. Arrays are contiguous."""
+    """Queries, and what they want. Rows are positions in the block searched. Arrays are contiguous."""
 
     Q: Rows
     k: int  # 0: every row within the radius
@@ -196,7 +196,7 @@ class Searcher(Protocol):
 
 
 class Compiled(Chunked):
-    """A method that verifies dense rows by the compiled metric. A subclass sets `engine`, and narrows its type."""
+    """A method that verifies dense rows by the compiled metric. A subclass sets and narrows `engine`."""
 
     screens = True
     heap_up_to = 0  # rows come a panel at a time, or in a burst from a screen

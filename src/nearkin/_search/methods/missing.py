@@ -1,4 +1,4 @@
-"""nan_euclidean on rows with missing values: a screen on 16-bit codes, which skips the columns that either lacks."""
+"""nan_euclidean on rows with missing values: a screen on 16-bit codes of the shared columns."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
