@@ -117,19 +117,21 @@ cdef class BitSearch(Stacks):
 
     cdef int offer_candidates(self, BitQuery* b, const Stack* stack, const int32_t* planes) except -1 nogil:
         """Where there are many, those with the most overlap go first, which rules out most of the rest."""
-        cdef ivec candidates = counts_at_least(planes, b.depth, b.least_overlap), best
+        cdef ivec candidates = counts_at_least(planes, b.depth, b.least_overlap), offered = isplat(0), best
         cdef Py_ssize_t wanted = b.query.k + b.query.filter.refuses
         cdef int32_t cut
-        if rows_in(candidates) > 2 * wanted + b.depth:  # finding the cut costs about one candidate a plane
+        while rows_in(candidates) > 2 * wanted + b.depth:  # finding a cut costs about one candidate a plane
             cut = kth_largest_count(planes, b.depth, wanted)
             best = counts_at_least(planes, b.depth, cut)
+            self.offer_rows(b, stack, planes, ixor(best, offered))
+            offered = best
             b.least_overlap = cut  # only the place to step from
-            self.offer_rows(b, stack, planes, best)
             self.find_least_overlap(b, stack.fewest_bits)
             if b.least_overlap >= cut:
                 return 0
-            candidates = ixor(counts_at_least(planes, b.depth, b.least_overlap), best)
-        return self.offer_rows(b, stack, planes, candidates)
+            candidates = counts_at_least(planes, b.depth, b.least_overlap)
+            wanted = 2 * max(wanted, rows_in(offered))
+        return self.offer_rows(b, stack, planes, ixor(candidates, offered))
 
     cdef int offer_rows(self, BitQuery* b, const Stack* stack, const int32_t* planes, ivec rows) except -1 nogil:
         cdef Query* q = b.query

@@ -46,10 +46,10 @@ cdef class RowsWithin:
         self.count += pairs.count
         return 0
 
-    def move_to(self, Batch batch, double[::1] distances, int64_t[::1] rows):
-        """Write the pairs to arrays of `count`, query after query, and free them. Call it once."""
+    def move_to(self, Batch batch, double[::1] distances, int64_t[::1] rows, Py_ssize_t at):
+        """Write the `count` pairs from index `at` on, query after query, and free them. Call it once."""
         cdef const Job* job = &batch.job
-        cdef Py_ssize_t number, i, at = 0
+        cdef Py_ssize_t number, i
         with nogil:
             for number in range(self.start, self.end):
                 for i in range(job.starts[number], job.starts[number] + job.counts[number]):

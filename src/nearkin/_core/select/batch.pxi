@@ -1,5 +1,8 @@
 # What a search asks for, and where its answers go.
 
+cdef enum:
+    HUGE_PAGE_BYTES = 1 << 22  # from this size NumPy asks for huge pages, which are far cheaper to touch
+
 cdef struct Counters:
     # The work done for one query. `nearkin._search.methods.work` explains them.
     int64_t screened, rescored, verified
@@ -44,49 +47,59 @@ cdef class Batch:
     cdef list arrays  # keeps alive what `job` points into
 
     def __init__(
-        self, Q, Py_ssize_t k, const double[::1] radii=None, const uint8_t[::1] allowed=None,
-        const int64_t[::1] own=None, bint squares_fit=False, groups=None, work=None, bint heap=False,
-        Py_ssize_t patience=0,
+        self, Q, Py_ssize_t k, radii=None, allowed=None, own=None, bint squares_fit=False, groups=None, work=None,
+        bint heap=False, Py_ssize_t patience=0,
     ):
-        cdef const double[:, ::1] distances
         cdef Py_ssize_t count = Q.shape[0]
         self.Q = Q
         self.stop = bytearray(1)
-        self.arrays = [radii, allowed, own]
+        self.arrays = []
         self.job.k = k
         self.job.stop = <uint8_t*>self.stop
         self.job.heap = heap
         self.job.patience = patience
         self.job.squares_fit = squares_fit
-        if radii is not None:
-            self.job.radii = &radii[0]
-        if allowed is not None:
-            self.job.allowed = &allowed[0]
-        if own is not None:
-            self.job.own = &own[0]
+        self.job.radii = <double*>self.hold(radii, sizeof(double), count)
+        self.job.allowed = <uint8_t*>self.hold(allowed, sizeof(uint8_t), 0)
+        self.job.own = <int64_t*>self.hold(own, sizeof(int64_t), count)
+        self.job.work = <Counters*>self.hold(work, sizeof(int64_t), count)
         if groups is not None:
-            self.job.row_groups = self.integers(groups[0])
-            self.job.query_groups = self.integers(groups[1])
-        if work is not None:
-            self.job.work = <Counters*>self.integers(work.ravel())
+            self.job.row_groups = <int64_t*>self.hold(groups[0], sizeof(int64_t), 0)
+            self.job.query_groups = <int64_t*>self.hold(groups[1], sizeof(int64_t), count)
         if k:
-            distances = self.distances = np.empty((count, k))
-            self.rows = np.empty((count, k), np.int64)
-            self.job.distances = <double*>&distances[0, 0]
-            self.job.rows = self.integers(self.rows.ravel())
+            self.distances, self.rows = empty_answer(count, k)
+            self.job.distances = <double*>self.hold(self.distances, sizeof(double), count)
+            self.job.rows = <int64_t*>self.hold(self.rows, sizeof(int64_t), count)
         else:
             self.counts = np.zeros(count, np.int64)
-            self.job.counts = self.integers(self.counts)
-            self.job.starts = self.integers(np.zeros(count, np.int64))
+            self.job.counts = <int64_t*>self.hold(self.counts, sizeof(int64_t), count)
+            self.job.starts = <int64_t*>self.hold(np.zeros(count, np.int64), sizeof(int64_t), count)
 
     def limit_chunks(self, Py_ssize_t pairs):
         """Make a chunk of several queries raise OverBudget where it would hold more pairs than this."""
         self.job.pair_budget = pairs
 
-    cdef int64_t* integers(self, array) except? NULL:
-        cdef const int64_t[::1] view = array
+    cdef void* hold(self, array, Py_ssize_t item_size, Py_ssize_t lines) except? NULL:
+        """The data of a C-ordered array of at least so many lines, or NULL for None. A memoryview is slower."""
+        cdef Py_buffer view
+        if array is None:
+            return NULL
+        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+        cdef void* data = view.buf
+        cdef bint fits = view.itemsize == item_size and view.ndim > 0 and view.shape[0] >= lines
+        PyBuffer_Release(&view)
+        if not fits:
+            raise ValueError(f"Expected {lines} or more lines of {item_size}-byte items, got {array!r}.")
         self.arrays.append(array)
-        return <int64_t*>&view[0]
+        return data
+
+
+cdef tuple empty_answer(Py_ssize_t count, Py_ssize_t k):
+    """Distances and rows. Two arrays that are each too small for huge pages, but not together, share their memory."""
+    if not HUGE_PAGE_BYTES // 2 <= count * k * <Py_ssize_t>sizeof(double) < HUGE_PAGE_BYTES:
+        return np.empty((count, k)), np.empty((count, k), np.int64)
+    both = np.empty((2, count, k))
+    return both[0], both[1].view(np.int64)
 
 
 cdef class Engine:

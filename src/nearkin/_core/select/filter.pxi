@@ -21,21 +21,33 @@ cdef inline Filter filter_for(const Job* job, Py_ssize_t number) noexcept nogil:
 
 
 cdef inline bint admits(const Filter* f, Py_ssize_t row) noexcept nogil:
-    return row != f.own and (f.allowed == NULL or f.allowed[row]) and (f.groups == NULL or f.groups[row] != f.group)
+    """It branches on what the filter has, which is predictable, and never on the row."""
+    cdef bint admitted = row != f.own
+    if f.allowed != NULL:
+        admitted &= f.allowed[row] != 0
+    if f.groups != NULL:
+        admitted &= f.groups[row] != f.group
+    return admitted
 
 
 cdef inline uint32_t admitted_lanes(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
     """Those lanes of `mask` whose rows are admitted. PANEL rows can be read."""
-    cdef uint32_t waiting = mask, others = 0
-    cdef int lane, v
+    cdef uint32_t others = 0
+    cdef int v
     if not f.refuses:
         return mask
-    if f.allowed == NULL and f.groups == NULL:
-        for v from 0 <= v < PANEL by LANES:
-            others |= (iabove(iload(rows + v), isplat(f.own)) | iabove(isplat(f.own), iload(rows + v))) << v
-        return mask & others
-    while waiting:
-        lane = lowest_bit(waiting)
-        mask ^= <uint32_t>(not admits(f, rows[lane])) << lane
-        waiting &= waiting - 1
-    return mask
+    if f.allowed != NULL or f.groups != NULL:
+        return admitted_one_by_one(f, rows, mask) if mask else 0
+    for v from 0 <= v < PANEL by LANES:
+        others |= (iabove(iload(rows + v), isplat(f.own)) | iabove(isplat(f.own), iload(rows + v))) << v
+    return mask & others
+
+
+cdef uint32_t admitted_one_by_one(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
+    cdef uint32_t admitted = 0
+    cdef int lane
+    while mask:
+        lane = lowest_bit(mask)
+        admitted |= <uint32_t>admits(f, rows[lane]) << lane
+        mask &= mask - 1
+    return admitted

@@ -20,7 +20,7 @@ class Batch:
         Q: Any,
         k: int,
         radii: _Floats | None = None,
-        allowed: NDArray[np.uint8] | None = None,
+        allowed: NDArray[np.bool_] | None = None,
         own: _Ids | None = None,
         squares_fit: bool = False,
         groups: tuple[_Ids, _Ids] | None = None,
@@ -34,7 +34,7 @@ class OverBudget(MemoryError): ...
 
 class RowsWithin:
     count: int
-    def move_to(self, batch: Batch, distances: _Floats, rows: _Ids) -> None: ...
+    def move_to(self, batch: Batch, distances: _Floats, rows: _Ids, at: int) -> None: ...
 
 class Selection:
     def __init__(self, batch: Batch, start: int, end: int) -> None: ...

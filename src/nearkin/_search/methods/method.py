@@ -109,7 +109,7 @@ class Batched(Method):
             request.Q.values,
             request.k,
             request.radii,
-            None if request.allowed is None else request.allowed.view(np.uint8),
+            request.allowed,
             request.own,
             self._squares_fit(request),
             request.groups,
@@ -130,13 +130,15 @@ class Batched(Method):
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         batch = self._batch(request)
         chunks = self._fill(request, batch)
-        edges = [0, *accumulate(chunk.count for chunk in chunks)]
+        edges = [0, *accumulate([chunk.count for chunk in chunks])]
         distances, rows = np.empty(edges[-1]), np.empty(edges[-1], np.int64)
 
-        def move(i: int, _: int) -> None:
-            chunks[i].move_to(batch, distances[edges[i] : edges[i + 1]], rows[edges[i] : edges[i + 1]])
+        def move(start: int, end: int) -> None:
+            for i in range(start, end):
+                chunks[i].move_to(batch, distances, rows, edges[i])
 
-        in_chunks(move, len(chunks), 1, request.threads if len(rows) > tuning.PAIRS_PER_TASK else 1)
+        size = 1 if len(rows) > tuning.PAIRS_PER_TASK else len(chunks)
+        in_chunks(move, len(chunks), size, request.threads)
         return distances, rows, batch.counts
 
 
