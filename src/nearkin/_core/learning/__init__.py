@@ -1,0 +1,1 @@
+"""Compiled steps of learning a metric from outcomes."""

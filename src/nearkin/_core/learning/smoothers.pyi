@@ -1,0 +1,22 @@
+from enum import IntEnum
+
+import numpy as np
+
+class Shape(IntEnum):
+    UNIFORM = ...
+    TRIANGULAR = ...
+    PEAKED = ...
+
+def smoother_weights(
+    smoothers: np.ndarray,
+    rows: np.ndarray,
+    masses: np.ndarray | None,
+    queries: np.ndarray,
+    distances: np.ndarray,
+    found: np.ndarray,
+    peak_width: float,
+    tolerance: float,
+    blended: bool,
+) -> np.ndarray: ...
+def value_sums(weights: np.ndarray, found: np.ndarray, values: np.ndarray) -> np.ndarray: ...
+def label_sums(weights: np.ndarray, found: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray: ...

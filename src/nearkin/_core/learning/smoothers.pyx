@@ -1,0 +1,101 @@
+"""The weights that several smoothers give to each query's neighbours, and sums of outcomes under them."""
+
+from libc.stdint cimport int32_t, int64_t
+
+include "votes/linear.pxi"
+
+
+cpdef enum Shape:
+    UNIFORM
+    TRIANGULAR
+    PEAKED  # triangular, over the square of the distance
+
+
+cdef packed struct Smoother:
+    # A weighted mean of k neighbours, tilted to a plane if the ridge is above 0.
+    int64_t k
+    int64_t shape
+    double ridge
+    double share
+
+
+cdef void weigh(
+    Smoother smoother, const double* distances, const int64_t* found, const double* masses, double peak_width,
+    double* weights,
+) noexcept nogil:
+    """Shapes reach 0 at neighbour k + 1, unless that would leave no weight."""
+    cdef Py_ssize_t i
+    cdef double near, total = 0, edge = distances[smoother.k]
+    for i in range(smoother.k):
+        weights[i] = 1 if masses == NULL else masses[found[i]]
+        if smoother.shape != UNIFORM and distances[0] < edge:
+            near = distances[i] / edge
+            weights[i] *= 1 - near
+            if smoother.shape == PEAKED:
+                weights[i] /= (near + peak_width) * (near + peak_width)
+        total += weights[i]
+    for i in range(smoother.k):
+        weights[i] /= total
+
+
+def smoother_weights(
+    const Smoother[::1] smoothers, const float[:, ::1] rows, const double[::1] masses,
+    const float[:, ::1] queries, const double[:, ::1] distances, const int64_t[:, ::1] found,
+    double peak_width, double tolerance, bint blended,
+):
+    """Weights of shape (smoothers, queries, neighbours), or if `blended` (1, queries, neighbours).
+
+    `distances` has a column more than the largest k. `masses` multiplies each row's weight, or is None.
+    """
+    cdef Py_ssize_t query, s, i, j, reach = 0, width = distances.shape[1] - 1
+    for s in range(smoothers.shape[0]):
+        if smoothers[s].ridge > 0:
+            reach = max(reach, smoothers[s].k)
+    result = np.zeros((1 if blended else smoothers.shape[0], queries.shape[0], width))
+    cdef double[:, :, ::1] out = result
+    cdef double[::1] weights = np.empty(width)
+    cdef Plane plane = Plane(reach, rows.shape[1], tolerance)
+    cdef const double* row_masses = NULL
+    if masses is not None:
+        row_masses = &masses[0]
+    cdef const float* row
+    cdef double* offset
+    cdef Smoother smoother
+    with nogil:
+        for query in range(queries.shape[0]):
+            for i in range(reach):
+                row = &rows[found[query, i], 0]
+                offset = &plane.offsets[i, 0]
+                for j in range(rows.shape[1]):
+                    offset[j] = row[j] - queries[query, j]
+            for s in range(smoothers.shape[0]):
+                smoother = smoothers[s]
+                weigh(smoother, &distances[query, 0], &found[query, 0], row_masses, peak_width, &weights[0])
+                if smoother.ridge > 0:
+                    plane.tilt(&weights[0], smoother.k, smoother.ridge)
+                add_multiple(&out[0 if blended else s, query, 0], smoother.share, &weights[0], smoother.k)
+    return result
+
+
+def value_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const double[:, ::1] values):
+    """Each query's weighted sum of its neighbours' rows of `values`."""
+    result = np.zeros((weights.shape[0], values.shape[1]))
+    cdef double[:, ::1] sums = result
+    cdef Py_ssize_t query, i
+    with nogil:
+        for query in range(weights.shape[0]):
+            for i in range(weights.shape[1]):
+                add_multiple(&sums[query, 0], weights[query, i], &values[found[query, i], 0], values.shape[1])
+    return result
+
+
+def label_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const int32_t[::1] labels, n_classes):
+    """Each query's total weight by label."""
+    result = np.zeros((weights.shape[0], n_classes))
+    cdef double[:, ::1] sums = result
+    cdef Py_ssize_t query, i
+    with nogil:
+        for query in range(weights.shape[0]):
+            for i in range(weights.shape[1]):
+                sums[query, labels[found[query, i]]] += weights[query, i]
+    return result

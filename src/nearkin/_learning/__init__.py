@@ -1,0 +1,1 @@
+"""Learning a metric, and how to combine neighbours, from the outcomes of training rows."""

@@ -1,0 +1,115 @@
+"""Weights for a metric's columns, by descent on the leave-one-out error, searching again between rounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._core.learning.descent import Descent
+from nearkin._search.index import Index
+
+# The values in this file are measured by `make bench ARGS=accuracy`.
+NEIGHBORS = 20
+ROUNDS = 3
+# A round asks about one in this many rows, within these limits, and goes through them this many times.
+ROWS_PER_QUERY = 6
+QUERY_LIMITS = (500, 6000)
+VISITS = 2
+# The weighted sum of terms between two random rows, at the start.
+START_SUM = 32.0
+# The first step in a log weight. Steps then shrink evenly to 0.
+STEP_SIZE = 0.13
+# The precision of the prior on a log weight, counted in rows.
+PRIOR = 1.0
+SETTINGS = {
+    "batch": 25,  # queries in a step
+    "momentum": 0.7,  # the decay of the running mean of the gradient
+    "memory": 0.95,  # and of its square, and of the error
+    "shared_scale": 0.1,  # how far all columns' gradients scale each one's step, so small ones stay small
+    "least_error": 0.01,  # added to the error, as a share of the variance, so that a few rows cannot rule
+    "softening": 0.04,  # added under the root, whose slope at 0 is infinite
+    "log_range": 12.0,  # how far a log weight may move
+}
+
+
+class Effort(NamedTuple):
+    """Each round searches for `queries` rows, and then takes `steps` steps."""
+
+    rounds: int
+    queries: int
+    steps: int
+
+
+def effort_for(n_rows: int) -> Effort:
+    """More rows repay more steps, up to a point."""
+    queries = int(np.clip(n_rows // ROWS_PER_QUERY, *QUERY_LIMITS))
+    return Effort(ROUNDS, queries, round(VISITS * queries / SETTINGS["batch"]))
+
+
+def weighted_index(
+    rows: np.ndarray, weights: np.ndarray, categorical: np.ndarray | None, power: float, n_jobs: int | None
+) -> Index:
+    listed = np.flatnonzero(categorical) if categorical is not None and categorical.any() else None
+    return Index(rows, "minkowski", power, n_jobs=n_jobs, feature_weights=weights, categorical=listed)
+
+
+def learn_weights(
+    rows: np.ndarray,
+    targets: np.ndarray,
+    masses: np.ndarray,
+    start: np.ndarray,
+    effort: Effort,
+    *,
+    stand_ins: np.ndarray | None = None,
+    categorical: np.ndarray | None = None,
+    power: float = 2,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """The weight of each column's term.
+
+    Parameters
+    ----------
+    rows : ndarray
+        Without missing values, in random order.
+    targets : ndarray of shape (rows, outputs)
+        With variances that sum to 1.
+    masses : ndarray
+        How much each row counts, as a neighbour and in the error. Above 0, with a mean of 1.
+    start : ndarray
+        The weights to start from and lean towards, up to a factor.
+    stand_ins : ndarray, optional
+        What the first rows are as queries, if their coordinates were themselves learnt from their targets.
+    categorical : ndarray of bool, optional
+        The columns whose values differ by 0 or 1.
+    """
+    rows = np.ascontiguousarray(rows, np.float32)
+    queries = rows if stand_ins is None else np.ascontiguousarray(stand_ins, np.float32)
+    caps = np.full(len(start), np.inf, np.float32)
+    if categorical is not None:
+        caps[categorical] = 1
+    sample = rows[: effort.queries]
+    typical = np.minimum(np.abs(sample - np.roll(sample, 1, axis=0)) ** power, caps).mean(axis=0) @ start
+    if len(rows) <= 2 or not typical > 0:
+        return start
+    count = min(NEIGHBORS + 1, len(rows))
+    descent = Descent(
+        rows,
+        np.ascontiguousarray(targets, np.float32),
+        np.maximum(masses, np.finfo(np.float32).tiny).astype(np.float32),
+        caps,
+        power,
+        np.log(start * (START_SUM / typical)),
+        PRIOR / len(rows),
+        count,
+        SETTINGS,
+    )
+    size = min(effort.queries, len(queries))
+    step_sizes = np.linspace(STEP_SIZE, 0, effort.rounds * effort.steps, endpoint=False).reshape(
+        effort.rounds, -1
+    )
+    for done in range(effort.rounds):
+        own = np.arange(done * size, (done + 1) * size, dtype=np.int64) % len(queries)
+        index = weighted_index(rows, np.exp(descent.log_weights), categorical, power, n_jobs)
+        asked = queries[own]
+        found = index.search(asked, count).indices
+        descent.run(asked, own, found, step_sizes[done])
+    return np.exp(descent.log_weights)

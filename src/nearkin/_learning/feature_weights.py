@@ -1,0 +1,87 @@
+"""`feature_weights="learn"`: a weight for each column of a table, from its outcomes."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin._learning.descent import NEIGHBORS, effort_for, learn_weights, weighted_index
+from nearkin._learning.order import content_order
+from nearkin._learning.targets import counted_rows, facts_of, masses_of, shows_signal, targets_of
+from nearkin._votes.outcomes import Outcomes
+
+# Weights are learnt from a sample of this many rows, or values, at most.
+MOST_ROWS = 1 << 16
+MOST_VALUES = 1 << 24
+# Each part of the rows is held out in turn, to test the weights learnt from the others.
+PARTS = 3
+MOST_TESTED = 2000
+
+
+def learn_feature_weights(
+    matrix: Any,
+    outcomes: Outcomes,
+    categorical: list[int] | None = None,
+    power: float = 2,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Weights with a mean of 1, for the terms ``abs(a - b) ** power`` of a matrix that may hold NaN.
+
+    They are all 1 unless they predict held-out rows better than chance would. The order of the rows and
+    columns plays no part, and nor do the columns' units.
+    """
+    if issparse(matrix):
+        raise ValueError(
+            "feature_weights='learn' needs dense X. Pass X.toarray(), or use AutoKNNClassifier or "
+            "AutoKNNRegressor, which take sparse rows."
+        )
+    equal = np.ones(matrix.shape[1])
+    rows = counted_rows(outcomes)
+    if len(rows) < 2 * PARTS or matrix.shape[1] == 1:
+        return equal
+    matrix = np.asarray(matrix)[rows]
+    # Scaling rounds differently for another order of the rows, but leaves their ranks as they are.
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in matrix.T])
+    order, columns = content_order(ranks, facts_of(outcomes, rows))
+    order = order[: max(2 * PARTS, min(MOST_ROWS, MOST_VALUES // len(columns)))]
+    is_category = np.isin(columns, categorical or [])
+    points, units = _standardised(matrix[order][:, columns].astype(np.float64), is_category)
+    targets, masses = targets_of(outcomes, rows[order]), masses_of(outcomes, rows[order])
+
+    logs, predicted, tested = [], [], []
+    parts = np.arange(len(points)) % PARTS
+    for part in range(PARTS):
+        train, test = np.flatnonzero(parts != part), np.flatnonzero(parts == part)[:MOST_TESTED]
+        metric = {"categorical": is_category, "power": power, "n_jobs": n_jobs}
+        weights = learn_weights(
+            points[train], targets[train], masses[train], equal, effort_for(len(train)), **metric
+        )
+        index = weighted_index(points[train], weights, **metric)
+        found = train[index.search(points[test], min(NEIGHBORS, len(train) // 2)).indices]
+        shares = masses[found] / masses[found].sum(axis=1, keepdims=True)
+        predicted.append(np.einsum("qk,qkt->qt", shares, targets[found]) - targets[train].mean(axis=0))
+        tested.append(test)
+        logs.append(np.log(weights))
+    held_out = np.concatenate(tested)
+    if not shows_signal(np.vstack(predicted), targets[held_out], masses[held_out]):
+        return equal
+    in_units = (np.mean(logs, axis=0) - power * np.log(units))[columns.argsort()]
+    weights = np.exp(in_units - in_units.max())
+    return weights / weights.mean()
+
+
+def _standardised(matrix: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix in units of each column's deviation, and those units, which are infinite for a constant.
+
+    A missing number goes to the mean, and a missing level matches no other.
+    """
+    missing = ~np.isfinite(matrix)
+    present = np.ma.masked_array(matrix, missing)
+    ranges = (present.max(axis=0) - present.min(axis=0)).filled(0)
+    centred = (present - present.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf)
+    deviations = np.where(ranges > 0, centred.std(axis=0).filled(0), 1)
+    codes = np.where(missing, -2.0 - np.arange(len(matrix))[:, None], matrix)
+    points = np.where(categorical, codes, centred.filled(0) / deviations).astype(np.float32)
+    if not ranges.any():
+        return points, np.ones(len(ranges))
+    return points, np.where(ranges > 0, np.where(categorical, 1, ranges * deviations), np.inf)

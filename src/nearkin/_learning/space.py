@@ -1,0 +1,149 @@
+"""The learnt space: a map from a table's rows to points, between which plain distance predicts well.
+
+Its coordinates are each column's warp or flags, the strongest columns' parts in the trend, and the trend
+itself. All are linear in the basis, so once their weights are learnt one matrix holds the whole map.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin._learning.basis import Basis, Kind, fit_basis
+from nearkin._learning.descent import Effort, learn_weights
+from nearkin._learning.reduction import Reduction, dense, fit_reduction
+from nearkin._learning.trend import Trend, fit_trend
+
+# The values in this file are measured by `make bench ARGS=accuracy`.
+# The variance of a coordinate before its weight is learnt, beside about 1 for a warp.
+PART_VARIANCE = 0.3
+TREND_VARIANCE_PER_COLUMN = 0.15
+# A warp's variance starts at this times its deviation, so one that seldom leaves 0 counts for less.
+WARP_VARIANCE = 4.0
+FLAG_WEIGHT = 1.5
+# With several targets, a column's part in the trend and the trend itself have this many coordinates at most.
+PART_RANK = 2
+TREND_RANK = 12
+MOST_PARTS = 16
+# A coordinate with less than this share of the variance is dropped.
+LEAST_SHARE = 5e-4
+# Rows are mapped this many values at a time.
+VALUES_PER_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A row is reduced if the table is wide, expanded in the basis, and multiplied by `axes`."""
+
+    reduction: Reduction | None
+    basis: Basis
+    axes: np.ndarray
+
+    def points(self, matrix: Any) -> np.ndarray:
+        n_rows = matrix.shape[0]
+        size = max(1, VALUES_PER_CHUNK // max(len(self.axes), matrix.size // n_rows, 1))
+        if n_rows > size:
+            return np.vstack([self.points(matrix[start : start + size]) for start in range(0, n_rows, size)])
+        return (self.functions(matrix) @ self.axes).astype(np.float32)
+
+    def functions(self, matrix: Any) -> np.ndarray:
+        return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))
+
+    def parts(self, differences: np.ndarray) -> np.ndarray:
+        """For differences of rows' functions, what each of the basis's columns adds to the squared distance.
+
+        A column that works against the others in the trend adds less than nothing.
+        """
+        by_function = differences @ self.axes @ self.axes.T * differences
+        return by_function @ (self.basis.owners[:, None] == np.arange(len(self.basis.layouts)))
+
+    def shares(self, parts: np.ndarray, n_columns: int) -> np.ndarray:
+        """`parts` as shares of the table's columns, which sum to 1 unless all are 0."""
+        parts = np.maximum(parts, 0)
+        if self.reduction is not None:
+            parts = self.reduction.credit(parts, n_columns)
+        totals = parts.sum(axis=1, keepdims=True)
+        return parts / np.where(totals > 0, totals, 1)
+
+    def to_state(self) -> dict[str, Any]:
+        reduction = None if self.reduction is None else self.reduction._asdict()
+        return {"reduction": reduction, "basis": self.basis._asdict(), "axes": self.axes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        reduction = None if state["reduction"] is None else Reduction(**state["reduction"])
+        return cls(reduction, Basis(**state["basis"]), state["axes"])
+
+
+class Projections(NamedTuple):
+    """Coordinates from the trend: each sums the fit of its `members`, along a direction."""
+
+    members: np.ndarray  # of shape (functions, coordinates)
+    directions: np.ndarray  # of shape (targets, coordinates)
+    start: np.ndarray  # weights
+
+
+def fit_space(
+    matrix: Any,
+    categorical: np.ndarray,
+    targets: np.ndarray,
+    masses: np.ndarray,
+    effort: Effort,
+    n_jobs: int | None,
+) -> tuple[Space, np.ndarray]:
+    """The space for rows in random order, and their points in it. The arguments are as in `learn_weights`."""
+    reduction = fit_reduction(matrix, categorical, targets, masses)
+    prominence = np.ones(matrix.shape[1]) if reduction is None else reduction.prominence
+    if reduction is not None:
+        matrix = reduction.apply(matrix)
+        categorical = np.pad(categorical[reduction.kept], (0, reduction.loadings.shape[1]))
+    basis, functions = fit_basis(dense(matrix), categorical)
+    if not len(basis.kinds):  # no column varies
+        return Space(reduction, basis, np.zeros((0, 1))), np.zeros((len(functions), 1), np.float32)
+    trend = fit_trend(basis, functions, targets, masses)
+
+    plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
+    deviations = np.sqrt(np.maximum(trend.covariance.diagonal()[plain], 1 / len(functions)))
+    start = np.where(basis.kinds[plain] == Kind.WARP, WARP_VARIANCE / deviations, FLAG_WEIGHT)
+    members, directions, projection_start = _projections(basis, trend, prominence)
+    projecting = trend.coefficients @ directions * members
+    start = np.concatenate([start * prominence[basis.owners[plain]], projection_start])
+    points = np.hstack([functions[:, plain], functions @ projecting])
+
+    # A row's own target has moved its trend. As a query it stands where the other rows would put it.
+    asked = slice(effort.rounds * effort.queries)
+    leverages, residuals = trend.left_out(functions[asked], targets[asked], masses[asked])
+    stand_ins = points[asked].copy()
+    stand_ins[:, len(plain) :] -= (leverages @ members) * (residuals @ directions)
+    weights = learn_weights(points, targets, masses, start, effort, stand_ins=stand_ins, n_jobs=n_jobs)
+
+    variances = weights * points[asked].var(axis=0)
+    kept = np.flatnonzero(variances >= min(LEAST_SHARE * variances.sum(), variances.max()))
+    scales = np.sqrt(weights[kept] / (variances.sum() or 1))
+    axes = np.hstack([np.arange(len(basis.kinds))[:, None] == plain, projecting])[:, kept] * scales
+    return Space(reduction, basis, axes), np.ascontiguousarray(points[:, kept] * scales, np.float32)
+
+
+def _projections(basis: Basis, trend: Trend, prominence: np.ndarray) -> Projections:
+    owners, coefficients = basis.owners, trend.coefficients
+    columns, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
+    # The covariance between the targets of each column's part in the trend, and then of the whole trend.
+    within = (trend.covariance * (owners[:, None] == owners)) @ coefficients
+    parts = np.add.reduceat(coefficients[:, :, None] * within[:, None], firsts)
+    # One or two functions leave a part no shape of its own.
+    columns, parts = columns[sizes > 2], parts[sizes > 2]
+    variances, directions = np.linalg.eigh([*parts, coefficients.T @ trend.covariance @ coefficients])
+    variances = np.maximum(variances, np.finfo(float).eps)
+
+    leading = variances[:-1, -PART_RANK:]
+    part, rank = np.unravel_index(np.argsort(-leading, None, "stable")[:MOST_PARTS], leading.shape)
+    whole = directions[-1][:, -TREND_RANK:]
+    whole_weight = TREND_VARIANCE_PER_COLUMN * prominence.sum() / variances[-1].sum()
+    return Projections(
+        np.hstack([owners[:, None] == columns[part], np.ones((len(owners), whole.shape[1]))]),
+        np.hstack([directions[part, :, rank - leading.shape[1]].T, whole]),
+        np.append(
+            PART_VARIANCE * prominence[columns[part]] / leading.sum(axis=1)[part],
+            [whole_weight] * whole.shape[1],
+        ),
+    )

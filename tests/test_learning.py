@@ -1,0 +1,138 @@
+"""Learnt feature weights, and the local linear fit against a direct solution."""
+
+import numpy as np
+import pytest
+
+from nearkin import Index
+from nearkin._learning.feature_weights import learn_feature_weights
+from nearkin._learning.linear import RIDGE, LocalLinear, Planes
+from nearkin._learning.order import content_order
+from nearkin._votes.neighborhoods import Queries
+from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
+from nearkin._votes.row_weights import RowWeights
+from nearkin._votes.rules import Nearest
+from nearkin._votes.voters import TrainingRows
+
+
+def values(y, weights=None):
+    return ValueOutcomes(np.reshape(y, (len(y), -1)).astype(float), weights=RowWeights.of(weights))
+
+
+def labels(codes):
+    return LabelOutcomes([np.arange(codes.max() + 1)], codes[None].astype(np.int32))
+
+
+@pytest.mark.parametrize("power", [1, 2, 3])
+def test_weights_find_the_columns_that_interact(power):
+    X = np.random.default_rng(0).normal(size=(800, 8))
+    weights = learn_feature_weights(X, labels((X[:, 2] * X[:, 5] > 0).astype(int)), power=power)
+    assert weights[[2, 5]].min() > 5 * np.delete(weights, [2, 5]).max()
+
+
+def test_weights_with_categories_missing_values_and_a_constant():
+    rng = np.random.default_rng(1)
+    X = np.column_stack([rng.integers(5, size=(600, 2)), rng.normal(size=(600, 2)), np.ones(600)])
+    y = rng.normal(size=5)[X[:, 0].astype(int)] * 2 + X[:, 2]
+    X[rng.random(X.shape) < 0.05] = np.nan
+    weights = learn_feature_weights(X, values(y), categorical=[0, 1])
+    assert weights[0] > 3 * weights[1]
+    assert weights[2] > 3 * weights[3]
+    assert weights[4] == 0
+
+
+def test_every_output_counts_whatever_its_units():
+    X = np.random.default_rng(2).normal(size=(500, 5))
+    weights = learn_feature_weights(X, values(X[:, :2] * [1e-3, 1e6]))
+    assert weights[:2].min() > 5 * weights[2:].max()
+
+
+def test_heavy_rows_decide_the_weights():
+    X = np.random.default_rng(3).normal(size=(800, 3))
+    first = np.arange(800) < 400
+    y = np.where(first, X[:, 0], X[:, 1])
+    assert learn_feature_weights(X, values(y, np.where(first, 100.0, 1))).argmax() == 0
+    assert learn_feature_weights(X, values(y, np.where(first, 1, 100.0))).argmax() == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_gives_equal_weights(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 12))
+    outcomes = values(rng.normal(size=300)) if seed % 2 else labels(rng.integers(3, size=300))
+    assert (learn_feature_weights(X, outcomes) == 1).all()
+
+
+def test_weights_ignore_order_and_undo_units():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(400, 4))
+    y = X[:, 0] + X[:, 1] ** 2
+    rows, columns, units = rng.permutation(400), [2, 0, 3, 1], np.array([1, 1024, 1 / 64, 2])
+    again = learn_feature_weights((X * units)[rows][:, columns], values(y[rows])) * units[columns] ** 2
+    np.testing.assert_allclose(again / again.mean(), learn_feature_weights(X, values(y))[columns], rtol=1e-9)
+
+
+def test_rows_of_a_symmetric_grid_have_one_order():
+    grid = np.indices((6, 6)).reshape(2, -1).T
+    shuffled = np.random.default_rng(0).permutation(grid)
+    first, second = (X[content_order(X, X.sum(axis=1, keepdims=True))[0]] for X in (grid, shuffled))
+    np.testing.assert_array_equal(first, second)
+
+
+def ridge_fit(offsets, y):
+    """The intercept of a ridge regression on equally weighted rows."""
+    count, width = offsets.shape
+    design = np.column_stack([np.ones(count), offsets])
+    penalty = RIDGE * offsets.var(axis=0).sum() * np.diag([0] + [1] * width)
+    return np.linalg.solve(design.T @ design + penalty, design.T @ y)[0]
+
+
+def linear_answer(index, outcomes, queries, k, method):
+    combine = getattr(LocalLinear(Planes(index, outcomes), queries), method)
+    return Nearest(k).answer(TrainingRows(index, outcomes), queries, combine)
+
+
+@pytest.mark.parametrize(("width", "k"), [(1, 6), (5, 25), (30, 8)])
+def test_the_plane_is_a_ridge_regression_in_the_metrics_units(width, k):
+    rng = np.random.default_rng(width)
+    X, Q, y = rng.normal(size=(120, width)), rng.normal(size=(15, width)), rng.normal(size=(120, 2))
+    weights = rng.uniform(0.2, 5, width)
+    expected = []
+    for query in Q:
+        offsets = (X - query) * np.sqrt(weights)
+        near = np.argsort((offsets**2).sum(axis=1))[:k]
+        expected.append(ridge_fit(offsets[near], y[near]).clip(y.min(axis=0), y.max(axis=0)))
+    found = linear_answer(Index(X, feature_weights=weights), values(y), Queries(Q), k, "means")
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_the_plane_stays_within_the_range_of_y():
+    X = np.arange(20.0)[:, None]
+    found = linear_answer(Index(X), values(X), Queries(np.array([[-50.0], [500]])), 6, "means")
+    np.testing.assert_array_equal(found, [[0], [19]])
+
+
+def test_the_plane_gives_probabilities():
+    rng = np.random.default_rng(5)
+    X, Q = rng.normal(size=(100, 2)), rng.normal(size=(30, 2))
+    codes = (X[:, 0] > 0) + (X[:, 1] > 0).astype(int)
+    nearest = Index(X).search(Q, 12).indices
+    expected = np.maximum(
+        [ridge_fit(X[near] - q, np.eye(3)[codes[near]]) for q, near in zip(Q, nearest, strict=True)], 0
+    )
+    shares = linear_answer(Index(X), labels(codes), Queries(Q), 12, "shares")
+    np.testing.assert_allclose(shares, expected / expected.sum(axis=1, keepdims=True), atol=1e-9)
+    winners = linear_answer(Index(X), labels(codes), Queries(Q), 12, "winners")
+    np.testing.assert_array_equal(winners[:, 0], expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize("left_out", [False, True])
+def test_identical_rows_give_the_same_plane_pooled_or_not(left_out):
+    rng = np.random.default_rng(6)
+    X, y = rng.integers(4, size=(3000, 2)).astype(float), rng.normal(size=3000)
+    index, outcomes = Index(X), values(y + X[:, 0])
+    queries = Queries(None, np.arange(200)) if left_out else Queries(rng.uniform(0, 3, (200, 2)))
+    means = LocalLinear(Planes(index, outcomes), queries).means
+    pooled, apart = (
+        Nearest(500).answer(TrainingRows(index, outcomes, pool), queries, means) for pool in (True, False)
+    )
+    np.testing.assert_allclose(pooled, apart, atol=1e-9)
