@@ -30,17 +30,31 @@ cdef inline bint admits(const Filter* f, Py_ssize_t row) noexcept nogil:
     return admitted
 
 
-cdef inline uint32_t admitted_lanes(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
-    """Those lanes of `mask` whose rows are admitted. PANEL rows can be read."""
+cdef inline uint32_t lanes_other_than(const int32_t* words, int32_t value) noexcept nogil:
+    """Of PANEL words."""
     cdef uint32_t others = 0
     cdef int v
+    for v from 0 <= v < PANEL by LANES:
+        others |= (iabove(iload(words + v), isplat(value)) | iabove(isplat(value), iload(words + v))) << v
+    return others
+
+
+cdef inline uint32_t admitted_lanes(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
+    """Those lanes of `mask` whose rows are admitted. PANEL rows can be read."""
     if not f.refuses:
         return mask
     if f.allowed != NULL or f.groups != NULL:
         return admitted_one_by_one(f, rows, mask) if mask else 0
-    for v from 0 <= v < PANEL by LANES:
-        others |= (iabove(iload(rows + v), isplat(f.own)) | iabove(isplat(f.own), iload(rows + v))) << v
-    return mask & others
+    return mask & lanes_other_than(rows, f.own)
+
+
+cdef inline uint32_t admitted_lanes_given(
+    const Filter* f, const int32_t* rows, const int32_t* groups, uint32_t mask
+) noexcept nogil:
+    """The same, and faster, for an engine that holds these rows' groups side by side. All groups fit in 32 bits."""
+    cdef Filter rest = f[0]
+    rest.groups = NULL
+    return admitted_lanes(&rest, rows, mask & lanes_other_than(groups, <int32_t>f.group))
 
 
 cdef uint32_t admitted_one_by_one(const Filter* f, const int32_t* rows, uint32_t mask) noexcept nogil:
