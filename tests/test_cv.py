@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
-from nearkin._estimators.cv import folds
+from nearkin._votes import rules
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 3)) * [1, 10, 100]
@@ -46,20 +46,20 @@ def test_results_equal_a_grid_search_over_a_scaler_pipeline(scoring):
         Pipeline([("scale", StandardScaler()), ("knn", peer)]),
         {f"knn__{key}": values for key, values in grid.items()},
         scoring=scoring,
-        cv=splitter(3, shuffle=True, random_state=0),
+        cv=(cv := splitter(3, shuffle=True, random_state=0)),
     ).fit(X, y)
-    ours = cls(**grid, scoring=scoring, cv=3).fit(X, y)
+    ours = cls(**grid, scoring=scoring, cv=cv).fit(X, y)
     assert_same_results(ours, theirs)
     assert_array_equal(ours.cv_results_["rank_test_score"], theirs.cv_results_["rank_test_score"])
     assert {key.replace("knn__", "") for key in theirs.cv_results_} <= set(ours.cv_results_)
     assert_allclose(ours.predict(X + 0.1), theirs.predict(X + 0.1))
 
 
-@pytest.mark.parametrize("include_ties", [False, True])
+@pytest.mark.parametrize("include_ties", ["share", False, True])
 def test_every_option_scores_as_the_plain_estimator_does(include_ties, monkeypatch):
-    monkeypatch.setattr(folds, "PAIRS", 100)
+    monkeypatch.setattr(rules, "PAIRS", 100)
     table = pd.DataFrame({"a": X[:, 0].round(), "b": X[:, 1].round(-1), "c": np.where(X[:, 2] > 0, "u", "v")})
-    y, groups, weights = np.where(LABELS, "oak", "ash"), np.arange(90) % 6, np.arange(90) % 4
+    y, groups, weights = np.where(LABELS, "oak", "ash"), np.arange(90) % 6, np.arange(90) % 4 * 1.5
     grid = {
         "metric": ["gower", "manhattan"],
         "n_neighbors": ["all", 4, 1],
@@ -105,8 +105,8 @@ def test_a_scorer_may_ask_about_other_rows():
 
 
 def test_precomputed_distances_are_split_both_ways():
-    ours = KNeighborsRegressorCV(metric="precomputed").fit(cdist(X, X), VALUES)
-    assert_same_results(ours, KNeighborsRegressorCV(scale=None).fit(X, VALUES))
+    ours = KNeighborsRegressorCV(metric="precomputed", cv=KFold()).fit(cdist(X, X), VALUES)
+    assert_same_results(ours, KNeighborsRegressorCV(scale=None, cv=KFold()).fit(X, VALUES))
 
 
 def test_one_standard_error_rule():
@@ -165,6 +165,6 @@ def test_no_text_label_is_taken_for_the_positive_one():
 def test_cost_suits_a_fold_that_lacks_a_class():
     y = np.r_[2, LABELS[1:]]
     assert_same_results(
-        KNeighborsClassifierCV([1, 5], cv=KFold(3), cost=1 - np.eye(3)).fit(X, y),
+        KNeighborsClassifierCV([1, 5], cv=KFold(3), cost=1 - np.eye(3), scoring="accuracy").fit(X, y),
         KNeighborsClassifierCV([1, 5], cv=KFold(3)).fit(X, y),
     )

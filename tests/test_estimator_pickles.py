@@ -39,7 +39,7 @@ def test_buffers_at_odd_addresses():
     model, buffers = nearkin.KNeighborsRegressor().fit(X, y), []
     saved = pickle.dumps(model, 5, buffer_callback=buffers.append)
     loaded = pickle.loads(saved, buffers=[memoryview(b"." + each.raw())[1:] for each in buffers])
-    assert loaded._values.flags.aligned
+    assert loaded.voters_.outcomes.values.flags.aligned
     assert_array_equal(loaded.predict(X), model.predict(X))
 
 

@@ -1,34 +1,55 @@
-"""What every estimator with an index shares: its parameters, fitting the index, and pickling."""
+"""What every estimator with an index shares: encoding rows, building the index, and reading queries."""
 
-import copy
-import re
-import warnings
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
-from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._estimators import quirks
 from nearkin._estimators.parameters import SearchParameters, check_parameters
-from nearkin._estimators.pickling import VersionedEstimator
+from nearkin._estimators.pickling import State, VersionedEstimator
+from nearkin._estimators.quirks import _measure as _measure
 from nearkin._search.index import Index
-from nearkin._tables.encoder import Encoder
-from nearkin._votes.batches import Queries
-
-TREES = ("kd_tree", "ball_tree")
-NOT_FOR_KD_TREE = ("haversine", "mahalanobis", "seuclidean")
-NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+from nearkin._search.metrics.table import traits_of
+from nearkin._tables.encoding import Encoder, fit_encoder
+from nearkin._votes.neighborhoods import Queries
 
 
 class Encoded(NamedTuple):
-    """Training rows that a fitted encoder has already turned into a matrix."""
+    """Training rows as a matrix, with the encoder that made it. `fit` takes this in place of X.
+
+    `source` is what the user passed. `is_scaled` says that the encoder's scaling has been applied.
+    """
 
     encoder: Encoder
     matrix: Any
+    source: Any = None
+    is_scaled: bool = False
+
+    def scaled(self, n_jobs: int | None) -> "Encoded":
+        if self.is_scaled:
+            return self
+        return Encoded(self.encoder, self.encoder.scaled(self.matrix, n_jobs), self.source, True)
+
+
+def encode(given: SearchParameters, X: Any, metric: Any, scale: str | None) -> Encoded:
+    """Learn the columns of X, for an estimator with the `given` parameters."""
+    params: Mapping[str, Any] = (given.metric_params or {}) if traits_of(metric).missing else {}
+    encoder, matrix = fit_encoder(
+        quirks.sliceable(X, metric),
+        type(given).__name__,
+        scale=scale,
+        metric=metric,
+        categorical=given.categorical,
+        feature_weights=given.feature_weights,
+        missing_values=params.get("missing_values"),
+        n_jobs=given.n_jobs,
+    )
+    return Encoded(encoder, matrix, X)
 
 
 class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
@@ -36,24 +57,36 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
 
     _parts: ClassVar = {"_encoder": Encoder}
 
-    def _fit_index(self, X: Any) -> dict[str, Any]:
-        """The fitted attributes that depend on X alone."""
-        name = type(self).__name__
-        check_parameters(name, vars(self))
-        metric, params = self._effective_metric()
+    def _encoded(self, X: Any) -> Encoded:
+        """The first step of `fit`: check the parameters, and encode and scale X."""
+        check_parameters(type(self).__name__, vars(self))
         if isinstance(X, NeighborsBase):
             check_is_fitted(X)
-            encoder, matrix = copy.copy(X._encoder), X._fit_X
-        elif isinstance(X, Encoded):
-            encoder, matrix = X
-        else:
-            encoder = Encoder(self.scale, self.categorical, self.feature_weights, metric, owner=name)
-            matrix = encoder.fit_transform(sliceable(X, self.metric))
+            return Encoded(X._encoder, X._fit_X, is_scaled=True)
+        if quirks.is_tree(X):
+            X = encode(self, np.asarray(X.data), self.metric, self.scale)._replace(source=X)
+        elif not isinstance(X, Encoded):
+            X = encode(self, X, self.metric, self.scale)
+        return X.scaled(self.n_jobs)
+
+    def _fit(self, rows: Encoded, **further: Any) -> Self:
+        """The last step: index the rows, and adopt the result with any `further` fitted attributes."""
+        encoder, matrix, source, _ = rows
+        metric, params = quirks.effective_metric(self)
+        if quirks.refusal_waits_for_a_query(self, matrix.shape[1]):
+            return self._adopt({"n_features_in_": matrix.shape[1]}, dropping="_index")
+        arguments = quirks.index_arguments(metric, params, self.algorithm)
+        if quirks.is_tree(source) and isinstance(getattr(source, "index", None), Index):
+            arguments["metric"] = source.index.metric
+        # Only a search for a number of neighbours can be approximate.
+        recall = self.recall if hasattr(self, "n_neighbors") else None
         state = {
             "_encoder": encoder,
-            "_index": self._build_index(matrix, metric, params, encoder.index_options()),
+            "_index": Index(
+                matrix, **arguments, recall=recall, n_jobs=self.n_jobs, **encoder.index_options()
+            ),
             "_allow": None,
-            "_dense_tree": self.algorithm in TREES and not issparse(matrix),
+            "_dense_tree": self.algorithm in quirks.TREES and not issparse(matrix),
             "effective_metric_": metric,
             "effective_metric_params_": params,
             "n_features_in_": encoder.n_features,
@@ -61,88 +94,42 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         }
         if encoder.feature_names is not None:
             state["feature_names_in_"] = encoder.feature_names
-        return state
+        return self._adopt(state | further, dropping="feature_names_in_")
 
-    def _adopt(self, state: dict[str, Any]) -> None:
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state)
-
-    def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
-        params = dict(self.metric_params or {})
-        if "p" in params and self.p is not None:
-            warnings.warn("`metric_params` has a p, so the parameter `p` is ignored.", SyntaxWarning, 4)
-        if self.metric not in ("minkowski", "p"):
-            return self.metric, params
-        p, w = params.pop("p", self.p or 2), params.pop("w", None)
-        if w is None and p in NAMED_POWERS:
-            return NAMED_POWERS[p], params
-        if p < 1 and self.algorithm in TREES:
-            raise ValueError(
-                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
-                'To resolve this problem either set p >= 1 or algorithm="brute".'
-            )
-        return "minkowski", {**params, "p": p, "w": w}
-
-    def _build_index(
-        self, matrix: Any, metric: Any, params: dict[str, Any], options: dict[str, Any]
-    ) -> Index:
-        params = {name: value for name, value in params.items() if value is not None}
-        p = params.pop("p") if metric == "minkowski" else 2
-        if isinstance(metric, DistanceMetric):
-            metric = _unwrap(metric)
-        # The index could do these, but a drop-in refuses what scikit-learn's tests expect it to.
-        if self.algorithm == "kd_tree" and (metric in NOT_FOR_KD_TREE or "w" in params):
-            raise ValueError(
-                f"Metric {metric!r}, as given, is not valid for 'kd_tree'. Use algorithm='auto'."
-            )
-        if metric == "haversine" and matrix.shape[1] != 2 and self.algorithm == "brute":
-            metric = "euclidean"  # Never searched: as in scikit-learn, the first query is refused instead.
-        algorithm = "auto" if self.algorithm == "ball_tree" else self.algorithm
-        return Index(matrix, metric, p, params or None, algorithm, self.recall, self.n_jobs, **options)
+    def _adopt(self, state: State, dropping: str = "") -> Self:
+        """Take on new fitted attributes in one step, which no interruption can cut in two."""
+        self.__dict__ = {name: value for name, value in vars(self).items() if name != dropping} | state
+        return self
 
     def _queries(self, X: Any) -> Queries:
         """X encoded; None stands for the training rows."""
         if "_index" not in vars(self):
-            check_is_fitted(self)
-        if self.metric == "haversine" and self.n_features_in_ != 2:
-            raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
+            check_is_fitted(self, "n_features_in_")
+            raise quirks.late_refusal(self.n_features_in_)
         self._index.n_jobs = self.n_jobs  # It may be set after fit, as in scikit-learn.
         if X is None:
             return Queries(None, np.arange(self.n_samples_fit_))
         if isinstance(X, Queries):
             return X
-        if self._dense_tree and issparse(X):
-            raise ValueError(f"algorithm={self.algorithm!r} needs dense queries. Use algorithm='auto'.")
-        return Queries(self._encoder.transform(sliceable(X, self.metric)))
+        if type(X) is not np.ndarray:
+            if self._dense_tree and issparse(X):
+                raise ValueError(f"algorithm={self.algorithm!r} needs dense queries. Use algorithm='auto'.")
+            X = quirks.sliceable(X, self.metric)
+        return Queries(self._encoder.transform(X, self.n_jobs))
 
     @property
     def _fit_X(self) -> Any:
-        """The encoded training rows."""
+        """The encoded and scaled training rows."""
         return self._index.rows()
 
     def __sklearn_tags__(self) -> Tags:
         return describe_input(super().__sklearn_tags__(), self.metric)
 
 
-def sliceable(X: Any, metric: Any) -> Any:
-    """Sparse X as CSR. A graph in a format that drops zeros is left for the index to refuse."""
-    if issparse(X) and (metric != "precomputed" or X.format in ("coo", "csc", "lil")):
-        return X.tocsr()
-    return X
-
-
 def describe_input(tags: Tags, metric: Any) -> Tags:
+    traits = traits_of(metric)
     tags.input_tags.sparse = True
-    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
-    tags.input_tags.allow_nan = metric in ("nan_euclidean", "gower")
+    tags.input_tags.pairwise = traits.precomputed
+    tags.input_tags.positive_only = traits.precomputed
+    tags.input_tags.allow_nan = traits.missing
     return tags
-
-
-def _unwrap(metric: DistanceMetric) -> Any:
-    """A scikit-learn metric object as a name, where that says it all, or else as a function."""
-    plain = re.match("Euclidean|Manhattan|Chebyshev|Haversine", type(metric).__name__)
-    return plain[0].lower() if plain else partial(_measure, metric)
-
-
-def _measure(metric: DistanceMetric, a: np.ndarray, b: np.ndarray) -> float:
-    return float(metric.pairwise(np.atleast_2d(a), np.atleast_2d(b))[0, 0])

@@ -11,7 +11,7 @@ from nearkin._estimators.base import NeighborsBase
 from nearkin._estimators.neighbors import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin
 from nearkin._estimators.parameters import is_count
 from nearkin._runtime.public import public
-from nearkin._votes.batches import Queries
+from nearkin._votes.neighborhoods import Queries
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,14 +22,13 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored."""
-        self._adopt(self._fit_index(X))
-        self._n_features_out = self.n_samples_fit_
-        return self
+        rows = self._encoded(X)
+        return self._fit(rows, _n_features_out=rows.matrix.shape[0])
 
 
 @public("nearkin")
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
+class KNeighborsTransformer(KNeighborsMixin, GraphTransformer):
     """Turn rows into a sparse graph of their nearest training rows.
 
     Parameters
@@ -60,7 +59,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
 
 @public("nearkin")
 @dataclass(eq=False, repr=False, kw_only=True)
-class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
+class RadiusNeighborsTransformer(RadiusNeighborsMixin, GraphTransformer):
     """Turn rows into a sparse graph of the training rows within a radius.
 
     Parameters

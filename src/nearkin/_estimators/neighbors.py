@@ -1,5 +1,6 @@
 """Neighbour queries and neighbour graphs, in scikit-learn's forms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -12,16 +13,28 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._estimators.base import NeighborsBase
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
+from nearkin._search.index import Index
 from nearkin._search.methods.method import order_by_row
-from nearkin._votes.batches import Queries
+from nearkin._votes.neighborhoods import Queries
 
 
-class KNeighborsMixin(NeighborsBase):
-    """Queries for a number of neighbours."""
+class KNeighborsMixin:
+    """Queries for a number of neighbours, for a `NeighborsBase`."""
 
     n_neighbors: Any
+    n_samples_fit_: int
+    _index: Index
+    _allow: np.ndarray | None
+    _queries: Callable[[Any], Queries]
 
-    def kneighbors(self, X: Any = None, n_neighbors: Any = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: Any = None,
+        return_distance: bool = True,
+        *,
+        exclude: tuple[Any, Any] | None = None,
+    ) -> Any:
         """Find each query's nearest training rows, ordered by (distance, row).
 
         Parameters
@@ -31,6 +44,9 @@ class KNeighborsMixin(NeighborsBase):
         n_neighbors : int or "all", optional
             By default, the estimator's.
         return_distance : bool, default=True
+        exclude : (row_groups, query_groups), optional
+            A label for each training row and each query. No row of a query's own group is returned.
+            With `X=None`, `query_groups` may be None.
 
         Returns
         -------
@@ -40,7 +56,7 @@ class KNeighborsMixin(NeighborsBase):
         """
         queries = self._queries(X)
         k = self._count(self.n_neighbors if n_neighbors is None else n_neighbors, queries)
-        distances, indices = self._index.search(queries.matrix, k, self._allow)
+        distances, indices = self._index.search(queries.matrix, k, self._allow, exclude=exclude)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity") -> Any:
@@ -59,32 +75,39 @@ class KNeighborsMixin(NeighborsBase):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         return 1.0 if k == "all" else self._index.measured_recall(k)
 
-    def _available(self, queries: Queries) -> int:
-        eligible = self.n_samples_fit_ if self._allow is None else int(np.count_nonzero(self._allow))
-        return eligible - (queries.matrix is None)
-
     def _count(self, k: Any, queries: Queries) -> int:
-        available = self._available(queries)
-        if isinstance(k, str) and k == "all":
-            k = max(available, 1)
-        if not isinstance(k, int | np.integer):
-            raise TypeError(f"n_neighbors must be an integer or 'all', got {k!r}.")
-        if k < 1:
-            raise ValueError(f"Expected n_neighbors > 0, got {k}.")
-        if k > available:
-            sign = "<" if queries.matrix is None else "<="
-            counted = "" if self._allow is None else f", of which {available} can be neighbours"
-            raise ValueError(
-                f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, n_samples_fit = "
-                f"{self.n_samples_fit_}{counted}. Ask for fewer neighbours, or fit more rows."
-            )
-        return int(k)
+        eligible = self.n_samples_fit_ if self._allow is None else int(np.count_nonzero(self._allow))
+        return checked_k(k, eligible, self.n_samples_fit_, queries)
 
 
-class RadiusNeighborsMixin(NeighborsBase):
-    """Queries for the neighbours within a distance."""
+def checked_k(k: Any, eligible: int, n_rows: int, queries: Queries) -> int:
+    """`n_neighbors` as a number, if `eligible` of the `n_rows` training rows can supply that many."""
+    available = eligible - (queries.matrix is None)
+    if isinstance(k, str) and k == "all":
+        k = max(available, 1)
+    if not isinstance(k, int | np.integer):
+        raise TypeError(f"n_neighbors must be an integer or 'all', got {k!r}.")
+    if k < 1:
+        raise ValueError(f"Expected n_neighbors > 0, got {k}.")
+    if k > available:
+        sign = "<" if queries.matrix is None else "<="
+        counted = "" if eligible == n_rows else f", of which {available} can be neighbours"
+        raise ValueError(
+            f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, n_samples_fit = "
+            f"{n_rows}{counted}. Ask for fewer neighbours, or fit more rows."
+        )
+    return int(k)
+
+
+class RadiusNeighborsMixin:
+    """Queries for the neighbours within a distance, for a `NeighborsBase`."""
 
     radius: Any
+    n_jobs: int | None
+    n_samples_fit_: int
+    _index: Index
+    _allow: np.ndarray | None
+    _queries: Callable[[Any], Queries]
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
@@ -138,7 +161,7 @@ class RadiusNeighborsMixin(NeighborsBase):
 
 @public("nearkin")
 @dataclass(eq=False, repr=False, kw_only=True)
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
     """Neighbour search without outcomes.
 
     Parameters
@@ -152,14 +175,14 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     leaf_size : int, default=30
         Accepted, and not used.
     metric : str or callable, default="minkowski"
-        Any of scikit-learn's names, "gower" or "precomputed".
+        Any of scikit-learn's names, "expected_euclidean", "gower", "inner_product" or "precomputed".
     p : float, default=2
         The power of the Minkowski metric.
     metric_params : dict, optional
     n_jobs : int, optional
         The number of threads. None uses the available cores.
     scale : {"auto", "standard", "minmax", "robust"} or None, default="auto"
-        Learnt from the training rows. "auto" is "standard" for a table with categories, else None.
+        Learnt from the training rows. "auto" is "standard" for a table with categories or dates.
     categorical : list of names or positions, optional
         Further columns whose values differ by 0 or 1, as text and category columns do.
     feature_weights : dict or array, optional
@@ -187,8 +210,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored."""
-        self._adopt(self._fit_index(X))
-        return self
+        return self._fit(self._encoded(X))
 
 
 def _check_mode(mode: str) -> None:

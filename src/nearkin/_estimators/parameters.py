@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._votes.weights import KERNELS
+from nearkin._core.votes.voting import WEIGHTINGS
+from nearkin._search.metrics.table import traits_of
 
-Rule = tuple[Callable[[Any], Any], str]
+Constraint = tuple[Callable[[Any], Any], str]
 
 
 # A dataclass only writes __init__, which for scikit-learn must store its arguments and do no more.
@@ -37,22 +38,25 @@ def _is_among(value: Any, *options: str) -> bool:
     return isinstance(value, str) and value in options
 
 
-def _one_of(*options: str) -> Rule:
+def _one_of(*options: str) -> Constraint:
     return lambda value: _is_among(value, *options), f"one of {options}"
 
 
-RULES: dict[str, Rule] = {
+CONSTRAINTS: dict[str, Constraint] = {
     "n_neighbors": (
         lambda value: value is None or is_count(value) or _is_among(value, "all"),
         "an integer of 1 or more, or 'all'",
     ),
     "radius": (lambda value: value is None or (isinstance(value, Real) and float(value) >= 0), "0 or more"),
     "weights": (
-        lambda value: value is None or callable(value) or _is_among(value, *KERNELS),
-        f"one of {tuple(KERNELS)} or a function",
+        lambda value: value is None or callable(value) or _is_among(value, *WEIGHTINGS),
+        f"one of {tuple(WEIGHTINGS)} or a function",
     ),
     "bandwidth": (lambda value: isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0"),
-    "include_ties": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    "include_ties": (
+        lambda value: isinstance(value, bool | np.bool_) or _is_among(value, "share"),
+        "'share', True or False",
+    ),
     "tie_break": _one_of("lowest", "nearest"),
     "class_weight": (
         lambda value: value is None or isinstance(value, Mapping | list) or _is_among(value, "balanced"),
@@ -62,13 +66,21 @@ RULES: dict[str, Rule] = {
     "leaf_size": (is_count, "an integer of 1 or more"),
     "p": (lambda value: value is None or (isinstance(value, Real) and float(value) > 0), "a number above 0"),
     "metric_params": (lambda value: value is None or isinstance(value, Mapping), "a dict or None"),
+    "recall": (
+        lambda value: value is None or (isinstance(value, Real) and 0 < float(value) <= 1),
+        "None, or above 0 and at most 1",
+    ),
     "mode": _one_of("distance", "connectivity"),
     "selection": _one_of("best", "one_se"),
 }
 
 
 def check_parameters(owner: str, values: Mapping[str, Any]) -> None:
-    """Raise for the first of `values` that breaks the rule of its name."""
+    """Raise for the first of `values` that breaks the constraint of its name."""
     for name, value in values.items():
-        if name in RULES and not RULES[name][0](value):
-            raise ValueError(f"The {name!r} parameter of {owner} must be {RULES[name][1]}, got {value!r}.")
+        if name == "radius" and isinstance(value, Real) and traits_of(values.get("metric")).negative:
+            continue
+        if name in CONSTRAINTS and not CONSTRAINTS[name][0](value):
+            raise ValueError(
+                f"The {name!r} parameter of {owner} must be {CONSTRAINTS[name][1]}, got {value!r}."
+            )

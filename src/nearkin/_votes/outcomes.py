@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import (
+    TIE_TOLERANCE,
     SortedPools,
     VoterLabels,
     VoterValues,
@@ -53,6 +54,15 @@ class Outcomes(ABC):
     @abstractmethod
     def columns(self, rows: np.ndarray | slice) -> list[np.ndarray]:
         """The outcomes of some rows as the user gave them, an array for each output."""
+
+    @property
+    @abstractmethod
+    def numbers(self) -> np.ndarray:
+        """The values or the codes, in shape (rows, outputs)."""
+
+    @abstractmethod
+    def y(self) -> np.ndarray:
+        """All the outcomes, in the shape that the user gave."""
 
     def pooled(self, pools: Pools) -> Self:
         return replace(self, pools=pools)
@@ -108,6 +118,13 @@ class LabelOutcomes(Outcomes):
     def columns(self, rows: np.ndarray | slice) -> list[np.ndarray]:
         return [classes[codes[rows]] for classes, codes in zip(self.classes, self.codes, strict=True)]
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.codes.T
+
+    def y(self) -> np.ndarray:
+        return self.decode(self.numbers)
+
     def winners(self, votes: Votes, nearest: bool = False) -> np.ndarray:
         """Codes of shape (queries, outputs). A tie goes to the lowest, or first to the `nearest`."""
         return _joined([output.winners(votes, nearest, self.cost) for output in self._outputs])
@@ -119,6 +136,11 @@ class LabelOutcomes(Outcomes):
     def shares(self, votes: Votes) -> np.ndarray:
         """Each class's share of the vote, with the outputs side by side."""
         return _joined([output.shares(votes) for output in self._outputs])
+
+    def most_frequent(self) -> list[int]:
+        """The code with the most weight in each output, or the lowest of those that tie."""
+        totals = [np.bincount(codes, self.weights.masses) for codes in self.codes]
+        return [int((each * (1 + TIE_TOLERANCE) >= each.max()).argmax()) for each in totals]
 
     def by_output(self, shares: np.ndarray) -> list[np.ndarray]:
         if len(self.classes) == 1:
@@ -175,6 +197,13 @@ class ValueOutcomes(Outcomes):
 
     def columns(self, rows: np.ndarray | slice) -> list[np.ndarray]:
         return list(self.values[rows].T)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.values
+
+    def y(self) -> np.ndarray:
+        return self.shaped(self.values)
 
     def means(self, votes: Votes) -> np.ndarray:
         """Shape (queries, outputs)."""

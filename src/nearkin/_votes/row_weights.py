@@ -37,8 +37,6 @@ class RowWeights:
     @classmethod
     def read(cls, sample_weight: Any, n_rows: int) -> Self:
         """Whole numbers that sum to at most the number of rows are draw counts, as bagging passes them."""
-        if isinstance(sample_weight, cls):
-            return sample_weight
         if sample_weight is None:
             return cls()
         given = as_row_weights(sample_weight, n_rows)
@@ -59,6 +57,19 @@ class RowWeights:
         if self.allow is None:
             return self.given if self.repeats else None
         return np.where(self.allow, self.given if self.repeats and self.given is not None else 1.0, 0.0)
+
+    @cached_property
+    def n_places(self) -> int | None:
+        """The sum of `places`."""
+        return None if self.places is None else int(self.places.sum())
+
+    def appended(self, n_rows: int, sample_weight: Any, n_new: int) -> Self:
+        """The sample weights of these rows followed by those of new ones, read as a whole."""
+        if self.given is None and sample_weight is None:
+            return type(self)()
+        old = np.ones(n_rows) if self.given is None else self.given
+        new = as_row_weights(1 if sample_weight is None else sample_weight, n_new)
+        return self.read(np.append(old, new), n_rows + n_new)
 
     def to_state(self) -> dict[str, Any]:
         return {"given": self.given, "repeats": self.repeats, "masses": self.masses}

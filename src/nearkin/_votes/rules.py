@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nearkin._votes.functions import WeightFunction, weigh_by_function
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
 from nearkin._votes.voters import Combine, Kind, Voters
 
+T = TypeVar("T")
 Weights = str | WeightFunction | None
 
 TIES = {"share": Ties.SHARED, False: Ties.EARLIEST, True: Ties.INCLUDED}
@@ -86,7 +87,7 @@ class Rule(ABC):
         batches = self.find(voters, queries) if queries.found is None else queries.found
         respond = partial(self.respond, voters, queries, combine)
         # A user's function may not be safe to call from several threads.
-        return gathered(voters, batches, queries.size, respond, threaded=self.function is None)
+        return _gathered(voters, batches, queries.size, respond, threaded=self.function is None)
 
 
 class Nearest(Rule):
@@ -145,8 +146,7 @@ class Nearest(Rule):
             )
             return
         width = self._width(voters, queries, total)
-        # Leaving a row out costs one of the available rows, unless it is not among them.
-        finds_all = width == voters.available(queries) and (queries.ids is None or voters.allow is None)
+        finds_all = voters.finds_all(queries, width)
         for batch in _batches(voters, queries, positions, max(1, PAIRS // width)):
             found = voters.nearest(queries if batch is None else queries.take(batch), width)
             found = found if batch is None else found._replace(positions=batch)
@@ -187,13 +187,16 @@ class Within(Rule):
         self.radius = radius
 
     def find(self, voters: Voters[Any], queries: Queries) -> Iterator[Neighborhoods]:
-        edges, bounded = as_radii(self.radius, queries.size), not np.isinf(self.radius).all()
+        edges, bounded = (
+            as_radii(self.radius, queries.size, voters.traits.negative),
+            not np.isinf(self.radius).all(),
+        )
         radii = edges if self.ties is Ties.EARLIEST or not bounded else _tie_limits(edges)
         for found in _within(self.electorate(voters, queries), queries, np.arange(queries.size), radii):
             yield found._replace(edges=edges[found.positions]) if bounded else found
 
 
-def gathered(
+def _gathered(
     voters: Voters[Any],
     batches: Iterable[Neighborhoods],
     total: int,
@@ -207,23 +210,31 @@ def gathered(
         return respond(first)
     sample = respond(first.take(slice(1)))
     result = np.empty((total, *sample.shape[1:]), sample.dtype)
-    threads = voters.threads() if threaded else 1
     batches = chain(iter([first]), batches)  # which lets go of it once used
     del first
 
-    def fill(found: Neighborhoods, start: int, end: int) -> None:
-        chunk = found.take(slice(start, end))
+    def fill(chunk: Neighborhoods) -> None:
         result[chunk.positions] = respond(chunk)
 
     with Progress(total) as progress:
         for found in batches:
-            count = len(found.lists)
-            size = min(
-                count * voters.votes_per_chunk // (_count_votes(found) + 1), ANSWERS_PER_CHUNK // sample.size
-            )
-            in_chunks(partial(fill, found), count, max(1, size), threads)
-            progress.advance(count)
+            in_small_chunks(voters, found, fill, sample.size, threaded)
+            progress.advance(len(found.lists))
     return result
+
+
+def in_small_chunks(
+    voters: Voters[Any],
+    found: Neighborhoods,
+    work: Callable[[Neighborhoods], T],
+    answer_size: int,
+    threaded: bool,
+) -> list[T]:
+    """`work` for runs of queries whose votes, and answers of `answer_size` numbers, stay in the cache."""
+    count = len(found.lists)
+    size = min(count * voters.votes_per_chunk // (_count_votes(found) + 1), ANSWERS_PER_CHUNK // answer_size)
+    threads = voters.threads() if threaded else 1
+    return in_chunks(lambda start, end: work(found.take(slice(start, end))), count, max(1, size), threads)
 
 
 def _count_votes(found: Neighborhoods) -> int:

@@ -73,22 +73,26 @@ class Voters(ABC, Generic[Kind]):
         """The most voters that a search can return for every query."""
         return self._n_allowed - (queries.matrix is None)
 
+    def finds_all(self, queries: Queries, count: int) -> bool:
+        """Whether a search for that many returns every voter. A query that is no voter has one more."""
+        return count == self.available(queries) and (queries.ids is None or self.allow is None)
+
     def enough_for(self, places: int) -> int:
         """A number of voters, any of which fill that many places."""
         return places
 
     def nearest(self, queries: Queries, count: int) -> Neighborhoods:
-        found = self.index.search(queries.matrix, count, self.allow, ids=self._ids(queries))
+        found = self.index.search(queries.matrix, count, self.allow, **self._options(queries))
         return Neighborhoods.of_search(*found)
 
     def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
         numbers = np.arange(queries.size)
-        found = self.index.within(queries.matrix, radii, self.allow, ids=self._ids(queries))
+        found = self.index.within(queries.matrix, radii, self.allow, **self._options(queries))
         return Neighborhoods(*found, numbers, numbers)
 
-    def _ids(self, queries: Queries) -> np.ndarray | None:
-        """An index is quickest when it knows that every row is asked about."""
-        return None if queries.ids is None or len(queries.ids) == len(self.index) else queries.ids
+    def _options(self, queries: Queries) -> dict[str, Any]:
+        # An index is quickest when it knows that every row is asked about.
+        return {} if queries.ids is None or len(queries.ids) == len(self.index) else {"ids": queries.ids}
 
 
 class TrainingRows(Voters[Kind]):
@@ -189,6 +193,25 @@ class DistinctRows(TrainingRows[Kind]):
     def _spread(self, found: Neighborhoods, queries: Queries, lists: np.ndarray) -> Neighborhoods:
         own = (None, None) if queries.ids is None else _own_voters(self._numbering, queries.ids)
         return Neighborhoods(*found[:3], lists, np.arange(len(lists)), None, *own)
+
+
+class OtherGroups(TrainingRows[Kind]):
+    """For stored rows as queries: only the rows outside a query's own group vote."""
+
+    def __init__(self, rows: TrainingRows[Kind], groups: np.ndarray) -> None:
+        super().__init__(rows.index, rows.outcomes, pool=False)
+        self._exclude = groups, None
+        sizes = np.unique(groups if self.allow is None else groups[self.allow], return_counts=True)[1]
+        self._largest = int(sizes.max())
+
+    def available(self, queries: Queries) -> int:
+        return self._n_allowed - self._largest
+
+    def finds_all(self, queries: Queries, count: int) -> bool:
+        return False
+
+    def _options(self, queries: Queries) -> dict[str, Any]:
+        return super()._options(queries) | {"exclude": self._exclude}
 
 
 def as_one_pool(outcomes: Kind, leave_out: bool) -> Kind:

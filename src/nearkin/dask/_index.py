@@ -17,10 +17,21 @@ from nearkin._search import index as local
 from nearkin._search.arguments import as_ids, as_k, as_mask, as_radii, too_few
 from nearkin._search.index import Neighbors, RadiusNeighbors
 from nearkin._search.methods.method import joined, merge
-from nearkin._search.metrics.metric import Metric
+from nearkin._search.metrics.arguments import MetricArguments
+from nearkin._search.metrics.learning import Learner
+from nearkin._search.metrics.table import traits_of
 from nearkin._search.rows import Floats, Ids, Mask, read
 from nearkin._search.store.snapshot import merge_within
-from nearkin.dask._shards import Shards, as_blocks, by_columns, in_blocks, rows_from, with_sizes
+from nearkin.dask._shards import (
+    Shards,
+    as_blocks,
+    by_columns,
+    count_rows,
+    in_blocks,
+    in_memory,
+    rows_from,
+    with_sizes,
+)
 
 BATCH_VALUES = 1 << 19  # in one batch's queries, or its answer: under the size at which Dask warns
 IN_FLIGHT = 4  # batches under way at once, so that workers do not wait for the client
@@ -73,15 +84,16 @@ class Index:
         categorical: ArrayLike | None = None,
     ) -> None:
         X = as_blocks(X)
-        if metric == "precomputed":
+        if traits_of(metric).precomputed:
             raise ValueError("Precomputed distances cannot be sharded by row. Use nearkin.Index.")
         self.n_features = X.shape[1]
-        unlearnt = Metric(metric, p, metric_params, self.n_features, feature_weights, categorical)
+        arguments = MetricArguments(metric, p, metric_params, self.n_features, feature_weights, categorical)
+        self.traits = arguments.traits
         build = partial(
             local.Index,
             metric=metric,
             p=p,
-            metric_params={**(metric_params or {}), **_learn(unlearnt, X)},
+            metric_params={**_learn(arguments, X), **(metric_params or {})},
             algorithm=algorithm,
             recall=recall,
             n_jobs=n_jobs,
@@ -89,6 +101,8 @@ class Index:
             categorical=categorical,
         )
         self._checker = build(np.zeros((1, self.n_features)))
+        if self.traits.learns:  # so that no worker's linear algebra rounds them its own way
+            build = partial(build, metric_params=self._checker.metric.params)
         self._shards = Shards(build, X)
 
     def __len__(self) -> int:
@@ -124,8 +138,8 @@ class Index:
     ) -> RadiusNeighbors:
         """Find every row at most `radius` from each query, as `nearkin.Index.within` does."""
         own, masks, _ = self._prepare(Q, allow, ids)
-        Q = with_sizes(Q) if isinstance(Q, da.Array) else Q
-        radii = as_radii(radius, len(own) if own is not None else sum(np.shape(Q)[:1]))  # type: ignore[arg-type]
+        Q = with_sizes(Q) if isinstance(Q, da.Array) else in_memory(Q)
+        radii = as_radii(radius, len(own) if own is not None else count_rows(Q), self.traits.negative)
         answers = self._run(Q, own, masks, _within, radii.__getitem__, merge_within, 1)
         nothing = np.empty(0), np.empty(0, np.int64), np.zeros(len(radii), np.int64)
         distances, rows, counts = joined(answers or [nothing])
@@ -211,20 +225,20 @@ def _within(
     return distances[kept], rows[kept], np.diff(np.concatenate([[0], kept.cumsum()])[offsets])
 
 
-def _check_block(metric: Metric, block: Any) -> None:
+def _check_block(metric: MetricArguments, block: Any) -> None:
     metric.check(read(block, "X", None), "X")
 
 
-def _learn_columns(learn: Callable[..., dict[str, Any]], values: Any, _: slice) -> dict[str, Any]:
-    return learn(read(values, "X", None), {})
+def _learn_columns(learn: Learner, categorical: Mask, values: Any, columns: slice) -> dict[str, Any]:
+    return learn(read(values, "X", None), {}, categorical[columns])
 
 
-def _learn(metric: Metric, X: da.Array) -> dict[str, Any]:
+def _learn(metric: MetricArguments, X: da.Array) -> dict[str, Any]:
     """The parameters that each shard would otherwise learn from its own rows alone."""
-    if metric.entry.learn is None or metric.params.keys() - {"w"}:
+    if metric.traits.learn is None or metric.params.keys() & {"V", "VI", "ranges"}:
         return {}
     Shards(partial(_check_block, metric), X)  # a bad value should be named, not spoil the statistics
-    if metric.name == "mahalanobis":
+    if "VI" in metric.traits.parameters:
         return {"V": da.cov(X, rowvar=False, ddof=min(1, len(X) - 1)).compute()}
-    runs = by_columns(partial(_learn_columns, metric.entry.learn), X)
+    runs = by_columns(partial(_learn_columns, metric.traits.learn, metric.categorical), X)
     return {key: np.concatenate([run[key] for run in runs]) for key in runs[0]}

@@ -4,7 +4,7 @@ Everything is an ordinary task, so the scheduler redoes whatever a lost worker h
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,7 +40,17 @@ def in_blocks(Q: Any) -> Iterator[Any]:
     """Queries as they are, or a Dask array's a block of rows at a time."""
     if isinstance(Q, da.Array) and Q.ndim == 2 and with_sizes(Q).size:
         return (block.compute() for block in as_blocks(Q).blocks)
-    return iter([Q.compute() if dask.is_dask_collection(Q) else Q])
+    return iter([in_memory(Q)])
+
+
+def in_memory(values: Any) -> Any:
+    return values.compute() if dask.is_dask_collection(values) else values
+
+
+def count_rows(Q: Any) -> int:
+    """Of queries in any container. What is no table has none, and is left for the search to refuse."""
+    shape = getattr(Q, "shape", None)
+    return int(shape[0]) if shape else len(Q) if isinstance(Q, Sized) and shape is None else 0
 
 
 def by_columns(learn: Callable[[np.ndarray, slice], Any], X: da.Array) -> list[Any]:

@@ -1,6 +1,5 @@
 """Estimators that choose k, the weighting, the metric and the scaling by cross-validation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from nearkin._estimators.cv.evaluation import Evaluation
+from nearkin._estimators.cv.row_scores import Accuracy, NegatedCost, NegatedSquaredError
 from nearkin._estimators.cv.selection import NeighborsCV
+from nearkin._estimators.cv.splits import is_splitter
 from nearkin._estimators.predict.classifier import KNeighborsClassifier
 from nearkin._estimators.predict.regressor import KNeighborsRegressor
 from nearkin._runtime.public import public
-from nearkin._tables.targets import Labels
-
-# The scorers that look for the label 1.
-NEED_LABELS = ("f1", "precision", "recall", "jaccard", "average_precision")
+from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 
 
 @public("nearkin")
@@ -25,22 +24,27 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
 
     Parameters
     ----------
-    n_neighbors : int or list, default=1 to 30
+    n_neighbors : int, list or "auto", default="auto"
+        "auto" tries 1 to 30, and goes on in growing steps, up to 960, while the best is near the largest.
         Candidates larger than a fold allows are left out.
-    weights, metric : one value or a list
-    scale : one value or a list, default="standard"
+    weights, bandwidth, p : one value or a list
+    metric : one value or a list, default="auto"
+        "auto" is "minkowski", or "expected_euclidean" if X has missing values.
+    scale : one value or a list, default="by_metric"
+        "by_metric" is "standard", but None for a metric that is meant in the units of X, such as "cosine".
         Learnt again in each fold; once, from all rows, for leave-one-out.
     cv : int, "loo", splitter or list of splits, default=5
-        A number means shuffled folds, stratified by class.
+        A number means shuffled folds, stratified by class, that do not depend on the order of the rows.
     scoring : str or callable, optional
-        Any scikit-learn scorer. The default is accuracy, with rows weighted by `class_weight` if given.
+        Any scikit-learn scorer. The default is accuracy or, given `cost`, the negated mean cost, with rows
+        weighted by `class_weight` if given.
     selection : {"best", "one_se"}, default="best"
         "one_se" takes the largest k within one standard error of the best score.
     random_state : int, RandomState or None, default=0
         Seeds the shuffle.
-    bandwidth, include_ties, tie_break, class_weight, cost
+    include_ties, tie_break, class_weight, cost
         As in `KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric_params, n_jobs, categorical, feature_weights, recall
+    algorithm, leaf_size, metric_params, n_jobs, categorical, feature_weights, recall
         As in `NearestNeighbors`.
 
     Attributes
@@ -72,7 +76,10 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     cost: Any = None
 
     _model_class = KNeighborsClassifier
-    _default_scoring = "accuracy"
+
+    @property
+    def _default_scoring(self) -> str:
+        return "accuracy" if self.cost is None else "neg_mean_cost"
 
     @property
     def classes_(self) -> Any:
@@ -86,25 +93,14 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
         """The chosen model's `predict_proba`."""
         return self._best.predict_proba(X)
 
-    def _clean_y(self, model: Any) -> np.ndarray:
-        return model._decode(model._labels.T)
-
-    def _strata(self, model: Any) -> np.ndarray:
-        return np.zeros(model.n_samples_fit_, int) if model.outputs_2d_ else model._labels[0]
-
-    def _part_of_y(self, model: Any, rows: Any) -> Labels:
-        # With all the classes, so that `cost` and the probabilities suit a fold that lacks one.
-        return Labels(model._classes, np.ascontiguousarray(model._labels[:, rows]))
-
-    def _row_scoring(self, model: Any, part: Any) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        return model._winners, lambda codes, right: (codes == right).all(axis=-1), part.codes.T
-
-    def _scorer_y(self, model: Any, y: np.ndarray, part: Any) -> np.ndarray:
-        """scikit-learn's scorers sort the labels at every call, which for text would be most of the work."""
-        if y.ndim > 1 or y.dtype.kind not in "OUS" or callable(self.scoring) or self.scoring in NEED_LABELS:
-            return y
-        model.classes_ = np.arange(len(model.classes_))
-        return part.codes[0]
+    def _row_score(self, outcomes: LabelOutcomes) -> Accuracy | None:
+        nearest = self.tie_break == "nearest"
+        if self.scoring is None:
+            # A score blind to class_weight would choose k = 1, where it has no effect.
+            return (Accuracy if self.cost is None else NegatedCost)(outcomes, outcomes.weights, nearest)
+        if self.scoring == "accuracy":
+            return Accuracy(outcomes, outcomes.weights.take(slice(None)), nearest)
+        return None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -142,18 +138,13 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, adaptive: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The chosen model's `predict_interval`."""
+        """The chosen model's `predict_interval`, from its errors on the splits if `cv` gave any."""
         return self._best.predict_interval(X, coverage, adaptive=adaptive)
 
-    def _clean_y(self, model: Any) -> np.ndarray:
-        return model._shaped(model._values)
+    def _row_score(self, outcomes: ValueOutcomes) -> NegatedSquaredError | None:
+        by_default = self.scoring in (None, self._default_scoring)
+        return NegatedSquaredError(outcomes, outcomes.weights) if by_default else None
 
-    def _strata(self, model: Any) -> np.ndarray:
-        return np.zeros(model.n_samples_fit_, int)
-
-    def _part_of_y(self, model: Any, rows: Any) -> np.ndarray:
-        return self._clean_y(model)[rows]
-
-    def _row_scoring(self, model: Any, part: Any) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        truth = part.reshape(len(part), -1)
-        return model._means, lambda means, right: -np.square(means - right).mean(axis=-1), truth
+    def _calibrate(self, best: KNeighborsRegressor, evaluation: Evaluation) -> None:
+        if evaluation.splits is not None and is_splitter(self.cv):
+            best.calibration_ = best.calibration_.by_splits(evaluation.splits, best.n_samples_fit_)

@@ -5,47 +5,65 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from nearkin._core.votes.voting import TIE_TOLERANCE
+from nearkin._estimators.cv.grid import k_as_number
+
 # What is recorded for each candidate and split.
-SCORE, DEVIATION, ERROR, FIT_TIME, SCORE_TIME = range(5)
+RECORDED = ("means", "deviations", "errors", "fit_time", "score_time")
 
 
-def k_as_number(k: Any) -> float:
-    return np.inf if k == "all" else k
+class Results:
+    """`records` has shape (candidates, splits, RECORDED). With `over_rows` its single split holds the spread.
 
+    Mean scores that are within rounding of the best, relatively or by `negligible`, tie with it.
+    """
 
-def summarise(
-    params: list[dict[str, Any]], records: np.ndarray, leave_one_out: bool
-) -> tuple[dict[str, Any], np.ndarray]:
-    """Results under GridSearchCV's keys, and the standard error of each mean score."""
-    results: dict[str, Any] = {}
-    for name, times in ("fit", records[..., FIT_TIME]), ("score", records[..., SCORE_TIME]):
-        results |= {f"mean_{name}_time": times.mean(axis=1), f"std_{name}_time": times.std(axis=1)}
-    for name in params[0]:
-        values = [candidate[name] for candidate in params]
-        dtype = np.int64 if all(isinstance(value, int) for value in values) else object
-        results[f"param_{name}"] = np.ma.MaskedArray(np.fromiter(values, dtype), mask=False)
-    scores = np.ascontiguousarray(records[..., SCORE])
-    means, deviations = scores.mean(axis=1), scores.std(axis=1)
-    errors = deviations / np.sqrt(max(scores.shape[1] - 1, 1))
-    if leave_one_out:
-        deviations, errors = records[:, 0, DEVIATION], records[:, 0, ERROR]
-    results["params"] = params
-    results |= {f"split{f}_test_score": split for f, split in enumerate(scores.T)}
-    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
-    return results | {
-        "mean_test_score": means,
-        "std_test_score": deviations,
-        "rank_test_score": ranks,
-    }, errors
+    def __init__(
+        self, params: list[dict[str, Any]], records: np.ndarray, over_rows: bool, negligible: float
+    ) -> None:
+        self.params = params
+        self.n_splits = records.shape[1]
+        self._fields = {name: np.ascontiguousarray(records[..., i]) for i, name in enumerate(RECORDED)}
+        self.means = self._fields["means"].mean(axis=1)
+        if np.isnan(self.means).all():
+            raise ValueError("Every candidate scored NaN on some split. Use fewer splits or another scorer.")
+        if over_rows:
+            self.deviations = self._fields["deviations"][:, 0]
+            self.errors = self._fields["errors"][:, 0]
+        else:
+            self.deviations = self._fields["means"].std(axis=1)
+            self.errors = self.deviations / np.sqrt(max(self.n_splits - 1, 1))
+        best = np.nanmax(self.means)
+        self._margin = TIE_TOLERANCE * abs(best) + negligible if np.isfinite(best) else 0
+        self._ranked = np.where(
+            self.means >= best - self._margin, best, np.nan_to_num(self.means, nan=-np.inf)
+        )
 
+    def choose(self, selection: str) -> int:
+        """The position of the first best candidate, or of the largest k within a standard error of it."""
+        best = int(self._ranked.argmax())
+        if selection == "best":
+            return best
+        close = [
+            best,
+            *np.flatnonzero(self.means >= self.means[best] - self.errors[best] - self._margin).tolist(),
+        ]
+        return max(close, key=lambda i: (k_as_number(self.params[i]["n_neighbors"]), self._ranked[i]))
 
-def choose(results: dict[str, Any], errors: np.ndarray, selection: str) -> int:
-    """The position of the best candidate, or of the largest k within a standard error of it."""
-    means = results["mean_test_score"]
-    if np.isnan(means).all():
-        raise ValueError("Every candidate scored NaN on some split. Use fewer splits or another scorer.")
-    best = int(np.nanargmax(means))
-    if selection == "best":
-        return best
-    close = [best, *np.flatnonzero(means >= means[best] - errors[best]).tolist()]
-    return max(close, key=lambda i: (k_as_number(results["params"][i]["n_neighbors"]), means[i]))
+    def as_dict(self) -> dict[str, Any]:
+        """Under GridSearchCV's keys."""
+        results: dict[str, Any] = {}
+        for name in "fit_time", "score_time":
+            times = self._fields[name]
+            results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+        for name in self.params[0]:
+            values = [candidate[name] for candidate in self.params]
+            dtype = np.int64 if all(isinstance(value, int) for value in values) else object
+            results[f"param_{name}"] = np.ma.MaskedArray(np.fromiter(values, dtype), mask=False)
+        results["params"] = self.params
+        results |= {f"split{f}_test_score": split for f, split in enumerate(self._fields["means"].T)}
+        return results | {
+            "mean_test_score": self.means,
+            "std_test_score": self.deviations,
+            "rank_test_score": rankdata(-self._ranked, method="min").astype(np.int32),
+        }

@@ -1,16 +1,29 @@
 """The table of neighbours behind a prediction."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
+from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from nearkin._votes.weights import Neighborhoods
+from nearkin._search.index import Index
+from nearkin._votes.neighborhoods import Queries
+from nearkin._votes.outcomes import Outcomes
+from nearkin._votes.rules import Rule
+from nearkin._votes.voters import TrainingRows
 
-# The number of cells to compare at a time.
-CELLS = 1 << 21
+# The number of values to compare at a time.
+VALUES_PER_BATCH = 1 << 21
+
+
+class ListedVotes(NamedTuple):
+    """A line for each query and row that votes on it, in order of query and then nearest first."""
+
+    queries: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+    weights: np.ndarray
 
 
 def row_labels(X: Any) -> np.ndarray | None:
@@ -20,59 +33,62 @@ def row_labels(X: Any) -> np.ndarray | None:
 
 def frame_backend(X: Any) -> str | None:
     """The name of the library that X is a frame of."""
-    if isinstance(X, np.ndarray) or not is_into_dataframe(X):
+    if X is None or isinstance(X, np.ndarray) or not is_into_dataframe(X):
         return None
     return str(nw.from_native(X).implementation.value)
 
 
-def explanation(model: Any, X: Any) -> Any:
-    """The result of `explain`, for a fitted classifier or regressor."""
-    queries = model._queries(X)
-    parts: list[tuple[np.ndarray, ...]] = []
+def listed_votes(rule: Rule, index: Index, outcomes: Outcomes, queries: Queries) -> ListedVotes:
+    voters, parts = TrainingRows(index, outcomes, pool=False), []
+    for found in rule.find(voters, queries):
+        votes = rule.votes(voters, found)
+        asked = votes.positions.repeat(np.diff(votes.offsets))
+        parts.append((asked, votes.voters, votes.distances, votes.weights))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = columns[0].argsort(kind="stable")
+    return ListedVotes(*(column[order] for column in columns))
 
-    def record(found: Neighborhoods) -> np.ndarray:
-        """Keep the votes, and answer with where each query's are."""
-        start = sum(len(part[0]) for part in parts)
-        parts.append((found.indices, found.distances, model._votes(found).weights))
-        return np.column_stack([start + found.offsets[:-1], np.diff(found.offsets)])
 
-    starts, counts = model._answer(queries, record).T
-    query = np.repeat(np.arange(len(counts)), counts)
-    rank = np.arange(len(query)) - (counts.cumsum() - counts)[query]
-    rows, distances, weights = (
-        np.concatenate(part)[starts[query] + rank] for part in zip(*parts, strict=True)
-    )
-    totals = np.bincount(query, weights)[query]
+def feature_shares(
+    index: Index, names: list[Any] | None, matrix: Any, votes: ListedVotes
+) -> dict[Any, np.ndarray]:
+    """Each feature's share of each distance. `matrix` holds the queries, or is None for the stored rows."""
+    if index.metric.traits.precomputed or issparse(matrix) or issparse(index.rows([0])):
+        return {}
+    names = names or [f"x{j}" for j in range(index.n_features)]
+    shares = np.empty((len(votes.rows), len(names)))
+    size = max(1, VALUES_PER_BATCH // len(names))
+    for start in range(0, len(shares), size):
+        span = slice(start, start + size)
+        asked = index.rows(votes.queries[span]) if matrix is None else matrix[votes.queries[span]]
+        shares[span] = index.metric.shares(asked, index.rows(votes.rows[span]))
+    return dict(zip(names, shares.T, strict=True))
 
-    query_labels = model._row_labels if X is None else row_labels(X)
-    outcomes = model._outcomes(rows)
+
+def explanation(
+    votes: ListedVotes,
+    outcomes: list[np.ndarray],
+    shares: dict[Any, np.ndarray],
+    *,
+    query_labels: np.ndarray | None,
+    neighbor_labels: np.ndarray | None,
+    backend: str | None,
+) -> Any:
+    """The result of `explain`: a frame of the library `backend`, or a record array."""
+    queries, rows, distances, weights = votes
+    totals = np.bincount(queries, weights)[queries]
     columns = {
-        "query": query if query_labels is None else query_labels[query],
-        "rank": rank + 1,
-        "neighbor": rows if model._row_labels is None else model._row_labels[rows],
+        "query": queries if query_labels is None else query_labels[queries],
+        "rank": np.arange(len(queries)) - queries.searchsorted(queries) + 1,
+        "neighbor": rows if neighbor_labels is None else neighbor_labels[rows],
         "distance": distances,
         **{"outcome" if len(outcomes) == 1 else f"outcome_{j}": y for j, y in enumerate(outcomes)},
         "weight": weights / np.where(totals > 0, totals, 1),
-        **_feature_shares(model, queries.matrix, query, rows),
+        **{f"share_{name}": share for name, share in shares.items()},
     }
-    backend = frame_backend(X) or model._backend
     if backend is None:
         return np.rec.fromarrays(list(columns.values()), [(name, c.dtype) for name, c in columns.items()])
     # polars would keep an array of Python objects as objects, even if they are all text.
     plain = {name: column.tolist() if column.dtype == object else column for name, column in columns.items()}
     library = nw.Implementation(backend).to_native_namespace()
     return nw.from_dict(plain, backend=library).to_native()
-
-
-def _feature_shares(model: Any, matrix: Any, query: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-    index = model._index
-    if model.metric == "precomputed" or issparse(matrix) or issparse(index.rows([0])):
-        return {}
-    names = model._encoder.labels or [f"x{j}" for j in range(model.n_features_in_)]
-    shares = np.empty((len(rows), len(names)))
-    size = max(1, CELLS // len(names))
-    for start in range(0, len(rows), size):
-        span = slice(start, start + size)
-        asked = index.rows(query[span]) if matrix is None else matrix[query[span]]
-        shares[span] = index.metric.shares(asked, index.rows(rows[span]))
-    return {f"share_{name}": share for name, share in zip(names, shares.T, strict=True)}

@@ -1,0 +1,88 @@
+"""Numbers that stand for the content of rows, whatever the order of the rows and of the columns.
+
+A value is hashed as its position in its column's range, so its unit does not matter either. A column is
+told from the others by a salt, which is a sum over its values, and not by its position.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # odd, with bits in no pattern
+# The low bits of a fingerprint do depend on the order of the columns. They tell apart the rows of a table
+# so symmetric that nothing else can.
+cdef uint64_t POSITIONAL_BITS = (1 << 20) - 1
+
+
+cdef inline uint64_t mixed(uint64_t bits) noexcept nogil:
+    bits *= GOLDEN
+    return bits ^ (bits >> 32)
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits = 1
+    if value == value:
+        memcpy(&bits, &value, sizeof(bits))
+    return bits
+
+
+@cython.final
+cdef class Values:
+    """Some rows, in CSR form. Dense rows have no `columns`. A value at its column's `low` counts for nothing."""
+
+    cdef const double[::1] values, low, scale
+    cdef const int64_t[::1] offsets, columns
+    cdef bint dense
+
+    def __cinit__(self, values, offsets, columns, low, scale):
+        self.values = values
+        self.offsets = offsets
+        self.dense = columns is None
+        if not self.dense:
+            self.columns = columns
+        self.low = low
+        self.scale = scale
+
+    cdef inline int64_t column(self, int64_t row, int64_t at) noexcept nogil:
+        return at - self.offsets[row] if self.dense else self.columns[at]
+
+    cdef inline uint64_t position(self, int64_t at, int64_t column) noexcept nogil:
+        """In single precision, which a change of unit seldom rounds another way."""
+        cdef float position = <float>((self.values[at] - self.low[column]) * self.scale[column])
+        cdef uint32_t bits = 1
+        if position == position:
+            memcpy(&bits, &position, sizeof(bits))
+        return bits
+
+    def salts(self, const uint64_t[::1] seeds):
+        """For each column, a sum over these rows, each with its seed."""
+        result = np.zeros(self.low.shape[0], np.uint64)
+        cdef uint64_t[::1] salts = result
+        cdef int64_t row, at, column
+        cdef uint64_t term
+        with nogil:
+            for row in range(seeds.shape[0]):
+                for at in range(self.offsets[row], self.offsets[row + 1]):
+                    column = self.column(row, at)
+                    term = mixed(mixed(self.position(at, column) ^ (seeds[row] & ~POSITIONAL_BITS)))
+                    salts[column] += term * (self.values[at] != self.low[column])
+        return result
+
+    def fingerprints(self, const uint64_t[::1] seeds, const uint64_t[::1] salts):
+        result = np.empty(seeds.shape[0], np.uint64)
+        cdef uint64_t[::1] out = result
+        cdef int64_t row, at, column
+        cdef uint64_t content, positional, counts
+        with nogil:
+            for row in range(seeds.shape[0]):
+                content = seeds[row] & ~POSITIONAL_BITS
+                positional = seeds[row]
+                for at in range(self.offsets[row], self.offsets[row + 1]):
+                    column = self.column(row, at)
+                    counts = self.values[at] != self.low[column]
+                    content += counts * mixed(mixed(self.position(at, column) ^ salts[column]))
+                    positional += counts * mixed(mixed(bits_of(self.values[at] + 0.0)) + column)
+                out[row] = (mixed(mixed(content)) & ~POSITIONAL_BITS) | (mixed(positional) & POSITIONAL_BITS)
+        return result

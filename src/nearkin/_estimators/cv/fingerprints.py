@@ -1,0 +1,61 @@
+"""A shuffle of the rows that follows from what they hold, and not from the order that they came in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_random_state
+
+from nearkin._core.fingerprints import Values
+from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._tables.scaling import VALUES_PER_CHUNK
+from nearkin._votes.outcomes import Outcomes
+
+
+def fingerprints(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | None) -> np.ndarray:
+    """A random number for each row, the same for rows with the same values, outcome and weight."""
+    seed = check_random_state(random_state).randint(np.iinfo(np.uint64).max, dtype=np.uint64)
+    threads, given = thread_count(n_jobs), outcomes.weights.given
+    known = outcomes.numbers if given is None else np.column_stack([outcomes.numbers, given])
+    seeds = _dense(known, np.full(len(outcomes), seed), threads)
+    return _sparse(matrix.tocsr(), seeds) if issparse(matrix) else _dense(matrix, seeds, threads)
+
+
+def _dense(matrix: np.ndarray, seeds: np.ndarray, threads: int) -> np.ndarray:
+    n_rows, n_columns = matrix.shape
+
+    def each_chunk(work: Callable[[slice], Any]) -> list[Any]:
+        size = max(1, VALUES_PER_CHUNK // n_columns)
+        return in_chunks(lambda start, end: work(slice(start, end)), n_rows, size, threads)
+
+    def extremes(rows: slice) -> np.ndarray:
+        # NumPy reduces a few long rows far faster than many short ones.
+        columns = np.ascontiguousarray(matrix[rows].T, np.float64)
+        return np.array([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+
+    ends = np.concatenate(each_chunk(extremes))
+    low = np.fmin.reduce(ends)
+    scale = _inverse(np.fmax.reduce(ends) - low)
+
+    def values(rows: slice) -> Values:
+        flat = np.ascontiguousarray(matrix[rows], np.float64).ravel()
+        return Values(flat, np.arange(0, len(flat) + 1, n_columns), None, low, scale)
+
+    salts = np.sum(each_chunk(lambda rows: values(rows).salts(seeds[rows])), axis=0, dtype=np.uint64)
+    return np.concatenate(each_chunk(lambda rows: values(rows).fingerprints(seeds[rows], salts)))
+
+
+def _sparse(matrix: Any, seeds: np.ndarray) -> np.ndarray:
+    columns, n_columns = matrix.indices.astype(np.int64), matrix.shape[1]
+    if n_columns > len(columns):  # There may be billions.
+        used, columns = np.unique(columns, return_inverse=True)
+        n_columns = len(used)
+    data, high = matrix.data.astype(np.float64), np.zeros(n_columns)
+    np.maximum.at(high, columns, np.abs(data))
+    values = Values(data, matrix.indptr.astype(np.int64), columns, np.zeros(n_columns), _inverse(high))
+    return values.fingerprints(seeds, values.salts(seeds))
+
+
+def _inverse(ranges: np.ndarray) -> np.ndarray:
+    return 1 / np.where(ranges >= np.finfo(np.float64).tiny, ranges, 1)
