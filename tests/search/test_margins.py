@@ -83,7 +83,7 @@ def test_points_on_both_sides_of_a_pole(check):
 def test_a_query_whose_own_variance_is_nearly_all_its_distance(check):
     X = rng(0).normal(size=(500, 2)) * [1e6, 1e-3]
     X[::2, 0] = np.nan
-    check(X[X[:, 0].argsort()], X[:200:2] + [0, 1e-4], metric="expected_euclidean")
+    check(X[X[:, 0].argsort()], np.add(X[:200:2], [0, 1e-4]), metric="expected_euclidean")
 
 
 def test_a_level_that_nearly_every_row_has(check):

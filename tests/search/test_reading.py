@@ -78,7 +78,7 @@ def test_ragged_vectors_name_the_row(make, row, length):
 
 
 def test_a_cell_that_is_no_vector_is_named():
-    with pytest.raises(ValueError, match="Column 'v' of X .* row 1 is not a vector"):
+    with pytest.raises(ValueError, match=r"Column 'v' of X .* row 1 is not a vector"):
         Index(pd.DataFrame({"v": [[1, 2], "[3, 4]", [5, 6]]}))
 
 
@@ -112,7 +112,7 @@ NULLABLE = {"a": [0, None, 3], "b": [True, None, False], "c": [None, 0.5, 2.0]}
 def test_every_kind_of_missing_value(data):
     clean = [[0, 1, np.nan], [np.nan, np.nan, 0.5], [3, 0, 2]]
     np.testing.assert_array_equal(Index(data, "nan_euclidean").rows(), clean)
-    with pytest.raises(ValueError, match="NaN in column ('c'|2), row 0"):
+    with pytest.raises(ValueError, match=r"NaN in column ('c'|2), row 0"):
         Index(data)
 
 

@@ -90,6 +90,3 @@ cdef void group(
     for i in range(n):
         order[ends[keys[i]]] = <int32_t>i
         ends[keys[i]] += 1
-
-
-include "base/memory.pxi"

@@ -216,9 +216,11 @@ class MetricArguments:
         advice = "With packed=True, pass the bytes that np.packbits(rows, axis=1) gives."
         if rows.sparse or isinstance(rows.values, Bits):
             raise ValueError(f"{what} is {'sparse' if rows.sparse else 'boolean'}. {advice}")
-        if rows.values.dtype != np.uint8 and (bad := ~np.isin(rows.values, np.arange(256))).any():
+        with np.errstate(invalid="ignore"):
+            packed = rows.values.astype(np.uint8, copy=False)
+        if packed is not rows.values and (bad := packed != rows.values).any():
             raise refuse(rows.values, bad, what, self.names, advice)
-        return Rows(Bits(rows.values.astype(np.uint8, copy=False), self.columns), 1.0)
+        return Rows(Bits(packed, self.columns), 1.0)
 
     def as_given(self, rows: Rows) -> Any:
         """The values of checked rows, in the form that the user passes them."""
@@ -240,12 +242,14 @@ class MetricArguments:
     def _check_angles(self, rows: Rows, what: str) -> None:
         limits = np.array([pi / 2, 2 * pi]) + _ANGLE_TOLERANCE
         angles = cells_of(rows.values)
-        if rows.extent > limits[1] or (np.abs(angles[:, 0].astype(np.float64)) > limits[0]).any():
-            if (bad := np.abs(angles.astype(np.float64)) > limits).any():
-                advice = (
-                    "The haversine metric takes latitude, then longitude, in radians: within pi / 2 and 2 pi "
-                    "of 0. Convert degrees with np.radians."
-                )
+        latitudes = angles[:, 0].astype(np.float64, copy=False)
+        if rows.extent > limits[1] or max(latitudes.max(initial=0), -latitudes.min(initial=0)) > limits[0]:
+            bad = np.abs(angles.astype(np.float64)) > limits
+            advice = (
+                "The haversine metric takes latitude, then longitude, in radians: within pi / 2 and 2 pi "
+                "of 0. Convert degrees with np.radians."
+            )
+            if bad.any():  # the extent may be that of more rows than these
                 raise refuse(rows.values, bad, what, self.names, advice)
 
     def _check_box(self, rows: Rows, what: str) -> None:

@@ -73,7 +73,7 @@ def ranges(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
 
 
 def precision(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
-    """VI, and its root if it has one. Their last bits depend on the linear algebra library and its threads."""
+    """VI, and its root if it has one. Their last bits depend on the BLAS library and its threads."""
     columns = X.values.shape[1]
     VI = np.array(given["VI"] if "VI" in given else _inverse_covariance(X, given), np.float64)
     if VI.shape != (columns, columns) or not np.isfinite(VI).all():
@@ -100,8 +100,8 @@ def _inverse_covariance(X: Rows, given: Params) -> Floats:
         or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < columns
     ):
         raise ValueError(
-            f"The mahalanobis metric needs a covariance of shape ({columns}, {columns}) that can be inverted. "
-            "Drop constant or dependent columns, or pass metric_params={'VI': ...}."
+            f"The mahalanobis metric needs a covariance of shape ({columns}, {columns}) that can be "
+            "inverted. Drop constant or dependent columns, or pass metric_params={'VI': ...}."
         )
     return np.linalg.inv(covariance)
 
@@ -116,7 +116,7 @@ def _checked_root(given: Any, unitless: Floats, spread: Floats) -> Floats:
 
 
 def moments(X: Rows, given: Params, categorical: Mask) -> Params:
-    """Each number's mean and variance, and how often each level of each category occurs, among known values."""
+    """Among known values, each number's mean and variance, and each level's frequency in its category."""
     learnt: dict[str, Any] = {}
     if not given.keys() >= {"means", "variances"}:
         learnt |= _means_and_variances(_values(X), categorical)

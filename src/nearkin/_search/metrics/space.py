@@ -218,6 +218,7 @@ def expected_space(space: Space, params: Params) -> Space:
     return space._replace(
         operations="expected",
         transformed=len(place) + 1,
+        stretch=1 + (len(place) + DISTANCE_ROUNDINGS) * ROUNDING,
         relative_error=relative_error,
         absolute_error=absolute_error,
         moments=Moments(means, variances, place, costs, categories, level_starts, levels, frequencies),

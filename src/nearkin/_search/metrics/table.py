@@ -151,6 +151,7 @@ ALIASES = {
 }
 FUNCTION = Traits(sparse=True, own_units=True, function=True)
 _UNKNOWN = Traits()
+_IN_USERS_UNITS = ("V", "VI", "ranges", "means", "variances", "boxsize")
 
 
 def traits_of(metric: object) -> Traits:
@@ -172,6 +173,5 @@ def names_with(trait: str) -> tuple[str, ...]:
 def keeps_units(metric: object, params: Params | None = None) -> bool:
     """Whether scaling the columns unasked would change what the user means by this metric."""
     traits = traits_of(metric)
-    given = {key for key, value in (params or {}).items() if value is not None}
-    in_users_units = {"V", "VI", "means", "variances", "boxsize", "missing_values"}
-    return traits.unscaled or traits.own_units or bool(given & in_users_units)
+    given = (params or {}).get
+    return traits.unscaled or traits.own_units or any(given(key) is not None for key in _IN_USERS_UNITS)

@@ -24,7 +24,7 @@ def is_missing(cell: object) -> bool:
 
 
 def may_be_rounded(values: NDArray[Any]) -> bool:
-    """Whether a library may have rounded integers to make these floats, as it does to hold a missing value."""
+    """Whether a library may have rounded integers to make these floats, as it does to hold a NaN."""
     if values.dtype != np.float64:
         return False
     largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))

@@ -32,7 +32,7 @@ NAME_OF_CODE = {stored.code: name for name, stored in STORED_TYPES.items()}
 
 @dataclass(frozen=True, eq=False)
 class Bits:
-    """Boolean rows at a bit for each value. It can be measured and indexed like the array that it stands for."""
+    """Boolean rows at a bit for each value, with the shape and indexing of the array that they stand for."""
 
     packed: NDArray[np.uint8]  # C-ordered, as np.packbits(rows, axis=1) gives it
     columns: int
