@@ -1,10 +1,15 @@
 """Whatever a released nearkin pickled still opens, and answers the same."""
 
+import io
 import pickle
+import sys
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from released import answers, read
+from released import answers, cases, read
+
+import nearkin
+import nearkin.spatial
 
 RECORD = read(1)
 # scikit-learn warns of its own version in any older pickle.
@@ -29,3 +34,28 @@ def test_it_answers_the_same_and_again_once_saved_anew(name):
         found = answers(each, kind)
         for question, answer in expected.items():
             assert_same(found[question], answer, question)
+
+
+class NameRecorder(pickle.Unpickler):
+    def __init__(self, saved):
+        super().__init__(io.BytesIO(saved))
+        self.names = set()
+
+    def find_class(self, module, name):
+        if module.partition(".")[0] == "nearkin":
+            self.names.add((module, name))
+        return super().find_class(module, name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_new_pickle_names_only_public_classes():
+    public = {(module.__name__, name) for module in (nearkin, nearkin.spatial) for name in module.__all__}
+    named = set()
+    for name, saved, kind in cases():
+        answers(saved, kind)  # whatever it keeps from answering is pickled too
+        recorder = NameRecorder(pickle.dumps(saved))
+        recorder.load()
+        assert recorder.names <= public, name
+        named |= recorder.names
+    classes = {each for each in public if isinstance(getattr(sys.modules[each[0]], each[1]), type)}
+    assert {name for _, name in classes - named if not name.endswith("Warning")} == set()

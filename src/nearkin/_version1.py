@@ -14,10 +14,8 @@ PACKAGES = ("nearkin.estimators", "nearkin.search", "nearkin.tables", "nearkin.d
 
 def _find(module: str, name: str) -> Any:
     """What now stands for the object that format 1 knew by this name."""
-    if name in ("Encoder", "Column", "Scaler"):
+    if name in ("Encoder", "Column", "Scaler", "_measure"):
         return SimpleNamespace
-    if name == "_measure":
-        return import_module("nearkin._estimators.base")._measure
     home = import_module("nearkin.dask" if module.startswith("nearkin.dask") else "nearkin")
     if name not in home.__all__:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
@@ -46,6 +44,8 @@ def migrate_index(settings: State, arrays: State) -> tuple[State, State]:
     """An index's settings and arrays in format 2, from a file or a pickle."""
     if "rows" in arrays:
         settings = settings | {"stored_type": arrays["rows"].dtype.name}
+    if getattr(settings["metric"], "func", None) is SimpleNamespace:  # partial(_measure, a DistanceMetric)
+        settings = settings | {"metric": settings["metric"].args[0]}
     if settings["metric"] == "braycurtis":  # it was SciPy's formula, which differs on negative values
         settings = settings | {"metric": "signed_braycurtis"}
     if settings["metric"] == "haversine":  # it took any angle
@@ -57,7 +57,22 @@ def migrate(state: State) -> State:
     """An estimator's state in format 2."""
     if "_encoder" in state:
         state["_encoder"] = _encoder(state["_encoder"])
+    if "_row_weights" in state:
+        state["_outcomes"] = _outcomes(state)
+    if "radius" in state and "weights" in state:
+        state["include_ties"] = False  # no row beyond the radius, however near to it
     return state
+
+
+def _outcomes(state: State) -> State:
+    """Takes them out of the estimator's own state. Weights always multiplied votes."""
+    weights = {"given": state.pop("_sample_weight"), "repeats": False, "masses": state.pop("_row_weights")}
+    if "_labels" in state:
+        classes, codes, cost = (state.pop(name) for name in ("_classes", "_labels", "_cost"))
+        return {"classes": classes, "codes": codes, "cost": cost, "weights": weights}
+    del state["_calibration"]
+    state["calibration_"] = {}  # unweighted leave-one-out errors, measured again when asked for
+    return {"values": state.pop("_values"), "flat": state.pop("_flat"), "weights": weights}
 
 
 def _encoder(old: SimpleNamespace) -> State:
