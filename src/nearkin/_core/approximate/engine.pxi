@@ -1,0 +1,102 @@
+# The entry points of approximate search.
+
+cdef double PLAIN_VALUE = 1e100  # no metric refuses a smaller magnitude
+
+
+@cython.final
+cdef class ListEngine:
+    """Searches a filled ListStore. Threads may share it."""
+    cdef ListStore store
+    cdef list idle  # Probers that no thread is using
+    cdef uint8_t never_stop
+
+    def __init__(self, ListStore store):
+        self.store = store
+        self.idle = []
+
+    cdef Prober borrow(self):
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return Prober(self.store)
+
+    def search(self, Batch batch, Effort effort, const int64_t[::1] numbers):
+        """Answer these queries, in this order. Return the numbers of those that need exact search instead."""
+        cdef Job job = self.store.job_for(batch)
+        cdef Prober prober = self.borrow()
+        cdef Py_ssize_t i
+        left = []
+        with nogil:
+            for i in range(numbers.shape[0]):
+                if job.stop[0]:
+                    break
+                if i + 1 < numbers.shape[0]:
+                    prefetch_row(&job.Q, numbers[i + 1])
+                if not prober.answer(&job, numbers[i], &effort):
+                    with gil:
+                        left.append(numbers[i])
+        self.idle.append(prober)
+        return left
+
+    def search_one(self, Q, Py_ssize_t k, Effort effort):
+        """The distances and rows that `search` gives for one query, without a Batch.
+
+        None if it needs exact search, or if Q is anything but a C-ordered array of one row of plain values.
+        """
+        cdef Job job
+        cdef bint answered
+        if type(Q) is not np.ndarray or Q.shape != (1, self.store.X.columns) or Q.dtype not in PLAIN_TYPES:
+            return None
+        if not Q.flags.carray and not (Q.flags.c_contiguous and Q.flags.aligned):
+            return None
+        result = np.empty((1, k)), np.empty((1, k), np.int64)
+        memset(&job, 0, sizeof(Job))
+        job.k = k
+        job.stop = &self.never_stop
+        job.distances = <double*>address_of(result[0])
+        job.rows = <int64_t*>address_of(result[1])
+        job.metric = &self.store.compiled.metric
+        job.X = self.store.X
+        job.Q = matrix_of(Q)
+        job.extent = self.store.extent
+        cdef Prober prober = self.borrow()
+        with nogil:
+            read_row(&job.Q, 0, prober.raw)
+            answered = ordered_dot(prober.raw, prober.raw, job.metric.padded) < PLAIN_VALUE * PLAIN_VALUE
+            answered = answered and prober.answer(&job, 0, &effort)
+        self.idle.append(prober)
+        return result if answered else None
+
+    def mark_near_copies(self, Batch batch, Py_ssize_t lists, double share, int64_t[::1] groups):
+        """Give each query's number to its near copies: the rows of its nearest `lists` whose squared distance is
+        under `share` of the mean for the farthest of those lists.
+        """
+        cdef Job job = self.store.job_for(batch)
+        cdef Prober prober = self.borrow()
+        cdef Py_ssize_t number, place, i
+        cdef double tail, farthest_mean, spread
+        with nogil:
+            for number in range(job.Q.rows):
+                if not prober.start(&job, number, False):
+                    continue
+                prober.probe_nearest(lists)
+                tail = self.store.tail_weight * prober.sketch.tail  # which estimates leave out
+                farthest_mean = 0
+                for i in range(prober.list_count):
+                    spread = (1 - self.store.spread_weight) * self.store.spreads[prober.lists[i]]
+                    farthest_mean = max(farthest_mean, tail + estimate_of(prober.list_keys[i]) + spread)
+                for place in range(prober.shelf_count * SHELF):
+                    if tail + estimate_of(prober.keys[place]) < share * farthest_mean:
+                        groups[prober.row_at(place)] = number
+        self.idle.append(prober)
+
+
+cdef tuple PLAIN_TYPES = tuple(np.dtype(name) for name in ("float32", "float64", "float16", "int8", "uint8"))
+
+
+cdef void* address_of(array) except NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* address = view.buf
+    PyBuffer_Release(&view)
+    return address

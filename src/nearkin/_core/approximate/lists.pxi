@@ -1,0 +1,150 @@
+# The inverted file: each row lies in the list of its nearest centre, as a 4-bit residual from that centre.
+
+@cython.final
+cdef class ListCentres:
+    """The centres of the lists, themselves rounded to 4 bits."""
+    cdef Memory memory
+    cdef Shelves shelves
+    cdef readonly Py_ssize_t count
+    cdef Py_ssize_t shelf_count, width, padded
+    cdef double* points  # what the codes stand for, padded
+
+    def __init__(self, const float[:, ::1] centres):
+        cdef Py_ssize_t i, j
+        cdef double* point
+        self.memory = Memory()
+        self.count = centres.shape[0]
+        self.shelf_count = round_up(self.count, SHELF) // SHELF
+        self.width = centres.shape[1]
+        self.padded = round_up(self.width, PAD)
+        self.shelves = new_shelves(self.memory, self.shelf_count, self.width)
+        self.points = self.memory.doubles(self.count * self.padded)
+        cdef const double* zeros = self.memory.doubles(self.padded)
+        cdef uint8_t* codes = <uint8_t*>self.memory.take(self.padded)
+        for i in range(self.count):
+            point = self.points + i * self.padded
+            for j in range(self.width):
+                point[j] = centres[i, j]
+            shelve(&self.shelves, i, point, zeros, codes)
+            set_bias(&self.shelves, i, <float>ordered_dot(point, point, self.padded))
+        for i in range(self.count, self.shelf_count * SHELF):
+            set_bias(&self.shelves, i, INFINITY)
+
+    cdef int32_t* new_keys(self, Memory memory) except NULL:
+        return <int32_t*>memory.take((self.shelf_count * SHELF + KEY_RUN) * sizeof(int32_t))
+
+    cdef Py_ssize_t estimate(self, const Sketch* query, bint products, int32_t* keys) noexcept nogil:
+        """Write a key for each centre. Return their count in whole runs."""
+        estimate_shelves(&self.shelves, query, products, False, NULL, NULL, self.shelf_count, keys)
+        return fill_runs(keys, self.shelf_count * SHELF)
+
+    def assign(self, const int8_t[:, ::1] codes, const float[::1] steps, int32_t[::1] labels):
+        """Write the number of the centre that is nearest to each sketch."""
+        cdef Memory memory = Memory()
+        cdef int32_t* keys = self.new_keys(memory)
+        cdef Sketch sketch
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(codes.shape[0]):
+                sketch.codes = <int8_t*>&codes[i, 0]
+                sketch.step = steps[i]
+                sum_codes(&sketch, self.width)
+                labels[i] = <int32_t>place_of_least(keys, self.estimate(&sketch, False, keys))
+
+
+def add_sketches(const int8_t[:, ::1] codes, const float[::1] steps, const int32_t[::1] labels, float[:, ::1] totals):
+    """Add each sketch to the line of `totals` that its label names."""
+    cdef Py_ssize_t width = codes.shape[1], i, j
+    cdef float* total
+    cdef float step
+    with nogil:
+        for i in range(codes.shape[0]):
+            total = &totals[labels[i], 0]
+            step = steps[i]
+            for j in range(width):
+                total[j] += codes[i, j] * step
+
+
+cdef class ListStore(Engine):
+    """The stored side of an ListEngine. Threads may share the work of `fill`, which must cover every list."""
+    cdef Sketcher sketcher
+    cdef readonly ListCentres centres
+    cdef Memory memory
+    cdef Shelves shelves
+    cdef int32_t* first_shelves  # of each list, and one past the last
+    cdef int32_t* rows  # the row in each slot, or -1
+    cdef Py_ssize_t shelf_count
+    cdef double tail_weight  # how much of what the basis leaves out counts in an estimate
+    cdef float spread_weight  # how much of a list's spread counts in its centre's key
+    cdef float* squared_radii  # each list's mean squared residual
+    cdef float* spreads  # that plus the weighted tail: how far its rows' mean estimate is above its centre's
+
+    def __init__(
+        self, Sketcher sketcher, X, double extent, centres, const int32_t[::1] labels, double tail_weight,
+        float spread_weight,
+    ):
+        Engine.__init__(self, sketcher.compiled, X, extent)
+        cdef Py_ssize_t lists = len(centres), i
+        cdef int64_t[::1] sizes = np.bincount(labels, minlength=lists).astype(np.int64)
+        self.sketcher = sketcher
+        self.centres = ListCentres(centres)
+        self.spread_weight = spread_weight
+        self.tail_weight = tail_weight
+        self.memory = Memory()
+        self.first_shelves = <int32_t*>self.memory.take((lists + 1) * sizeof(int32_t))
+        for i in range(lists):
+            self.first_shelves[i + 1] = self.first_shelves[i] + round_up(sizes[i], SHELF) // SHELF
+            sizes[i] = 0
+        self.shelf_count = self.first_shelves[lists]
+        self.shelves = new_shelves(self.memory, self.shelf_count, self.centres.width)
+        self.squared_radii = <float*>self.memory.take(round_up(lists, SHELF) * sizeof(float))
+        self.spreads = <float*>self.memory.take(round_up(lists, SHELF) * sizeof(float))
+        self.rows = <int32_t*>self.memory.take(self.shelf_count * SHELF * sizeof(int32_t), False)
+        with nogil:
+            memset(self.rows, -1, self.shelf_count * SHELF * sizeof(int32_t))
+            for i in range(labels.shape[0]):
+                self.rows[self.first_slot(labels[i]) + sizes[labels[i]]] = <int32_t>i
+                sizes[labels[i]] += 1
+
+    cdef inline Py_ssize_t first_slot(self, Py_ssize_t number) noexcept nogil:
+        return <Py_ssize_t>self.first_shelves[number] * SHELF
+
+    def fill(
+        self, const int8_t[:, ::1] codes, const float[::1] steps, const float[::1] tails, Py_ssize_t start,
+        Py_ssize_t end,
+    ):
+        """Code lists `start` to `end`, from the sketches of all rows."""
+        cdef Py_ssize_t width = self.centres.width, padded = self.centres.padded, number, slot, row, size, j
+        cdef Memory memory = Memory()
+        cdef double* residual = memory.doubles(padded)
+        cdef const double* zeros = memory.doubles(padded)
+        cdef uint8_t* nibbles = <uint8_t*>memory.take(padded)
+        cdef const double* centre
+        cdef double squares, tail, all_squares, all_tails
+        with nogil:
+            for number in range(start, end):
+                centre = self.centres.points + number * padded
+                all_squares = all_tails = size = 0
+                for slot in range(self.first_slot(number), self.first_slot(number + 1)):
+                    row = max(self.rows[min(slot + SHELF, self.shelf_count * SHELF - 1)], 0)
+                    prefetch(&steps[row])
+                    prefetch(&tails[row])
+                    for j from 0 <= j < width by CACHE_LINE:
+                        prefetch(&codes[row, j])
+                    row = self.rows[slot]
+                    if row < 0:
+                        set_bias(&self.shelves, slot, INFINITY)
+                        continue
+                    for j from 0 <= j < width by WIDTH:
+                        dstore(residual + j, dsub(dmul(dload_int8(&codes[row, j]), dsplat(steps[row])), dload(centre + j)))
+                    shelve(&self.shelves, slot, residual, zeros, nibbles)
+                    squares = ordered_dot(residual, residual, padded)
+                    tail = self.tail_weight * tails[row]
+                    set_bias(&self.shelves, slot, <float>(squares + 2 * ordered_dot(residual, centre, padded) + tail))
+                    all_squares += squares
+                    all_tails += tail
+                    size += 1
+                self.squared_radii[number] = <float>(all_squares / max(size, 1))
+                self.spreads[number] = <float>((all_squares + all_tails) / max(size, 1))
+                squares = ordered_dot(centre, centre, padded)
+                set_bias(&self.centres.shelves, number, <float>squares + self.spread_weight * self.spreads[number])

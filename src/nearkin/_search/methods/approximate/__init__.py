@@ -1,0 +1,14 @@
+"""Approximate search: an inverted file, and the measurements that hold it to the recall that was asked for.
+
+No decision rests on timing or on rounding that varies, so the same call gives the same answer everywhere.
+"""
+
+from nearkin._search.methods.approximate.method import Approximate, suits
+
+__all__ = ["Approximate", "suits"]
+
+
+def Lists(metric, X, threads, recall, exact):  # OLD FORM
+    from nearkin._search.store.block import Block
+
+    return Approximate(metric, X, recall, lambda: Block(X, exact))

@@ -1,0 +1,124 @@
+"""How far queries look, and how a sample with known answers sets that."""
+
+from collections.abc import Callable
+from math import ceil, log, sqrt
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.rows import Floats, Ids
+
+
+class Effort(TypedDict):
+    """The kernels' `Effort`. A list's rank is its place in the order of the centres' distances."""
+
+    pool: int  # how many of the rows with the least estimates show where the neighbours lie
+    first_lists: int  # probed before anything is known
+    depth: float  # lists to probe if the pool is all in the first; more as its mean rank grows ...
+    least_depth: float  # ... and at least this many times that rank
+    deviations: float  # a list is also probed if its rows' mean is within this many of the k-th estimate
+    verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
+    rows_per_verified: float  # the fewest rows to estimate for each that is verified
+    most_verified: int  # a query that needs more is left to exact search
+
+
+class Outcome(NamedTuple):
+    """What a sample of queries got at one level of effort."""
+
+    level: float
+    recall: float
+    variance: float  # of one query's recall
+    size: int
+    cost: float  # of a query, in the units of the tuned costs
+
+    @property
+    def error(self) -> float:
+        """The standard error of `recall`."""
+        return sqrt(self.variance / self.size)
+
+
+def _rarity(target: float) -> float:
+    """How rare a miss must be. Rounded, since the last digit of a logarithm varies between systems."""
+    return round(-log(1 - target), 2)
+
+
+def effort_at(level: float, target: float, k: int, rows: int) -> Effort:
+    """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
+    return Effort(
+        pool=int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k),
+        first_lists=max(tuning.FIRST_LISTS, int(level)),
+        depth=level,
+        least_depth=tuning.LEAST_DEPTH * _rarity(target),
+        deviations=tuning.LIKELY_DEVIATIONS,
+        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * _rarity(target),
+        rows_per_verified=tuning.ROWS_PER_VERIFIED,
+        most_verified=int(tuning.MOST_VERIFIED_SHARE * rows),
+    )
+
+
+def first_level(target: float) -> float:
+    return max(tuning.LEAST_LEVEL, tuning.LEVEL_GUESS * _rarity(target))
+
+
+def outcome_of(level: float, found: Floats, exact: Floats, cost: float) -> Outcome:
+    """From the distances that were found and the exact ones, so that a tie counts as a hit."""
+    wanted = np.isfinite(exact).sum(axis=1)
+    hits = np.minimum((np.isfinite(found) & (found <= exact[:, -1:])).sum(axis=1), wanted)
+    misses: Ids = wanted - hits
+    # Sums of integers, which no order of adding can change.
+    size, total, squares = len(misses), int(misses.sum()), int((misses * misses).sum())
+    mean_wanted = max(int(wanted.sum()), 1) / size
+    variance = (squares * size - total * total) / (size * size * mean_wanted * mean_wanted)
+    return Outcome(level, 1 - total / size / mean_wanted, variance, size, cost)
+
+
+def sample_size(target: float, k: int) -> int:
+    """Enough queries for a recall that is on target to pass `passes_check`."""
+    variance = target * (1 - target) * (1 / k + tuning.MISS_CORRELATION)
+    error = tuning.RECALL_TOLERANCE / tuning.STANDARD_ERRORS
+    return max(tuning.LEAST_SAMPLE, ceil(variance / (error * error)))
+
+
+def passes_trials(target: float, outcome: Outcome) -> bool:
+    """With a standard error to spare, since the trials are only a sample."""
+    return outcome.recall - outcome.error >= target
+
+
+def is_easy(target: float, outcome: Outcome) -> bool:
+    """Whether so few are missed that it pays to look for a lower level."""
+    return 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
+
+
+def passes_check(target: float, queries: int, outcome: Outcome) -> bool:
+    """Whether the rest of a batch of so many queries may be answered as its exactly answered sample was."""
+    rest = queries - outcome.size
+    # The rest are a sample too, so their own recall varies.
+    error = sqrt(outcome.variance * (1 / outcome.size + 1 / rest))
+    worst_miss = (1 - outcome.recall + tuning.STANDARD_ERRORS * error) * rest / queries
+    return outcome.recall + outcome.error >= target and 1 - worst_miss >= target - tuning.RECALL_TOLERANCE
+
+
+def least_level(
+    attempt: Callable[[float], Outcome],
+    passes: Callable[[Outcome], bool],
+    start: float,
+    lowest: float,
+    most_cost: float,
+) -> Outcome | None:
+    """The outcome at about the least level from `lowest` up that passes, or None if that costs too much."""
+    low, best, level = 0.0, None, start
+    while True:
+        outcome = attempt(level)
+        if passes(outcome):
+            best = outcome
+        elif outcome.cost > most_cost or level > tuning.MOST_LISTS:
+            return None
+        else:
+            low = level
+        if best is None:
+            level *= 2
+        elif best.level <= max(lowest, low * tuning.LEVEL_TOLERANCE):
+            return best if best.cost <= most_cost else None
+        else:
+            level = sqrt(low * best.level) if low else max(lowest, best.level / 2)

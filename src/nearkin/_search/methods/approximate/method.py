@@ -1,0 +1,194 @@
+"""When approximate search builds, calibrates, checks a batch, or leaves it to exact search."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import work
+from nearkin._search.methods.approximate import effort as efforts
+from nearkin._search.methods.approximate.effort import Effort, Outcome
+from nearkin._search.methods.approximate.lists import Lists
+from nearkin._search.methods.approximate.model import checked
+from nearkin._search.methods.method import Chunked, Request
+from nearkin._search.metrics.metric import Metric
+from nearkin._search.rows import Floats, Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import Batch, RowsWithin
+
+
+class Exact(Protocol):
+    """Exact search of the same rows."""
+
+    def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
+        """`eligible` is how many rows the request's mask allows."""
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]: ...
+
+
+def suits(metric: Metric, algorithm: str, recall: float | None, X: Rows) -> bool:
+    """Whether these rows get approximate search. Neither their values nor where they are stored counts."""
+    if recall is None or recall == 1 or algorithm == "kd_tree" or X.sparse or metric.compiled is None:
+        return False
+    count, columns = X.values.shape
+    return (
+        metric.has_means
+        and not metric.traits.skips_missing
+        and count >= tuning.APPROXIMATE_FROM_ROWS
+        and columns >= tuning.APPROXIMATE_FROM_COLUMNS
+        and count * columns >= tuning.APPROXIMATE_FROM_CELLS
+    )
+
+
+class Plan(NamedTuple):
+    """What calibration found for one k."""
+
+    outcome: Outcome
+    effort: Effort
+
+
+class Approximate(Chunked):
+    """Finds `target` of the k nearest rows, on average. Nothing is built until it is needed."""
+
+    shortest_chunk, longest_chunk = tuning.APPROXIMATE_CHUNK_RANGE
+
+    def __init__(
+        self,
+        metric: Metric,
+        X: Rows,
+        target: float,
+        exact: Callable[[], Exact],
+        learnt: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        super().__init__(0)  # a query that would meet most rows is left to exact search
+        self._metric = metric
+        self._X = X
+        self._count, columns = X.values.shape
+        self._target = target
+        self._build_exact = exact
+        self._model = checked(learnt, metric, X) if learnt else None
+        self._exact_cost = self._count * (columns * tuning.EXACT_CELL_COST + tuning.EXACT_ROW_COST)
+        self.seconds = tuning.APPROXIMATE_SECONDS + self._exact_cost * tuning.APPROXIMATE_SECONDS_PER_COST
+        # Threads that race to fill these in get equal values.
+        self._built: Lists | None = None
+        self._plans: dict[int, Plan | None] = {}
+
+    @cached_property
+    def exact(self) -> Exact:
+        return self._build_exact()
+
+    def learnt(self, threads: int) -> dict[str, NDArray[Any]]:
+        """What spares another `Approximate` of the same rows most of its build."""
+        return (self._model or self._lists(threads).model)._asdict()
+
+    def recall(self, k: int, threads: int) -> float:
+        plan = self._plan(k, threads)
+        return 1.0 if plan is None else plan.outcome.recall
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        return self.exact.within(request)
+
+    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
+        """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
+        plan = self._plans.get(k) if type(k) is int else None
+        return (
+            None if plan is None or self._built is None else self._built.engine.search_one(Q, k, plan.effort)
+        )
+
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        plan = None
+        if self._eligible(request) >= self._count * tuning.APPROXIMATE_ALLOWED_SHARE:
+            plan = self._plan(request.k, request.threads)
+        if plan is None or plan.outcome.cost > self._most_cost(request.size):
+            self._fill_exactly(request, batch, slice(None))
+        elif request.size >= tuning.CHECKED_FROM_QUERIES:
+            self._fill_checked(request, batch, plan.outcome.level)
+        else:
+            self._fill_exactly(
+                request, batch, self._probe(request, batch, plan.effort, np.arange(request.size))
+            )
+        return []
+
+    def _eligible(self, request: Request) -> int:
+        return self._count if request.allowed is None else int(np.count_nonzero(request.allowed))
+
+    def _lists(self, threads: int) -> Lists:
+        if self._built is None:
+            self._built = Lists(self._metric, self._X, self._model, threads)
+        return self._built
+
+    def _effort(self, level: float, k: int) -> Effort:
+        return efforts.effort_at(level, self._target, k, self._count)
+
+    def _most_cost(self, queries: int) -> float:
+        """What exact search costs each of so many queries."""
+        return self._exact_cost * max(1, tuning.EXACT_TILE_QUERIES / queries)
+
+    def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids) -> Ids:
+        """Answer the queries with these numbers, in this order. Return those that need exact search."""
+        engine = self._lists(request.threads).engine
+        chunks = self._run(
+            request, batch, lambda start, end: engine.search(batch, effort, numbers[start:end])
+        )
+        return np.array(sorted(number for left in chunks for number in left), np.int64)
+
+    def _fill_exactly(self, request: Request, batch: "Batch", which: Ids | slice) -> None:
+        if isinstance(which, slice) or len(which):
+            batch.distances[which], batch.rows[which] = self.exact.nearest(
+                request.take(which), self._eligible(request)
+            )
+
+    def _attempt(self, sample: Request, exact_distances: Floats, level: float) -> Outcome:
+        counters = work.new_counters(sample.size)
+        batch = self._batch(sample, counters)
+        left = self._probe(sample, batch, self._effort(level, sample.k), np.arange(sample.size))
+        batch.distances[left] = exact_distances[left]
+        cost = (self._lists(sample.threads).cost(counters) + len(left) * self._exact_cost) / sample.size
+        return efforts.outcome_of(level, batch.distances, exact_distances, cost)
+
+    def _plan(self, k: int, threads: int) -> Plan | None:
+        """None where exact search is as fast."""
+        if k not in self._plans:
+            few = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
+            self._plans[k] = self._calibrate(k, threads) if few else None
+        return self._plans[k]
+
+    def _calibrate(self, k: int, threads: int) -> Plan | None:
+        """Stored rows stand for new queries. Their near copies would make them too easy."""
+        size = tuning.TRIALS_PER_SAMPLE * efforts.sample_size(self._target, k)
+        own = np.random.default_rng(1).choice(self._count, min(size, self._count), replace=False)
+        trials = self._lists(threads).without_near_copies(Request(self._X.take(own), k, threads, own=own))
+        outcome = efforts.least_level(
+            partial(self._attempt, trials, self.exact.nearest(trials, self._count)[0]),
+            partial(efforts.passes_trials, self._target),
+            efforts.first_level(self._target),
+            tuning.LEAST_LEVEL,
+            self._most_cost(1),
+        )
+        return None if outcome is None else Plan(outcome, self._effort(outcome.level, k))
+
+    def _fill_checked(self, request: Request, batch: "Batch", level: float) -> None:
+        """Answer a sample of the batch exactly, and the rest with as much effort as the sample needs."""
+        size = efforts.sample_size(self._target, request.k)
+        size = max(tuning.LEAST_SAMPLE, size * request.size // (size + request.size))
+        drawn = np.random.default_rng(2).choice(request.size, size, replace=False)
+        self._fill_exactly(request, batch, drawn)
+        attempt = cache(partial(self._attempt, request.take(drawn), batch.distances[drawn]))
+        passes = partial(efforts.passes_check, self._target, request.size)
+        if request.size >= tuning.EASED_FROM_SAMPLES * size and efforts.is_easy(self._target, attempt(level)):
+            passes, lowest = partial(efforts.passes_trials, self._target), tuning.LEAST_LEVEL
+        else:
+            lowest = level
+        outcome = efforts.least_level(attempt, passes, level, lowest, self._exact_cost)
+        undrawn = np.ones(request.size, bool)
+        undrawn[drawn] = False
+        if outcome is None:
+            left = np.flatnonzero(undrawn)
+        else:
+            order = self._lists(request.threads).order(request, outcome.cost)
+            left = self._probe(request, batch, self._effort(outcome.level, request.k), order[undrawn[order]])
+        self._fill_exactly(request, batch, left)

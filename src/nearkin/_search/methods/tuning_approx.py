@@ -1,0 +1,66 @@
+"""Tuning constants of approximate search. Refit with the `recall` suite, then run test_recall.py."""
+
+# Below these sizes exact search is as fast.
+APPROXIMATE_FROM_ROWS = 20_000
+APPROXIMATE_FROM_COLUMNS = 12
+APPROXIMATE_FROM_CELLS = 500_000
+APPROXIMATE_ROWS_PER_NEIGHBOUR = 64  # the fewest rows for each of the k
+APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow
+
+# The sketches.
+SKETCH_WIDTH_FACTOR = 9  # a sketch has about this times the root of the number of columns ...
+SKETCH_WHOLE_UP_TO = 128  # ... unless they are so few that it keeps them all
+SKETCH_VARIANCE = 0.8  # it is narrower if fewer columns hold this share of the variance, ...
+SKETCH_LEAST_WIDTH = 128  # ... but has at least this many
+ORIGIN_SAMPLE = 255  # rows whose median is the origin
+BASIS_SAMPLE = 4096  # rows from which the principal components are found
+BASIS_ITERATIONS = 2
+TAIL_WEIGHT = 0.5  # near rows have similar tails, so only this much of a tail's square counts
+
+# The lists.
+LISTS_FACTOR = 5.0  # there are this times the root of the number of rows, ...
+MOST_LISTS = 4096  # ... up to this, which keeps the build linear
+ROWS_PER_CENTRE = (8, 24)  # in the sample that each iteration of k-means sees
+SPREAD_WEIGHT = (
+    0.3  # a wide list has fewer of its rows near a query, so this much of its spread counts against it
+)
+LIST_REGIONS = 32  # lists are numbered by the nearest of this many, so that near ones lie together
+BUILD_CHUNK_CELLS = 1 << 20  # values that a thread takes at once while building
+
+# How far a query looks. `Effort` explains each.
+POOL_BASE = 22
+POOL_PER_NEIGHBOUR = 1.5
+FIRST_LISTS = 8
+LEAST_DEPTH = 1.45  # times log(1 / (1 - recall)), as are the next two
+VERIFY_DEPTH = 1.3
+VERIFY_DEPTH_PER_ROOT = 0.4  # of the level: the dearer the lists, the less it pays to lose rows here
+LIKELY_DEVIATIONS = 3.0
+ROWS_PER_VERIFIED = 4.0
+MOST_VERIFIED_SHARE = 1 / 16  # of the rows
+LEAST_LEVEL = 2.0  # of `Effort.depth`
+LEVEL_GUESS = 4.0  # where the search for a level starts, times log(1 / (1 - recall))
+LEVEL_TOLERANCE = 1.1  # the search for a level ends once it is known within this factor
+
+# Measuring recall.
+RECALL_TOLERANCE = 0.02  # how far below its target the recall of a checked batch may fall ...
+STANDARD_ERRORS = 2.5  # ... with this many standard errors to spare
+MISS_CORRELATION = 0.07  # between two neighbours of one query, which sets the size of a sample
+LEAST_SAMPLE = 128  # queries; fewer could miss a failing part of the batch
+TRIALS_PER_SAMPLE = 2  # calibration measures this many times as many
+CHECKED_FROM_QUERIES = 256
+EASED_FROM_SAMPLES = 12  # a batch this many times its sample may take less effort than the trials did ...
+EASY_MISSES = 0.5  # ... if it misses under this share of what it may
+NEAR_COPY_LISTS = 8  # see ListEngine.mark_near_copies
+NEAR_COPY_SHARE = 0.35
+
+# Costs, in the time to read one byte of a list.
+VERIFIED_CELL_COST = 8.0  # one column of an exact distance
+EXACT_CELL_COST = 0.15  # one column of one row, in an exact search of many queries ...
+EXACT_ROW_COST = 3.0  # ... which also pays this for the row
+EXACT_TILE_QUERIES = 6  # fewer queries than this take as long
+ORDERED_FROM_COST = 1e6  # for a query, from which it pays to take near ones together
+
+# Sharing a batch among threads.
+APPROXIMATE_SECONDS = 6e-6  # for a query ...
+APPROXIMATE_SECONDS_PER_COST = 2e-12  # ... and for each unit of what exact search would cost it
+APPROXIMATE_CHUNK_RANGE = (16, 2048)  # queries
