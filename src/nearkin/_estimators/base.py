@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators import quirks
-from nearkin._estimators.parameters import SearchParameters, check_parameters
+from nearkin._estimators.parameters import SearchParameters, check_parameters, learns_weights
 from nearkin._estimators.pickling import State, VersionedEstimator
 from nearkin._estimators.quirks import _measure as _measure
 from nearkin._search.index import Index
@@ -45,7 +45,7 @@ def encode(given: SearchParameters, X: Any, metric: Any, scale: str | None) -> E
         scale=scale,
         metric=metric,
         categorical=given.categorical,
-        feature_weights=given.feature_weights,
+        feature_weights=None if learns_weights(given) else given.feature_weights,
         missing_values=params.get("missing_values"),
         n_jobs=given.n_jobs,
     )
@@ -72,9 +72,11 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
     def _fit(self, rows: Encoded, **further: Any) -> Self:
         """The last step: index the rows, and adopt the result with any `further` fitted attributes."""
         encoder, matrix, source, _ = rows
+        if learns_weights(self) and encoder.weights is None:
+            raise ValueError("feature_weights='learn' needs y. Pass a fitted predictor's `feature_weights_`.")
         metric, params = quirks.effective_metric(self)
         if quirks.refusal_waits_for_a_query(self, matrix.shape[1]):
-            return self._adopt({"n_features_in_": matrix.shape[1]}, dropping="_index")
+            return self._adopt({"n_features_in_": matrix.shape[1]}, dropping=("_index",))
         arguments = quirks.index_arguments(metric, params, self.algorithm)
         if quirks.is_tree(source) and isinstance(getattr(source, "index", None), Index):
             arguments["metric"] = source.index.metric
@@ -94,11 +96,13 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         }
         if encoder.feature_names is not None:
             state["feature_names_in_"] = encoder.feature_names
-        return self._adopt(state | further, dropping="feature_names_in_")
+        if encoder.weights is not None:
+            state["feature_weights_"] = encoder.weights
+        return self._adopt(state | further, dropping=("feature_names_in_", "feature_weights_"))
 
-    def _adopt(self, state: State, dropping: str = "") -> Self:
+    def _adopt(self, state: State, dropping: tuple[str, ...] = ()) -> Self:
         """Take on new fitted attributes in one step, which no interruption can cut in two."""
-        self.__dict__ = {name: value for name, value in vars(self).items() if name != dropping} | state
+        self.__dict__ = {name: value for name, value in vars(self).items() if name not in dropping} | state
         return self
 
     def _queries(self, X: Any) -> Queries:

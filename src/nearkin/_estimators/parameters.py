@@ -30,6 +30,10 @@ class SearchParameters:
     recall: float | None = None
 
 
+def learns_weights(given: SearchParameters) -> bool:
+    return _is_among(given.feature_weights, "learn")
+
+
 def is_count(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
 
@@ -57,6 +61,7 @@ CONSTRAINTS: dict[str, Constraint] = {
         lambda value: isinstance(value, bool | np.bool_) or _is_among(value, "share"),
         "'share', True or False",
     ),
+    "degree": (lambda value: isinstance(value, Integral) and value in (0, 1), "0 or 1"),
     "tie_break": _one_of("lowest", "nearest"),
     "class_weight": (
         lambda value: value is None or isinstance(value, Mapping | list) or _is_among(value, "balanced"),

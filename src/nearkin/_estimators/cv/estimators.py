@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from nearkin._estimators.cv.evaluation import Evaluation
 from nearkin._estimators.cv.row_scores import Accuracy, NegatedCost, NegatedSquaredError
 from nearkin._estimators.cv.selection import NeighborsCV
-from nearkin._estimators.cv.splits import is_splitter
+from nearkin._estimators.splits import is_splitter
 from nearkin._estimators.predict.classifier import KNeighborsClassifier
 from nearkin._estimators.predict.regressor import KNeighborsRegressor
 from nearkin._runtime.public import public
@@ -27,7 +27,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     n_neighbors : int, list or "auto", default="auto"
         "auto" tries 1 to 30, and goes on in growing steps, up to 960, while the best is near the largest.
         Candidates larger than a fold allows are left out.
-    weights, bandwidth, p : one value or a list
+    weights, bandwidth, degree, p : one value or a list
     metric : one value or a list, default="auto"
         "auto" is "minkowski", or "expected_euclidean" if X has missing values.
     scale : one value or a list, default="by_metric"
@@ -59,7 +59,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     standard_errors_ : ndarray
         Of each candidate's mean score.
     n_splits_ : int
-    classes_, n_features_in_, feature_names_in_
+    classes_, n_features_in_, feature_names_in_, feature_weights_
         The chosen model's.
 
     Examples

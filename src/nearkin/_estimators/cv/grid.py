@@ -12,7 +12,7 @@ from nearkin._search.metrics.table import keeps_units
 
 # These need an index of their own. The others only weigh what its search found.
 INDEX_KEYS = ("metric", "p", "scale")
-VOTE_KEYS = ("bandwidth", "weights")
+VOTE_KEYS = ("bandwidth", "degree", "weights")
 # These are in `best_params_` even when they have a single value.
 ALWAYS_LISTED = ("metric", "n_neighbors", "scale", "weights")
 SEARCHED = (*INDEX_KEYS, "n_neighbors", *VOTE_KEYS)

@@ -2,20 +2,28 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from nearkin._core.votes.voting import Votes
 from nearkin._estimators.cv.folds import Fold, Scores, Voting
+from nearkin._estimators.predict.predictor import combiner
 from nearkin._votes.neighborhoods import Neighborhoods
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest, in_small_chunks
-from nearkin._votes.voters import Kind
+from nearkin._votes.voters import Combine, Kind
 
 # A prediction's rounding error stays within this share of the targets' size.
 ROUNDING = 1e-12
+
+
+class Pass(NamedTuple):
+    """Over the neighbours of the held-out rows, for one k or for every k."""
+
+    rule: Nearest
+    predict: Combine[Any]
 
 
 class RowScore(ABC, Generic[Kind]):
@@ -29,8 +37,8 @@ class RowScore(ABC, Generic[Kind]):
         self.weights = weights
 
     @abstractmethod
-    def predict(self, outcomes: Kind, votes: Votes) -> np.ndarray:
-        """Shape (queries, outputs)."""
+    def predict(self, by: Any, outcomes: Kind, votes: Votes) -> np.ndarray:
+        """Shape (queries, outputs), `by` a model's `combiner`."""
 
     @abstractmethod
     def predict_by_k(self, outcomes: Kind, votes: Votes, ks: np.ndarray) -> np.ndarray:
@@ -44,9 +52,9 @@ class RowScore(ABC, Generic[Kind]):
         """With `over_rows`, also the deviation among the rows and the standard error."""
         runs = []
         for run, batches in fold.searches(ks, votings):
-            rules = [self._rules(fold, run, voting) for voting in votings]
-            threaded = all(each[0].function is None for each in rules)
-            work = partial(self._sums, fold, run, rules, over_rows)
+            passes = [self._passes(fold, run, voting) for voting in votings]
+            threaded = all(each[0].rule.function is None for each in passes)
+            work = partial(self._sums, fold, len(run), passes, over_rows)
             parts = (in_small_chunks(fold.voters, found, work, len(run), threaded) for found in batches)
             runs.append(sum(sums for part in parts for sums in part))
         # For each power of the weights and of the scores: (ks, votings, splits).
@@ -61,16 +69,16 @@ class RowScore(ABC, Generic[Kind]):
             means, np.sqrt(squares[0] / total), np.sqrt(squares[1] / np.where(pairs > 0, pairs, np.inf))
         )
 
-    def _rules(self, fold: Fold, ks: list[Any], voting: Voting) -> list[Nearest]:
-        """The rule of the largest k if one pass serves all, and else the rule of each."""
-        widest = fold.candidate(ks[-1], voting).rule_
-        if widest.function is None and not widest.weighting.depends_on_k:
-            return [widest]
-        return [fold.candidate(k, voting).rule_ for k in ks]
+    def _passes(self, fold: Fold, ks: list[Any], voting: Voting) -> list[Pass]:
+        """One for all the `ks` if a running sum serves them, and else one for each."""
+        widest = fold.candidate(ks[-1], voting)
+        rule = widest.rule_
+        if len(ks) > 1 and not (widest.degree or rule.function or rule.weighting.depends_on_k):
+            return [Pass(rule, partial(self.predict_by_k, ks=np.array(ks, np.int64)))]
+        predict = partial(self.predict, combiner(widest, fold.queries))
+        return [Pass(fold.candidate(k, voting).rule_, predict) for k in ks]
 
-    def _sums(
-        self, fold: Fold, ks: list[Any], rules: list[list[Nearest]], over_rows: bool, found: Neighborhoods
-    ) -> np.ndarray:
+    def _sums(self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods) -> np.ndarray:
         """The sum of weight ** (a + 1) * score ** b, in shape (a, b, ks, votings, splits)."""
         rows = fold.rows[found.positions]
         weights = [np.ones(len(rows)) if self.weights.masses is None else self.weights.masses[rows]]
@@ -80,9 +88,9 @@ class RowScore(ABC, Generic[Kind]):
             )
             weights.append(weights[0] ** 2 / repeats)
         n_splits = 1 if fold.splits is None else int(fold.splits.max()) + 1
-        sums = np.zeros((len(weights), 2 + over_rows, len(ks), len(rules), n_splits))
-        for v, each in enumerate(rules):
-            scores = self.score(self._predictions(fold, ks, each, found), rows)
+        sums = np.zeros((len(weights), 2 + over_rows, n_ks, len(passes), n_splits))
+        for v, each in enumerate(passes):
+            scores = self.score(_predictions(fold, each, found), rows)
             powers = [np.ones((len(rows), 1)), scores, *([scores**2] if over_rows else [])]
             for a, b in np.ndindex(sums.shape[:2]):
                 if fold.splits is None:
@@ -93,14 +101,12 @@ class RowScore(ABC, Generic[Kind]):
                     )
         return sums
 
-    def _predictions(
-        self, fold: Fold, ks: list[Any], rules: list[Nearest], found: Neighborhoods
-    ) -> np.ndarray:
-        voters = rules[0].electorate(fold.voters, fold.queries)
-        if len(rules) < len(ks):
-            by_k = partial(self.predict_by_k, ks=np.array(ks, np.int64))
-            return rules[0].respond(voters, fold.queries, by_k, found)
-        return np.stack([rule.respond(voters, fold.queries, self.predict, found) for rule in rules], axis=1)
+
+def _predictions(fold: Fold, passes: list[Pass], found: Neighborhoods) -> np.ndarray:
+    """Shape (queries, ks, outputs)."""
+    voters = passes[0].rule.electorate(fold.voters, fold.queries)
+    parts = [rule.respond(voters, fold.queries, predict, found) for rule, predict in passes]
+    return parts[0] if parts[0].ndim == 3 else np.stack(parts, axis=1)
 
 
 class Accuracy(RowScore[LabelOutcomes]):
@@ -110,8 +116,8 @@ class Accuracy(RowScore[LabelOutcomes]):
         super().__init__(truth, weights)
         self.nearest = nearest
 
-    def predict(self, outcomes: LabelOutcomes, votes: Votes) -> np.ndarray:
-        return outcomes.winners(votes, self.nearest)
+    def predict(self, by: Any, outcomes: LabelOutcomes, votes: Votes) -> np.ndarray:
+        return by.winners(outcomes, votes, self.nearest)
 
     def predict_by_k(self, outcomes: LabelOutcomes, votes: Votes, ks: np.ndarray) -> np.ndarray:
         return outcomes.winners_by_k(votes, ks, self.nearest)
@@ -134,8 +140,8 @@ class NegatedSquaredError(RowScore[ValueOutcomes]):
         super().__init__(truth, weights)
         self.negligible = float(np.square(ROUNDING * np.abs(truth.values).max()))
 
-    def predict(self, outcomes: ValueOutcomes, votes: Votes) -> np.ndarray:
-        return outcomes.means(votes)
+    def predict(self, by: Any, outcomes: ValueOutcomes, votes: Votes) -> np.ndarray:
+        return by.means(outcomes, votes)
 
     def predict_by_k(self, outcomes: ValueOutcomes, votes: Votes, ks: np.ndarray) -> np.ndarray:
         return outcomes.means_by_k(votes, ks)

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import Encoded, describe_input, encode
 from nearkin._estimators.cv.evaluation import Evaluation
-from nearkin._estimators.cv.fingerprints import fingerprints
+from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.cv.grid import SEARCHED, Grid, k_as_number
 from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
-from nearkin._estimators.cv.splits import make_splits, warn_of_repeated_rows
-from nearkin._estimators.parameters import SearchParameters
+from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
+from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._votes.outcomes import Outcomes
 
@@ -41,6 +41,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
     selection: str = "best"
     random_state: Any = 0
     bandwidth: Any = 1.0
+    degree: Any = 0
     include_ties: bool | str = "share"
 
     _model_class: ClassVar[Any]
@@ -74,10 +75,15 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         )
         # Faults in the data surface here, with the row numbers of X and not those of a fold.
         for setting in grid.settings(("metric", "p")):
-            outcomes: Outcomes = self._model(**setting).fit(whole, y, sample_weight).voters_.outcomes
+            outcomes: Outcomes = self._model(**setting, feature_weights=None).fit(whole, y, sample_weight).voters_.outcomes
             y, sample_weight = outcomes.take(slice(None)), None
         keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
         splits = make_splits(self.cv, X, outcomes, groups, keys)
+        if splits is None and learns_weights(self):
+            raise ValueError(
+                "feature_weights='learn' would flatter leave-one-out, as every row helps to choose the "
+                "weights. Pass a number of folds as `cv`."
+            )
         warn_of_repeated_rows(whole.matrix, outcomes, keys, splits)
         scoring = self._row_score(outcomes) or Scorer(self.scoring, X, outcomes, keys)
         evaluation = Evaluation(self._model, whole, outcomes, splits, scoring, self.n_jobs)
@@ -111,7 +117,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
 
     def _model(self, **searched: Any) -> Any:
         shared = (item.name for item in fields(self._model_class) if item.name not in SEARCHED)
-        return self._model_class(**{name: getattr(self, name) for name in shared}, **searched)
+        return self._model_class(**{name: getattr(self, name) for name in shared} | searched)
 
     @property
     def _best(self) -> Any:
@@ -125,6 +131,10 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
     @property
     def feature_names_in_(self) -> np.ndarray:
         return self._best.feature_names_in_
+
+    @property
+    def feature_weights_(self) -> np.ndarray:
+        return self._best.feature_weights_
 
     def kneighbors(
         self,

@@ -50,11 +50,10 @@ class Classifier(ClassifierMixin, Predictor[LabelOutcomes]):
         return shares if self.outputs_2d_ else shares[0]
 
     def _winners(self, X: Any) -> np.ndarray:
-        nearest = self.tie_break == "nearest"
-        return self._answer(self._queries(X), lambda labels, votes: labels.winners(votes, nearest))
+        return self._answer(X, "winners", nearest=self.tie_break == "nearest")
 
     def _shares(self, X: Any) -> list[np.ndarray]:
-        shares = self._answer(self._queries(X), LabelOutcomes.shares)
+        shares = self._answer(X, "shares")
         return self._outcomes.by_output(shares)
 
     def _decode(self, codes: np.ndarray) -> np.ndarray:
@@ -105,6 +104,8 @@ class KNeighborsClassifier(NearestVote, Classifier):
     include_ties : {"share", True, False}, default="share"
         What becomes of rows that tie for the last of the k places: they share those places equally, all
         vote in full, or the earliest take them. Only False depends on the order of the rows.
+    degree : {0, 1}, default=0
+        1 fits a ridge-penalised plane through the neighbours and reads it at the query, within the range of y.
     tie_break : {"lowest", "nearest"}, default="lowest"
         Which of the classes in a tied vote wins: the lowest label, or the one with the closest row.
     class_weight : dict or "balanced", optional
@@ -113,12 +114,14 @@ class KNeighborsClassifier(NearestVote, Classifier):
         `cost[true, predicted]`, in the order of `classes_` or as a pandas frame labelled by class.
         `predict` then minimises the expected cost.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, scale, categorical, feature_weights, recall
-        As in `NearestNeighbors`.
+        As in `NearestNeighbors`. `feature_weights="learn"` learns the weights from y.
 
     Attributes
     ----------
     classes_ : ndarray, or a list of them for several outputs
     outputs_2d_ : bool
+    feature_weights_ : ndarray
+        Only with `feature_weights`.
     n_features_in_, n_samples_fit_, feature_names_in_, effective_metric_, effective_metric_params_
         As in `NearestNeighbors`.
 
@@ -146,7 +149,7 @@ class RadiusNeighborsClassifier(RadiusVote, Classifier):
         Also where the tapering weights, such as "triangular", reach 0.
     outlier_label : label, list of labels or "most_frequent", optional
         The prediction for a query with no neighbour. Without it, such a query is an error.
-    weights, bandwidth, include_ties, tie_break, class_weight, cost
+    weights, bandwidth, include_ties, degree, tie_break, class_weight, cost
         As in `KNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, scale, categorical, feature_weights, recall
         As in `NearestNeighbors`.

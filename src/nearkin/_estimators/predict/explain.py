@@ -1,5 +1,6 @@
 """The table of neighbours behind a prediction."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -7,6 +8,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy.sparse import issparse
 
+from nearkin._core.votes.voting import Votes
 from nearkin._search.index import Index
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
@@ -38,12 +40,13 @@ def frame_backend(X: Any) -> str | None:
     return str(nw.from_native(X).implementation.value)
 
 
-def listed_votes(rule: Rule, index: Index, outcomes: Outcomes, queries: Queries) -> ListedVotes:
+def listed_votes(rule: Rule, index: Index, outcomes: Outcomes, queries: Queries, weigh: Callable[[Outcomes, Votes], np.ndarray] | None = None) -> ListedVotes:
+    """`weigh` gives other weights than the votes' own."""
     voters, parts = TrainingRows(index, outcomes, pool=False), []
     for found in rule.find(voters, queries):
         votes = rule.votes(voters, found)
         asked = votes.positions.repeat(np.diff(votes.offsets))
-        parts.append((asked, votes.voters, votes.distances, votes.weights))
+        parts.append((asked, votes.voters, votes.distances, votes.weights if weigh is None else weigh(outcomes, votes)))
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = columns[0].argsort(kind="stable")
     return ListedVotes(*(column[order] for column in columns))

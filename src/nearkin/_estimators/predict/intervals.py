@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._core.votes.voting import TIE_TOLERANCE
+from nearkin._estimators.splits import Split
+from nearkin._tables.targets import as_floats
 from nearkin._votes.outcomes import Outcomes
 from nearkin._warnings import CalibrationWarning, warn
 
@@ -15,8 +17,6 @@ from nearkin._warnings import CalibrationWarning, warn
 CALIBRATION_ROWS = 50_000
 # An adaptive interval adds this share of the mean error to each spread, as neighbours may agree by chance.
 LEAST_DIFFICULTY = 0.25
-
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class Errors(NamedTuple):
@@ -95,6 +95,14 @@ class Calibration:
 def check_coverage(coverage: Any) -> None:
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage must be between 0 and 1, such as 0.9, got {coverage!r}.")
+
+
+def checked_levels(q: Any) -> np.ndarray:
+    """The levels of quantiles, with the shape that they were given in."""
+    levels = as_floats(q, "q")
+    if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"q must be a number from 0 to 1, or a list of them, got {q!r}.")
+    return levels
 
 
 def conformal_quantile(scores: np.ndarray, coverage: float, weights: np.ndarray | None = None) -> np.ndarray:

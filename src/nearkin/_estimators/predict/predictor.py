@@ -4,6 +4,7 @@ import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Self
 
 import numpy as np
@@ -19,25 +20,32 @@ from nearkin._estimators.predict.explain import (
     listed_votes,
     row_labels,
 )
+from nearkin._estimators.parameters import learns_weights
+from nearkin._estimators.predict.learnt_weights import with_learnt_weights
+from nearkin._learning.linear import LocalLinear, Planes
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.empty_rows import warn_if_empty_rows_dominate
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest, Rule, Weights, Within
-from nearkin._votes.voters import Combine, Kind, TrainingRows
+from nearkin._votes.voters import Kind, TrainingRows
+
+# Fitted attributes that only keep what has been worked out from the index and the outcomes.
+DERIVED = {"voters_": TrainingRows, "planes_": Planes}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
     """Holds outcomes of one kind, which a subclass reads from y. `NearestVote` or `RadiusVote` adds the rule.
 
-    Cross-validation works through `rule_`, `voters_` and `fit_split`.
+    Cross-validation works through `rule_`, `voters_`, `combiner` and `fit_split`.
     """
 
     weights: Weights = "uniform"
     bandwidth: float = 1.0
     include_ties: bool | str = "share"
+    degree: int = 0
 
     @property
     @abstractmethod
@@ -82,6 +90,8 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
         traits = traits_of(self.metric)
         if traits.negative:
             self.rule_.check_metric(traits)
+        if learns_weights(self):
+            rows = with_learnt_weights(self, rows, state["_outcomes"])
         fitted = copy.copy(self)._fit(
             rows,
             **state,
@@ -89,6 +99,8 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             _row_labels=row_labels(rows.source),
             _backend=frame_backend(rows.source),
         )
+        if self.degree and hasattr(fitted, "planes_"):
+            fitted.planes_.check()
         if traits.skips_missing and rows.source is not None and isinstance(rule := self.rule_, Nearest):
             warn_if_empty_rows_dominate(fitted._index, rule.k)
         self.__dict__ = vars(fitted)
@@ -115,13 +127,13 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             }
         )
 
-    def _adopt(self, state: State, dropping: str = "") -> Self:
+    def _adopt(self, state: State, dropping: tuple[str, ...] = ()) -> Self:
         if "_index" in state:
-            state = state | {"voters_": TrainingRows(state["_index"], state["_outcomes"])}
+            state = state | {name: kind(state["_index"], state["_outcomes"]) for name, kind in DERIVED.items()}
         return super()._adopt(state, dropping)
 
     def __getstate__(self) -> State:
-        return {name: value for name, value in super().__getstate__().items() if name != "voters_"}
+        return {name: value for name, value in super().__getstate__().items() if name not in DERIVED}
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
@@ -143,7 +155,8 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             each feature `share_<name>`, its share of the distance (not for sparse or precomputed X).
         """
         queries = self._queries(X)
-        votes = listed_votes(self._rule_for(queries), self._index, self._outcomes, queries)
+        weigh = LocalLinear(self.planes_, queries).weights if self.degree else None
+        votes = listed_votes(self._rule_for(queries), self._index, self._outcomes, queries, weigh)
         return explanation(
             votes,
             self._outcomes.columns(votes.rows),
@@ -159,7 +172,11 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             checked_k(self.n_neighbors, self._outcomes.weights.n_places or n_rows, n_rows, queries)
         return self.rule_
 
-    def _answer(self, queries: Queries, combine: Combine[Kind]) -> np.ndarray:
+    def _answer(self, X: Any, method: str, **options: Any) -> np.ndarray:
+        """Search, and combine the votes by that method of the `combiner`."""
+        queries = self._queries(X)
+        combine = getattr(combiner(self, queries), method)
+        combine = partial(combine, **options) if options else combine
         return self._rule_for(queries).answer(self.voters_, queries, combine)
 
 
@@ -185,6 +202,11 @@ class RadiusVote(RadiusNeighborsMixin):
     @property
     def rule_(self) -> Within:
         return Within(self.radius, self.weights, self.bandwidth, self.include_ties)
+
+
+def combiner(model: Predictor[Kind], queries: Queries) -> LocalLinear | type[Kind]:
+    """Has the functions of (outcomes, votes) for the model's `degree`, such as `means` and `shares`."""
+    return LocalLinear(model.planes_, queries) if model.degree else type(model.voters_.outcomes)
 
 
 def can_grow(model: NeighborsBase) -> bool:

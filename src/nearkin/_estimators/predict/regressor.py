@@ -11,18 +11,21 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin._estimators.base import Encoded
+from nearkin._estimators.fingerprints import fingerprints
+from nearkin._estimators.parameters import learns_weights
+from nearkin._estimators.splits import DEFAULT_FOLDS, shuffled_splits
 from nearkin._estimators.pickling import State
-from nearkin._estimators.predict.intervals import Calibration, Errors, check_coverage
+from nearkin._estimators.predict.intervals import Calibration, Errors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
 from nearkin._runtime.public import public
-from nearkin._tables.targets import as_floats, as_targets, as_values
+from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._warnings import NoNeighborsWarning, warn
 
 # These take effect without a new fit, so errors are remembered together with their values.
-LIVE_PARAMETERS = ("n_neighbors", "radius", "weights", "bandwidth", "include_ties")
+LIVE_PARAMETERS = ("n_neighbors", "radius", "weights", "bandwidth", "include_ties", "degree")
 
 
 class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
@@ -43,8 +46,8 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         weights are equal, and NaN when one neighbour holds all the weight.
         """
         if not return_std:
-            return self._prediction(self._answer(self._queries(X), ValueOutcomes.means))
-        means, spreads = self._means_and_spreads(self._queries(X))
+            return self._prediction(self._answer(X, "means"))
+        means, spreads = self._means_and_spreads(X)
         return self._prediction(means), self._outcomes.shaped(spreads)
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
@@ -60,11 +63,8 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         quantiles : ndarray
             Shaped as the prediction, with a last axis for `q` if that is a list.
         """
-        levels = as_floats(q, "q")
-        if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"q must be a number from 0 to 1, or a list of them, got {q!r}.")
-        quantiles = partial(ValueOutcomes.quantiles, levels=levels.ravel())
-        result = self._prediction(self._answer(self._queries(X), quantiles))
+        levels = checked_levels(q)
+        result = self._prediction(self._answer(X, "quantiles", levels=levels.ravel()))
         return result if levels.ndim else result[..., 0]
 
     def predict_interval(
@@ -88,7 +88,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         low, high : ndarray
         """
         check_coverage(coverage)
-        means, spreads = self._means_and_spreads(self._queries(X))
+        means, spreads = self._means_and_spreads(X)
         settings = [getattr(self, name, None) for name in LIVE_PARAMETERS]
         calibration = self.calibration_
         if calibration.errors is None or calibration.settings != settings:
@@ -97,8 +97,12 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         return self._prediction(means - half), self._outcomes.shaped(means + half)
 
     def _held_out_errors(self) -> Iterator[Errors]:
-        outcomes = self._outcomes
-        for train, test in self.calibration_.held_out(outcomes):
+        outcomes, calibration = self._outcomes, self.calibration_
+        if calibration.splits is None and learns_weights(self) and len(outcomes) >= DEFAULT_FOLDS:
+            # A row that is only left out of its own vote has still helped to choose the weights.
+            keys = fingerprints(self._fit_X, outcomes, 0, self.n_jobs)
+            calibration = calibration.by_splits(shuffled_splits(keys, outcomes, DEFAULT_FOLDS), len(outcomes))
+        for train, test in calibration.held_out(outcomes):
             model, queries = self, Queries(None, test)
             if train is not None:
                 model = copy.copy(self)
@@ -106,8 +110,8 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             means, spreads = model._means_and_spreads(queries)
             yield Errors(test, np.abs(means - outcomes.values[test]), spreads)
 
-    def _means_and_spreads(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        both = self._answer(queries, ValueOutcomes.means_and_spreads)
+    def _means_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        both = self._answer(X, "means_and_spreads")
         return both[..., 0].copy(), both[..., 1].copy()
 
     def _prediction(self, result: np.ndarray) -> np.ndarray:
@@ -141,13 +145,15 @@ class KNeighborsRegressor(NearestVote, Regressor):
 
     Parameters
     ----------
-    n_neighbors, weights, bandwidth, include_ties
+    n_neighbors, weights, bandwidth, include_ties, degree
         As in `KNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, scale, categorical, feature_weights, recall
-        As in `NearestNeighbors`.
+        As in `NearestNeighbors`. `feature_weights="learn"` learns the weights from y.
 
     Attributes
     ----------
+    feature_weights_ : ndarray
+        Only with `feature_weights`.
     n_features_in_, n_samples_fit_, feature_names_in_, effective_metric_, effective_metric_params_
         As in `NearestNeighbors`.
 
@@ -171,7 +177,7 @@ class RadiusNeighborsRegressor(RadiusVote, Regressor):
     ----------
     radius : float, default=1.0
         Also where the tapering weights, such as "triangular", reach 0.
-    weights, bandwidth, include_ties
+    weights, bandwidth, include_ties, degree
         As in `KNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, scale, categorical, feature_weights, recall
         As in `NearestNeighbors`.

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.model_selection import LeaveOneOut, check_cv
 
-from nearkin._estimators.predict.intervals import Split
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._warnings import RepeatedRowsWarning, warn
+
+Split = tuple[np.ndarray, np.ndarray]
 
 DEFAULT_FOLDS = 5
 # Copies flatter a score once this share of the held-out rows have one to train on.
@@ -40,16 +41,19 @@ def make_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarr
     elif isinstance(cv, str):
         return None
     else:
-        count = DEFAULT_FOLDS if cv is None else int(cv)
-        if not 2 <= count <= len(outcomes):
-            raise ValueError(f"cv={count} folds need to be 2 or more, and at most n_samples={len(outcomes)}.")
-        folds = dealt(keys, outcomes, count)
-        splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
+        splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS if cv is None else int(cv))
     if (given := outcomes.weights.given) is not None:
         splits = [(train, test[given[test] > 0]) for train, test in splits if given[test].any()]
     if not splits:
         raise ValueError("Every row that `cv` holds out has weight zero.")
     return splits
+
+
+def shuffled_splits(keys: np.ndarray, outcomes: Outcomes, count: int) -> list[Split]:
+    if not 2 <= count <= len(outcomes):
+        raise ValueError(f"cv={count} folds need to be 2 or more, and at most n_samples={len(outcomes)}.")
+    folds = dealt(keys, outcomes, count)
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
 def _given_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any) -> list[Split]:
