@@ -16,9 +16,9 @@ from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, Grid
 from nearkin._estimators.cv.results import RECORDED
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
-from nearkin._estimators.splits import Split
 from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.predict.predictor import Predictor, fit_split
+from nearkin._estimators.splits import Split
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import traits_of
@@ -117,7 +117,13 @@ class Evaluation:
         assert self.splits is not None
         traits, n_rows = traits_of(model.metric), len(self.outcomes)
         learns = model.scale is not None or traits.learns or getattr(model, "class_weight", None) is not None
-        inexact = learns or learns_weights(model) or traits.missing or traits.precomputed or model.recall is not None
+        inexact = (
+            learns
+            or learns_weights(model)
+            or traits.missing
+            or traits.precomputed
+            or model.recall is not None
+        )
         if len(self.splits) < ONE_SEARCH_FROM or inexact or isinstance(self.scoring, Scorer):
             return None
         groups, everyone = np.full(n_rows, -1), np.ones(n_rows, np.int64)

@@ -78,7 +78,9 @@ class RowScore(ABC, Generic[Kind]):
         predict = partial(self.predict, combiner(widest, fold.queries))
         return [Pass(fold.candidate(k, voting).rule_, predict) for k in ks]
 
-    def _sums(self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods) -> np.ndarray:
+    def _sums(
+        self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods
+    ) -> np.ndarray:
         """The sum of weight ** (a + 1) * score ** b, in shape (a, b, ks, votings, splits)."""
         rows = fold.rows[found.positions]
         weights = [np.ones(len(rows)) if self.weights.masses is None else self.weights.masses[rows]]

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import Encoded, describe_input, encode
 from nearkin._estimators.cv.evaluation import Evaluation
-from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.cv.grid import SEARCHED, Grid, k_as_number
 from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
-from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
+from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
+from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
 from nearkin._votes.outcomes import Outcomes
 
 # What `metric="auto"` means for a table with missing values, and for one without.
@@ -75,7 +75,9 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         )
         # Faults in the data surface here, with the row numbers of X and not those of a fold.
         for setting in grid.settings(("metric", "p")):
-            outcomes: Outcomes = self._model(**setting, feature_weights=None).fit(whole, y, sample_weight).voters_.outcomes
+            outcomes: Outcomes = (
+                self._model(**setting, feature_weights=None).fit(whole, y, sample_weight).voters_.outcomes
+            )
             y, sample_weight = outcomes.take(slice(None)), None
         keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
         splits = make_splits(self.cv, X, outcomes, groups, keys)

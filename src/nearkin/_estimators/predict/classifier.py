@@ -105,7 +105,7 @@ class KNeighborsClassifier(NearestVote, Classifier):
         What becomes of rows that tie for the last of the k places: they share those places equally, all
         vote in full, or the earliest take them. Only False depends on the order of the rows.
     degree : {0, 1}, default=0
-        1 fits a ridge-penalised plane through the neighbours and reads it at the query, within the range of y.
+        1 fits a ridge-penalised plane through the neighbours, and reads it at the query.
     tie_break : {"lowest", "nearest"}, default="lowest"
         Which of the classes in a tied vote wins: the lowest label, or the one with the closest row.
     class_weight : dict or "balanced", optional

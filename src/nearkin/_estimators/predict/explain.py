@@ -40,13 +40,21 @@ def frame_backend(X: Any) -> str | None:
     return str(nw.from_native(X).implementation.value)
 
 
-def listed_votes(rule: Rule, index: Index, outcomes: Outcomes, queries: Queries, weigh: Callable[[Outcomes, Votes], np.ndarray] | None = None) -> ListedVotes:
+def listed_votes(
+    rule: Rule,
+    index: Index,
+    outcomes: Outcomes,
+    queries: Queries,
+    weigh: Callable[[Outcomes, Votes], np.ndarray] | None = None,
+) -> ListedVotes:
     """`weigh` gives other weights than the votes' own."""
     voters, parts = TrainingRows(index, outcomes, pool=False), []
     for found in rule.find(voters, queries):
         votes = rule.votes(voters, found)
         asked = votes.positions.repeat(np.diff(votes.offsets))
-        parts.append((asked, votes.voters, votes.distances, votes.weights if weigh is None else weigh(outcomes, votes)))
+        parts.append(
+            (asked, votes.voters, votes.distances, votes.weights if weigh is None else weigh(outcomes, votes))
+        )
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = columns[0].argsort(kind="stable")
     return ListedVotes(*(column[order] for column in columns))

@@ -12,6 +12,7 @@ import numpy as np
 from nearkin._estimators import quirks
 from nearkin._estimators.base import Encoded, NeighborsBase
 from nearkin._estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin, checked_k
+from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.explain import (
     explanation,
@@ -20,7 +21,6 @@ from nearkin._estimators.predict.explain import (
     listed_votes,
     row_labels,
 )
-from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.predict.learnt_weights import with_learnt_weights
 from nearkin._learning.linear import LocalLinear, Planes
 from nearkin._search.metrics.table import traits_of
@@ -129,7 +129,9 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
 
     def _adopt(self, state: State, dropping: tuple[str, ...] = ()) -> Self:
         if "_index" in state:
-            state = state | {name: kind(state["_index"], state["_outcomes"]) for name, kind in DERIVED.items()}
+            state = state | {
+                name: kind(state["_index"], state["_outcomes"]) for name, kind in DERIVED.items()
+            }
         return super()._adopt(state, dropping)
 
     def __getstate__(self) -> State:

@@ -13,10 +13,10 @@ from sklearn.utils.metaestimators import available_if
 from nearkin._estimators.base import Encoded
 from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import learns_weights
-from nearkin._estimators.splits import DEFAULT_FOLDS, shuffled_splits
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import Calibration, Errors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
+from nearkin._estimators.splits import DEFAULT_FOLDS, shuffled_splits
 from nearkin._runtime.public import public
 from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
