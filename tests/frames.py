@@ -35,7 +35,7 @@ CONTAINERS = {
 
 
 def trees():
-    """Rows 0 to 2 are alike, and so are 3 and 4. Row 5 belongs with the first three, and is mostly gaps."""
+    """Rows 0 to 2 are alike, and so are 3 and 4. Row 5, mostly missing, belongs with the first three."""
     days = pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-06", "2021-01-01", "2021-01-02", None])
     return pd.DataFrame(
         {

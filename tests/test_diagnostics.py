@@ -56,16 +56,18 @@ def test_only_conflicting_duplicates_count(form):
 
 
 @pytest.mark.filterwarnings("error")
-def test_identifiers_and_gaps_in_a_sample(monkeypatch):
+def test_identifiers_and_missing_values_in_a_sample(monkeypatch):
     monkeypatch.setattr(diagnostics, "MAX_ROWS", 200)
     rows = np.arange(1000)
-    X = pd.DataFrame({"n": rows, "name": [f"t{i}" for i in rows], "price": rows**2, "gappy": [1, None] * 500})
+    X = pd.DataFrame(
+        {"n": rows, "name": [f"t{i}" for i in rows], "price": rows**2, "patchy": [1, None] * 500}
+    )
     report = diagnose(X)
     assert [item.problem.split()[1] for item in report.findings if item.kind == "identifier"] == [
-        "'n'",
         "'name'",
+        "'n'",
     ]
-    assert "missing values in 'gappy'" in str(report) and "200 sampled" in str(report)
+    assert "missing values in 'patchy'" in str(report) and "200 sampled" in str(report)
 
 
 def test_names_stay_text_in_html():
@@ -90,3 +92,19 @@ def test_following_the_advice_clears_an_identifier():
     X = pd.DataFrame({"id": range(100), "x": normal(100)})
     assert "identifier" in found(X)
     assert "identifier" not in found(X, feature_weights={"id": 0})
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_repeated_rows(form):
+    X = normal(200, 3)
+    assert "50 of 250 rows" in found(form(np.vstack([X, X[:50]])))["repeated_rows"]
+
+
+def test_rows_of_few_levels_repeat_by_chance():
+    assert "repeated_rows" not in found(np.random.default_rng(0).integers(10, size=(500, 3)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_an_estimator_would_warn_of_is_a_finding():
+    X = pd.DataFrame({"x": np.where(normal(100) > 1, -999, normal(100)), "s": ["a", "A"] * 50})
+    assert {"placeholder", "spelling"} <= found(X).keys()

@@ -1,3 +1,4 @@
+import warnings
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -13,14 +14,14 @@ from sklearn import clone, config_context, impute
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.utils import estimator_checks
 
-from nearkin import Index, KNeighborsRegressor, KNNImputer
-from nearkin._estimators.impute import imputer
-from nearkin._votes.weights import KERNELS
+from nearkin import Index, KNeighborsRegressor, KNNImputer, MissingValuesWarning
+from nearkin._core.votes.voting import WEIGHTINGS
+from nearkin._estimators.impute import donors
 
 nan = np.nan
 
 
-def with_gaps(shares, n_rows=200, seed=0):
+def incomplete(shares, n_rows=200, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(size=(n_rows, len(shares)))
     return np.where(random.random(X.shape) < shares, nan, X)
@@ -29,8 +30,9 @@ def with_gaps(shares, n_rows=200, seed=0):
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("shares", [[0.1] * 9, [0, 0.45, 0.45, 0.9, 0.98], [0, 0, 0.3], [0.5] * 3])
 def test_gives_scikit_learns_values(shares, weights, monkeypatch):
-    monkeypatch.setattr(imputer, "NEIGHBORS_PER_CHUNK", 300)
-    X, later = with_gaps(shares), with_gaps(shares, seed=1)
+    monkeypatch.setattr(donors, "NEIGHBORS_PER_CHUNK", 300)
+    monkeypatch.setattr(donors, "PAIRS", 900)
+    X, later = incomplete(shares), incomplete(shares, seed=1)
     ours, theirs = (
         cls(weights=weights, add_indicator=True).fit(X) for cls in (KNNImputer, impute.KNNImputer)
     )
@@ -39,15 +41,15 @@ def test_gives_scikit_learns_values(shares, weights, monkeypatch):
     assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
 
 
-def test_gaps_that_cluster_still_find_donors():
-    X = with_gaps([0, 0, 0])
+def test_missing_values_that_cluster_still_find_donors():
+    X = incomplete([0, 0, 0])
     X[X[:, 0] > 0.5, 1:] = nan
     assert_allclose(KNNImputer().fit_transform(X), impute.KNNImputer().fit_transform(X))
 
 
-@pytest.mark.parametrize("weights", KERNELS)
+@pytest.mark.parametrize("weights", WEIGHTINGS)
 def test_weights_mean_what_they_do_in_regression(weights):
-    X = with_gaps([0.2, 0.2, 0, 0])
+    X = incomplete([0.2, 0.2, 0, 0])
     options = {"weights": weights, "bandwidth": 0.5, "metric": "nan_euclidean"}
     known = ~np.isnan(X[:, 0])
     expected = KNeighborsRegressor(**options).fit(X[known], X[known, 0]).predict(X[~known])
@@ -55,7 +57,7 @@ def test_weights_mean_what_they_do_in_regression(weights):
 
 
 def test_median_of_scaled_neighbours_is_in_original_units():
-    X = with_gaps([0.1, 0.1, 0]) * [1, 100, 1e4]
+    X = incomplete([0.1, 0.1, 0]) * [1, 100, 1e4]
     distances = nan_euclidean_distances(X / np.nanstd(X, axis=0))
     filled = KNNImputer(n_neighbors=4, statistic="median", scale="standard").fit_transform(X)
     for row, column in np.argwhere(np.isnan(X)):
@@ -78,15 +80,17 @@ def test_nothing_comparable_gets_the_mean_or_commonest():
     assert model.transform([[None, None]]).tolist() == [[4, "b"]]
 
 
-def test_copies_and_rows_without_comparable_donors_are_not_searched(monkeypatch):
+def test_copies_are_searched_once(monkeypatch):
     asked, search = [], Index.search
     monkeypatch.setattr(
-        Index, "search", lambda self, Q, *rest: asked.append(len(Q)) or search(self, Q, *rest)
+        Index,
+        "search",
+        lambda self, Q, *rest, **named: asked.append(len(Q)) or search(self, Q, *rest, **named),
     )
     model = KNNImputer(n_neighbors=1).fit([[1, 10, nan], [2, 20, nan], [nan, nan, 5], [nan, nan, 7]])
     assert model.transform([[2, nan, 0], [1, nan, 0]] * 50)[:, 1].tolist() == [20, 10] * 50
     assert model.transform([[3, 3, nan], [4, 4, nan]])[:, 2].tolist() == [6, 6]
-    assert asked == [2]
+    assert max(asked) == 2
 
 
 def test_flags_are_voted():
@@ -131,11 +135,11 @@ def test_indicators_join_a_frame(container):
 
 @pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
 @pytest.mark.parametrize(
-    "gap", [None, nan, pd.NaT, pd.array([None], "Int64"), pd.Categorical([None], ["yew"])]
+    "missing", [None, nan, pd.NaT, pd.array([None], "Int64"), pd.Categorical([None], ["yew"])]
 )
-def test_a_later_column_of_gaps_takes_any_level(container, gap):
+def test_a_later_column_without_values_takes_any_level(container, missing):
     model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
-    later = CONTAINERS[container](pd.DataFrame({"height": [30.0], "species": gap}))
+    later = CONTAINERS[container](pd.DataFrame({"height": [30.0], "species": missing}))
     assert nw.from_native(model.transform(later)).rows() == [(30, "elm")]
 
 
@@ -168,10 +172,10 @@ def test_observed_values_never_change():
 
 
 @pytest.mark.parametrize("container", ["pandas", "polars", "Arrow"])
-def test_a_later_text_column_of_gaps_takes_numbers(container):
+def test_a_later_text_column_without_values_takes_numbers(container):
     model = KNNImputer(n_neighbors=1).fit(trees()[["height", "species"]])
     later = CONTAINERS[container](pd.DataFrame({"height": pd.array([None], "string"), "species": "elm"}))
-    assert nw.from_native(model.transform(later)).rows() == [(30, "elm")]
+    assert nw.from_native(model.transform(later)).rows() == [(30.5, "elm")]
 
 
 def test_an_enum_gains_the_donors_level():
@@ -220,7 +224,7 @@ def test_placeholders():
 
 
 def test_copy_and_aliasing():
-    X = with_gaps([0.2] * 3)
+    X = incomplete([0.2] * 3)
     model = KNNImputer(copy=False).fit(X)
     original, expected = X.copy(), KNNImputer().fit_transform(X)
     assert model.transform(X) is X
@@ -266,8 +270,115 @@ def test_names_and_output_checks(check):
     check("KNNImputer", KNNImputer())
 
 
-def test_a_null_among_arrow_levels_is_a_gap():
+def test_a_null_among_arrow_levels_is_missing():
     kind = pa.DictionaryArray.from_arrays(pa.array([0, 1, 2]), pa.array(["u", "v", None]))
     filled = KNNImputer(n_neighbors=1).fit_transform(pa.table({"x": [1.0, 8, 9], "kind": kind}))
     assert filled["kind"].to_pylist() == ["u", "v", "v"]
     assert filled["kind"].type == kind.type
+
+
+def nearly_empty(n_rows=700):
+    """`y` follows three columns. A few rows have only a fourth, in which some are near to anyone."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, 8)), columns=list("abcdefgh"))
+    truth = X.a + X.b + X.c
+    X.iloc[:14, :7] = nan
+    return X.assign(y=truth.where(truth.index < 500)), truth
+
+
+def test_the_default_metric_switches_where_scikit_learns_is_clearly_worse():
+    X, truth = nearly_empty()
+    with pytest.warns(MissingValuesWarning, match="expected_euclidean") as seen:
+        model = KNNImputer().fit(X)
+    assert (model.metric_, seen[0].filename) == ("expected_euclidean", __file__)
+    assert np.std((model.transform(X)[:, -1] - truth)[500:]) < 0.6 * truth.std()
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.MissingValuesWarning")
+def test_a_named_metric_is_obeyed():
+    X, _ = nearly_empty()
+    model = KNNImputer(metric="nan_euclidean").fit(X)
+    assert model.metric_ == "nan_euclidean"
+    assert_allclose(model.transform(X), impute.KNNImputer().fit_transform(X))
+
+
+def test_expected_distances_leave_out_the_column_being_filled():
+    X = incomplete([0.2, 0.2, 0.2, 0])
+    mean, variance = np.nanmean(X, axis=0), np.nanvar(X, axis=0)
+    centred, spreads = np.nan_to_num(X - mean), np.isnan(X) * variance
+    terms = (centred[:, None] - centred) ** 2 + spreads[:, None] + spreads
+    filled = KNNImputer(metric="expected_euclidean").fit_transform(X)
+    for row, column in np.argwhere(np.isnan(X)):
+        donors = X[np.delete(terms[row], column, axis=1).sum(axis=1).argsort(), column]
+        if np.isnan(X[row]).sum() == 1:  # no ties
+            assert filled[row, column] == pytest.approx(donors[~np.isnan(donors)][:5].mean())
+
+
+def test_a_sorted_file_is_filled_with_each_groups_mean():
+    grade = np.random.default_rng(0).choice(list("abc"), 900)
+    pay = 100 + 50 * (grade == "a") + 20 * np.random.default_rng(1).normal(size=900)
+    X = pd.DataFrame({"grade": grade, "pay": pay}).sort_values("pay", ignore_index=True)
+    X.loc[::5, "pay"] = nan
+    model = KNNImputer()
+    assert_allclose(model.fit_transform(X).pay, X.pay.fillna(X.groupby("grade").pay.transform("mean")))
+    assert model.metric_ == "expected_euclidean"
+
+
+@pytest.mark.parametrize("include_ties", ["share", True, False])
+def test_tied_donors_count_as_in_regression(include_ties):
+    X = incomplete([0.2] * 4, 600).round()
+    options = {"metric": "nan_euclidean", "include_ties": include_ties}
+    with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
+        filled = KNNImputer(**options).fit_transform(X)
+        for column in range(4):
+            known = ~np.isnan(X[:, column])
+            expected = KNeighborsRegressor(**options).fit(X[known], X[known, column]).predict(X[~known])
+            assert_allclose(filled[~known, column], expected, atol=1e-12)
+
+
+def test_a_wide_table_takes_few_searches(monkeypatch):
+    asked, search = [], Index.search
+    monkeypatch.setattr(Index, "search", lambda *given, **named: asked.append(1) or search(*given, **named))
+    X = incomplete([0.6] * 150, 100)
+    assert_allclose(KNNImputer().fit_transform(X), impute.KNNImputer().fit_transform(X))
+    assert len(asked) < 15
+
+
+@pytest.mark.parametrize("container", ["pandas", "nullable", "polars", "Arrow"])
+def test_what_had_fractions_at_fit_is_not_rounded_later(container):
+    X = pd.DataFrame({"x": [1.0, 2, 3, 4], "rate": [0.3, 0.4, 2, 3], "s": list("aabb")})
+    later = CONTAINERS[container](pd.DataFrame({"x": 1.5, "rate": [-1, 7], "s": "a"}))
+    filled = KNNImputer(n_neighbors=2, missing_values=-1).fit(X).transform(later)
+    assert nw.from_native(filled)["rate"].to_list() == pytest.approx([0.35, 7])
+
+
+@pytest.mark.parametrize("container", ["pandas", "nullable", "polars", "Arrow"])
+@pytest.mark.parametrize(("stored", "given"), [("f4", float), ("f4", np.float64), ("f8", np.float32)])
+def test_a_placeholder_in_another_precision(container, stored, given):
+    X = CONTAINERS[container](pd.DataFrame({"a": np.array([1, 2, -99.9, 3], stored), "b": [1, 2, 3, 4]}))
+    assert KNNImputer(missing_values=given(-99.9)).fit_transform(X)[2, 0] == 2
+
+
+@pytest.mark.parametrize("container", ["pandas", "objects", "polars", "Arrow"])
+def test_a_placeholder_among_numbers_read_as_text(container):
+    X = pd.DataFrame(
+        {"hp": ["130.0", " ?", "150", "9e1"], "w": [3.5, 3.4, 3.9, 2], "zip": ["10", "10", "?", "7"]}
+    )
+    model = KNNImputer(missing_values="?", n_neighbors=1, categorical=["zip"])
+    filled = nw.from_native(model.fit_transform(CONTAINERS[container](X)))
+    assert filled["hp"].to_list() == [130, 130, 150, 90]
+    assert filled["zip"].to_list() == ["10", "10", "10", "7"]
+    assert model.transform(X[:1]).hp.tolist() == [130]
+
+
+def test_a_numeric_placeholder_among_text_and_intervals():
+    X = pd.DataFrame({"band": pd.cut([1, 2, 8, 9], 2), "v": [10.0, -1, 50, 50], "s": ["a", "a", "b", "-1"]})
+    filled = KNNImputer(n_neighbors=1, missing_values=-1).fit_transform(X)
+    assert (filled.v[1], filled.s[3]) == (10, "b")
+
+
+@pytest.mark.parametrize("dtype", ["boolean", "Int8"])
+def test_filled_dummies_name_one_category(dtype):
+    X = pd.get_dummies(pd.DataFrame({"x": np.arange(40) / 7, "town": list("abcd") * 10}), dtype=dtype)
+    X.iloc[::7, 1:] = pd.NA
+    filled = KNNImputer().fit_transform(X.assign(s="a").iloc[:, [2, 0, 4, 5, 1, 3]])
+    assert (filled.filter(like="town").sum(axis=1) == 1).all()

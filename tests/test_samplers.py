@@ -217,3 +217,97 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("cls", SAMPLERS)
 def test_column_names(cls):
     estimator_checks.check_dataframe_column_names_consistency(cls.__name__, cls())
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+@pytest.mark.parametrize("options", [{}, {"drop_first": True}, {"sparse": True}])
+@pytest.mark.parametrize("sampler", [seeded(SMOTE, scale="standard"), seeded(RandomOverSampler, shrinkage=2)])
+def test_dummies_stay_one_category(sampler, options, dtype):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"x": X[:, 0], "town": random.choice(list("abcd"), 300), "job": random.choice(list("uvw"), 300)}
+    )
+    table = pd.get_dummies(table, dtype=dtype, **options).sample(frac=1, axis=1, random_state=0)
+    grown, _ = sampler.fit_resample(table, y)
+    assert grown.dtypes.equals(table.dtypes)
+    for prefix in "town", "job":
+        before, after = ({*map(tuple, each.filter(like=prefix).to_numpy(float))} for each in (table, grown))
+        assert after == before
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("sampler", [seeded(SMOTE, metric="gower"), seeded(RandomOverSampler, shrinkage=1)])
+def test_masked_cells_stay_masked(sampler, dtype):
+    rows = np.ma.masked_greater((X * 10).astype(dtype), 25)
+    grown, _ = sampler.fit_resample(rows, y)
+    origins = sampler.parents_[:, 0] if isinstance(sampler, SMOTE) else sampler.sample_indices_[300:]
+    assert_array_equal(grown.mask, np.vstack([rows.mask, rows.mask[origins]]))
+    assert grown.dtype == dtype
+
+
+def test_records_come_back_as_records():
+    table = pd.DataFrame({"x": X[:, 0], "s": list("abc") * 100})
+    grown, _ = seeded(SMOTE).fit_resample(table.to_dict("records"), y)
+    assert grown == seeded(SMOTE).fit_resample(table, y)[0].to_dict("records")
+
+
+def test_a_sparse_y_stays_sparse():
+    _, labels = seeded(SMOTE).fit_resample(X, sparse.csr_array(np.eye(3)[y]))
+    assert_array_equal(labels.toarray(), np.eye(3)[seeded(SMOTE).fit_resample(X, y)[1]])
+
+
+class Cityblock:
+    """A finder as another library might write it, with no `metric` and no `get_params`."""
+
+    def __init__(self, n_neighbors):
+        self.n_neighbors = n_neighbors
+
+    def fit(self, rows):
+        self.rows = rows
+
+    def kneighbors(self, queries, n_neighbors):
+        distances = cdist(queries, self.rows, "cityblock")
+        nearest = distances.argsort(axis=1)[:, :n_neighbors]
+        return np.take_along_axis(distances, nearest, axis=1), nearest
+
+
+@pytest.mark.parametrize(
+    ("cls", "name", "count"),
+    [
+        (SMOTE, "k_neighbors", 6),
+        (EditedNearestNeighbours, "n_neighbors", 4),
+        (CondensedNearestNeighbour, "n_neighbors", 1),
+    ],
+)
+def test_a_sampler_uses_the_finder_that_it_is_given(cls, name, count):
+    rows = X * [1, 5, 1, 1]
+    for finder, options in (
+        (Cityblock(count), {"metric": "manhattan"}),
+        (NearestNeighbors(n_neighbors=count, scale="standard"), {"scale": "standard"}),
+        (
+            NearestNeighbors(n_neighbors=count, feature_weights=[9, 0, 1, 1]),
+            {"feature_weights": [9, 0, 1, 1]},
+        ),
+    ):
+        expected, _ = seeded(cls, **options).fit_resample(rows, y)
+        assert_array_equal(seeded(cls, **{name: finder}).fit_resample(rows, y)[0], expected)
+
+
+@pytest.mark.parametrize("cls", SAMPLERS)
+def test_in_an_imbalanced_learn_ensemble(cls):
+    bagging = pytest.importorskip("imblearn.ensemble").BalancedBaggingClassifier
+    assert bagging(n_estimators=3, sampler=cls(), random_state=0).fit(X, y).score(X, y) > 0.6
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_condensed_rows_label_the_dropped_ones_when_ties_share(k):
+    grid, first = np.unique(X.round(), axis=0, return_index=True)
+    sampler = seeded(CondensedNearestNeighbour, sampling_strategy="all", n_neighbors=k)
+    predicted = KNeighborsClassifier(k).fit(*sampler.fit_resample(grid, y[first])).predict(grid)
+    assert set(np.flatnonzero(predicted != y[first])) <= set(sampler.sample_indices_)
+
+
+def test_one_odd_row_among_many_copies_is_the_one_edited_out():
+    sampler = EditedNearestNeighbours(sampling_strategy="all")
+    sampler.fit_resample(np.zeros((50, 1)), [1] + [0] * 49)
+    assert sampler.sample_indices_.tolist() == list(range(1, 50))

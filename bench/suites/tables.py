@@ -1,8 +1,8 @@
 """Tables, imputing and resampling
 
 Mixed tables are fitted on four fifths of their complete rows and predict the rest, beside a pipeline that
-scales numbers and one-hot encodes text. Imputing fills 10% gaps. Resampling is on two noisy classes.
-Donors at tied distances can differ, and imbalanced-learn's condensing stops after one pass."""
+scales numbers and one-hot encodes text. Imputing fills a tenth of the cells. Resampling is on two noisy
+classes. imbalanced-learn's condensing stops after one pass."""
 
 from functools import partial
 
@@ -61,7 +61,7 @@ def mixed(name, model):
     )
 
 
-def gaps(rows, columns):
+def incomplete(rows, columns):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, columns)) @ rng.normal(size=(columns, columns))
     X[rng.random(X.shape) < 0.1] = np.nan
@@ -75,7 +75,7 @@ def fill(imputer, X):
 def imputing(rows, columns, peer=True):
     imputers = {"nearkin": nearkin.KNNImputer} | ({"scikit-learn": impute.KNNImputer} if peer else {})
     contenders = {name: partial(fill, imputer) for name, imputer in imputers.items()}
-    return Case(f"impute {rows:,} x {columns}", partial(gaps, rows, columns), contenders, limit=60)
+    return Case(f"impute {rows:,} x {columns}", partial(incomplete, rows, columns), contenders, limit=60)
 
 
 def noisy(rows, columns):
@@ -114,7 +114,7 @@ CASES = [
         for count in (3, 10_000)
     ),
     imputing(20_640, 9),
-    imputing(8000, 70),
+    imputing(8000, 74),
     resampling("condense", "CondensedNearestNeighbour", under_sampling, 3000, 8, random_state=0),
     resampling("condense", "CondensedNearestNeighbour", None, 100_000, 8, random_state=0),
     resampling("edit", "EditedNearestNeighbours", under_sampling, 100_000, 8, n_jobs=-1),

@@ -41,7 +41,7 @@ class ScaleWarning(NearkinWarning):
 
 @public("nearkin")
 class RepeatedRowsWarning(NearkinWarning):
-    """Rows are repeated, so a held-out row finds its own copy and scores are flattered."""
+    """Rows are repeated, which flatters scores or distorts densities."""
 
 
 @public("nearkin")
@@ -52,6 +52,11 @@ class MissingValuesWarning(NearkinWarning):
 @public("nearkin")
 class NoNeighborsWarning(NearkinWarning):
     """Some queries have no neighbour to predict from."""
+
+
+@public("nearkin")
+class FewRowsWarning(NearkinWarning):
+    """There are fewer rows than `n_neighbors` asks for, so a smaller number is used."""
 
 
 @public("nearkin")

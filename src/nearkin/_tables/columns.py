@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._search.rows.numbers import EXACT_INTEGERS
 from nearkin._tables.text import refuse_misread
-from nearkin._tables.values import EXACT_INTEGERS, NUMERIC, ColumnValues, Kind
+from nearkin._tables.values import NUMERIC, ColumnValues, Kind
 
 UNSEEN = -1.0
 HOLDS = {"date": "dates", "duration": "durations", "vector": "vectors", **dict.fromkeys(NUMERIC, "numbers")}

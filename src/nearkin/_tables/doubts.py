@@ -121,7 +121,7 @@ def sentinel_columns(sample: np.ndarray) -> np.ndarray:
 
 def sentinel(values: np.ndarray, name: str) -> Iterator[Doubt]:
     """Of one of the `sentinel_columns`."""
-    distinct = np.unique(values[np.isfinite(values)])
+    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
     for end, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
         far = len(others) > 1 and np.abs(others - end).min() > SENTINEL_RANGES * np.ptp(others)
         if far and (value := round(float(end), 2)) in SENTINELS:

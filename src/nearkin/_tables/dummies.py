@@ -1,17 +1,23 @@
 """Dummies: columns of 0 and 1 that together stand for one category, and must not be set one by one."""
 
+from typing import Any
+
 import numpy as np
+from scipy.sparse import issparse
 
 from nearkin._tables.doubts import sample_of
 from nearkin._tables.encoding import Encoder
 
 
-def linked_flags(encoder: Encoder, matrix: np.ndarray) -> list[int]:
+def linked_flags(encoder: Encoder, matrix: Any) -> list[int]:
     """The flags that are never set together with some other flag, as each dummy is, in any column order.
 
-    A sample may link more flags than the whole table would, but never fewer.
+    A sample may link more flags than the whole table would, but never fewer. A sparse frame links all.
     """
-    # A plain array of floats is interpolated, as imbalanced-learn does it.
+    # A plain matrix of floats is interpolated, as imbalanced-learn does it.
+    if issparse(matrix):
+        others = matrix.indices[(matrix.data != 0) & (matrix.data != 1)]
+        return [] if encoder.labels is None else np.setdiff1d(np.arange(matrix.shape[1]), others).tolist()
     kinds = ("boolean", "integer") if encoder.labels is None else ("boolean", "integer", "number")
     flags = _flags(encoder, matrix, kinds)
     if len(flags) < 2:

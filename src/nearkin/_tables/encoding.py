@@ -17,6 +17,7 @@ from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.placeholders import PlaceholderTable
 from nearkin._tables.reading import Table, as_table
 from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
+from nearkin._tables.text import respelt
 from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues, is_missing
 
 T = TypeVar("T")
@@ -180,10 +181,16 @@ class Encoder:
         """A copy that also has codes for the new levels in X, so that X can join the training rows."""
         if not self.category_columns:
             return self
-        self.encode(X)  # checks X against the old levels
         table, columns = self.table(X), list(self.columns)
+        if table.shape[1] != self.n_features or table.labels not in (None, self.labels):
+            check_columns(table, self.labels, self.n_features, self.owner)
         for j in self.category_columns:
-            columns[j] = columns[j].extended(table.column(int(self.origins[j])))
+            values = table.column(int(self.origins[j]))
+            self.columns[j].encode(values, self.name(j))  # refuses levels of another type
+            unseen = self.columns[j].unseen(values)
+            if unseen and (pair := respelt(unseen, self.columns[j].codes)):
+                doubts.spelling_doubt(f"Column {self.name(j)}", *pair).warn()
+            columns[j] = columns[j].extended(values)
         return replace(self, columns=columns, n_rows=self.n_rows + table.shape[0])
 
     def check_finite(self, matrix: Any, allow_nan: bool, rows: np.ndarray | None = None) -> None:
@@ -262,7 +269,7 @@ def find_doubts(encoder: Encoder, matrix: Any, check_units: bool) -> Iterator[do
             label = None if encoder.matrix_labels is None else encoder.matrix_labels[j]
             yield from doubts.row_numbers(matrix[:, j], label, encoder.name(j), encoder.n_rows)
     for j in np.flatnonzero(counted & doubts.sentinel_columns(sample)).tolist():
-        yield from doubts.sentinel(matrix[:, j].astype(np.float64), encoder.name(j))
+        yield from doubts.sentinel(matrix[:, j], encoder.name(j))
     if check_units and encoder.scaler.spread is None and (ruling := doubts.ruling_column(sample)):
         yield doubts.units_doubt(encoder.name(ruling[0]), ruling[1])
 

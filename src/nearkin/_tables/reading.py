@@ -9,9 +9,9 @@ from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import csc_array, issparse
 
 from nearkin._core.distinct import number_objects
+from nearkin._search.rows.numbers import EXACT_INTEGERS
 from nearkin._search.structure import check_structure
 from nearkin._tables.values import (
-    EXACT_INTEGERS,
     KIND_OF_DTYPE,
     ColumnValues,
     Kind,
@@ -19,6 +19,7 @@ from nearkin._tables.values import (
     from_categories,
     from_levels,
     from_objects,
+    from_vectors,
 )
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
@@ -149,7 +150,7 @@ def _series_values(series: nw.Series[Any], name: str) -> ColumnValues:
         zoned = isinstance(dtype, nw.Datetime) and dtype.time_zone is not None
         return from_array(series.to_numpy(), name)._replace(zoned=zoned)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return from_objects(series.to_list(), name)
+        return from_vectors(series.to_native(), name) or from_objects(series.to_list(), name)
     in_polars = series.implementation.is_polars()
     # Before 1.32, polars calls a plain Categorical ordered, by when each level was first met.
     ordered = dtype == nw.Enum if in_polars else dtype != nw.String and nw.is_ordered_categorical(series)

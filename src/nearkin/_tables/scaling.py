@@ -8,17 +8,14 @@ from scipy.sparse import issparse
 
 from nearkin._core.scaling import scale_rows, summarise
 from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._search.metrics.learning import divisors
 from nearkin._search.metrics.table import traits_of
-from nearkin._tables.values import EXACT_INTEGERS
 
 SCALES = ("auto", "standard", "minmax", "robust", None)
 # A chunk is about this many values, so that it stays in the cache and still outweighs its Python.
 VALUES_PER_CHUNK = 2**17
 # Summaries are merged on one thread, so each must stand for many rows.
 ROWS_PER_SUMMARY = 2048
-# Values this close, relatively, differ by rounding alone: a few operations in each precision.
-FLOAT64_ROUNDING = 64 * float(np.finfo(np.float64).eps)
-FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ def fit_scaler(matrix: Any, scale: str | None, skip: list[int], n_jobs: int | No
         low, centre, high = _quartiles(matrix, threads)
         spread = high - low
     centre = np.where(low == high, low, centre)
-    spread = _divisors(spread, low, high)
+    spread = divisors(spread, low, high)
     centre[skip] = 0
     spread[skip] = 1
     return Scaler(centre, spread)
@@ -109,18 +106,6 @@ def _quartiles(matrix: np.ndarray, threads: int) -> np.ndarray:
     return np.hstack(in_chunks(work, matrix.shape[1], max(1, VALUES_PER_CHUNK // len(matrix)), threads))
 
 
-def _divisors(spread: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """`spread`, but for columns whose values from `low` to `high` are one number, rounding aside."""
-    ends = np.array([low, high])
-    size = np.abs(ends).max(axis=0)
-    with np.errstate(over="ignore"):
-        was_float32 = (ends.astype(np.float32) == ends).all(axis=0)
-    exact = (ends == np.rint(ends)).all(axis=0) & (size <= EXACT_INTEGERS)
-    rounding = np.where(was_float32, FLOAT32_ROUNDING, FLOAT64_ROUNDING) * size
-    spread = np.where((high - low <= rounding) & ~exact, np.maximum(size, 1), spread)
-    return np.where((low == high) | (spread == 0), 1.0, spread)
-
-
 def _as_floats(rows: np.ndarray) -> np.ndarray:
     """Rows in a type that the compiled loops read."""
     return rows if rows.dtype in (np.float32, np.float64) and rows.flags.aligned else rows.astype(np.float64)
@@ -140,6 +125,6 @@ def _sparse_spread(matrix: Any, scale: str) -> np.ndarray:
 
     low, high = min_max_axis(matrix, axis=0, ignore_nan=True)
     if scale == "minmax":
-        return _divisors(high - low, low, high)
+        return divisors(high - low, low, high)
     scaler = RobustScaler(with_centering=False) if scale == "robust" else StandardScaler(with_mean=False)
-    return _divisors(scaler.fit(matrix).scale_, low, high)
+    return divisors(scaler.fit(matrix).scale_, low, high)

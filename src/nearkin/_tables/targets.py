@@ -12,6 +12,7 @@ from nearkin._core.distinct import number_objects, number_rows
 from nearkin._tables.doubts import spelling_doubt
 from nearkin._tables.reading import as_table
 from nearkin._tables.text import MARKS, placeholder_among, respelt
+from nearkin._tables.values import is_missing
 from nearkin._warnings import PlaceholderWarning, warn
 
 
@@ -38,7 +39,7 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
     if y.dtype.kind in "US" and not isinstance(given, np.ndarray):
         # Beside text, NumPy has spelt each NaN as a label.
         missing = (
-            np.vectorize(_is_missing, [bool])(np.array(given, object)) if "nan" in y.astype(str) else False
+            np.vectorize(is_missing, [bool])(np.array(given, object)) if "nan" in y.astype(str) else False
         )
         if np.any(missing):
             _refuse_missing(np.reshape(missing, (n_rows, -1)).any(axis=1))
@@ -92,7 +93,7 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     positions, distinct = _number_text(y)
     if len(positions) != n_rows:
         return as_labels(as_targets(y, n_rows))
-    missing = [*map(_is_missing, distinct), True]
+    missing = [*map(is_missing, distinct), True]
     if any(missing[:-1]) or positions.min() < 0:
         _refuse_missing(np.take(missing, positions))
     classes, codes = as_labels(distinct)
@@ -109,7 +110,7 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
         if y and isinstance(y[0], str):
             positions, distinct = number_objects(y)
             # Beside text, NumPy would spell a NaN as a label.
-            return positions, np.array(distinct, object if any(map(_is_missing, distinct)) else None)
+            return positions, np.array(distinct, object if any(map(is_missing, distinct)) else None)
     elif is_into_series(y):
         series = nw.from_native(y, series_only=True)
         if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
@@ -172,7 +173,7 @@ def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"y must hold one label in each cell, such as text or an integer ({error})."
         ) from None
-    if any(missing := [_is_missing(item) for item in distinct]):
+    if any(missing := [is_missing(item) for item in distinct]):
         _refuse_missing(np.take(missing, positions))
     if all(isinstance(item, int | float | np.number | np.bool_) for item in distinct):
         numbers = np.array(distinct)
@@ -184,11 +185,6 @@ def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         kinds = sorted({type(item).__name__ for item in distinct})
         raise ValueError(f"The labels in y cannot be sorted ({kinds}). Turn them into text.") from None
     return np.fromiter(distinct, column.dtype, len(distinct))[order], np.argsort(order).take(positions)
-
-
-def _is_missing(item: Any) -> bool:
-    # Comparing pandas' NA gives NA, which has no truth value.
-    return item is None or not isinstance(same := item == item, bool | np.bool_) or not same
 
 
 def _refuse_missing(missing: Any) -> None:

@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from nearkin._core.distinct import number_objects
+from nearkin._search.rows import vectors_of
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal[
@@ -34,7 +35,6 @@ KIND_OF_TYPE: dict[Kind, tuple[type, ...]] = {
     "text": (str, bytes, Enum, UUID),
 }
 NUMERIC = {"number", "integer", "boolean"}
-EXACT_INTEGERS = 2**53
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -101,11 +101,30 @@ def from_array(values: np.ndarray, name: str) -> ColumnValues:
 def from_objects(values: list[Any], name: str) -> ColumnValues:
     if isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
         return ColumnValues("number", np.array(values, np.float64))
+    if (vectors := from_vectors(values, name)) is not None:
+        return vectors
     try:
         codes, levels = number_objects(values)
     except TypeError:
         raise _unsupported(name, next(type(v) for v in values if _kind_of(type(v)) is None)) from None
     return from_levels(codes, levels, name)
+
+
+def from_vectors(column: Any, name: str) -> ColumnValues | None:
+    """A list, or a polars or Arrow column, if it has a vector in each cell."""
+    matrix = vectors_of(column, f"Column {name}")
+    if matrix is None:
+        return None
+    if not matrix.size:
+        return ColumnValues("number", np.full(len(matrix), np.nan))
+    if matrix.dtype.kind in "OV":  # some elements are None, or they are bfloat16
+        try:
+            matrix = matrix.astype(np.float64 if matrix.dtype.kind == "O" else np.float32)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The vectors in column {name} must hold only numbers ({error}).") from None
+    if matrix.dtype.kind not in "fiub":
+        raise ValueError(f"The vectors in column {name} must hold real numbers, not {matrix.dtype}.")
+    return ColumnValues("vector", matrix)
 
 
 def from_categories(codes: np.ndarray, levels: list[Any], ordered: bool) -> ColumnValues:
@@ -141,13 +160,16 @@ def _unsupported(name: str, cls: type) -> Exception:
         return ValueError(f"Complex data not supported: split column {name} into two real columns.")
     return TypeError(
         f"Column {name} holds a {cls.__name__}. Each cell of the X argument must be a string, a number, "
-        "a boolean, a date or a duration. Convert the column, to text if its values are labels."
+        "a boolean, a date, a duration or a vector. Convert the column, to text if its values are labels."
     )
 
 
 def is_missing(value: Any) -> bool:
-    # pandas' NA refuses to be a truth value, even in a comparison with itself.
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    """None, or what is unequal to itself: NaN and NaT. Comparing pandas' NA gives NA."""
+    if value is None:
+        return True
+    same = value == value
+    return not same if isinstance(same, bool | np.bool_) else same is value
 
 
 def _without_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, list[Any]]:

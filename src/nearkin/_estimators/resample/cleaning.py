@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from nearkin._estimators.resample.finder import Finder, read_finder
+from nearkin._core.votes.voting import TIE_TOLERANCE, Votes
+from nearkin._estimators.resample.condensing import condense
+from nearkin._estimators.resample.finder import Finder, read_finder, voters_of
 from nearkin._estimators.resample.sampling import Classes, SearchingSampler
 from nearkin._runtime.public import public
-from nearkin._search.index import Index
+from nearkin._search.metrics.table import traits_of
 from nearkin._tables.encoding import Encoder
 from nearkin._tables.writing import take
-from nearkin._votes.weights import Neighborhoods, weigh
-
-# How many of a candidate's nearest fellow candidates are looked at before it is kept.
-RIVALS = 8
+from nearkin._votes.neighborhoods import Queries
+from nearkin._votes.outcomes import LabelOutcomes
 
 
 class Cleaner(SearchingSampler):
@@ -26,10 +26,8 @@ class Cleaner(SearchingSampler):
     _sampling_type = "clean-sampling"
 
     @abstractmethod
-    def _select(
-        self, matrix: Any, options: dict[str, Any], classes: Classes, open_: np.ndarray
-    ) -> np.ndarray:
-        """A mask of the rows to keep. Only those marked in `open_` may go."""
+    def _select(self, rows: Any, finder: Finder, classes: Classes, open_: np.ndarray) -> np.ndarray:
+        """A mask of the rows to keep. Of the scaled `rows`, only those marked in `open_` may go."""
 
     def _plan(self, strategy: Any, classes: Classes) -> dict[Any, int]:
         if isinstance(strategy, str):
@@ -39,16 +37,15 @@ class Cleaner(SearchingSampler):
                 f"{type(self).__name__} cannot promise a number of rows, so sampling_strategy must be a name "
                 f"such as 'all' or a list of classes, got {strategy!r}."
             )
-        return {
-            classes.labels[code]: int(classes.counts.min()) for code in sorted(map(classes.code, strategy))
-        }
+        labels = [classes.labels[code] for code in sorted(map(classes.code, strategy))]
+        return dict.fromkeys(labels, int(classes.counts.min()))
 
     def _resample(
         self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
     ) -> tuple[Any, Any]:
         open_ = np.array([label in plan for label in classes.labels])[classes.codes]
-        options = self._finder().index_options | encoder.index_options()
-        kept = np.flatnonzero(self._select(encoder.scaled(matrix, self.n_jobs), options, classes, open_))
+        rows = encoder.scaled(matrix, self.n_jobs)
+        kept = np.flatnonzero(self._select(rows, self._finder().for_table(encoder, rows), classes, open_))
         self.sample_indices_ = kept[np.argsort(classes.codes[kept], kind="stable")]
         return take(X, self.sample_indices_), take(y, self.sample_indices_)
 
@@ -107,66 +104,18 @@ class CondensedNearestNeighbour(Cleaner):
         check_scalar(self.n_seeds_S, "n_seeds_S", Integral, min_val=1)
         return read_finder(self, "n_neighbors", 1 if self.n_neighbors is None else self.n_neighbors, 0)
 
-    def _select(
-        self, matrix: Any, options: dict[str, Any], classes: Classes, open_: np.ndarray
-    ) -> np.ndarray:
-        k = self._finder().k
-        # Ties go to the lowest row, so work in the order in which the rows will be returned.
+    def _select(self, rows: Any, finder: Finder, classes: Classes, open_: np.ndarray) -> np.ndarray:
+        # A vote that does not share ties gives them to the lowest row, so work in the order of the result.
         order = np.argsort(classes.codes, kind="stable")
         labels, kept = classes.codes[order], ~open_[order]
         visits = check_random_state(self.random_state).permutation(np.flatnonzero(~kept))
         for code in np.unique(labels[visits]):
             kept[visits[labels[visits] == code][: self.n_seeds_S]] = True
-        kept[visits[~kept[visits]][: max(0, k - kept.sum())]] = True
-        _condense(matrix[order], options, labels, kept, visits[~kept[visits]], k)
-        return kept[np.argsort(order)]
-
-
-def _condense(
-    matrix: Any, options: dict[str, Any], labels: np.ndarray, kept: np.ndarray, waiting: np.ndarray, k: int
-) -> None:
-    """Move mislabelled rows from `waiting` into the mask `kept` until none is left.
-
-    Each round keeps a batch of rows too far apart to correct one another, which is what visiting
-    them one at a time would do. Waiting rows are then compared with that batch alone.
-    """
-    # Metrics such as Gower learn from the data, and must not learn again from each batch.
-    options = options | {"metric": Index(matrix, **options, algorithm="brute").metric}
-    distances, neighbors = np.empty((len(waiting), 0)), np.empty((len(waiting), 0), np.int64)
-    added, batch, n_classes = np.flatnonzero(kept), RIVALS, int(labels[-1]) + 1
-    while len(waiting):
-        new_distances, new = Index(matrix[added], **options).search(matrix[waiting], min(k, len(added)))
-        distances, neighbors = _nearest(
-            np.hstack([distances, new_distances]), np.hstack([neighbors, added[new]]), k
+        kept[visits[~kept[visits]][: max(0, finder.k - kept.sum())]] = True
+        condense(
+            rows[order], finder, LabelOutcomes([np.arange(len(classes.labels))], labels[None]), kept, visits
         )
-        winners = weigh(Neighborhoods.nearest(distances, neighbors, k)).winners(labels, n_classes)
-        # A row whose voters are all copies of it cannot be helped.
-        candidates = np.flatnonzero((winners != labels[waiting]) & (distances[:, -1] > 0))[:batch]
-        if not len(candidates):
-            return
-        chosen = candidates[_independent(matrix[waiting[candidates]], options, distances[candidates, -1])]
-        added, batch = np.sort(waiting[chosen]), max(RIVALS, 4 * len(chosen))
-        kept[added] = True
-        still = ~kept[waiting]
-        waiting, distances, neighbors = waiting[still], distances[still], neighbors[still]
-
-
-def _nearest(distances: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    first = np.lexsort((rows, distances))[:, :k]
-    return np.take_along_axis(distances, first, axis=1), np.take_along_axis(rows, first, axis=1)
-
-
-def _independent(candidates: Any, options: dict[str, Any], radii: np.ndarray) -> np.ndarray:
-    """Mask of the candidates known to have no earlier one within their radius."""
-    safe = np.ones(len(radii), bool)
-    if len(radii) > 1:
-        distances, rivals = Index(candidates, **options).search(None, min(RIVALS, len(radii) - 1))
-        close = (distances <= radii[:, None]) & np.isfinite(distances)
-        doubtful: Any = (close & (rivals < np.arange(len(radii))[:, None])).any(axis=1)
-        if len(radii) - 1 > RIVALS:
-            doubtful |= close[:, -1]
-        safe[1:] = ~doubtful[1:]
-    return safe
+        return kept[np.argsort(order)]
 
 
 @public("nearkin")
@@ -181,10 +130,11 @@ class EditedNearestNeighbours(Cleaner):
     n_neighbors : int or estimator, default=3
         Neighbours asked, besides the row itself.
     kind_sel : {"all", "mode"}, default="all"
-        Whether a row needs all of them to agree, or only to win their vote.
+        Whether a row needs all of them to agree, or only to win their vote. Where tied rows share places,
+        "all" allows half a place to disagree.
     n_jobs : int, optional
         Threads; all usable cores by default.
-    metric, scale, categorical, feature_weights, recall
+    metric, scale, categorical, feature_weights, recall, include_ties
         As in `KNeighborsClassifier`.
 
     Attributes
@@ -211,21 +161,33 @@ class EditedNearestNeighbours(Cleaner):
     categorical: Any = None
     feature_weights: Any = None
     recall: float | None = None
+    include_ties: bool | str = "share"
 
     def _finder(self) -> Finder:
         if self.kind_sel not in ("all", "mode"):
             raise ValueError(f"kind_sel must be 'all' or 'mode', got {self.kind_sel!r}.")
         return read_finder(self, "n_neighbors", self.n_neighbors, 1)
 
-    def _select(
-        self, matrix: Any, options: dict[str, Any], classes: Classes, open_: np.ndarray
-    ) -> np.ndarray:
-        k, rows, kept = self._finder().k, np.flatnonzero(open_), ~open_
-        distances, neighbors = Index(matrix, **options).search(None, k, ids=rows)
-        own = classes.codes[rows]
-        if self.kind_sel == "all":
-            kept[rows] = ((classes.codes[neighbors] == own[:, None]) | np.isinf(distances)).all(axis=1)
-        else:
-            votes = weigh(Neighborhoods.nearest(distances, neighbors, k))
-            kept[rows] = (votes.winners(classes.codes, len(classes.labels)) == own) | votes.silent()
+    def _select(self, rows: Any, finder: Finder, classes: Classes, open_: np.ndarray) -> np.ndarray:
+        if traits_of(finder.metric).missing:  # nothing speaks against a row without values
+            open_ = open_ & ~np.isnan(rows).all(axis=1)
+        kept = ~open_
+        queries = Queries(None, np.flatnonzero(open_))
+        if not queries.size:
+            return kept
+        if finder.k >= len(open_):
+            raise ValueError(f"n_neighbors={finder.k} needs more than the {len(open_)} rows that X has.")
+        own = classes.codes[open_]
+        outcomes = LabelOutcomes([np.arange(len(classes.labels))], classes.codes[None])
+        voters = voters_of(finder.index(rows), outcomes)
+        # The share of half a place. If ties count in full, there may be a place for every row.
+        allowed = (0.5 + TIE_TOLERANCE) / (len(open_) if self.include_ties is True else finder.k)
+
+        def agree(outcomes: LabelOutcomes, votes: Votes) -> np.ndarray:
+            labels = own[votes.positions]
+            if self.kind_sel == "mode":
+                return outcomes.winners(votes)[:, 0] == labels
+            return 1 - outcomes.shares(votes)[np.arange(len(labels)), labels] <= allowed
+
+        kept[open_] = finder.rule(self.include_ties).answer(voters, queries, agree)
         return kept

@@ -7,8 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
+from nearkin._core.votes.voting import Votes
 from nearkin._search.index import Index, Neighbors
+from nearkin._search.metrics.table import Traits, traits_of
 from nearkin._tables.encoding import Encoder
+from nearkin._votes.outcomes import LabelOutcomes
+from nearkin._votes.rules import Nearest
+from nearkin._votes.voters import Combine, TrainingRows, Voters, as_one_pool, vote_of_all
 
 # The parameters that an estimator may set in the sampler's place, with their defaults.
 SHARED = {"scale": "auto", "categorical": None, "feature_weights": None, "recall": None}
@@ -22,14 +27,50 @@ class ForeignIndex:
         self.finder.fit(rows)
         self.rows = rows
 
-    def search(self, Q: Any, k: int, *, ids: np.ndarray | None = None) -> Neighbors:
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    def check(self, Q: Any) -> None:
+        """The finder checks its own queries."""
+
+    def search(self, Q: Any, k: int, allow: np.ndarray | None = None, *, ids: Any = None) -> Neighbors:
+        if allow is not None:
+            raise ValueError("A finder from another library cannot skip missing categories. Fill them first.")
         if Q is not None:
-            return Neighbors(*map(np.asarray, self.finder.kneighbors(Q, n_neighbors=k)))
-        ids = np.arange(self.rows.shape[0]) if ids is None else ids
+            distances, indices = self.finder.kneighbors(Q, n_neighbors=k)
+            found = Neighbors(
+                np.array(distances, np.float64, order="C"), np.array(indices, np.int64, order="C")
+            )
+            if not ((found.indices >= 0) & (found.indices < len(self))).all():
+                raise ValueError(
+                    f"{type(self.finder).__name__} found fewer than {k} neighbours for some row."
+                )
+            return found
+        ids = np.arange(len(self)) if ids is None else ids
         distances, indices = self.search(self.rows[ids], k + 1)
         # Among copies, a row need not be its own first neighbour, or be found at all.
         others = np.argsort(indices == ids[:, None], axis=1, kind="stable")[:, :k]
         return Neighbors(*(np.take_along_axis(each, others, axis=1) for each in (distances, indices)))
+
+
+class ForeignRows(Voters[LabelOutcomes]):
+    """The rows of a `ForeignIndex` as voters."""
+
+    def __init__(self, index: ForeignIndex, outcomes: LabelOutcomes) -> None:
+        self.index = index  # type: ignore[assignment]  # a rule that leaves ties alone never asks for a radius
+        self.traits = Traits()
+        self.outcomes = outcomes
+        self.allow = outcomes.weights.allow
+
+    def combined(self, combine: Combine[LabelOutcomes], votes: Votes) -> np.ndarray:
+        return combine(self.outcomes, votes)
+
+    def overall(self, combine: Combine[LabelOutcomes], positions: np.ndarray, ids: Any) -> np.ndarray:
+        return vote_of_all(as_one_pool(self.outcomes, ids is not None), combine, positions, ids)
+
+
+def voters_of(index: Index | ForeignIndex, outcomes: LabelOutcomes) -> Voters[LabelOutcomes]:
+    return TrainingRows(index, outcomes) if isinstance(index, Index) else ForeignRows(index, outcomes)
 
 
 class Finder(NamedTuple):
@@ -44,11 +85,20 @@ class Finder(NamedTuple):
     def metric(self) -> Any:
         return self.index_options["metric"]
 
-    def index(self, encoder: Encoder, rows: Any) -> Index | ForeignIndex:
+    def index(self, rows: Any) -> Index | ForeignIndex:
         """An index of scaled rows."""
-        if self.foreign is not None:
-            return ForeignIndex(self.foreign, rows)
-        return Index(rows, **self.index_options, **encoder.index_options())
+        return Index(rows, **self.index_options) if self.foreign is None else ForeignIndex(self.foreign, rows)
+
+    def rule(self, include_ties: bool | str = "share") -> Nearest:
+        """The vote of the k nearest. A foreign finder breaks ties itself."""
+        return Nearest(self.k, include_ties=include_ties if self.foreign is None else False)
+
+    def for_table(self, encoder: Encoder, rows: Any) -> "Finder":
+        """This finder, told of the columns. Metrics such as Gower learn once, from all the scaled `rows`."""
+        options = self.index_options | encoder.index_options()
+        if self.foreign is None and traits_of(self.metric).learns:
+            options |= {"metric": Index(rows, **options, algorithm="brute").metric}
+        return self._replace(index_options=options)
 
 
 def read_finder(sampler: Any, name: str, value: Any, itself: int) -> Finder:

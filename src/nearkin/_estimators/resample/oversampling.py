@@ -9,15 +9,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from nearkin._estimators.resample.finder import Finder, read_finder
+from nearkin._core.distinct import number_rows
+from nearkin._estimators.resample.finder import Finder, ForeignIndex, read_finder, voters_of
 from nearkin._estimators.resample.sampling import Classes, Sampler, SearchingSampler
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._search.index import Index
 from nearkin._tables.dummies import linked_flags
 from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._tables.reading import as_table
 from nearkin._tables.writing import take, with_rows
-from nearkin._votes.weights import Neighborhoods, weigh
+from nearkin._votes.neighborhoods import Queries
+from nearkin._votes.outcomes import LabelOutcomes
+from nearkin._votes.row_weights import RowWeights
 
 VALUES_PER_CHUNK = 2**16
 
@@ -103,7 +107,10 @@ class SMOTE(SearchingSampler):
     def _resample(
         self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
     ) -> tuple[Any, Any]:
-        k, linked = self._finder().k, linked_flags(encoder, matrix)
+        finder = self._finder()
+        finder = finder._replace(index_options=finder.index_options | encoder.index_options())
+        k = finder.k
+        linked = linked_flags(encoder, matrix)
         parents, blocks = [np.empty((0, 2), np.int64)], []
         for label, count in plan.items():
             members = classes.members[classes.code(label)]
@@ -113,7 +120,7 @@ class SMOTE(SearchingSampler):
                     "k_neighbors, leave the class out of sampling_strategy, or use RandomOverSampler."
                 )
             if count:
-                pairs, block = self._breed(encoder, matrix[members], count, linked)
+                pairs, block = self._breed(finder, encoder, matrix[members], count, linked)
                 parents.append(members[pairs])
                 blocks.append(block)
         pairs = np.concatenate(parents)
@@ -122,9 +129,10 @@ class SMOTE(SearchingSampler):
         self.parents_ = pairs
         return resampled
 
-    def _breed(self, encoder: Encoder, members: Any, count: int, linked: list[int]) -> tuple[np.ndarray, Any]:
+    def _breed(
+        self, finder: Finder, encoder: Encoder, members: Any, count: int, linked: list[int]
+    ) -> tuple[np.ndarray, Any]:
         """Parents and encoded values of `count` new rows, from the encoded rows of one class."""
-        finder = self._finder()
         k = finder.k
         # The same draws as imbalanced-learn's, so that a seed gives the same rows.
         random = check_random_state(self.random_state)
@@ -132,28 +140,55 @@ class SMOTE(SearchingSampler):
         steps = random.uniform(size=(count, 1))
         drawn = np.bincount(first) > 0
         place = (np.cumsum(drawn) - 1)[first]
-        index = finder.index(encoder, encoder.scaled(members, self.n_jobs))
-        distances, neighbors = index.search(None, k, ids=np.flatnonzero(drawn))
+        index = finder.index(encoder.scaled(members, self.n_jobs))
+        ids = np.flatnonzero(drawn)
+        distances, neighbors = index.search(None, k, ids=ids)
         # A row that shares no column with this one is no neighbour.
         second = np.where(np.isinf(distances[place, rank]), first, neighbors[place, rank])
         new = _between(members, first, second, steps, thread_count(self.n_jobs))
-        found = Neighborhoods.nearest(distances, neighbors, k)
-        for j, column in enumerate(encoder.columns):
-            if column.n_levels and j not in linked:
-                known = ~np.isnan(members[:, j])
-                votes = weigh(found, row_weights=known.astype(np.float64))
-                winners = votes.winners(np.where(known, members[:, j], 0).astype(np.int32), column.n_levels)
-                voted = winners[place]
-                new[:, j] = np.where(known[first] & (voted >= 0), voted, members[first, j])
+        voted = {
+            j: each.n_levels for j, each in enumerate(encoder.columns) if each.n_levels and j not in linked
+        }
+        if voted:
+            new[:, list(voted)] = _voted(finder, index, members, voted, ids)[place]
         if linked:
-            new[:, linked] = _from_nearer(members[:, linked], first, second, steps)
+            new = _with_flags_of_nearer(new, members, linked, first, second, steps[:, 0] > 0.5)
         return np.column_stack([first, second]), new
 
 
-def _from_nearer(rows: np.ndarray, first: np.ndarray, second: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The whole of the nearer parent, unless it is the second and either has a missing value."""
-    complete = ~np.isnan(rows).any(axis=1)
-    return rows[np.where((steps[:, 0] > 0.5) & complete[first] & complete[second], second, first)]
+def _voted(
+    finder: Finder, index: Index | ForeignIndex, rows: np.ndarray, n_levels: dict[int, int], ids: np.ndarray
+) -> np.ndarray:
+    """The neighbours' vote on each column in `n_levels`, for those of the rows `ids` that have a value."""
+    columns = np.array(list(n_levels))
+    values = rows[:, columns].astype(np.float64)
+    known = ~np.isnan(values)
+    winners = values[ids]
+    # Columns that are known in the same rows have the same voters, and share a search.
+    patterns, first = number_rows(np.ascontiguousarray(known.T))
+    for pattern, voting in enumerate(known.T[first]):
+        if voting.sum() > 1:
+            alike = patterns == pattern
+            classes = [np.arange(n_levels[column]) for column in columns[alike].tolist()]
+            codes = np.ascontiguousarray(np.fmax(values[:, alike], 0).T, np.int32)
+            outcomes = LabelOutcomes(classes, codes, weights=RowWeights.of(voting.astype(np.float64)))
+            winners[:, alike] = finder.rule().answer(
+                voters_of(index, outcomes), Queries(None, ids), LabelOutcomes.winners
+            )
+    return np.where(known[ids], winners, np.nan)
+
+
+def _with_flags_of_nearer(
+    new: Any, rows: Any, flags: list[int], first: np.ndarray, second: np.ndarray, past_half: np.ndarray
+) -> Any:
+    """`new` with all these flags from the nearer parent, or from the first if either lacks one."""
+    if sparse.issparse(rows):
+        is_flag = np.isin(np.arange(rows.shape[1]), flags)
+        return new.multiply(~is_flag) + rows[np.where(past_half, second, first)].multiply(is_flag)
+    values = rows[:, flags]
+    complete = ~np.isnan(values).any(axis=1)
+    new[:, flags] = values[np.where(past_half & complete[first] & complete[second], second, first)]
+    return new
 
 
 def _between(rows: Any, first: np.ndarray, second: np.ndarray, steps: np.ndarray, threads: int) -> Any:

@@ -1,6 +1,6 @@
 """Imputing half a million rows
 
-A tenth of the cells are gaps. scikit-learn is too slow to run at this size."""
+A tenth of the cells are missing. scikit-learn is too slow to run at this size."""
 
 from bench.suites.tables import imputing
 

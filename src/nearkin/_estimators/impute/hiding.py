@@ -1,0 +1,84 @@
+"""Judge a way of filling by hiding known cells. Cells are chosen by content, never by position."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin._core.donors import content_keys
+from nearkin._estimators.impute.training import TrainingTable
+from nearkin._search.index import Index
+from nearkin._votes.rules import Nearest
+
+TRIAL_CELLS = 400
+TRIAL_COLUMNS = 4  # those with the most missing values; each costs an index
+FEWEST_CELLS = 40
+HIDDEN_SHARE = 0.25  # of a column's values, at most
+# A metric is clearly worse if its RMSE is this many times the other's, with some standard errors to spare.
+CLEARLY_WORSE = 1.15
+STANDARD_ERRORS = 1.5
+ROUNDING = 1e-20  # a squared error, in variances, that rounding alone may cause
+
+
+def lowest(keys: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` lowest keys, and of any that equal one of them."""
+    if count >= len(keys) or count < 1:
+        return np.arange(len(keys) if count > 0 else 0)
+    return np.flatnonzero(keys <= np.partition(keys, count - 1)[count - 1])
+
+
+def sampled(row_keys: np.ndarray, column_key: np.uint64, rows: np.ndarray, count: int) -> np.ndarray:
+    """About `count` of `rows`, as if at random, and others for each column. Copies go together."""
+    # Multiplying by an odd number shuffles the integers modulo 2**64.
+    return rows[lowest(row_keys[rows] * (column_key | np.uint64(1)), count)]
+
+
+def error_ratio(
+    table: TrainingTable, other: Callable[[], Index], rule: Nearest, median: bool
+) -> tuple[float, Index] | None:
+    """The ratio of RMSEs and the `other` index, if `table` fills hidden cells clearly worse than that."""
+    hidden = _cells_to_hide(table)
+    if hidden is None:
+        return None
+    rows, columns, weights = hidden
+    truth = table.columns[columns, rows]
+    visible = table.columns.copy()
+    visible[columns, rows] = np.nan
+    wanted = np.zeros((len(rows), len(visible)), bool)
+    wanted[np.arange(len(rows)), columns] = True
+    queries = np.where(wanted, np.nan, table.index.rows(rows))
+    spreads = np.zeros(len(visible))
+    for column in np.unique(columns):
+        spreads[column] = np.nanstd(table.columns[column]) or 1
+
+    def losses(index: Index) -> np.ndarray:
+        estimates = replace(table, index=index, columns=visible).estimate(queries, wanted, rule, median)
+        return weights * ((estimates - truth) / spreads[columns]) ** 2
+
+    ours, theirs = losses(table.index), losses(index := other())
+    excess = ours - CLEARLY_WORSE**2 * theirs
+    if excess.mean() > STANDARD_ERRORS * excess.std() / np.sqrt(len(excess)) and ours.mean() > ROUNDING:
+        return float(np.sqrt(ours.sum() / theirs.sum())) if theirs.any() else np.inf, index
+    return None
+
+
+def _cells_to_hide(table: TrainingTable) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Their rows and columns, and how many missing cells each stands for. None if there are too few."""
+    n_rows, counts = len(table.index), table.donors.counts
+    missing = np.where(counts > 0, n_rows - counts, 0)
+    if not missing.any() or len(counts) < 2:
+        return None
+    row_keys, column_keys = content_keys(table.columns)
+    last = np.lexsort((column_keys, -missing))[:TRIAL_COLUMNS][-1]
+    tried = (missing > missing[last]) | ((missing == missing[last]) & (column_keys <= column_keys[last]))
+    cells = []
+    for column in np.flatnonzero(tried & (missing > 0)):
+        count = min(TRIAL_CELLS * missing[column] // missing[tried].sum(), int(HIDDEN_SHARE * counts[column]))
+        rows = sampled(row_keys, column_keys[column], np.flatnonzero(table.donors.present[column]), count)
+        # Copies can swell a sample, and would leave the column without donors.
+        if 0 < len(rows) <= min(2 * count, counts[column] - 1):
+            cells.append((rows, np.full(len(rows), column), np.full(len(rows), missing[column] / len(rows))))
+    if sum(len(rows) for rows, _, _ in cells) < FEWEST_CELLS:
+        return None
+    rows, columns, weights = map(np.concatenate, zip(*cells, strict=True))
+    return rows, columns, weights

@@ -1,0 +1,88 @@
+"""The training table of a `KNNImputer`, and which of its columns measure the distance to a donor."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin._estimators.impute.donors import Donors
+from nearkin._runtime.progress import Progress
+from nearkin._search.index import Index
+from nearkin._votes.rules import Nearest
+
+# In a wider table one column is a small part of any distance, and a search for each would be slow.
+MOST_COLUMNS_APART = 32
+# Indexes of single columns are kept for later calls, up to this many values in all.
+KEPT_VALUES = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable:
+    """The arguments of `Donors`, and the table's column that each of the matrix's comes from."""
+
+    index: Index
+    columns: np.ndarray
+    n_levels: np.ndarray
+    origins: np.ndarray
+    _kept: dict[int, Donors] = field(default_factory=dict, init=False)
+
+    def to_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("index", "columns", "n_levels", "origins")}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    @cached_property
+    def donors(self) -> Donors:
+        return Donors(self.index, self.columns, self.n_levels)
+
+    def estimate(self, queries: np.ndarray, wanted: np.ndarray, rule: Nearest, median: bool) -> np.ndarray:
+        """As `Donors.estimate`, but the column being filled never counts in the distance.
+
+        A metric that charges for a missing value would prefer the donors nearest to that column's mean.
+        """
+        traits = self.index.metric.traits
+        if traits.skips_missing or traits.function or self.origins[-1] >= MOST_COLUMNS_APART:
+            return self.donors.estimate(queries, wanted, rule, median)
+        values = np.empty(wanted.shape)
+        targets = np.unique(self.origins[wanted.any(axis=0)]).tolist()
+        with Progress(len(targets), "columns") as progress:
+            for target in targets:
+                span = slice(*self.origins.searchsorted([target, target + 1]))
+                rows = np.flatnonzero(wanted[:, span].any(axis=1))
+                asked = queries[rows]
+                asked[:, span] = np.nan
+                informed = ~np.isnan(asked).all(axis=1)
+                asked[:, span] = 0
+                for chosen, estimate in (informed, self._from_others), (~informed, self._from_everyone):
+                    if chosen.any():
+                        cells = wanted[rows[chosen], span]
+                        places, within = cells.nonzero()
+                        found = estimate(span, asked[chosen], cells, rule, median)
+                        values[rows[chosen][places], span.start + within] = found
+                progress.advance(1)
+        return values[wanted]
+
+    def _from_others(
+        self, span: slice, queries: np.ndarray, wanted: np.ndarray, rule: Nearest, median: bool
+    ) -> np.ndarray:
+        """Search the donors of the columns in `span`, with those columns 0 on both sides."""
+        if (donors := self._kept.get(span.start)) is None:
+            ids = np.flatnonzero(self.donors.present[span].any(axis=0))
+            rows = np.array(self.index.rows(ids), np.float64)
+            rows[:, span] = 0
+            index = Index(rows, self.index.metric, recall=self.index.recall, n_jobs=self.index.n_jobs)
+            donors = Donors(index, self.columns[span].take(ids, axis=1), self.n_levels[span])
+            if (len(self._kept) + 1) * self.columns.size <= KEPT_VALUES:
+                self._kept[span.start] = donors
+        return donors.estimate(queries, wanted, rule, median)
+
+    def _from_everyone(
+        self, span: slice, queries: np.ndarray, wanted: np.ndarray, rule: Nearest, median: bool
+    ) -> np.ndarray:
+        """For rows with no other value, to which all donors are alike."""
+        columns = (span.start + wanted.nonzero()[1]).tolist()
+        overall = {column: self.donors.overall(column, median) for column in set(columns)}
+        return np.array([overall[column] for column in columns])

@@ -1,0 +1,89 @@
+"""Hart's rule: keep each row that the rows kept so far mislabel, until they mislabel none."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._estimators.resample.finder import Finder, voters_of
+from nearkin._votes.neighborhoods import Neighborhoods, Queries
+from nearkin._votes.outcomes import LabelOutcomes
+
+# How many of a candidate's nearest fellow candidates are looked at before it is kept.
+RIVALS = 8
+
+
+def condense(rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray, visits: np.ndarray) -> None:
+    """Add rows to the mask `kept`, in the order of `visits`, until a classifier needs no more.
+
+    That holds whether it gives ties to the earliest row or shares them.
+    """
+    while True:
+        _condense_by_earliest(rows, finder, labels, kept, visits[~kept[visits]])
+        wrong = _wrong_if_shared(rows, finder, labels, kept, visits[~kept[visits]])
+        if not len(wrong):
+            return
+        kept[wrong] = True
+
+
+def _condense_by_earliest(
+    rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray, waiting: np.ndarray
+) -> None:
+    """Each round keeps a batch of rows too far apart to correct one another.
+
+    That is what visiting them one at a time would do. Waiting rows are then compared with that batch alone.
+    """
+    k, rule = finder.k, finder.rule(include_ties=False)
+    distances, neighbors = np.empty((len(waiting), 0)), np.empty((len(waiting), 0), np.int64)
+    added, batch = np.flatnonzero(kept), RIVALS
+    while len(waiting):
+        index = finder.index(rows[added])
+        new_distances, new = index.search(rows[waiting], min(k, len(added)))
+        distances, neighbors = _nearest(
+            np.hstack([distances, new_distances]), np.hstack([neighbors, added[new]]), k
+        )
+        votes = rule.votes(voters_of(index, labels), Neighborhoods.of_search(distances, neighbors))
+        wrong = labels.winners(votes)[:, 0] != labels.codes[0, waiting]
+        # A row whose voters are all copies of it cannot be helped.
+        candidates = np.flatnonzero(wrong & (distances[:, -1] != 0))[:batch]
+        if not len(candidates):
+            return
+        chosen = candidates[_independent(rows[waiting[candidates]], finder, distances[candidates, -1])]
+        added, batch = np.sort(waiting[chosen]), max(RIVALS, 4 * len(chosen))
+        kept[added] = True
+        still = ~kept[waiting]
+        waiting, distances, neighbors = waiting[still], distances[still], neighbors[still]
+
+
+def _wrong_if_shared(
+    rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray, waiting: np.ndarray
+) -> np.ndarray:
+    """Waiting rows that are mislabelled when ties share, and too far apart to correct one another."""
+    if not len(waiting):
+        return waiting
+    index = finder.index(rows[kept])
+    voters = voters_of(index, labels.take(np.flatnonzero(kept)))
+    winners = finder.rule().answer(voters, Queries(rows[waiting]), LabelOutcomes.winners)
+    wrong = waiting[winners[:, 0] != labels.codes[0, waiting]]
+    if not len(wrong):
+        return wrong
+    radii = index.search(rows[wrong], min(finder.k, len(index))).distances[:, -1]
+    wrong, radii = wrong[radii != 0], radii[radii != 0]
+    return wrong[_independent(rows[wrong], finder, radii)]
+
+
+def _nearest(distances: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    first = np.lexsort((rows, distances))[:, :k]
+    return np.take_along_axis(distances, first, axis=1), np.take_along_axis(rows, first, axis=1)
+
+
+def _independent(candidates: Any, finder: Finder, radii: np.ndarray) -> np.ndarray:
+    """Mask of the candidates known to have no earlier one within their radius."""
+    safe = np.ones(len(radii), bool)
+    if len(radii) > 1:
+        distances, rivals = finder.index(candidates).search(None, min(RIVALS, len(radii) - 1))
+        close = (distances <= radii[:, None]) & np.isfinite(distances)
+        doubtful: Any = (close & (rivals < np.arange(len(radii))[:, None])).any(axis=1)
+        if len(radii) - 1 > RIVALS:
+            doubtful |= close[:, -1]
+        safe[1:] = ~doubtful[1:]
+    return safe
