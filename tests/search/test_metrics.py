@@ -200,6 +200,12 @@ def test_scikit_learns_parameters_for_nan_euclidean(squared, dtype, tmp_path):
     np.testing.assert_array_equal(X, before)
 
 
+def test_an_object_that_measures_blocks():
+    X, Q = np.split(rng(0).normal(size=(310, 4)), [300])
+    index = pickle.loads(pickle.dumps(Index(X, DistanceMetric.get_metric("minkowski", p=3))))
+    assert_nearest(index.search(Q, 5), pairwise(Q, X, "minkowski", 3))
+
+
 def test_a_pole_in_float32_is_a_latitude():
     X = np.radians([[90, 0], [-90, 360]]).astype(np.float32)
     np.testing.assert_allclose(Index(X, "haversine").search(X, 2).distances, [[0, np.pi]] * 2, atol=1e-6)

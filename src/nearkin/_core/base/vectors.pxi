@@ -38,6 +38,12 @@ cdef inline void widen(const real* values, Py_ssize_t n, double* out) noexcept n
         out[j] = values[j]
 
 
+cdef inline void prefetch_values(const real* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by CACHE_LINE // sizeof(real):
+        prefetch(values + j)
+
+
 cdef inline double dot(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
     """For bounds and heuristics only: its rounding depends on the instruction set."""
     cdef dvec even = dsplat(0), odd = dsplat(0)

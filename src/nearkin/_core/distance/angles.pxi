@@ -33,14 +33,13 @@ cdef bint transform_cosine(const Metric* m, const double* x, double* out) noexce
 cdef bint transform_correlation(const Metric* m, const double* x, double* out) noexcept nogil:
     """`out` may be x."""
     cdef Form weighted_sum = m.exact
-    cdef double least = INFINITY, greatest, share, mean
+    cdef double least, greatest, share, mean
     cdef Py_ssize_t j
-    if m.exact.mode & WEIGHTED:  # a column of weight 0 must not even change the rounding
+    if m.ignores_columns:  # those must not even change the rounding, so they take the value of another
         for j in range(m.columns):
-            if m.exact.weights[j] and x[j] < least:
-                least = x[j]
-    else:
-        span(x, m.columns, &least, &greatest)
+            out[j] = x[j if m.exact.weights[j] else m.heaviest_column]
+        x = out
+    span(x, m.columns, &least, &greatest)
     # Measured from its least value, a row's sum is its L1 norm, and a constant row is exactly 0.
     for j in range(m.columns):
         out[j] = x[j] - least
@@ -68,9 +67,7 @@ cdef double measure_angle(
     const Metric* m, const Point* q, const real* x, Py_ssize_t ahead, double* spare
 ) noexcept nogil:
     """The cosine distance between transformed rows."""
-    cdef Py_ssize_t j
-    for j from 0 <= j < m.columns by CACHE_LINE // sizeof(real):
-        prefetch(x + ahead + j)
+    prefetch_values(x + ahead, m.columns if ahead else 0)
     widen(x, m.columns, spare)
     if q.blank or m.transform_row(m, spare, spare):
         return 1

@@ -77,6 +77,8 @@ cdef class CompiledMetric:
     cdef int set_forms(self, space) except -1:
         cdef Metric* m = &self.metric
         m.scales = <const double*>self.keep(space.scales)
+        m.ignores_columns = space.weighted and not space.weights.all()
+        m.heaviest_column = space.weights.argmax()
         m.exact = plain_form(Norm[space.norm], space.columns)
         m.exact.mode = (WEIGHTED if space.weighted else PLAIN) | (MISSING if space.skips_missing else PLAIN)
         m.exact.weights = <const double*>self.keep(space.weights)

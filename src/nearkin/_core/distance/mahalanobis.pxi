@@ -20,5 +20,6 @@ cdef double measure_mahalanobis(
     const Metric* m, const Point* q, const real* x, Py_ssize_t ahead, double* spare
 ) noexcept nogil:
     """Whitens the difference, which is accurate even for rows far from the origin."""
+    prefetch_values(x + ahead, m.columns if ahead else 0)
     whiten(m, q.raw, x, spare)
     return euclidean_norm(m, &m.bound, m.origin, <const double*>spare, 0)

@@ -59,6 +59,8 @@ cdef struct Metric:
     double p
     bint rescales, squared
     double stretch, relative_error, absolute_error
+    bint ignores_columns  # some have a weight of 0
+    Py_ssize_t heaviest_column
     const double* scales
     const int64_t* slots
     const double* root

@@ -2,7 +2,9 @@
 
 cdef inline double column_size(const Form* form, Py_ssize_t column, double q, double x) noexcept nogil:
     """The size of one column's difference, before its weight. NaN if a value is missing."""
-    cdef double size = fabs(dfirst(difference(form, L1, form.mode, dsplat(q), dsplat(x), column, False)))
+    cdef double size = fabs(q - x)
+    if form.mode & PERIODIC:
+        size = min(size, form.periods[column] - size)
     return form.caps[column] if form.mode & WEIGHTED and size > form.caps[column] else size
 
 
@@ -70,10 +72,10 @@ cdef double measure_minkowski(
     cdef bint by_products = m.bound.norm == LP and ldexp(<double>m.bound.power, -m.bound.roots) == m.p
     cdef double total = 0, size
     cdef Py_ssize_t j
+    prefetch_values(x + ahead, m.columns if ahead else 0)
     if m.rescales:
         return rescaled_norm(m, &m.exact, q.raw, x)
     for j in range(m.columns):
-        prefetch(x + ahead + j)
         size = column_size(&m.exact, j, q.raw[j], x[j])
         size = dfirst(raised(dsplat(size), m.bound.power, m.bound.roots)) if by_products else pow(size, m.p)
         total += m.exact.weights[j] * size

@@ -1,5 +1,6 @@
 # The two loops over terms: along one row, for the exact distance, and down many rows or boxes, for a bound.
-# Each is compiled once for every common form, and once more for all the others.
+# Each is compiled once for every common form, and once more, with branches, for all the others.
+# A metric's own forms always have their arrays, so WEIGHTED code may also serve those whose weights are all 1.
 
 cdef enum:
     FAN = 16  # boxes measured at once: the children of a tree node
@@ -60,11 +61,15 @@ cdef double row_sum(const Form* form, const double* q, const real* x, Py_ssize_t
         return row_sum_as(form, L2, WEIGHTED, q, x, 1, ahead, share)
     if norm == L1 and mode == WEIGHTED:
         return row_sum_as(form, L1, WEIGHTED, q, x, 1, ahead, share)
+    if norm == LINF and mode == WEIGHTED:
+        return row_sum_as(form, LINF, WEIGHTED, q, x, 1, ahead, share)
+    if norm == L0 and mode == WEIGHTED:
+        return row_sum_as(form, L0, WEIGHTED, q, x, 1, ahead, share)
     if norm == L2 and mode == MISSING:
         return row_sum_as(form, L2, MISSING, q, x, 1, ahead, share)
     if norm == L2 and mode == WEIGHTED | MISSING:
         return row_sum_as(form, L2, WEIGHTED | MISSING, q, x, 1, ahead, share)
-    if norm == L1 and mode == WEIGHTED | MISSING:
+    if norm == L1 and mode & MISSING:
         return row_sum_as(form, L1, WEIGHTED | MISSING, q, x, 1, ahead, share)
     return row_sum_as(form, norm, mode, q, x, 1, ahead, share)
 
@@ -117,7 +122,7 @@ cdef inline void lane_sums(
         lane_sums_as(form, L2, WEIGHTED | MISSING, target, columns, q, low, high, stride, out)
     elif norm == L1 and mode == WEIGHTED:
         lane_sums_as(form, L1, WEIGHTED, target, columns, q, low, high, stride, out)
-    elif norm == L1 and mode == WEIGHTED | MISSING:
+    elif norm == L1 and mode & MISSING:
         lane_sums_as(form, L1, WEIGHTED | MISSING, target, columns, q, low, high, stride, out)
     elif norm == LINF and mode == PLAIN:
         lane_sums_as(form, LINF, PLAIN, target, columns, q, low, high, stride, out)
@@ -125,8 +130,10 @@ cdef inline void lane_sums(
         lane_sums_as(form, LINF, WEIGHTED, target, columns, q, low, high, stride, out)
     elif norm == L0 and mode == PLAIN:
         lane_sums_as(form, L0, PLAIN, target, columns, q, low, high, stride, out)
-    elif norm == LP and mode == PLAIN:
-        lane_sums_as(form, LP, PLAIN, target, columns, q, low, high, stride, out)
+    elif norm == L0 and mode == WEIGHTED:
+        lane_sums_as(form, L0, WEIGHTED, target, columns, q, low, high, stride, out)
+    elif norm == LP and not mode & PERIODIC:
+        lane_sums_as(form, LP, WEIGHTED, target, columns, q, low, high, stride, out)
     elif norm == PRODUCT:
         lane_sums_as(form, PRODUCT, PLAIN, target, columns, q, low, high, stride, out)
     elif norm == L2 and mode == PERIODIC:

@@ -41,21 +41,27 @@ class Blocks(Batched):
     def _distances(self, Q: Any, start: int, end: int) -> Floats:
         """From each of these queries to rows `start` to `end`, as a C-ordered array."""
         metric = self._metric
-        dtype = bool if metric.traits.boolean else np.float64
-        queries, rows = (
-            np.array(Q, dtype),
-            np.array(self._X[start:end], dtype),
-        )  # a function may write to them
+        queries, rows = (self._copy(values) for values in (Q, self._X[start:end]))
         if metric.name == "braycurtis":
-            return _braycurtis(queries, rows, **metric.params)
-        name = "braycurtis" if metric.name == "signed_braycurtis" else metric.name
-        params = {key: value for key, value in metric.params.items() if key != "packed" or callable(name)}
-        distances = _cdist(queries, rows, name, **params)
-        if name == "mahalanobis" and np.isnan(distances).any():
+            distances = _braycurtis(queries, rows, **metric.params)
+        elif isinstance(metric.name, str):
+            name = "braycurtis" if metric.name == "signed_braycurtis" else metric.name
+            params = {key: value for key, value in metric.params.items() if key != "packed"}
+            distances = _cdist(queries, rows, name, **params)
+        elif callable(metric.name):
+            distances = _cdist(queries, rows, metric.name, **metric.params)
+        else:
+            distances = np.array(metric.name.pairwise(queries, rows), np.float64, order="C")
+        if metric.name == "mahalanobis" and np.isnan(distances).any():
             raise ValueError("VI gives a negative squared distance. Pass a positive semi-definite matrix.")
         # From a function, NaN means nothing to compare. From SciPy it is 0 / 0, between two rows of zeros.
         distances[np.isnan(distances)] = np.inf if metric.traits.function else 0
         return distances
+
+    def _copy(self, values: Any) -> Any:
+        """In the type that the metric reads. A user's function may write to it."""
+        dtype = bool if self._metric.traits.boolean else np.float64
+        return values.astype(dtype) if hasattr(values, "tocsr") else np.array(values, dtype)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         def search(start: int, end: int) -> "RowsWithin":
@@ -65,11 +71,14 @@ class Blocks(Batched):
                 selection.offer(self._distances(queries, first, min(first + self._width, self._count)), first)
             return selection.finish()
 
-        if self._metric.traits.function:  # it holds the GIL, and may not be safe in threads
-            return in_chunks(search, request.size, max(1, tuning.FUNCTION_CALLS_PER_CHUNK // self._count), 1)
-        size = min(
-            tuning.PAIRWISE_DISTANCES_AT_ONCE // self._width,
-            tuning.PAIRWISE_TERMS_PER_CHUNK // (self._X.size + 1),
-            -(-request.size // request.threads),
-        )
-        return in_chunks(search, request.size, max(1, size), request.threads)
+        # The user's own code holds the GIL, and may not be safe in threads.
+        threads = 1 if self._metric.traits.function else request.threads
+        if callable(self._metric.name):
+            size = tuning.FUNCTION_CALLS_PER_CHUNK // self._count
+        else:
+            size = min(
+                tuning.PAIRWISE_DISTANCES_AT_ONCE // self._width,
+                tuning.PAIRWISE_TERMS_PER_CHUNK // (self._X.size + 1),
+                -(-request.size // threads),
+            )
+        return in_chunks(search, request.size, max(1, size), threads)

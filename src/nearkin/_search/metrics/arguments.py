@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf, log10, pi
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from nearkin._search.metrics.space import Params
-from nearkin._search.metrics.table import ALIASES, FORMULAS, FUNCTION, TABLE, Traits, names_with
+from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
 from nearkin._search.rows import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
 
 LARGEST_FACTOR = 1e140  # sums of products of such values do not overflow, and its inverse's do not underflow
@@ -18,6 +18,12 @@ _LARGEST_SHARE = 1e100  # a mean divides by the shares, so they must be far from
 _LARGEST_CODE = 2**53
 _ANGLE_TOLERANCE = 1e-6  # a pole in float32 lies just past pi / 2
 _FLAGS = ("packed", "squared", "wrap")
+
+
+class PairwiseMetric(Protocol):
+    """An object that measures whole blocks of rows, such as scikit-learn's `DistanceMetric`."""
+
+    def pairwise(self, Q: Any, X: Any, /) -> Any: ...
 
 
 def per_column(values: Any, columns: int, what: str, zero: bool = True) -> Floats:
@@ -42,7 +48,7 @@ class MetricArguments:
 
     def __init__(
         self,
-        metric: str | Callable[..., float],
+        metric: str | Callable[..., float] | PairwiseMetric,
         p: float | None,
         params: Params | None,
         n_features: int,
@@ -65,16 +71,12 @@ class MetricArguments:
         if not self.traits.function:
             self._check_parameters()
 
-    @property
-    def entry(self) -> Traits:
-        return self.traits
-
     def flag(self, key: str) -> bool:
         """Whether this one of the metric's own parameters is set."""
-        return key in self.params and not callable(self.name) and bool(self.params[key])
+        return key in self.params and isinstance(self.name, str) and bool(self.params[key])
 
     def _look_up(self) -> Traits:
-        if callable(self.name):
+        if callable(self.name) or hasattr(self.name, "pairwise"):
             return FUNCTION
         if not isinstance(self.name, str) or self.name not in TABLE:
             raise ValueError(
@@ -162,14 +164,10 @@ class MetricArguments:
             )
         return shares
 
-    @property
-    def multiplies(self) -> bool:
-        return self.traits.formula is not None and FORMULAS[self.traits.formula].multiplies
-
     def largest(self, rows: Rows) -> float:
         """The largest magnitude that the rows may have if no distance is to overflow."""
         if not 0 < self.p < 1:
-            return LARGEST_FACTOR if self.multiplies else LARGEST
+            return LARGEST_FACTOR if self.traits.multiplies else LARGEST
         # Two sparse rows differ in no more columns than they store.
         terms = (
             min(2 * np.diff(rows.values.indptr).max(initial=1), self.columns) if rows.sparse else self.columns

@@ -56,7 +56,7 @@ def divisors(spread: Floats, low: Floats, high: Floats) -> Floats:
     return np.where((low == high) | (spread == 0), 1.0, spread)
 
 
-def variances(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+def variances(X: Rows, given: Params, categorical: Mask) -> Params:
     if "V" in given:
         return given
     values = _values(X)
@@ -65,14 +65,14 @@ def variances(X: Rows, given: Params, categorical: Mask | None = None) -> Params
     return {"V": np.where(is_constant(low, high), divisors(found, low, high) ** 2, found), **given}
 
 
-def ranges(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+def ranges(X: Rows, given: Params, categorical: Mask) -> Params:
     if "ranges" in given:
         return given
     low, high = _ends(_values(X))
     return {"ranges": divisors(high - low, low, high), **given}
 
 
-def precision(X: Rows, given: Params, categorical: Mask | None = None) -> Params:
+def precision(X: Rows, given: Params, categorical: Mask) -> Params:
     """VI, and its root if it has one. Their last bits depend on the BLAS library and its threads."""
     columns = X.values.shape[1]
     VI = np.array(given["VI"] if "VI" in given else _inverse_covariance(X, given), np.float64)

@@ -25,39 +25,33 @@ def fitted(metric: MetricArguments, X: Rows) -> "Metric":
     """The metric with all that it needs to search X, which it has checked. Nothing is learnt twice."""
     if isinstance(metric, Metric) and (metric.compiled is not None or X.sparse):
         return metric
-    result = Metric.__new__(Metric)
-    result._fit(metric, X)
-    return result
+    return Metric(metric, X)
 
 
 class Metric(MetricArguments):
-    """A metric whose `params` are complete. Make one with `fitted`.
+    """A metric with all its `params`. `compiled` is None where no dense kernel computes the distance."""
 
-    `compiled` is None where no dense kernel computes the distance.
-    """
+    def __init__(self, arguments: MetricArguments, X: Rows) -> None:
+        vars(self).update(vars(arguments))  # they have been checked
+        if self.traits.learn is not None and not X.sparse:
+            self.params = dict(self.traits.learn(X, self.params, self.categorical))
+        self._space = space = None if X.sparse else self._describe(X)
+        self._gain = 1.0 if space is None else space.gain
+        self.compiled: CompiledMetric | None = None if space is None else simd.kernels.CompiledMetric(space)
+        self._check_range(X)
 
-    compiled: "CompiledMetric | None" = None
-    _space: Space | None = None
-    _gain = 1.0
-
-    def _fit(self, arguments: MetricArguments, X: Rows) -> None:
-        vars(self).update(vars(arguments))
-        if self.multiplies and 0 < X.extent < 1 / LARGEST_FACTOR:
+    def _check_range(self, X: Rows) -> None:
+        """Refuse what would overflow or underflow, now that the weights are known."""
+        if X.extent > self.largest(X):
+            self.check(X, "X")
+        if self.traits.multiplies and 0 < X.extent < 1 / LARGEST_FACTOR:
             raise ValueError(
                 f"No value of X is farther than {X.extent:.0e} from 0, so {self.name} distances underflow. "
                 "Multiply the rows by a large number."
             )
-        if self.traits.learn is not None and not X.sparse:
-            self.params = dict(self.traits.learn(X, self.params, self.categorical))
-        self._space = None if X.sparse else self._describe(X)
-        self.compiled = None if self._space is None else simd.kernels.CompiledMetric(self._space)
-        self._gain = 1.0 if self._space is None else _gain_of(self._space)
-        if X.extent > self.largest(X):
-            self.check(X, "X")
-        if self._space is not None and self._space.moments is not None:
-            moments = self._space.moments
-            if max(np.abs(moments.means).max(), np.sqrt(moments.variances.max())) > self.largest(X):
-                raise ValueError("With these means and variances, distances overflow. Rescale the columns.")
+        moments = None if self._space is None else self._space.moments
+        if moments and np.max([np.abs(moments.means), np.sqrt(moments.variances)]) > self.largest(X):
+            raise ValueError("With these means and variances, distances overflow. Rescale the columns.")
 
     def largest(self, rows: Rows) -> float:
         return super().largest(rows) / self._gain
@@ -152,11 +146,6 @@ class Metric(MetricArguments):
         if space is not None and space.moments is not None:
             sizes = np.where(missing, np.sqrt(space.moments.terms_against(np.fmax(Q, X))), sizes)
         return sizes
-
-
-def _gain_of(space: Space) -> float:
-    """The most that weighting or transforming multiplies a value by."""
-    return max(1.0, space.scales.max(), 0 if space.root is None else np.abs(space.root).sum())
 
 
 def _ratio(values: Floats, divisors: Floats) -> Floats:

@@ -86,6 +86,13 @@ class Space(NamedTuple):
     moments: Moments | None = None
 
     @property
+    def gain(self) -> float:
+        """The most that weighting or transforming multiplies a value by, and at least 1."""
+        if self.root is not None:
+            return max(1.0, np.abs(self.root).sum())
+        return max(1.0, self.scales.max()) if self.weighted else 1.0
+
+    @property
     def transform_rounding(self) -> float:
         """The relative error of a coordinate that is a sum over all the columns."""
         return (self.columns + TRANSFORM_ROUNDINGS) * ROUNDING

@@ -5,6 +5,7 @@ An entry that the kernels could not search exactly is refused when it is made.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
@@ -54,8 +55,8 @@ class Traits:
     boolean: bool = False  # a value counts only as 0 or not 0
     unscaled: bool = False  # columns are never scaled: it scales them itself, or scaling would ruin them
     own_units: bool = False  # columns are scaled only if the user asks
-    precomputed: bool = False
-    function: bool = False
+    precomputed: bool = False  # the rows and queries are distances
+    function: bool = False  # the user's own function or object
 
     def __post_init__(self) -> None:
         if (reason := self._why_inexact()) is not None:
@@ -102,6 +103,11 @@ class Traits:
     def has_means(self) -> bool:
         """Whether the mean of some rows can stand for them."""
         return self.formula is not None and self.p != 0 and not self.missing
+
+    @cached_property  # every search asks
+    def multiplies(self) -> bool:
+        """Whether values are multiplied together, and so must stay far from the ends of float64's range."""
+        return self.formula is not None and FORMULAS[self.formula].multiplies
 
     @property
     def takes_weights(self) -> bool:
