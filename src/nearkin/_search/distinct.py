@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin._search.index import Index
 from nearkin._search.methods.method import Method
+from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Ids
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
@@ -36,3 +37,9 @@ def sole_method(index: Index) -> Method | None:
     if state.whole and state.live == state.next_id and isinstance(block := state.segments[0].block, Block):
         return block.method
     return None
+
+
+def fitted_metric(index: Index) -> Metric:
+    """Of an index that has had rows. Until then it holds only the metric's arguments."""
+    assert isinstance(index.metric, Metric)
+    return index.metric

@@ -19,9 +19,11 @@ from nearkin._search.metrics.metric import fitted
 from nearkin._search.requests import Search, plan
 from nearkin._search.rows import Floats, Ids, Rows, read
 from nearkin._search.store import file
-from nearkin._search.store.building import Recipe
+from nearkin._search.store.building import Learnt, Recipe
 from nearkin._search.store.snapshot import Snapshot
 from nearkin._search.store.state import Options, Saved, from_plain, to_plain
+
+RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within about 0.01
 
 
 @public("nearkin")
@@ -122,7 +124,9 @@ class Index:
         self.metric, self.algorithm, self.recall, self.n_jobs = options
         self._locks: dict[int, Lock] = {}
 
-    def _start(self, rows: Rows, ids: Ids | int, next_id: int, mapped: bool = False) -> None:
+    def _start(
+        self, rows: Rows, ids: Ids | int, next_id: int, mapped: bool = False, learnt: Learnt | None = None
+    ) -> None:
         count, columns = rows.values.shape
         if self.metric.traits.precomputed and count != columns:
             raise ValueError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
@@ -131,7 +135,7 @@ class Index:
         self._state = Snapshot(rows.take(np.empty(0, np.int64)), next_id=next_id)
         if count:
             recipe = self._recipe(rows)
-            self._state = self._state.started(recipe.block(rows, mapped), ids, next_id)
+            self._state = self._state.started(recipe.block(rows, mapped, learnt), ids, next_id)
             self.metric = recipe.metric
 
     def _recipe(self, rows: Rows) -> Recipe:
@@ -150,11 +154,28 @@ class Index:
         """Raise the error that a search for these queries would, without searching."""
         self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
 
-    def measured_recall(self, k: int) -> float:
-        """The share of the true k nearest that `search` finds for held-out stored rows; 1 if exact."""
+    def measured_recall(self, k: int, Q: ArrayLike | None = None, allow: ArrayLike | None = None) -> float:
+        """The share of the true k nearest that `search` finds; 1 if exact. Any row of a tie will do.
+
+        Parameters
+        ----------
+        k : int
+        Q : array-like of shape (n_queries, n_features), optional
+            Measure on these queries, by also searching exactly. By default stored rows stand in for new ones.
+        allow : array-like of bool, optional
+            As in `search`.
+        """
         state, k, threads = self._state, as_k(k), thread_count(self.n_jobs)
-        missed = sum(s.live * (1 - s.block.recall(k, threads)) for s in state.segments)
-        return 1 - missed / max(state.live, 1)
+        approximate = [(each.live, method) for each in state.segments if (method := each.block.approximate)]
+        if Q is None and (allow is None or not approximate):
+            missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
+            return 1 - missed / max(state.live, 1)
+        ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
+        search = self._plan(state, Q, k, None, allow, ids, None)
+        if not approximate or not search.size:
+            return 1.0
+        true_distances, _ = self._plan(state.exact(), Q, k, None, allow, ids, None).nearest()
+        return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
 
     def __len__(self) -> int:
         return self._state.live
@@ -176,8 +197,9 @@ class Index:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
         return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
 
-    def _plan(self, Q: Any, k: int, radius: Any, allow: Any, ids: Any, exclude: Any) -> Search:
-        state = self._state  # read once, so that an edit meanwhile is not seen
+    def _plan(
+        self, state: Snapshot, Q: Any, k: int, radius: Any, allow: Any, ids: Any, exclude: Any
+    ) -> Search:
         queries = None if Q is None else self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
         return plan(state, self.metric, thread_count(self.n_jobs), queries, k, radius, allow, ids, exclude)
 
@@ -215,7 +237,11 @@ class Index:
         indices : int64 array of shape (n_queries, k)
             Row ids.
         """
-        distances, indices = self._plan(Q, as_k(k), radius, allow, ids, exclude).nearest()
+        state = self._state  # read once, so that an edit meanwhile is not seen
+        unfiltered = allow is None and ids is None and exclude is None and radius is None
+        if unfiltered and (found := state.nearest_one(Q, k)) is not None:
+            return Neighbors(*found)
+        distances, indices = self._plan(state, Q, as_k(k), radius, allow, ids, exclude).nearest()
         if exclude is not None and radius is None and (short := indices[:, -1] < 0).any():
             raise too_few_outside_group(k, int(short.argmax()), indices)
         return Neighbors(distances, indices)
@@ -242,7 +268,8 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        distances, indices, counts = self._plan(Q, 0, np.asarray(radius), allow, ids, exclude).within()
+        search = self._plan(self._state, Q, 0, np.asarray(radius), allow, ids, exclude)
+        distances, indices, counts = search.within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
 
     def _editing(self) -> Lock:
@@ -294,12 +321,24 @@ class Index:
 
     def _plain(self, piecemeal: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
         state = self._state  # before the metric, which an edit sets first
-        return to_plain(Options(self.metric, self.algorithm, self.recall, self.n_jobs), state, piecemeal)
+        options = Options(self.metric, self.algorithm, self.recall, self.n_jobs)
+        return to_plain(options, state, self._learnt(state), piecemeal)
+
+    def _learnt(self, state: Snapshot) -> Learnt:
+        """For the live rows as one block, which is how they will be loaded. Mapped ones are not gathered."""
+        blocks = [segment.block for segment in state.segments]
+        if not state.whole:
+            if not any(block.approximate for block in blocks) or any(block.mapped for block in blocks):
+                return {}
+            rows = state.rows(None)
+            blocks = [self._recipe(rows).block(rows)]
+        method = blocks[0].approximate
+        return {} if method is None else method.learnt(thread_count(self.n_jobs))
 
     def _restore(self, saved: Saved, mapped: bool = False) -> None:
         self._configure(saved.options)
         rows = self._checked(saved.X, "X", read(saved.X, "X", self.n_jobs))
-        self._start(rows, saved.ids, saved.next_id, mapped and not rows.sparse)
+        self._start(rows, saved.ids, saved.next_id, mapped and not rows.sparse, saved.learnt)
         self.remove(saved.removed)
 
     def __copy__(self) -> Self:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from nearkin._search.methods import tuning_lead as tuning
+from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows
 
@@ -20,6 +22,7 @@ class Block:
         self.size, columns = rows.values.shape
         self.mapped = mapped
         self.method = build(rows)
+        self.approximate = self.method if isinstance(self.method, Approximate) else None
         self._build = build
         self._most_copied = BATCH_CELLS // columns if mapped else self.size
 
@@ -27,8 +30,9 @@ class Block:
         """These rows, or with None all of them."""
         return self.rows if which is None else self.rows.take(which)
 
-    def recall(self, k: int, threads: int) -> float:
-        return self.method.recall(k, threads)
+    def exact(self) -> "Block":
+        """The same rows, searched exactly."""
+        return self if self.approximate is None else cast(Block, self.approximate.exact)
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return self.method.within(request)

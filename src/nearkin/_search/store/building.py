@@ -1,13 +1,19 @@
 """From rows to the block that holds and searches them."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from nearkin._search.methods import choice
+from nearkin._search.methods.approximate import Approximate, suits
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import BATCH_CELLS, Rows, check_count
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
+
+# What approximate search has learnt of these very rows, which spares most of its build.
+Learnt = dict[str, NDArray[Any]]
 
 
 class Recipe(NamedTuple):
@@ -18,19 +24,23 @@ class Recipe(NamedTuple):
     recall: float | None
     n_jobs: int | None
 
-    def block(self, rows: Rows, mapped: bool = False) -> AnyBlock:
+    def block(self, rows: Rows, mapped: bool = False, learnt: Learnt | None = None) -> AnyBlock:
         """The block takes the rows over. `mapped` ones lie in a file."""
         check_count(rows.values.shape[0])
         # A precomputed row's position is also a column of every query, so it must not move.
         copies = None if self.metric.traits.precomputed else find_copies(rows)
         if copies is None:
-            return self._unfolded(rows, mapped)
+            return self._unfolded(rows, mapped, learnt)
         # Folding holds the distinct rows in memory. But approximate answers depend on it, so there it stays.
         if mapped and self.recall is None and len(copies.first) * self.metric.columns > BATCH_CELLS:
-            return self._unfolded(rows, mapped)
-        return FoldedBlock(self._unfolded(rows.take(copies.first), mapped=False), copies)
+            return self._unfolded(rows, mapped, learnt)
+        return FoldedBlock(self._unfolded(rows.take(copies.first), False, learnt), copies)
 
-    def _unfolded(self, rows: Rows, mapped: bool) -> Block:
+    def _unfolded(self, rows: Rows, mapped: bool, learnt: Learnt | None) -> Block:
         rows.freeze()
         algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
-        return Block(rows, partial(choice.build, self.metric, algorithm, self.recall, self.n_jobs), mapped)
+        exact = partial(Block, rows, partial(choice.build, self.metric, algorithm, None, self.n_jobs), mapped)
+        recall = self.recall
+        if recall is None or not suits(self.metric, self.algorithm, recall, rows):
+            return exact()
+        return Block(rows, lambda rows: Approximate(self.metric, rows, recall, exact, learnt), mapped)

@@ -1,5 +1,6 @@
 """Identical rows, stored and searched as one. Only the speed depends on whether they are found."""
 
+import copy
 from functools import cache
 from math import isqrt
 from typing import NamedTuple
@@ -68,6 +69,7 @@ class FoldedBlock:
 
     def __init__(self, distinct: Block, copies: Copies) -> None:
         self.distinct = distinct
+        self.approximate = distinct.approximate
         self.codes = copies.codes
         self.size = len(copies.codes)
         self._counts = copies.counts
@@ -76,8 +78,10 @@ class FoldedBlock:
     def take(self, which: Ids | Mask | None) -> Rows:
         return self.distinct.rows.take(self.codes if which is None else self.codes[which])
 
-    def recall(self, k: int, threads: int) -> float:
-        return self.distinct.recall(k, threads)
+    def exact(self) -> "FoldedBlock":
+        twin = copy.copy(self)
+        twin.distinct = self.distinct.exact()
+        return twin
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         found_distances, found, found_counts = self.distinct.within(self._for_distinct(request))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._search.rows import Ids, Mask, Rows
-from nearkin._search.store.block import Block, Builder, positions  # noqa: F401  OLD FORM
+from nearkin._search.store.block import positions
 from nearkin._search.store.copies import AnyBlock
 
 

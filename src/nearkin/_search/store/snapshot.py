@@ -1,6 +1,7 @@
 """An index's rows at one moment, as segments. An edit makes a new snapshot, which replaces the old whole."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods.method import Request, joined, merge
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
+from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
 
@@ -51,6 +53,23 @@ class Snapshot(NamedTuple):
     def whole(self) -> bool:
         """Whether the live rows are exactly one block."""
         return len(self.segments) == 1 and self.segments[0].alive is None
+
+    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
+        """The answer to a single query in one compiled call, where there is such a call. Nothing is checked."""
+        if self.live != self.next_id or len(self.segments) != 1:
+            return None
+        block = self.segments[0].block
+        return (
+            None
+            if block.approximate is None or type(block) is not Block
+            else block.approximate.nearest_one(Q, k)
+        )
+
+    def exact(self) -> "Snapshot":
+        """The same rows, searched exactly."""
+        return self._replace(
+            segments=tuple(replace(each, block=each.block.exact()) for each in self.segments)
+        )
 
     def ids(self) -> Ids:
         return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in self.segments)])

@@ -17,10 +17,12 @@ from nearkin._search.rows import (
     raw,
     type_name,
 )
+from nearkin._search.store.building import Learnt
 from nearkin._search.store.snapshot import Snapshot
 
 Plain = dict[str, Any]
 _PARAMETER = "metric_params."
+_LEARNT = "approximate."
 
 
 class Options(NamedTuple):
@@ -40,9 +42,10 @@ class Saved(NamedTuple):
     ids: Ids | int  # or just the first, if they are consecutive
     next_id: int
     removed: Ids
+    learnt: Learnt
 
 
-def to_plain(options: Options, state: Snapshot, piecemeal: bool = False) -> tuple[Plain, Plain]:
+def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool) -> tuple[Plain, Plain]:
     """With `piecemeal`, dense rows that would have to be gathered come as an iterator over runs of them."""
     metric, removed = options.metric, np.empty(0, np.int64)
     if metric.traits.precomputed:  # its removed rows keep their places
@@ -64,6 +67,7 @@ def to_plain(options: Options, state: Snapshot, piecemeal: bool = False) -> tupl
         arrays["feature_weights"] = metric.feature_weights
     for key, value in metric.params.items():
         arrays[_PARAMETER + key] = value if metric.traits.function else np.asarray(value, np.float64)
+    arrays |= {_LEARNT + name: array for name, array in learnt.items()}
     if state.live < state.next_id:
         arrays["ids"] = state.ids()
     if state.layout != "ndarray":
@@ -87,9 +91,12 @@ def from_plain(version: int, settings: Plain, arrays: Plain) -> Saved:
     metric = _metric(settings, arrays)
     X = _matrix(settings, arrays, metric)
     options = Options(metric, settings["algorithm"], settings["recall"], settings["n_jobs"])
-    return Saved(
-        options, X, _ids(settings, arrays, metric, X.shape[0]), settings["next_id"], arrays["removed"]
-    )
+    ids = _ids(settings, arrays, metric, X.shape[0])
+    return Saved(options, X, ids, settings["next_id"], arrays["removed"], _under(_LEARNT, arrays))
+
+
+def _under(prefix: str, arrays: Plain) -> Plain:
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
 
 def _metric(settings: Plain, arrays: Plain) -> MetricArguments:
@@ -97,7 +104,7 @@ def _metric(settings: Plain, arrays: Plain) -> MetricArguments:
     widest = 8 * arrays["rows"].shape[-1] if "rows" in arrays else MOST_SPARSE_COLUMNS  # if they are bits
     if type(columns) is not int or not 0 < columns <= widest or (names is not None and len(names) != columns):
         raise ValueError(f"{columns!r} columns do not match the rows or their names.")
-    params = {key.removeprefix(_PARAMETER): arrays[key] for key in arrays if key.startswith(_PARAMETER)}
+    params = _under(_PARAMETER, arrays)
     weights, categorical = arrays.get("feature_weights"), arrays["categorical"]
     return MetricArguments(
         settings["metric"], float(settings["p"]), params, columns, weights, categorical, names
