@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from nearkin._search.index import Neighbors as Neighbors
     from nearkin._search.index import RadiusNeighbors as RadiusNeighbors
     from nearkin._warnings import CalibrationWarning as CalibrationWarning
+    from nearkin._warnings import FewRowsWarning as FewRowsWarning
     from nearkin._warnings import IdentifierWarning as IdentifierWarning
     from nearkin._warnings import MissingValuesWarning as MissingValuesWarning
     from nearkin._warnings import NearkinWarning as NearkinWarning
@@ -76,6 +77,7 @@ _HOMES = {
     "Neighbors": "_search.index",
     "RadiusNeighbors": "_search.index",
     "CalibrationWarning": "_warnings",
+    "FewRowsWarning": "_warnings",
     "IdentifierWarning": "_warnings",
     "MissingValuesWarning": "_warnings",
     "NearkinWarning": "_warnings",

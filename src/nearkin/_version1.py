@@ -4,8 +4,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from numbers import Real
 from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 State = dict[str, Any]
 
@@ -59,9 +62,27 @@ def migrate(state: State) -> State:
         state["_encoder"] = _encoder(state["_encoder"])
     if "_row_weights" in state:
         state["_outcomes"] = _outcomes(state)
-    if "radius" in state and "weights" in state:
-        state["include_ties"] = False  # no row beyond the radius, however near to it
+    if "_present" in state:
+        state |= _donors(state)
+    radius_predictor = "radius" in state and "weights" in state
+    if radius_predictor or "kind_sel" in state or "keep_empty_features" in state:  # editing, or the imputer
+        state["include_ties"] = False
     return state
+
+
+def _donors(state: State) -> State:
+    """Takes an imputer's training table out of its own state."""
+    del state["_present"]
+    marker, encoder = state["missing_values"], state["_encoder"]
+    encoder["placeholder"] = marker if isinstance(marker, Real | str) and marker == marker else None
+    n_levels = [2 if each["kind"] == "boolean" else len(each["codes"]) for each in encoder["columns"]]
+    table = {
+        "index": state.pop("_index"),
+        "columns": state.pop("_values").T.copy(),
+        "n_levels": np.array(n_levels),
+        "origins": np.arange(len(n_levels)),
+    }
+    return {"_table": table, "_dummies": [], "metric_": state["metric"]}
 
 
 def _outcomes(state: State) -> State:
@@ -76,11 +97,12 @@ def _outcomes(state: State) -> State:
 
 
 def _encoder(old: SimpleNamespace) -> State:
-    state = {"columns": [], "scaler": SimpleNamespace(), "_weights": None} | vars(old)
-    columns = [{"source": "text"} | vars(column) for column in state["columns"]]
-    return state | {
+    """That of a sampler that only copies rows knew just the shape and the labels."""
+    fields = {"columns": [], "scaler": SimpleNamespace(), "_weights": None} | vars(old)
+    columns = [{"source": "text"} | vars(column) for column in fields["columns"]]
+    return {name: fields[name] for name in ("owner", "labels", "n_rows", "n_features")} | {
         "widths": {},
-        "weights": state["_weights"],
+        "weights": fields["_weights"],
         "columns": [{key: column[key] for key in ("kind", "codes", "source")} for column in columns],
-        "scaler": vars(state["scaler"]),
+        "scaler": vars(fields["scaler"]),
     }
