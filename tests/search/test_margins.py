@@ -47,14 +47,15 @@ def test_squares_that_underflow_in_the_distance(check, metric):
 
 
 def test_a_variance_too_small_to_count(check):
-    rows = np.c_[np.ones(500), rng(0).normal(size=(500, 2)) * 1e-142]
+    rows = rng(0).normal(size=(3000, 2)) * 6e-141
     rows[::2, 1] = np.nan
     check(rows, metric="expected_euclidean")
 
 
 def test_products_that_underflow(check):
-    rows = rng(0).uniform(1, 2, size=(500, 40))
-    check(rows * 1e-130, -rows[:50] * 1e-194, metric="inner_product")
+    """Every product rounds to 0, though the sum of the true ones would not."""
+    rows = rng(0).uniform(1, 1.1, size=(500, 200))
+    check(rows * 1e-130, -rows[:50] * 1.5e-194, metric="inner_product")
 
 
 def far_from_the_origin():
@@ -71,8 +72,10 @@ def test_whitening_rows_far_from_the_origin(check):
     check(far_from_the_origin(), metric="mahalanobis", metric_params={"VI": VI})
 
 
-def test_points_close_together_on_the_sphere(check):
-    check([0.9, 2.0] + rng(0).normal(size=(500, 2)) * 1e-14, metric="haversine")
+def test_longitudes_many_turns_away(check):
+    X = rng(0).normal(size=(500, 2)) * 1e-2
+    turns = np.array([0, 2 * np.pi * 1e11])
+    check(X, X[:100] + turns, metric="haversine", metric_params={"wrap": True})
 
 
 def test_points_on_both_sides_of_a_pole(check):
@@ -81,9 +84,8 @@ def test_points_on_both_sides_of_a_pole(check):
 
 
 def test_a_query_whose_own_variance_is_nearly_all_its_distance(check):
-    X = rng(0).normal(size=(500, 2)) * [1e6, 1e-3]
-    X[::2, 0] = np.nan
-    check(X[X[:, 0].argsort()], np.add(X[:200:2], [0, 1e-4]), metric="expected_euclidean")
+    X = np.c_[np.r_[-1e6, 1e6, np.zeros(498)], rng(0).normal(size=500)]
+    check(X, np.c_[np.full(100, np.nan), rng(1).normal(size=100)], metric="expected_euclidean")
 
 
 def test_a_level_that_nearly_every_row_has(check):

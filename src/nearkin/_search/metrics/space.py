@@ -215,18 +215,13 @@ def expected_space(space: Space, params: Params) -> Space:
         variances[column] = max(1 - np.square(frequencies[own]).sum(), 0) / 2
     place *= np.repeat(space.scales, space.slots)
 
-    relative_error = space.scales.max() * space.transform_rounding
-    absolute_error = (
-        2 * relative_error * np.abs(means).max()
-        + CANCELLATION * np.sqrt(space.weights @ (params["level_counts"] + space.categorical))
-        + LEAST_ROOT
-    )
+    cancellation = CANCELLATION * np.sqrt(space.weights @ (params["level_counts"] + space.categorical))
     costs = space.weights * spreads
     return space._replace(
         operations="expected",
         transformed=len(place) + 1,
         stretch=1 + (len(place) + DISTANCE_ROUNDINGS) * ROUNDING,
-        relative_error=relative_error,
-        absolute_error=absolute_error,
+        relative_error=space.scales.max() * space.transform_rounding,
+        absolute_error=cancellation + LEAST_ROOT,
         moments=Moments(means, variances, place, costs, categories, level_starts, levels, frequencies),
     )
