@@ -80,9 +80,18 @@ class Metric(MetricArguments):
             )
         sizes = self.params.get("boxsize")
         periods = np.where(sizes > 0, sizes, inf) if sizes is not None and sizes.any() else None
-        slots, skips_missing = self._slots(X), self.traits.skips_missing
-        plain = weighted_sum(self.p, weights, shares, self.categorical, slots, skips_missing, periods)
-        return FORMULAS[self.traits.formula].space(plain, self.params)
+        formula = FORMULAS[self.traits.formula]
+        plain = weighted_sum(
+            formula.operations,
+            self.p,
+            weights,
+            shares,
+            self.categorical,
+            self._slots(X),
+            self.traits.skips_missing,
+            periods,
+        )
+        return plain if formula.adapt is None else formula.adapt(plain, self.params)
 
     def _slots(self, X: Rows) -> Ids:
         """A number has one embedded coordinate, and a category one for each code if those are few."""

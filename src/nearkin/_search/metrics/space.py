@@ -99,6 +99,7 @@ class Space(NamedTuple):
 
 
 def weighted_sum(
+    operations: str,
     p: float,
     weights: Floats,
     shares: Floats,
@@ -107,11 +108,11 @@ def weighted_sum(
     skips_missing: bool,
     periods: Floats | None,
 ) -> Space:
-    """The space of a plain sum of p-th powers, which each formula then adapts."""
+    """The space of a plain sum of p-th powers, which a formula may then adapt."""
     columns = len(weights)
     weighted = bool(categorical.any() or (weights != 1).any() or (shares != 1).any())
     return Space(
-        operations="sum",
+        operations=operations,
         norm={0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP"),
         p=p,
         columns=columns,
@@ -139,8 +140,9 @@ def _cheap_power(p: float) -> tuple[int, int]:
 
 
 def norm_space(space: Space, params: Params) -> Space:
+    """The sum is the norm itself only for p = 1 or infinity."""
     if space.norm != "LP":
-        return space._replace(operations="euclidean" if space.norm == "L2" else "sum")
+        return space._replace(operations="euclidean") if space.norm == "L2" else space
     # A root of p < 1 would magnify the rounding of the largest term.
     rescales = space.p < 1 or bool(space.weights.max() > LARGEST_SAFE_WEIGHT)
     space = space._replace(operations="minkowski", rescales=rescales)
@@ -157,7 +159,7 @@ def square_space(space: Space, params: Params) -> Space:
 
 
 def mean_space(space: Space, params: Params) -> Space:
-    return space._replace(operations="mean", stretch=space.stretch * space.shares.sum())
+    return space._replace(stretch=space.stretch * space.shares.sum())
 
 
 def product_space(space: Space, params: Params) -> Space:
@@ -166,23 +168,17 @@ def product_space(space: Space, params: Params) -> Space:
         norm="PRODUCT",
         stretch=1.0,
         relative_error=space.columns * space.transform_rounding,
-        absolute_error=LEAST_ROOT**2,
     )
 
 
-def cosine_space(space: Space, params: Params) -> Space:
+def angle_space(space: Space, params: Params) -> Space:
     """The distance is measured between the transformed rows themselves, so their rounding needs no margin."""
-    return space._replace(operations="cosine", squared=True, stretch=space.stretch * 2**0.5)
-
-
-def correlation_space(space: Space, params: Params) -> Space:
-    return cosine_space(space, params)._replace(operations="correlation")
+    return space._replace(squared=True, stretch=space.stretch * 2**0.5)
 
 
 def haversine_space(space: Space, params: Params) -> Space:
     """A chord is no longer than its arc. Latitudes past a pole make the haversine's terms cancel."""
     return space._replace(
-        operations="haversine",
         transformed=3,
         relative_error=space.transform_rounding,
         absolute_error=CANCELLATION,
@@ -194,7 +190,7 @@ def mahalanobis_space(space: Space, params: Params) -> Space | None:
     if "root" not in params:
         return None
     error = np.abs(params["root"]).sum() * space.transform_rounding
-    return space._replace(operations="mahalanobis", root=params["root"], relative_error=error)
+    return space._replace(root=params["root"], relative_error=error)
 
 
 def expected_space(space: Space, params: Params) -> Space:
@@ -218,7 +214,6 @@ def expected_space(space: Space, params: Params) -> Space:
     cancellation = CANCELLATION * np.sqrt(space.weights @ (params["level_counts"] + space.categorical))
     costs = space.weights * spreads
     return space._replace(
-        operations="expected",
         transformed=len(place) + 1,
         stretch=1 + (len(place) + DISTANCE_ROUNDINGS) * ROUNDING,
         relative_error=space.scales.max() * space.transform_rounding,

@@ -16,7 +16,8 @@ from nearkin._search.metrics.space import Params, Space
 class Formula(NamedTuple):
     """One way in which the kernels compute a distance."""
 
-    space: Callable[[Space, Params], Space | None]  # adapts the space of a plain sum to this formula
+    operations: str  # a name in `choose_operations`, in _core/distance/compiled.pxi
+    adapt: Callable[[Space, Params], Space | None] | None = None  # changes the plain space and its margins
     powers: tuple[float, ...] | None = (2,)  # the values of p that it is exact for; None: any above 0
     skipping_powers: tuple[float, ...] = ()  # those for which it can leave missing values out
     fills_missing: bool = False  # it takes missing values without leaving them out
@@ -28,17 +29,18 @@ class Formula(NamedTuple):
 
 
 _BY_COLUMN: dict[str, Any] = {"takes_weights": True, "takes_categories": True}
+_SUM: dict[str, Any] = {**_BY_COLUMN, "takes_sparse": True}
 FORMULAS = {
     # The p-th root of a sum, the sum of squares itself, and the sum over the shares of its columns.
-    "NORM": Formula(space.norm_space, None, (1, 2), takes_periods=True, takes_sparse=True, **_BY_COLUMN),
-    "SQUARE": Formula(space.square_space, (2,), (2,), takes_sparse=True, multiplies=True, **_BY_COLUMN),
-    "MEAN": Formula(space.mean_space, (0, 1), (1,), takes_sparse=True, **_BY_COLUMN),
-    "EXPECTED": Formula(space.expected_space, fills_missing=True, multiplies=True, **_BY_COLUMN),
-    "PRODUCT": Formula(space.product_space, takes_sparse=True, multiplies=True),
-    "COSINE": Formula(space.cosine_space, takes_weights=True, takes_sparse=True),
-    "CORRELATION": Formula(space.correlation_space, takes_weights=True),
-    "MAHALANOBIS": Formula(space.mahalanobis_space),
-    "HAVERSINE": Formula(space.haversine_space),
+    "NORM": Formula("sum", space.norm_space, powers=None, skipping_powers=(1, 2), takes_periods=True, **_SUM),
+    "SQUARE": Formula("sum", space.square_space, skipping_powers=(2,), multiplies=True, **_SUM),
+    "MEAN": Formula("mean", space.mean_space, powers=(0, 1), skipping_powers=(1,), **_SUM),
+    "EXPECTED": Formula("expected", space.expected_space, fills_missing=True, multiplies=True, **_BY_COLUMN),
+    "PRODUCT": Formula("sum", space.product_space, takes_sparse=True, multiplies=True),
+    "COSINE": Formula("cosine", space.angle_space, takes_weights=True, takes_sparse=True),
+    "CORRELATION": Formula("correlation", space.angle_space, takes_weights=True),
+    "MAHALANOBIS": Formula("mahalanobis", space.mahalanobis_space),
+    "HAVERSINE": Formula("haversine", space.haversine_space),
 }
 
 

@@ -67,7 +67,7 @@ def _real_cells(cells: NDArray[Any]) -> NDArray[Any]:
         if issubclass(found, _NOT_REAL):
             raise TypeError(f"it holds a {found.__name__}")
     if any(found.__name__ == "NAType" for found in types):
-        return np.where(np.frompyfunc(is_missing, 1, 1)(cells).astype(bool), None, cells)
+        return np.where(np.frompyfunc(is_missing, 1, 1)(cells).astype(bool), np.nan, cells)
     return cells
 
 

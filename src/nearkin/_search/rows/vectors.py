@@ -93,7 +93,7 @@ def _length(cell: Any) -> int:
 
 
 def _from_objects(cells: Any) -> _Vectors | None:
-    first = next((cell for cell in cells if _length(cell) not in (_MISSING, 0)), None)
+    first: Any = next((cell for cell in cells if _length(cell) not in (_MISSING, 0)), None)
     if _length(first) < 0 or (not is_tensor(first) and isinstance(next(iter(first)), str | bytes)):
         return None
     lengths = np.fromiter(map(_length, cells), np.int64, len(cells))
@@ -156,7 +156,7 @@ class _Export:
         self.tensor = tensor
         self.was_bfloat16 = False
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = self.tensor.__dlpack__(**options)
         self.was_bfloat16 = simd.kernels.relabel_bfloat16(capsule)
         return capsule
