@@ -8,19 +8,23 @@ cdef enum:
     SLICE_ROWS = WORD_BITS * LANES
     ROUND_PLANES = 4  # a round of adders takes in ...
     ROUND_SLICES = 1 << ROUND_PLANES  # ... this many slices, and passes on one of carries
-    MOST_PLANES = 32 + ROUND_PLANES
+    MOST_PLANES = 32  # a count is a 32-bit word
 
 
-cdef inline void add_to_plane(ivec* slices, int count, ivec* plane) noexcept nogil:
-    """Add an even number of slices to `plane`. The first half of `slices` becomes the carries."""
-    cdef ivec total = slices[0], first, second
+cdef inline ivec add_three(ivec a, ivec b, ivec c, ivec* carry) noexcept nogil:
+    """A carry-save adder. Its result is ready soonest if `c` is the last to be ready."""
+    carry[0] = imajority(a, b, c)
+    return iparity(a, b, c)
+
+
+cdef inline ivec add_to_plane(ivec* slices, int count, ivec plane) noexcept nogil:
+    """Add a multiple of four slices to the plane. The first half of `slices` becomes the carries."""
+    cdef ivec three
     cdef int i
-    for i in range(count // 2):
-        first = slices[2 * i + 1]
-        second = slices[2 * i + 2] if 2 * i + 2 < count else plane[0]  # last, so that rounds can overlap
-        slices[i] = imajority(total, first, second)
-        total = iparity(total, first, second)
-    plane[0] = total
+    for i in range(count // 4):  # only every other adder waits for the one before
+        three = add_three(slices[4 * i], slices[4 * i + 1], slices[4 * i + 2], slices + 2 * i)
+        plane = add_three(slices[4 * i + 3], three, plane, slices + 2 * i + 1)
+    return plane
 
 
 cdef inline void add_rounds(
@@ -38,15 +42,33 @@ cdef inline void add_rounds(
         for i in range(ROUND_SLICES):
             at = r * ROUND_SLICES + i
             slices[i] = iload(source + (offsets[at] if gathered else at * LANES))
-        add_to_plane(slices, 16, &ones)
-        add_to_plane(slices, 8, &twos)
-        add_to_plane(slices, 4, &fours)
-        add_to_plane(slices, 2, &eights)
+        ones = add_to_plane(slices, 16, ones)
+        twos = add_to_plane(slices, 8, twos)
+        fours = add_to_plane(slices, 4, fours)
+        eights = add_three(slices[0], slices[1], eights, slices)
         istore(carries + r * LANES, slices[0])
     istore(planes, ones)
     istore(planes + LANES, twos)
     istore(planes + 2 * LANES, fours)
     istore(planes + 3 * LANES, eights)
+
+
+cdef inline void add_few(const int32_t* slices, Py_ssize_t count, int32_t* planes) noexcept nogil:
+    """Sum fewer than ROUND_SLICES slices in a row into ROUND_PLANES planes, by half adders."""
+    cdef ivec[ROUND_PLANES] totals
+    cdef ivec carry, added
+    cdef Py_ssize_t i
+    cdef int p
+    for p in range(ROUND_PLANES):
+        totals[p] = isplat(0)
+    for i in range(count):
+        carry = iload(slices + i * LANES)
+        for p in range(ROUND_PLANES):
+            added = ixor(totals[p], carry)
+            carry = iand(totals[p], carry)
+            totals[p] = added
+    for p in range(ROUND_PLANES):
+        istore(planes + p * LANES, totals[p])
 
 
 cdef inline void sum_slices(
@@ -56,13 +78,13 @@ cdef inline void sum_slices(
     cdef int i
     add_rounds(source, offsets, True, rounds, planes, carries)
     planes += ROUND_PLANES * LANES
-    while rounds > 1:
+    while rounds >= ROUND_SLICES:
         for i in range(ROUND_SLICES - 1):
             istore(carries + (rounds + i) * LANES, isplat(0))
         rounds = (rounds + ROUND_SLICES - 1) >> ROUND_PLANES
         add_rounds(carries, NULL, False, rounds, planes, carries)
         planes += ROUND_PLANES * LANES
-    istore(planes, iload(carries))
+    add_few(carries, rounds, planes)
 
 
 cdef inline ivec counts_at_least(const int32_t* planes, int depth, int32_t least) noexcept nogil:
@@ -70,7 +92,7 @@ cdef inline ivec counts_at_least(const int32_t* planes, int depth, int32_t least
     cdef ivec enough = isplat(-1)
     cdef int p
     for p in range(depth):  # where `least` has a 1 this is `and`, and where it has a 0, `or`
-        enough = imajority(enough, iload(planes + p * LANES), isplat((least >> p & 1) - 1))
+        enough = imajority(iload(planes + p * LANES), isplat((least >> p & 1) - 1), enough)
     return enough
 
 
