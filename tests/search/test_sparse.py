@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from oracle import assert_nearest, assert_same, pairwise
 from scipy import sparse
+from sklearn.metrics import DistanceMetric
 
 from nearkin import Index
 
@@ -160,6 +161,12 @@ def test_a_function_gets_sparse_rows(kind):
     X = documents(12, 6, "counts")
     found = Index(kind(X), manhattan, metric_params={"factor": 2}).search(X[:3], 4)
     assert_nearest(found, 2 * pairwise(X[:3], X, "manhattan"))
+
+
+def test_a_metric_object_gets_sparse_blocks():
+    X = documents(12, 6, "counts")
+    found = Index(sparse.csr_matrix(X), DistanceMetric.get_metric("manhattan")).search(X[:3], 4)
+    assert_nearest(found, pairwise(X[:3], X, "manhattan"))
 
 
 def test_precomputed_in_either_layout():

@@ -39,7 +39,9 @@ def check_metric(metric: MetricArguments) -> None:
 
 
 def build(metric: Metric, X: Rows, threads: int) -> Method:
-    return Pairs(metric, X) if callable(metric.name) else InvertedIndex(metric, X, threads)
+    if not metric.traits.function:
+        return InvertedIndex(metric, X, threads)
+    return Pairs(metric, X) if callable(metric.name) else Blocks(metric, X)  # an object with `pairwise`
 
 
 class InvertedIndex(Chunked):
