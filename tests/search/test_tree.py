@@ -34,7 +34,9 @@ def threads_build_every_tree(monkeypatch):
 def test_a_tree_built_in_threads_holds_every_row_and_is_exact(shape, count, threads):
     X, Q = sample(shape, count, 30, 3, np.float32 if threads == 2 else np.float64)
     tree = tree_of(X, threads)
-    np.testing.assert_array_equal(np.sort(tree.engine.rows), np.arange(count))
+    np.testing.assert_array_equal(
+        np.sort(tree.engine.in_leaf_order(np.arange(count))[:count]), np.arange(count)
+    )
     assert_nearest(nearest(tree, Q, min(count, 7)), pairwise(Q, X))
 
 
@@ -117,3 +119,13 @@ def test_auto_builds_only_a_small_tree_to_rule_the_tree_out(monkeypatch):
     monkeypatch.setattr(trial, "Tree", recorded)
     Index(cloud(np.random.default_rng(0), 100_000, 16)).search(np.zeros((500, 16)), 1)
     assert 0 < max(sizes) < 5000
+
+
+@pytest.mark.parametrize("step", [1, 2**32])
+@pytest.mark.parametrize("queries", [5, 500])
+def test_groups_are_left_out_whether_or_not_they_fit_in_32_bits(instruction_set, step, queries):
+    X, Q = sample("normal", 2000, queries, 3)
+    row_groups, query_groups = np.arange(2000) % 3 * step, np.arange(queries) % 4 * step
+    truth = np.where(query_groups[:, None] == row_groups, np.inf, pairwise(Q, X))
+    for k in 1, 6:
+        assert_nearest(Index(X).search(Q, k, exclude=(row_groups, query_groups)), truth)

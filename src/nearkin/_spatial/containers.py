@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from nearkin._core.tree.containers import Integers
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.rows import Ids
-from nearkin._spatial.ranges import Found
+from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.rows import Floats, Ids
+from nearkin._spatial.ranges import Found, Pairs
 
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
@@ -34,7 +35,7 @@ def as_arrays(parts: list[Found], field: str) -> NDArray[np.object_]:
     return arrays
 
 
-def as_set(parts: list[Ids], row_count: int) -> set[tuple[int, int]]:
+def as_set(parts: list[Pairs], row_count: int) -> set[tuple[int, int]]:
     integers = Integers(row_count, sum(pairs.size for pairs in parts))
     found: set[tuple[int, int]] = set()
     for pairs in parts:
@@ -42,35 +43,48 @@ def as_set(parts: list[Ids], row_count: int) -> set[tuple[int, int]]:
     return found
 
 
-def _as_entries(parts: list[Found], threads: int) -> NDArray[Any]:
-    """A record of the query, the row and their distance for each pair."""
-    edges = [0, *accumulate(len(found.rows) for found in parts)]
-    entries = np.empty(edges[-1], ENTRY)
+def as_pair_array(parts: list[Pairs], threads: int) -> Ids:
+    edges = [0, *accumulate(map(len, parts))]
+    pairs = np.empty((edges[-1], 2), np.int64)
 
     def fill(part: int, _: int) -> None:
-        found, some = parts[part], entries[edges[part] : edges[part + 1]]
-        some["i"] = found.query_of_each_row()
-        some["j"] = found.rows
-        some["v"] = found.distances
+        pairs[edges[part] : edges[part + 1]] = parts[part]
 
-    in_chunks(fill, len(parts), 1, threads)
-    return entries
+    in_chunks(fill, len(parts), 1, threads if len(pairs) > tuning.PAIRS_PER_TASK else 1)
+    return pairs
+
+
+def _fill_entries(
+    parts: list[Found], queries: NDArray[Any], rows: NDArray[Any], distances: Floats, threads: int
+) -> None:
+    """Write the query, the row and the distance of each pair."""
+    edges = [0, *accumulate(len(found.rows) for found in parts)]
+
+    def fill(part: int, _: int) -> None:
+        found, span = parts[part], slice(edges[part], edges[part + 1])
+        queries[span] = found.query_of_each_row()
+        rows[span] = found.rows
+        distances[span] = found.distances
+
+    in_chunks(fill, len(parts), 1, threads if len(rows) > tuning.PAIRS_PER_TASK else 1)
 
 
 def as_matrix(parts: list[Found], shape: tuple[int, int], output_type: str, threads: int) -> Any:
     """One of the `MATRIX_TYPES`, with the distance of each pair."""
-    entries = _as_entries(parts, threads)
-    if output_type == "ndarray":
-        return entries
-    if output_type == "dict":
-        return Integers(max(shape), 2 * len(entries)).entries(entries["i"], entries["j"], entries["v"])
+    count = sum(len(found.rows) for found in parts)
+    if output_type in ("ndarray", "dict"):
+        entries = np.empty(count, ENTRY)
+        fields = entries["i"], entries["j"], entries["v"]
+        _fill_entries(parts, *fields, threads)
+        return entries if output_type == "ndarray" else Integers(max(shape), 2 * count).entries(*fields)
+
     import scipy.sparse  # slow to import, and the other searches do without it
 
+    queries, rows, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
+    _fill_entries(parts, queries, rows, distances, threads)
     coo_type = scipy.sparse.coo_array if output_type.endswith("array") else scipy.sparse.coo_matrix
-    matrix = coo_type((entries["v"], (entries["i"], entries["j"])), shape=shape, copy=True)
+    matrix = coo_type((distances, (queries, rows)), shape=shape)
     if output_type.startswith("coo"):
         return matrix
-    matrix.has_canonical_format = (
-        True  # spares `todok` a sort to find repeated pairs, of which there are none
-    )
+    matrix.has_canonical_format = True  # spares `todok` a sort to find repeated pairs; there are none
     return matrix.todok()

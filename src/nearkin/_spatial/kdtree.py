@@ -73,7 +73,7 @@ class cKDTree:
         self.boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self.m)
         self._by_power = {2.0: self._indexed(points, 2)}
         if points.dtype == np.float64 and points.flags.c_contiguous and not copy_data:
-            self.data = points
+            self.data = np.asarray(points, np.float64)  # the same array
 
     def _indexed(self, points: Coordinates, p: float) -> PointSet:
         return PointSet(Index(points, "minkowski", p, {"boxsize": self.boxsize}))
@@ -246,11 +246,11 @@ class cKDTree:
         `output_type` is "set", or "ndarray" for an array of two columns, which is much quicker.
         """
         arguments.check_choice(output_type, ("set", "ndarray"), "output_type")
-        ranges = self._point_set(p).ranges(self._points)
-        parts = ranges.pairs(arguments.as_radius(r, "r", eps), thread_count(None))
+        ranges, threads = self._point_set(p).ranges(self._points), thread_count(None)
+        parts = ranges.pairs(arguments.as_radius(r, "r", eps), threads)
         if output_type == "set":
             return containers.as_set(parts, self.n)
-        return np.concatenate([np.empty((0, 2), np.int64), *parts])
+        return containers.as_pair_array(parts, threads)
 
     def count_neighbors(
         self,

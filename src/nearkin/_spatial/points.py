@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import thread_count
-from nearkin._search.distinct import sole_method
+from nearkin._search.distinct import fitted_metric, sole_method
 from nearkin._search.index import Index
 from nearkin._search.methods.tree import Tree
 from nearkin._search.rows import Floats, Ids, Mask, read
@@ -24,8 +24,11 @@ class PointSet:
     @cached_property
     def by_tree(self) -> TreeRanges | None:
         """The index's own tree if it has one over all rows, or else a new one. None if no tree can serve."""
-        index, metric = self.index, self.index.metric
-        if not len(index) or metric.compiled is None or not simd.kernels.sums_are_distances(metric.compiled):
+        index = self.index
+        if not len(index):
+            return None
+        metric = fitted_metric(index)
+        if metric.compiled is None or not simd.kernels.sums_are_distances(metric.compiled):
             return None
         tree = sole_method(index)
         if not isinstance(tree, Tree):

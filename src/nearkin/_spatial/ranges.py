@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
@@ -16,6 +17,7 @@ from nearkin._search.rows import Floats, Ids
 from nearkin._spatial.arguments import Coordinates, with_jobs
 
 T = TypeVar("T")
+Pairs = NDArray[np.int32]  # two columns of rows
 
 
 class Found(NamedTuple):
@@ -59,8 +61,8 @@ class Ranges(ABC):
         """The weight of the pairs whose distance is at most each ascending edge, and above the one before."""
 
     @abstractmethod
-    def pairs(self, radius: float, threads: int) -> list[Ids]:
-        """Each pair of rows within the radius, as (lower, higher), in arrays of two columns."""
+    def pairs(self, radius: float, threads: int) -> list[Pairs]:
+        """Each pair of rows within the radius, as (lower, higher)."""
 
 
 class TreeRanges(Ranges):
@@ -80,8 +82,8 @@ class TreeRanges(Ranges):
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
     ) -> list[Found]:
         def work(start: int, end: int) -> Found:
-            order, *answer = self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances)
-            return Found(order + start, *answer)
+            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances))
+            return found._replace(queries=found.queries + start)
 
         return self._in_chunks(work, len(Q), threads)
 
@@ -110,7 +112,7 @@ class TreeRanges(Ranges):
 
         return sum(self._in_chunks(work, len(Q), threads), np.zeros(len(edges)))
 
-    def pairs(self, radius: float, threads: int) -> list[Ids]:
+    def pairs(self, radius: float, threads: int) -> list[Pairs]:
         return self._in_chunks(
             lambda start, end: self.kernel.pairs_within(radius, start, end), self.count, threads
         )
@@ -163,9 +165,9 @@ class IndexRanges(Ranges):
             bins += np.bincount(edges.searchsorted(found.distances), weights, len(edges))
         return bins
 
-    def pairs(self, radius: float, threads: int) -> list[Ids]:
+    def pairs(self, radius: float, threads: int) -> list[Pairs]:
         X, parts = self.index.rows(), []
         for found in self._batches(X, np.full(len(X), radius), threads):
             pairs = np.column_stack([found.query_of_each_row(), found.rows])
-            parts.append(pairs[pairs[:, 0] < pairs[:, 1]])
+            parts.append(pairs[pairs[:, 0] < pairs[:, 1]].astype(np.int32))
         return parts

@@ -50,11 +50,6 @@ cdef class Nodes(Engine):
             self.grow(Part(self.root_slots(), 0, self.X.rows))
             self.close(self.root)
 
-    @property
-    def rows(self):
-        """The rows in the order of the leaves."""
-        return np.array(<int32_t[:self.X.rows]>self.points.rows, np.int64)
-
     cdef Partition new_partition(self, Py_ssize_t count):
         cdef const Metric* m = &self.compiled.metric
         cdef Partition partition = Partition(count, m.transformed, self.X.fits_float32 and not m.transforms)

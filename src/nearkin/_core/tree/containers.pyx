@@ -7,7 +7,7 @@ garbage collector is kept from going through containers that can be in no cycle.
 cimport cython
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "Python.h":
@@ -54,7 +54,7 @@ cdef class Integers:
             if collecting:
                 PyGC_Enable()
 
-    def add_pairs(self, set found, const int64_t[:, ::1] pairs):
+    def add_pairs(self, set found, const int32_t[:, ::1] pairs):
         """Add each pair as a tuple."""
         cdef Py_ssize_t i
         for i in range(pairs.shape[0]):

@@ -102,14 +102,16 @@ cdef inline void order_by_home(
     cdef const Metric* m = tree.metric
     cdef Py_ssize_t first, size, i
     cdef int shift = LEAST_HOME_SHIFT
+    cdef double* query
     cdef Point point
     for first from 0 <= first < plan.count by DESCENTS:
         size = min(DESCENTS, plan.count - first)
         for i in range(size):
+            query = plan.queries + i * m.padded
             if m.transforms:
-                prepare_point(m, Q, plan.start + first + i, 0, &point, plan.raw, plan.queries + i * m.padded, plan.spare)
+                prepare_point(m, Q, plan.start + first + i, 0, &point, plan.raw, query, plan.spare)
             else:
-                read_row(Q, plan.start + first + i, plan.queries + i * m.padded)
+                read_row(Q, plan.start + first + i, query)
         find_homes(tree, data, squares, plan.queries, size, plan.homes + first)
     while tree.count >> shift > plan.count:  # no more keys than queries, so that the sort takes linear time
         shift += 1

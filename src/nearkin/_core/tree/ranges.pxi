@@ -63,7 +63,7 @@ cdef class Ranges:
                 get_point(self.tree.points, at, centre)
                 list_ball(&self.tree, ball, at + 1, listing)
                 ends[at - start] = listing.count
-        cdef int64_t[:, ::1] pairs = np.empty((listing.count, 2), np.int64)
+        cdef int32_t[:, ::1] pairs = np.empty((listing.count, 2), np.int32)
         with nogil:
             for at in range(start, end):
                 for i in range(ends[at - start - 1] if at > start else 0, ends[at - start]):
@@ -178,7 +178,7 @@ cdef class Ranges:
         memset(centre, 0, PAD * sizeof(double))
         read_row(&Q, 0, centre)
         for j in range(Q.columns):
-            if not (centre[j] == 0 or 1e-120 <= fabs(centre[j]) < 1e120):
+            if not (centre[j] == 0 or LEAST_SQUARABLE <= fabs(centre[j]) < GREATEST_SQUARABLE):
                 return False
         return True
 

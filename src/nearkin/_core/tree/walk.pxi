@@ -2,15 +2,19 @@
 # homes.pxi explains the arguments `data` and `squares`. Here `squares` is 0 unless the sums are exact.
 
 cdef enum:
-    UNORDERED_SLOTS = 8  # so few children that visiting the nearest first would cost more than it saves
+    UNORDERED_LEAVES = 8  # with so few children waiting, visiting the nearest leaf first costs more than it saves
+    UNORDERED_NODES = 2  # the same for nodes
+    EAGER_COLUMNS = 3  # up to this many, most leaves have a row to give, so a test for none would only mislead
     QUERIES_AHEAD = 8  # how early a query and the place of its answer are fetched
 
 cdef struct Walk:
+    # One thread's search.
     TreeView tree
     const Job* job
     bint exact  # a leaf's sums give the exact distances, so nothing needs verifying
     double tie  # exact sums up to this many times another may give the same distance
     Py_ssize_t tighten_from  # how many rows the query must have been offered before sorting them pays
+    const int32_t* groups  # each point's, if the job has groups and they were put in this order; else NULL
     double* raw  # a padded row each, for the query
     double* transformed
     double* spare  # two padded rows
@@ -22,13 +26,18 @@ cdef struct Frame:
     uint32_t waiting
 
 
-cdef inline Walk new_walk(TreeView tree, const Job* job, double* raw, double* transformed, double* spare) noexcept nogil:
+cdef inline Walk new_walk(
+    TreeView tree, const Job* job, double* raw, double* transformed, double* spare
+) noexcept nogil:
     cdef bint exact = job.squares_fit and tree.metric.sums_are_exact
-    return Walk(tree, job, exact, 1 + ROOT_TIE if tree.metric.takes_root else 1, 0, raw, transformed, spare)
+    return Walk(tree, job, exact, 1 + ROOT_TIE if tree.metric.takes_root else 1, 0, NULL, raw, transformed, spare)
 
 
 cdef inline double kth_sum(const double* sums, int count, uint32_t mask, Py_ssize_t k) noexcept nogil:
-    """The k-th least of a panel's first `count` sums that `mask` marks, or one just above. k must be marked."""
+    """The k-th least of the sums that `mask` marks, or one just above. It marks k or more of a panel's first `count`.
+
+    The sums are ranked by their leading bits, and all that might be among the least k are taken to be.
+    """
     cdef double[PANEL] marked
     cdef int32_t[PANEL] words, ranks
     cdef uint32_t least = 0
@@ -46,6 +55,13 @@ cdef inline double kth_sum(const double* sums, int count, uint32_t mask, Py_ssiz
     return dmost(most)
 
 
+cdef inline uint32_t narrow_to(Walk* w, Query* q, const double* sums, double kth) noexcept nogil:
+    """Lower the threshold to a sum that k admitted rows do not exceed, and return the lanes within it."""
+    q.threshold = min(q.threshold, kth * w.tie)
+    w.tighten_from = 2 * q.k + 1 if q.k > 1 else INT32_MAX  # for one row, every panel narrows it so
+    return lanes_at_most(sums, PANEL, q.threshold)
+
+
 cdef inline int search_leaf(
     Walk* w, const real* data, int squares, Query* q, const Node* node, int slot, bint is_home
 ) except -1 nogil:
@@ -58,21 +74,20 @@ cdef inline int search_leaf(
     while at < end:
         measure_panel(&w.tree, data, squares, q.point.transformed, at, sums)
         mask = lanes_at_most(sums, PANEL, q.threshold) & <uint32_t>first_bits(end - at)
-        if squares or w.exact:
-            mask = admitted_lanes(&q.filter, rows + at, mask)
+        if not (squares or w.exact):
+            if mask:
+                verify_lanes(w.job, q, rows + at, mask, w.spare)
+        elif (0 < squares <= EAGER_COLUMNS and q.k > 1) or mask:
+            if w.groups == NULL:
+                mask = admitted_lanes(&q.filter, rows + at, mask)
+            else:
+                mask = admitted_lanes_given(&q.filter, rows + at, w.groups + at, mask)
             if q.k == 1:
-                q.threshold = min(q.threshold, least_of(sums, PANEL, mask) * w.tie)
-                mask &= lanes_at_most(sums, PANEL, q.threshold)
-                w.tighten_from = PANEL
+                mask &= narrow_to(w, q, sums, least_of(sums, PANEL, mask))
             elif is_home and bit_count(mask) >= q.k:
-                q.threshold = min(q.threshold, kth_sum(sums, min(end - at, PANEL), mask, q.k) * w.tie)
-                mask &= lanes_at_most(sums, PANEL, q.threshold)
-                w.tighten_from = max(2 * q.k, 16) + 1
-            if (0 < squares < 4 and q.k > 1) or mask:  # there most leaves have a row to give
-                offer_panel(&q.found, sums, rows + at, mask, w.tree.metric.takes_root)
-                q.verified += bit_count(mask)
-        elif mask:
-            verify_lanes(w.job, q, rows + at, mask, w.spare)
+                mask &= narrow_to(w, q, sums, kth_sum(sums, min(end - at, PANEL), mask, q.k))
+            offer_panel(&q.found, sums, rows + at, mask, w.tree.metric.takes_root)
+            q.verified += bit_count(mask)
         if q.verified >= w.tighten_from:
             tighten(w.job, q, q.k)
         at += PANEL
@@ -97,14 +112,17 @@ cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Home
         while True:  # visit the top frame's next child
             node = top.node
             top.waiting &= lanes_at_most(top.sums, FAN, q.threshold)
-            if bit_count(top.waiting) <= UNORDERED_SLOTS:
+            if bit_count(top.waiting) <= UNORDERED_LEAVES:
                 leaves = top.waiting & node.leaves
                 top.waiting ^= leaves
                 while leaves:
                     search_leaf(w, data, squares, q, node, lowest_bit(leaves), False)
                     leaves &= leaves - 1
             if top.waiting:
-                slot = nearest_slot(top.sums, top.waiting) if bit_count(top.waiting) > 2 else lowest_bit(top.waiting)
+                if bit_count(top.waiting) <= UNORDERED_NODES:
+                    slot = lowest_bit(top.waiting)
+                else:
+                    slot = nearest_slot(top.sums, top.waiting)
                 top.waiting ^= <uint32_t>1 << slot
                 if node.children[slot] == NULL:
                     search_leaf(w, data, squares, q, node, slot, False)

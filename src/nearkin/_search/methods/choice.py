@@ -4,7 +4,6 @@ from functools import partial
 
 from nearkin._runtime.threads import thread_count
 from nearkin._search.methods import bits, missing, sparse
-from nearkin._search.methods.approximate import Lists
 from nearkin._search.methods.method import Method
 from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.methods.precomputed import Precomputed
@@ -17,19 +16,23 @@ from nearkin._search.rows import Rows
 ALGORITHMS = ("auto", "brute", "kd_tree")
 
 
-def build(metric: Metric, algorithm: str, recall: float | None, n_jobs: int | None, X: Rows) -> Method:
+def build(metric: Metric, algorithm: str, recall: None, n_jobs: int | None, X: Rows) -> Method:
+    return exact_method(metric, algorithm, n_jobs, X)
+
+
+def exact_method(metric: Metric, algorithm: str, n_jobs: int | None, X: Rows) -> Method:
     threads = thread_count(n_jobs)
     if metric.traits.precomputed:
         return Precomputed(metric, X)
     if X.sparse:
         return sparse.build(metric, X, threads)
-    for_numbers = partial(_for_numbers, metric, algorithm, recall, X, threads)
+    for_numbers = partial(_for_numbers, metric, algorithm, X, threads)
     if algorithm != "kd_tree" and (method := bits.build(metric, X, threads, for_numbers)) is not None:
         return method
     return for_numbers()
 
 
-def _for_numbers(metric: Metric, algorithm: str, recall: float | None, X: Rows, threads: int) -> Method:
+def _for_numbers(metric: Metric, algorithm: str, X: Rows, threads: int) -> Method:
     """The method for dense rows that are not searched as bits."""
     if metric.compiled is None:
         return Blocks(metric, X)
@@ -39,7 +42,4 @@ def _for_numbers(metric: Metric, algorithm: str, recall: float | None, X: Rows, 
         return tree
     if missing.suits(metric, X):
         return missing.MaskedScan(metric, X, threads, partial(Scan, metric, X, threads))
-    large = len(X.values) >= 20_000 and X.values.size >= 500_000  # below this, exact search is as fast
-    if recall is not None and recall < 1 and metric.has_means and metric.quantises(X) and large:
-        return Lists(metric, X, threads, recall, partial(build, metric, "brute", None, threads))
     return Scan(metric, X, threads)

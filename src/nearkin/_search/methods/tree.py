@@ -1,5 +1,6 @@
 """The kd-tree, for few columns."""
 
+from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -27,9 +28,11 @@ def spread_sample(count: int, size: int) -> Ids:
 class Tree(Compiled):
     engine: "kernels.Tree"
     shortest_chunk = tuning.SHORTEST_TREE_CHUNK
+    heap_up_to = tuning.TREE_HEAP_UP_TO_K
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         super().__init__(metric, X)
+        assert metric.compiled is not None
         self.squares_fit = X.squares_fit and metric.squares_fit
         count, columns = X.values.shape
         costly_columns = min(columns, tuning.TREE_COSTLY_COLUMNS)
@@ -60,6 +63,21 @@ class Tree(Compiled):
         parts = builder.place()
         in_chunks(lambda i, _: builder.grow(parts[i]), len(parts), 1, threads)
         builder.finish()
+
+    def _fill(self, request: Request, batch: "kernels.Batch") -> list["kernels.RowsWithin"]:
+        search = partial(self.engine.search, batch)
+        if request.groups is not None and self._repays_ordering(request.groups):
+            search = partial(search, groups=self.engine.in_leaf_order(request.groups[0]))
+        return self._run(request, batch, search)
+
+    @staticmethod
+    def _repays_ordering(groups: tuple[Ids, Ids]) -> bool:
+        """Whether to put the rows' groups in the order of the leaves, where vectors can compare them."""
+        rows, queries = map(len, groups)
+        if queries * tuning.ROWS_PER_GROUPED_QUERY < rows:
+            return False
+        words = np.iinfo(np.int32)
+        return all(words.min <= each.min() and each.max() <= words.max for each in groups)
 
     def rows_measured(self, request: Request) -> float:
         """How many rows a query of this request has to measure, on average."""
