@@ -16,10 +16,10 @@ from nearkin._estimators.neighbors import KNeighborsMixin
 MODULES = [
     "sklearn.neighbors.tests.test_neighbors",
     "sklearn.neighbors.tests.test_neighbors_pipeline",
+    "sklearn.neighbors.tests.test_lof",
     "sklearn.impute.tests.test_knn",
 ]
 LEFT_OUT = {
-    "test_unsupervised_inputs": "fits on scikit-learn's BallTree and KDTree objects",
     "test_auto_algorithm": "reads the private _fit_method",
     "test_neighbors_minkowski_semimetric_algo_warn": "reads the private _fit_method",
 }
