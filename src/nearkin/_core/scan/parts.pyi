@@ -49,7 +49,7 @@ class Blocks:
     def of_columns(codes: Codes) -> Blocks: ...
     def products(self, codes: Codes) -> _Singles: ...
 
-class Centres:
+class GroupCentres:
     count: int
     def __init__(self, points: Codes) -> None: ...
     def nearest(self, codes: Codes, start: int, end: int) -> NDArray[np.int16]: ...
@@ -82,7 +82,7 @@ class WideScan:
         tuning: _Tuning,
         subspace: Subspace | None = None,
         heads: Codes | None = None,
-        centres: Centres | None = None,
+        centres: GroupCentres | None = None,
     ) -> None: ...
     def search(
         self,

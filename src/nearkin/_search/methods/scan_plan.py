@@ -17,7 +17,7 @@ from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import Centres, Codes, Quantiser, Subspace
+    from nearkin._core.kernels import GroupCentres, Codes, Quantiser, Subspace
 
 Singles = NDArray[np.float32]
 HEAD_UNIT = 16  # the kernels take heads whose width is a multiple of this
@@ -28,7 +28,7 @@ class Head(NamedTuple):
     """How to make heads, and the groups in which they are kept."""
 
     subspace: "Subspace"
-    centres: "Centres"
+    centres: "GroupCentres"
     apart: Floats  # grows with the distance between two centres
 
 
@@ -160,14 +160,14 @@ class _Sample:
         peak = np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0))
         return simd.kernels.Subspace(self._directions[: width - 1], np.median(tails), peak)
 
-    def centres(self, count: int) -> tuple["Centres", Floats]:
+    def centres(self, count: int) -> tuple["GroupCentres", Floats]:
         """A few rounds of k-means, and how far apart the centres are."""
         size = self._codes.count
         members = np.eye(count, size, dtype=np.float32)
         for rounds_left in reversed(range(tuning.CENTRE_ITERATIONS + 1)):
             weights = members * self._steps / members.sum(1, keepdims=True).clip(1)
             means = simd.kernels.Codes.of(np.ascontiguousarray(self._combined(weights)))
-            centres = simd.kernels.Centres(means)
+            centres = simd.kernels.GroupCentres(means)
             if rounds_left:
                 members = np.float32(centres.nearest(self._codes, 0, size) == np.arange(count)[:, None])
         products = simd.kernels.Blocks(means).products(means).astype(float)

@@ -159,7 +159,7 @@ cdef class Blocks:
 
 
 @cython.final
-cdef class Centres:
+cdef class GroupCentres:
     """Points among the quantised rows. Rows are grouped by the nearest, and a query visits the nearest groups first."""
     cdef Blocks blocks
     cdef float[::1] half_squares

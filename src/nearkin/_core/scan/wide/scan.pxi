@@ -31,14 +31,14 @@ cdef class WideScan(Engine):
     cdef Quantiser quantiser
     cdef Side rows
     cdef Subspace subspace
-    cdef Centres centres
+    cdef GroupCentres centres
     cdef const int64_t[::1] edges
     cdef WideTuning tuning
     cdef tuple owners  # of what `rows` points into
 
     def __init__(
         self, Quantiser quantiser, Codes codes, const int32_t[::1] order, const int64_t[::1] edges, WideTuning tuning,
-        Subspace subspace=None, Codes heads=None, Centres centres=None,
+        Subspace subspace=None, Codes heads=None, GroupCentres centres=None,
     ):
         Engine.__init__(self, quantiser.compiled, quantiser.array, quantiser.extent)
         self.quantiser = quantiser
