@@ -58,7 +58,7 @@ class Quantiser:
     def __init__(
         self, compiled: CompiledMetric, X: Any, extent: float, sample: _RowNumbers, tuning: _Tuning
     ) -> None: ...
-    def quantise(self, codes: Codes, rows: _RowNumbers, start: int, end: int) -> None: ...
+    def quantise(self, codes: Codes, values: Any, rows: _RowNumbers, start: int, end: int) -> None: ...
 
 class Subspace:
     width: int
@@ -89,6 +89,7 @@ class WideScan:
         unsettled: _Flags,
         caution: float,
         most_room: int,
+        numbers: _RowNumbers,
         batch: Batch,
         start: int,
         end: int,

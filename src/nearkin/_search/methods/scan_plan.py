@@ -3,6 +3,7 @@
 Nothing here bears on the answers: the kernels' bounds hold for any directions and any centres.
 """
 
+from functools import partial
 from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,7 +51,7 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, threads:
         return tuning.CELL_PAIR_FACTOR * whole * sample.visited_share() / factor if has_cells else inf
 
     # A first, small sample settles the clear cases.
-    sample = _Sample(quantiser, count, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
+    sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
     if sample.surviving_codes > tuning.POOR_CODES_FROM:
         return Plan(cells=cost_of_cells(sample) < inf)
     if cost_of_cells(sample) < min(whole, 2 * HEAD_UNIT + tuning.PAIR_COLUMNS):
@@ -59,7 +60,7 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, threads:
     if not widest or sample.variance_held() < tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns:
         return Plan(cells=cost_of_cells(sample) < whole)
 
-    sample = _Sample(quantiser, count, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
+    sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
     widths = np.arange(HEAD_UNIT, widest + 1, HEAD_UNIT)
     rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
     costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
@@ -86,21 +87,22 @@ class _Sample:
     """
 
     def __init__(
-        self, quantiser: "Quantiser", count: int, columns: int, size: int, directions: int, threads: int
+        self, quantiser: "Quantiser", X: Rows, columns: int, size: int, directions: int, threads: int
     ) -> None:
+        count = len(X.values)
         size -= size % HEAD_UNIT
         tested = tuning.TRIAL_QUERIES + int(size * tuning.TEST_ROWS_SHARE)
         drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
         self._threads = building_threads(size * columns, threads)
-        self._codes = self._quantised(quantiser, drawn[:size], columns)
+        self._codes = self._quantised(quantiser, X, drawn[:size], columns)
         self._by_row = simd.kernels.Blocks(self._codes)
         self._by_column = simd.kernels.Blocks.of_columns(self._codes)
         self._steps, offsets, margins, _ = self._codes.terms()
-        others = self._quantised(quantiser, drawn[size:], columns)
+        others = self._quantised(quantiser, X, drawn[size:], columns)
         _, self._offsets, other_margins, self._squares = others.terms()
 
         trials = slice(tuning.TRIAL_QUERIES)
-        products = self._by_row.products(self._quantised(quantiser, drawn[size:][trials], columns))
+        products = self._by_row.products(self._quantised(quantiser, X, drawn[size:][trials], columns))
         bounds = self._offsets[trials, None] + offsets - products
         rank = max(1, tuning.TRIAL_K * size // count)
         self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
@@ -109,10 +111,10 @@ class _Sample:
         self._directions = self._leading_directions(directions)
         self._along = simd.kernels.Blocks(others).products(simd.kernels.Codes.of(self._directions))
 
-    def _quantised(self, quantiser: "Quantiser", rows: NDArray[np.int32], columns: int) -> "Codes":
+    def _quantised(self, quantiser: "Quantiser", X: Rows, rows: NDArray[np.int32], columns: int) -> "Codes":
         codes = simd.kernels.Codes(len(rows), columns)
         size = max(tuning.FIRST_SAMPLE, ceil(len(rows) / self._threads))
-        in_chunks(lambda start, end: quantiser.quantise(codes, rows, start, end), len(rows), size, self._threads)
+        in_chunks(partial(quantiser.quantise, codes, X.values, rows), len(rows), size, self._threads)
         return codes
 
     def _combined(self, weights: Singles) -> Singles:

@@ -7,6 +7,7 @@ from math import ceil
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
@@ -55,7 +56,7 @@ class WideStage(Stage):
         order = np.arange(self._count, dtype=np.int32)
         if codes is None:
             codes = simd.kernels.Codes(self._count, self._width)
-            self._for_all_rows(partial(quantiser.quantise, codes, order))
+            self._for_all_rows(partial(quantiser.quantise, codes, X.values, order))
         self.codes = codes
         if head is None:
             self._edges = np.int64([0, self._count])
@@ -91,12 +92,27 @@ class WideStage(Stage):
     def _search(self, request: Request, caution: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
         room = _least_room(request.k) + int(self._count * tuning.SHORTLIST_SHARE)
-        search = partial(self._scan.search, unsettled, caution, room)
+        search = partial(self._scan.search, unsettled, caution, room, self._by_group(request))
         if self._threads_share_rows(request):
             return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
         batch = self._batch(request)
         self._run(request, batch, partial(search, batch))
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
+
+    def _by_group(self, request: Request) -> NDArray[np.int32]:
+        """The queries' numbers, in an order in which those of a chunk want the same rows."""
+        numbers = np.arange(request.size, dtype=np.int32)
+        if self.head is None or request.size < self.shortest_chunk:
+            return numbers
+        centres = self.head.centres
+
+        def labels(start: int, end: int) -> NDArray[np.int16]:
+            codes = simd.kernels.Codes(end - start, self._width)
+            self.quantiser.quantise(codes, request.Q.values, numbers[start:end], 0, end - start)
+            return centres.nearest(codes, 0, end - start)
+
+        found = in_chunks(labels, request.size, self.shortest_chunk, request.threads)
+        return numbers[np.concatenate(found).argsort(kind="stable")]
 
     def _search_itself(self, request: Request, caution: float) -> Attempt:
         """Each pair of rows meets once, and goes on the shortlist of either."""

@@ -101,14 +101,15 @@ SHORTLIST_SHARE = 1 / 32  # ... and, unless all rows are listing at once, this s
 UNSETTLED_SHARE = 1 / 4  # of a batch, from which cells take over for good
 WIDE_CHUNK_BYTES = 1 << 21  # of queries' codes
 LONGEST_WIDE_CHUNK = 2048
-SHORTEST_WIDE_CHUNK = 512
+SHORTEST_WIDE_CHUNK = 1280
 PAIRED_ROWS = (256, 4096)  # the range of the size of the ranges of rows that meet in pairs
 PAIRED_RANGES_PER_THREAD = 6
 
 WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
-    "dense_one_in": 4,  # if one row in this many passes a query's head, the tile takes all the codes
+    "dense_one_in": 4,  # if one row in this many passes a query's head, the tile takes all the codes, ...
+    "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "near_groups": 7,  # that a query visits after its own and before the rest
 }
 

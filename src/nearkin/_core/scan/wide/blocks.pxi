@@ -1,7 +1,7 @@
 # Codes laid out in blocks for the tile, and their products with other codes.
 
 cdef struct Packed:
-    # Vectors in the tile's layout, with their terms by column. Lanes past `count` have an offset of NaN.
+    # Vectors in the tile's layout, with their terms by column. Spare lanes repeat the last vector.
     int32_t* codes
     float* steps
     float* offsets
@@ -63,8 +63,6 @@ cdef void pack(
         out = packed.codes + start // BLOCK * BLOCK * table.stride + start % BLOCK
         for w from 0 <= w < table.words by LANES:
             pack_square(vectors, w, out + w * BLOCK)
-    for lane in range(count, round_up(count, BLOCK)):
-        packed.offsets[lane] = NAN
 
 
 cdef struct TileQueries:

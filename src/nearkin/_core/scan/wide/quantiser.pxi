@@ -51,8 +51,9 @@ cdef class Quantiser(Engine):
             self.scaled_centre[j] = self.centre[j] * self.scale
         self.centre_square = dot(self.scaled_centre, self.scaled_centre, m.padded)
 
-    def quantise(self, Codes codes, const int32_t[::1] rows, Py_ssize_t start, Py_ssize_t end):
-        """Fill these places of the codes, from the rows at the same places of `rows`."""
+    def quantise(self, Codes codes, values, const int32_t[::1] rows, Py_ssize_t start, Py_ssize_t end):
+        """Fill these places of the codes, from those rows of `values` that are at the same places of `rows`."""
+        cdef Matrix X = matrix_of(values)
         cdef const Metric* m = &self.compiled.metric
         cdef Memory memory = Memory()
         cdef double* embedded = memory.doubles(m.padded)
@@ -62,9 +63,9 @@ cdef class Quantiser(Engine):
         cdef bint blank
         with nogil:
             for i in range(start, end):
-                coming = rows[min(i + rows_ahead(&self.X), end - 1)]
-                wide = prefetch_if_narrow(&self.X, coming)
-                blank = embed_row(m, &self.X, rows[i], embedded, spare)
+                coming = rows[min(i + rows_ahead(&X), end - 1)]
+                wide = prefetch_if_narrow(&X, coming)
+                blank = embed_row(m, &X, rows[i], embedded, spare)
                 self.put(&codes.table, i, embedded, wide, coming)
                 if blank:  # it is farther from a query than its place in the space suggests
                     codes.table.terms[i].margin = INFINITY

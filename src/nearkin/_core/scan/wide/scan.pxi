@@ -50,15 +50,15 @@ cdef class WideScan(Engine):
         self.centres = centres
 
     def search(
-        self, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, Batch batch, Py_ssize_t start, Py_ssize_t end,
-        Py_ssize_t part=0, Py_ssize_t parts=1,
+        self, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, const int32_t[::1] numbers, Batch batch,
+        Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
     ):
-        """Answer these queries from one of `parts` even shares of each group."""
+        """Answer the queries numbers[start:end] from one of `parts` even shares of each group."""
         cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, ring, g, i, present, first, size
         cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, caution, most_room)
-        cdef const int32_t[::1] numbers = np.arange(start, end, dtype=np.int32), order = np.arange(n, dtype=np.int32)
+        cdef const int32_t[::1] order = np.arange(n, dtype=np.int32)
         cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
-        self.open_queries(lists, &numbers[0], 0, n, codes)
+        self.open_queries(lists, &numbers[start], 0, n, codes)
         if self.subspace is not None:
             heads = Codes(n, self.subspace.width)
             self.subspace.project(codes, order, heads, 0, n)
@@ -74,7 +74,7 @@ cdef class WideScan(Engine):
                     first = self.edges[g]
                     size = self.edges[g + 1] - first
                     screen.meet(first + size * part // parts, first + size * (part + 1) // parts, present)
-        self.conclude_queries(lists, &numbers[0], 0, n, unsettled)
+        self.conclude_queries(lists, &numbers[start], 0, n, unsettled)
 
     cdef const uint8_t* rings_of(self, Codes codes, Memory memory) except NULL:
         """When each query visits each group: for query i and group g, at g * codes.count + i."""
@@ -112,7 +112,9 @@ cdef class WideScan(Engine):
             for i in range(start, end):
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
                 begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
-                embedded = NULL if q.point.blank else embed_point(job.metric, &q.point, buffers.mapped)
+                embedded = embed_point(job.metric, &q.point, buffers.mapped)
+                if q.point.blank:
+                    embedded = NULL
                 if codes is None:
                     gauging = Gauging(0, 1) if embedded == NULL else self.quantiser.gauging_of(embedded)
                     margin = self.rows.full.terms[numbers[i]].margin

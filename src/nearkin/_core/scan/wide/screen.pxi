@@ -1,117 +1,17 @@
 # A strip of rows meets some queries: heads first if there are any, and then all the codes.
 
 cdef enum:
-    STRIP_VECTORS = 256  # the most, which is when they are shortest
-    WIDE_STRIP = STRIP_VECTORS * LEAST_LANES  # the most rows that are packed at once
-    RESCORED_AT_ONCE = 4  # rows that share each load of the query
+    RESCORE_QUEUE = 256  # survivors that gather before they are rescored, so that their loads overlap
 
 cdef struct WideTuning:
     # `tuning_scan.WIDE` explains each field.
-    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, near_groups
+    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, near_groups
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
     CodeTable full
     CodeTable heads  # `codes` is NULL if there are none
     const int32_t* order  # the vector at each position
-
-cdef struct Passes:
-    # The vectors of one strip in which some bound is within one query's limit.
-    float[WIDE_STRIP + LANES] bounds
-    uint32_t[STRIP_VECTORS + LANES] marks  # the first lane's number, above MOST_LANES bits for the lanes that pass
-
-
-cdef inline void screen_tiles(
-    int count, bint mutual, bint keep_bounds, TileQueries* queries, const float* limits, const Packed* packed,
-    const float* row_limits, Passes* passes, Py_ssize_t* counts,
-) noexcept nogil:
-    """Compare every bound with its query's limit, and if `mutual` with its row's too."""
-    cdef ivec[TILE_SUMS] sums
-    cdef svec bounds, steps, limit
-    cdef Py_ssize_t start, at, kept
-    cdef uint32_t mask
-    cdef int i, v
-    for i in range(count):
-        counts[i] = 0
-    for start from 0 <= start < packed.count by BLOCK:
-        multiply_block(count, queries, packed, start, sums)
-        # Always stored, kept only on a pass: a branch here would often be guessed wrong.
-        for i in range(count):
-            kept = counts[i]
-            for v in range(TILE_VECTORS):
-                at = start + v * LANES
-                steps = smul(sload(packed.steps + at), ssplat(-queries.terms[i].step))
-                bounds = sadd(sload(packed.offsets + at), ssplat(queries.terms[i].offset))
-                bounds = smul_add(bounds, sfrom_ints(sums[i * TILE_VECTORS + v]), steps)
-                limit = smax(ssplat(limits[i]), sload(row_limits + at)) if mutual else ssplat(limits[i])
-                mask = sat_most(bounds, limit)
-                if keep_bounds:
-                    sstore(&passes[i].bounds[kept * LANES], bounds)
-                passes[i].marks[kept] = <uint32_t>at << MOST_LANES | mask
-                kept += mask != 0
-            counts[i] = kept
-
-
-cdef inline void screen_as(
-    Py_ssize_t count, bint mutual, bint keep_bounds, TileQueries* queries, const float* limits, const Packed* packed,
-    const float* row_limits, Passes* passes, Py_ssize_t* counts,
-) noexcept nogil:
-    cdef TileQueries one
-    cdef Py_ssize_t i
-    if fills_tile(count):
-        screen_tiles(TILE_QUERIES, mutual, keep_bounds, queries, limits, packed, row_limits, passes, counts)
-        return
-    for i in range(count):
-        one.codes[0] = queries.codes[i]
-        one.terms[0] = queries.terms[i]
-        screen_tiles(1, mutual, keep_bounds, &one, limits + i, packed, row_limits, passes + i, counts + i)
-
-
-cdef void screen_packed(
-    Py_ssize_t count, bint keep_bounds, TileQueries* queries, const float* limits, const Packed* packed,
-    const float* row_limits, Passes* passes, Py_ssize_t* counts,
-) noexcept nogil:
-    """Find the passes of up to TILE_QUERIES queries. `row_limits` is NULL unless the rows are queries too."""
-    if row_limits == NULL and keep_bounds:
-        screen_as(count, False, True, queries, limits, packed, row_limits, passes, counts)
-    elif row_limits == NULL:
-        screen_as(count, False, False, queries, limits, packed, row_limits, passes, counts)
-    elif keep_bounds:
-        screen_as(count, True, True, queries, limits, packed, row_limits, passes, counts)
-    else:
-        screen_as(count, True, False, queries, limits, packed, row_limits, passes, counts)
-
-
-cdef inline ivec add_zipped(ivec a, ivec b) noexcept nogil:
-    """Halves the number of lanes that each of two sums takes, and interleaves them."""
-    return iadd(izip_low(a, b), izip_high(a, b))
-
-
-cdef inline void multiply_rows(
-    const int32_t* query, const CodeTable* table, const int32_t* order, const int32_t* positions, int32_t* out
-) noexcept nogil:
-    """The products of a query's unsigned codes with those of RESCORED_AT_ONCE rows."""
-    cdef const int32_t* rows[RESCORED_AT_ONCE]
-    cdef ivec[RESCORED_AT_ONCE] sums
-    cdef int32_t[LANES] lanes
-    cdef ivec codes, total
-    cdef Py_ssize_t w
-    cdef int i
-    for i in range(RESCORED_AT_ONCE):
-        rows[i] = codes_at(table, order[positions[i]])
-        sums[i] = isplat(0)
-    for w from 0 <= w < table.words by LANES:
-        codes = unsigned_codes(iload(query + w))
-        for i in range(RESCORED_AT_ONCE):
-            sums[i] = dot4(sums[i], codes, iload(rows[i] + w))
-    total = add_zipped(add_zipped(sums[0], sums[2]), add_zipped(sums[1], sums[3]))
-    if LANES >= 8:
-        total = add_zipped(total, total)
-    if LANES == 16:
-        total = add_zipped(total, total)
-    istore(lanes, total)
-    for i in range(RESCORED_AT_ONCE):
-        out[i] = lanes[i * (LANES // RESCORED_AT_ONCE)]
 
 
 @cython.final
@@ -121,13 +21,14 @@ cdef class Screen:
     cdef Shortlists lists
     cdef bint mutual
     cdef Py_ssize_t length  # of a strip
-    cdef Py_ssize_t dense_one_in
+    cdef WideTuning tuning
     cdef Packed packed, packed_heads
     cdef Passes* passes  # of one tile's queries
     cdef int32_t* present  # the positions of the queries that meet the strip
     cdef int32_t* dense  # those of them for which the heads rule too little out
-    cdef int32_t* survivors  # the positions of the rows that pass one query's head ...
-    cdef int32_t* products  # ... and their products with its codes
+    cdef int32_t* survivors  # the positions of rows that passed a head, in runs of RESCORED_AT_ONCE, ...
+    cdef int32_t* askers  # ... the query of each run, ...
+    cdef int32_t* products  # ... and the products of their codes
     cdef Memory memory
 
     @staticmethod
@@ -142,7 +43,7 @@ cdef class Screen:
         self.lists = lists
         self.mutual = mutual
         self.length = min(round_up(size // (rows.full.stride * WORD_CODES) + 1, BLOCK), WIDE_STRIP)
-        self.dense_one_in = tuning.dense_one_in
+        self.tuning = tuning
         self.memory = memory
         self.packed = room_to_pack(&rows.full, self.length, memory)
         self.passes = <Passes*>memory.take(TILE_QUERIES * sizeof(Passes), False)
@@ -150,8 +51,10 @@ cdef class Screen:
         if headed:
             self.packed_heads = room_to_pack(&rows.heads, self.length, memory)
             self.dense = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
-            self.survivors = <int32_t*>memory.take((self.length + LANES) * sizeof(int32_t), False)
-            self.products = <int32_t*>memory.take((self.length + LANES) * sizeof(int32_t), False)
+            size = (RESCORE_QUEUE + self.length + LANES) * sizeof(int32_t)
+            self.survivors = <int32_t*>memory.take(size, False)
+            self.askers = <int32_t*>memory.take(size, False)
+            self.products = <int32_t*>memory.take(size, False)
         return self
 
     cdef int meet(self, Py_ssize_t start, Py_ssize_t end, Py_ssize_t n) except -1 nogil:
@@ -186,9 +89,9 @@ cdef class Screen:
             shortlist.rescored += rows
 
     cdef inline void screen_tile(
-        self, bint heads, Py_ssize_t first, const int32_t* positions, Py_ssize_t size, Py_ssize_t* counts
+        self, bint heads, Py_ssize_t first, const int32_t* positions, Py_ssize_t size
     ) noexcept nogil:
-        """Fill `passes` and their `counts`, for the packed strip and the queries at these positions."""
+        """Fill `passes`, for the strip that is packed from `first` on and the queries at these positions."""
         cdef const Packed* packed = &self.packed_heads if heads else &self.packed
         cdef TileQueries queries
         cdef float[TILE_QUERIES] limits
@@ -203,40 +106,40 @@ cdef class Screen:
             limits[i] = self.lists.limits[at]
             if i < size:
                 self.count_work(at, packed.count, heads or self.rows.heads.codes == NULL)
-        screen_packed(
-            size, not heads, &queries, limits, packed, self.lists.limits + first if self.mutual else NULL, self.passes,
-            counts,
-        )
+        screen_packed(size, &queries, limits, packed, self.row_limits(first), self.passes)
+
+    cdef inline const float* row_limits(self, Py_ssize_t position) noexcept nogil:
+        return self.lists.limits + position if self.mutual else NULL
 
     cdef int screen_in_full(
         self, Py_ssize_t first, Py_ssize_t count, const int32_t* positions, Py_ssize_t n
     ) except -1 nogil:
-        cdef Py_ssize_t[TILE_QUERIES] counts
         cdef Py_ssize_t start, size, i
         if n:
             pack(&self.rows.full, self.rows.order, first, count, &self.packed)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
-            self.screen_tile(False, first, positions + start, size, counts)
+            self.screen_tile(False, first, positions + start, size)
             for i in range(size):
-                if counts[i]:
-                    self.list_passes(positions[start + i], first, self.passes + i, counts[i])
+                if self.passes[i].count:
+                    self.list_passes(positions[start + i], first, self.passes + i)
         return 0
 
-    cdef int list_passes(self, Py_ssize_t query, Py_ssize_t first, const Passes* passes, Py_ssize_t count) except -1 nogil:
-        cdef const float* limits = self.lists.limits
+    cdef int list_passes(self, Py_ssize_t query, Py_ssize_t first, const Passes* passes) except -1 nogil:
+        cdef float offset = self.queries.full.terms[self.queries.order[query]].offset
         cdef const float* bounds
-        cdef Py_ssize_t j, start
-        cdef uint32_t mask
-        cdef svec limit
-        for j in range(count):
-            start = first + (passes.marks[j] >> MOST_LANES)
-            bounds = &passes.bounds[j * LANES]
-            # Limits have fallen since the tile compared them.
-            limit = smax(ssplat(limits[query]), sload(limits + start)) if self.mutual else ssplat(limits[query])
-            mask = sat_most(sload(bounds), limit)
+        cdef Py_ssize_t j, start, v
+        cdef uint64_t mask, lanes
+        for j in range(passes.count):
+            start = first + passes.starts[j]
+            bounds = &passes.bounds[j * BLOCK]
+            mask = 0
+            for v from 0 <= v < BLOCK by LANES:
+                lanes = passing_lanes(bounds + v, offset, self.lists.limits[query], self.row_limits(start + v))
+                mask |= lanes << v
+            mask &= first_bits(self.packed.count - passes.starts[j])
             while mask:
-                self.list_pair(query, start + lowest_bit(mask), bounds[lowest_bit(mask)])
+                self.list_pair(query, start + lowest_bit(mask), bounds[lowest_bit(mask)] + offset)
                 mask &= mask - 1
         return 0
 
@@ -250,48 +153,88 @@ cdef class Screen:
         return 0
 
     cdef Py_ssize_t screen_heads(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n) except -1 nogil:
-        """Rescore the rows that pass a query's head, or if they are many put it in `dense`. Return how many are there."""
-        cdef Py_ssize_t[TILE_QUERIES] counts
-        cdef Py_ssize_t start, size, i, j, passed, dense = 0
-        cdef uint32_t mark, mask
+        """Rescore the rows that pass each query's head. Queries for which they are many go to `dense` instead, once
+        such queries have cost as much as packing the strip would. Return how many went there.
+        """
+        cdef Py_ssize_t start, size, i, j, query, passed, queued = 0, dense = 0
+        cdef Py_ssize_t patience = self.tuning.packing_rows * count
         pack(&self.rows.heads, NULL, first, count, &self.packed_heads)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
-            self.screen_tile(True, first, self.present + start, size, counts)
+            self.screen_tile(True, first, self.present + start, size)
             for i in range(size):
-                passed = 0
-                for j in range(counts[i]):
-                    mark = self.passes[i].marks[j]
-                    mask = mark & <uint32_t>first_bits(MOST_LANES)
-                    store_set_lanes(self.survivors + passed, mask, <int32_t>first + (mark >> MOST_LANES))
-                    passed += bit_count(mask)
-                if passed * self.dense_one_in > count:
-                    self.dense[dense] = self.present[start + i]
-                    dense += 1
-                elif passed:
-                    self.rescore(self.present[start + i], passed)
+                if not self.passes[i].count:
+                    continue
+                query = self.present[start + i]
+                passed = self.write_survivors(query, first, self.passes + i, self.survivors + queued)
+                if passed * self.tuning.dense_one_in > count:
+                    patience -= passed
+                    if patience < 0:
+                        self.dense[dense] = <int32_t>query
+                        dense += 1
+                        continue
+                self.count_work(query, passed, False)
+                queued = self.enqueue(query, queued, queued + passed)
+                if queued >= RESCORE_QUEUE:
+                    self.rescore(queued)
+                    queued = 0
+        self.rescore(queued)
         return dense
 
-    cdef int rescore(self, Py_ssize_t query, Py_ssize_t count) except -1 nogil:
+    cdef inline Py_ssize_t write_survivors(
+        self, Py_ssize_t query, Py_ssize_t first, const Passes* passes, int32_t* out
+    ) noexcept nogil:
+        """Write the positions of the rows that pass the query's head, and return how many."""
+        cdef float offset = self.queries.heads.terms[query].offset, limit = self.lists.limits[query]
+        cdef const float* row_limits = self.row_limits(first)
+        cdef Py_ssize_t j, v, start, count = 0
+        cdef uint32_t mask
+        for j in range(passes.count):
+            for v from 0 <= v < BLOCK by LANES:
+                start = passes.starts[j] + v
+                mask = passing_lanes(
+                    &passes.bounds[j * BLOCK + v], offset, limit, NULL if row_limits == NULL else row_limits + start
+                )
+                store_set_lanes(out + count, mask, <int32_t>(first + start))
+                count += bit_count(mask)
+        while count and out[count - 1] >= first + self.packed_heads.count:  # a block's spare lanes
+            count -= 1
+        return count
+
+    cdef inline Py_ssize_t enqueue(self, Py_ssize_t query, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        """Make these survivors whole runs for the query, by repeating the last. Return where they now end."""
+        cdef Py_ssize_t j
+        if end == start:
+            return end
+        for j in range(RESCORED_AT_ONCE - 1):
+            self.survivors[end + j] = self.survivors[end - 1]
+        end = round_up(end, RESCORED_AT_ONCE)
+        for j from start // RESCORED_AT_ONCE <= j < end // RESCORED_AT_ONCE by LANES:
+            istore(self.askers + j, isplat(<int32_t>query))
+        return end
+
+    cdef int rescore(self, Py_ssize_t count) except -1 nogil:
         """Bound the first `count` survivors by all their codes."""
-        cdef CodeTable table = self.rows.full
-        cdef const int32_t* order = self.rows.order
+        cdef Side rows = self.rows, queries = self.queries
         cdef const float* limits = self.lists.limits
-        cdef const int32_t* codes = codes_at(&self.queries.full, self.queries.order[query])
-        cdef Terms terms = self.queries.full.terms[self.queries.order[query]]
-        cdef int32_t* survivors = self.survivors
+        cdef const int32_t* survivors = self.survivors
+        cdef const int32_t* askers = self.askers
         cdef int32_t* products = self.products
         cdef const Terms* row
+        cdef Terms terms
         cdef float bound
-        cdef Py_ssize_t j
-        self.count_work(query, count, False)
-        for j in range(RESCORED_AT_ONCE):
-            survivors[count + j] = survivors[count - 1]
-        for j from 0 <= j < count by RESCORED_AT_ONCE:
-            multiply_rows(codes, &table, order, survivors + j, products + j)
-        for j in range(count):
-            row = table.terms + order[survivors[j]]
-            bound = terms.offset + row.offset - terms.step * row.step * <float>(products[j] + row.first_sum)
-            if bound <= max(limits[query], limits[survivors[j] if self.mutual else query]):
-                self.list_pair(query, survivors[j], bound)
+        cdef Py_ssize_t run, j, query
+        for run in range(count // RESCORED_AT_ONCE):
+            j = run * RESCORED_AT_ONCE
+            query = queries.order[askers[run]]
+            multiply_rows(codes_at(&queries.full, query), &rows.full, rows.order, survivors + j, products + j)
+        for run in range(count // RESCORED_AT_ONCE):
+            query = askers[run]
+            terms = queries.full.terms[queries.order[query]]
+            for j in range(run * RESCORED_AT_ONCE, (run + 1) * RESCORED_AT_ONCE):
+                row = rows.full.terms + rows.order[survivors[j]]
+                bound = terms.offset + row.offset - terms.step * row.step * <float>(products[j] + row.first_sum)
+                if bound <= max(limits[query], limits[survivors[j] if self.mutual else query]):
+                    if j % RESCORED_AT_ONCE == 0 or survivors[j] != survivors[j - 1]:
+                        self.list_pair(query, survivors[j], bound)
         return 0
