@@ -2,7 +2,6 @@
 include "scan/margins.pxi"
 include "scan/quantise.pxi"
 include "scan/tile.pxi"
-include "scan/subspace.pxi"
 
 # Cells, each with a grid of its own.
 include "scan/cells/axes.pxi"
@@ -19,6 +18,7 @@ include "scan/wide/codes.pxi"
 include "scan/wide/blocks.pxi"
 include "scan/wide/quantiser.pxi"
 include "scan/wide/head.pxi"
+include "scan/wide/sample.pxi"
 include "scan/wide/shortlist.pxi"
 include "scan/wide/passes.pxi"
 include "scan/wide/screen.pxi"

@@ -57,7 +57,8 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, threads:
     if cost_of_cells(sample) < min(whole, 2 * HEAD_UNIT + tuning.PAIR_COLUMNS):
         return Plan(cells=True)
     widest = _widest_head(columns, X.values.dtype.itemsize)
-    if not widest or sample.variance_held() < tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns:
+    flat_below = max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns)
+    if not widest or sample.variance_held() < flat_below:
         return Plan(cells=cost_of_cells(sample) < whole)
 
     sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
@@ -121,7 +122,7 @@ class _Sample:
         """For each line of weights, that sum of the rows' codes."""
         return self._by_column.products(simd.kernels.Codes.of(np.ascontiguousarray(weights)))
 
-    def _leading_directions(self, count: int) -> Floats:
+    def _leading_directions(self, count: int) -> Singles:
         """Subspace iteration. It ignores the rows' steps, so that long rows count no more than short ones."""
         per_step = np.divide(1, self._steps, np.zeros_like(self._steps), where=self._steps > 0)
         directions = np.random.default_rng(0).random((count, self._codes.columns), np.float32) - 0.5
@@ -132,7 +133,7 @@ class _Sample:
 
         for _ in range(tuning.SUBSPACE_ITERATIONS + 1):
             parts = in_chunks(improve, count, ceil(count / self._threads), self._threads)
-            directions = simd.kernels.orthonormal(np.concatenate(parts))
+            directions = simd.kernels.nearly_orthonormal(np.concatenate(parts))
         return directions
 
     def _held(self, directions: int) -> Singles:

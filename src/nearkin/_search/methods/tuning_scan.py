@@ -110,6 +110,7 @@ WIDE = {
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
     "dense_one_in": 4,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
+    "fetched_lines": 48,  # of the next strip's codes, during each tile
     "near_groups": 7,  # that a query visits after its own and before the rest
 }
 
@@ -121,7 +122,8 @@ TRIAL_QUERIES = 32
 TRIAL_K = 10
 SUBSPACE_ITERATIONS = 2
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
-FLAT_BELOW_GAIN = 1.3  # times an even share of the variance, held by the first directions
+FLAT_BELOW_SHARE = 0.06  # no head is tried if the first directions hold less of the variance than this, ...
+FLAT_BELOW_GAIN = 1.3  # ... or than this many times an even share
 WIDEST_HEAD = 256
 WIDEST_HEAD_SHARE = 1 / 2  # of the columns
 HALF_PRECISION_HEAD_SHARE = 0.6  # the bytes of all codes and terms are at most this much more than the columns ...
@@ -131,7 +133,7 @@ GROUP_ROWS = 1024
 MOST_GROUPS = 64
 # The cost of a pair, in columns of the tile.
 PAIR_COLUMNS = 20  # beside its columns
-RESCORE_COLUMNS = 1000  # to rescore it ...
+RESCORE_COLUMNS = 3000  # to rescore it ...
 RESCORE_PER_COLUMN = 2.7  # ... and for each column
 BOX_REACH = 2  # a query visits about as many rows as are within this many reaches of it along the axes
 CELL_PAIR_FACTOR = 1.3  # cells quantise a query again and again

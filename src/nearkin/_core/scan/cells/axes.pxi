@@ -5,6 +5,12 @@ cdef enum:
     MOST_AXES = 16
     AXES_AT_ONCE = 4  # projections that share each load of the row
 
+cdef extern from *:
+    # A direction is dropped if Gram-Schmidt leaves less than this share of its squared length, which is rounding error,
+    const double DEPENDENT_BELOW "1e-12"
+    # or so little that it may have underflowed.
+    const double LEAST_SQUARED_LENGTH "1e-200"
+
 cdef struct AxesTuning:
     # `tuning_scan.AXES` explains each field.
     Py_ssize_t sample, iterations
@@ -37,6 +43,23 @@ cdef inline void project(
                 totals[i] = dadd(totals[i], dmul(dload(embedded + j), dload(axes.directions + (a + i) * padded + j)))
         for i in range(AXES_AT_ONCE):
             out[a + i] = dsum(totals[i])
+
+
+cdef void orthonormalise(double* vectors, Py_ssize_t count, Py_ssize_t padded) noexcept nogil:
+    """Gram-Schmidt, twice, which is orthogonal to rounding. A vector with nothing left becomes 0."""
+    cdef Py_ssize_t a, b, j
+    cdef double* vector
+    cdef double before, after, scale
+    for a in range(count):
+        vector = vectors + a * padded
+        for _ in range(2):
+            before = dot(vector, vector, padded)
+            for b in range(a):
+                add_scaled(vector, vectors + b * padded, -dot(vector, vectors + b * padded, padded), padded)
+            after = dot(vector, vector, padded)
+            scale = 1 / sqrt(after) if after > max(DEPENDENT_BELOW * before, LEAST_SQUARED_LENGTH) else 0
+            for j in range(padded):
+                vector[j] *= scale
 
 
 @cython.final
@@ -108,7 +131,7 @@ cdef double find_directions(Axes* axes, Differences sample, Py_ssize_t iteration
     cdef double caught = 0
     memcpy(improved, sample.vectors, count * padded * sizeof(double))
     for _ in range(iterations):
-        orthonormalise(improved, count, padded, True)
+        orthonormalise(improved, count, padded)
         memcpy(axes.directions, improved, count * padded * sizeof(double))
         sample.redraw()
         caught = 0

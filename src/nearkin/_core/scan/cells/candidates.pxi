@@ -94,6 +94,15 @@ cdef inline int32_t next_cut(const Tour* tour, const Hits* hits, int32_t thresho
     return cut_for(hits.scores, scores, wanted, threshold, tour.tuning.sets_per_wanted)
 
 
+cdef void drop_refused(const Filter* filter, const Strip* strip, Hits* hits) noexcept nogil:
+    cdef Py_ssize_t h, first, lane
+    for h in range(hits.count):
+        first = hits.blocks[h] * BLOCK
+        for lane in range(min(BLOCK, strip.count - first)):
+            if not admits(filter, strip.rows[first + lane]):
+                hits.scores[h * BLOCK + lane] = INT32_MIN
+
+
 cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, GridQuery* g, Hits* hits) except -1 nogil:
     """Take in the rows that beat the threshold, and return how many. Where they are many the best are verified
     first, which raises the threshold above most of the rest.
@@ -103,7 +112,7 @@ cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, Grid
     cdef Py_ssize_t wanted = q.k + (q.filter.own >= 0), taken = 0, chosen, h, at, lane
     cdef int32_t cut, score
     cdef uint64_t mask
-    cdef bint at_once
+    cdef bint at_once, dropped = False
     while True:
         cut = next_cut(tour, hits, g.threshold, wanted)
         at_once = cut > g.threshold or cut == INT32_MIN or not job.k
@@ -132,4 +141,8 @@ cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, Grid
         set_threshold(job.metric, grid, g)
         if g.threshold >= cut:
             return taken
-        wanted = hits.count * BLOCK if q.full else tour.tuning.growth * wanted
+        if q.filter.refuses and not (dropped or taken):  # the best were all refused, and so may many more be
+            drop_refused(&q.filter, strip, hits)
+            dropped = True
+        else:
+            wanted = hits.count * BLOCK if q.full else tour.tuning.growth * wanted

@@ -102,6 +102,8 @@ cdef void multiply(
     for i in range(TILE_QUERIES):
         at = min(first + i, end - 1)
         seat(&queries, i, table, at if order == NULL else order[at])
+        at = min(at + TILE_QUERIES, end - 1)
+        prefetch_codes(table, at if order == NULL else order[at])
     for start from 0 <= start < width by BLOCK:
         multiply_block(TILE_QUERIES, &queries, packed, start, sums)
         for i in range(TILE_QUERIES):

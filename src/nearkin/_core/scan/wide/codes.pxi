@@ -27,6 +27,13 @@ cdef inline const int32_t* codes_at(const CodeTable* table, Py_ssize_t i) noexce
     return table.codes + i * table.stride
 
 
+cdef inline void prefetch_codes(const CodeTable* table, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t w
+    prefetch(table.terms + i)
+    for w from 0 <= w < table.stride by CACHE_LINE // WORD_CODES:
+        prefetch(codes_at(table, i) + w)
+
+
 cdef inline ivec unsigned_codes(ivec codes) noexcept nogil:
     return badd(codes, isplat(<int32_t>(<uint32_t>WIDE_ZERO * 0x01010101U)))
 

@@ -15,7 +15,7 @@ cdef class Subspace:
     cdef Memory memory
     cdef readonly Py_ssize_t width
 
-    def __init__(self, const double[:, ::1] directions, double typical_tail, double largest_per_length):
+    def __init__(self, const float[:, ::1] directions, double typical_tail, double largest_per_length):
         cdef Py_ssize_t width = directions.shape[0] + 1, columns = directions.shape[1], a, b, j, at
         cdef Py_ssize_t padded = round_up(columns, PAD)
         if width % PAD:
@@ -57,7 +57,6 @@ cdef class Subspace:
             for first from start <= first < end by TILE_QUERIES:
                 multiply(&codes.table, &order[0], first, end, &self.parts.packed, products)
                 for i in range(first, min(first + TILE_QUERIES, end)):
-                    prefetch_codes(&codes.table, order[min(i + TILE_QUERIES, end - 1)])
                     self.put_head(&codes.table, order[i], products + (i - first) * line, head, &heads.table, i)
 
     cdef inline void put_head(
@@ -80,63 +79,3 @@ cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total
     cdef Py_ssize_t j
     for j in range(columns):
         total[j] += codes[j] * step
-
-
-cdef inline void prefetch_codes(const CodeTable* table, Py_ssize_t i) noexcept nogil:
-    cdef Py_ssize_t w
-    prefetch(table.terms + i)
-    for w from 0 <= w < table.stride by CACHE_LINE // WORD_CODES:
-        prefetch(codes_at(table, i) + w)
-
-
-def orthonormal(vectors):
-    """Each line of a matrix, less its parts along the earlier ones, at unit length: float64."""
-    cdef Py_ssize_t count = vectors.shape[0], columns = vectors.shape[1]
-    result = np.zeros((count, round_up(columns, PAD)))
-    result[:, :columns] = vectors
-    cdef double[:, ::1] padded = result
-    with nogil:
-        orthonormalise(&padded[0, 0], count, padded.shape[1], False)
-    return np.ascontiguousarray(result[:, :columns])
-
-
-def surviving_shares(
-    const float[:, :] along, const float[::1] squares, const float[::1] offsets, const float[::1] limits,
-    Py_ssize_t every,
-):
-    """For heads of `every`, 2 * `every`, ... directions, the share of pairs that they would not rule out.
-
-    `along` has a line for each direction and a column for each vector. The first vectors are queries, with these
-    limits, and the others are rows.
-    """
-    cdef Py_ssize_t queries = limits.shape[0], count = along.shape[1], first, a, i, j
-    cdef float[:, ::1] products = np.zeros((queries, count), np.float32)
-    cdef float[::1] tail_squares = np.array(squares), tails = np.empty(count, np.float32)
-    result = np.zeros(along.shape[0] // every)
-    cdef double[::1] survivors = result
-    cdef const float* places
-    cdef float* line
-    cdef float place, tail, limit
-    cdef int passed
-    with nogil:
-        for first from 0 <= first <= along.shape[0] - every by every:
-            for a in range(first, first + every):
-                places = &along[a, 0]
-                for j in range(count):
-                    tail_squares[j] -= places[j] * places[j]
-            for j in range(count):
-                tails[j] = sqrt(max(tail_squares[j], 0))
-            for i in range(queries):
-                line = &products[i, 0]
-                for a in range(first, first + every):
-                    places = &along[a, 0]
-                    place = places[i]
-                    for j in range(count):
-                        line[j] += place * places[j]
-                tail = tails[i]
-                limit = limits[i] - offsets[i]
-                passed = 0
-                for j in range(queries, count):
-                    passed += offsets[j] - line[j] - tail * tails[j] <= limit
-                survivors[first // every] += passed
-    return result / (queries * (count - queries))

@@ -5,7 +5,7 @@ cdef enum:
 
 cdef struct WideTuning:
     # `tuning_scan.WIDE` explains each field.
-    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, near_groups
+    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, fetched_lines, near_groups
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
@@ -158,9 +158,17 @@ cdef class Screen:
         """
         cdef Py_ssize_t start, size, i, j, query, passed, queued = 0, dense = 0
         cdef Py_ssize_t patience = self.tuning.packing_rows * count
+        cdef Py_ssize_t fetched = first + count, last_fetched = min(fetched + count, self.lists.job.X.rows)
+        cdef Py_ssize_t per_tile = self.tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES)
+        if per_tile * n < TILE_QUERIES * count:
+            per_tile = 0
         pack(&self.rows.heads, NULL, first, count, &self.packed_heads)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
+            for j in range(fetched, min(fetched + per_tile, last_fetched)):  # the next strip's, while the tile is busy
+                prefetch_codes(&self.rows.full, self.rows.order[j])
+                prefetch_codes(&self.rows.heads, j)
+            fetched += per_tile
             self.screen_tile(True, first, self.present + start, size)
             for i in range(size):
                 if not self.passes[i].count:
@@ -206,6 +214,8 @@ cdef class Screen:
         cdef Py_ssize_t j
         if end == start:
             return end
+        if self.tuning.packing_rows == 3:
+            prefetch_codes(&self.queries.full, self.queries.order[query])
         for j in range(RESCORED_AT_ONCE - 1):
             self.survivors[end + j] = self.survivors[end - 1]
         end = round_up(end, RESCORED_AT_ONCE)
