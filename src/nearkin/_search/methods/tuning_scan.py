@@ -108,7 +108,7 @@ PAIRED_RANGES_PER_THREAD = 6
 WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
-    "dense_one_in": 4,  # if one row in this many passes a query's head, the tile takes all the codes, ...
+    "dense_one_in": 8,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "fetched_lines": 48,  # of the next strip's codes, during each tile
     "near_groups": 7,  # that a query visits after its own and before the rest
@@ -133,7 +133,7 @@ GROUP_ROWS = 1024
 MOST_GROUPS = 64
 # The cost of a pair, in columns of the tile.
 PAIR_COLUMNS = 20  # beside its columns
-RESCORE_COLUMNS = 3000  # to rescore it ...
+RESCORE_COLUMNS = 2500  # to rescore it ...
 RESCORE_PER_COLUMN = 2.7  # ... and for each column
 BOX_REACH = 2  # a query visits about as many rows as are within this many reaches of it along the axes
 CELL_PAIR_FACTOR = 1.3  # cells quantise a query again and again
