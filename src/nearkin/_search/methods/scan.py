@@ -1,21 +1,27 @@
 """The scan, for many columns: every row is screened, by 8-bit codes once enough queries have come to repay them."""
 
 import os
+from bisect import bisect
+from enum import IntEnum
 from threading import Lock
 
 from nearkin._runtime import simd
-from nearkin._search.methods import scan_cells
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.methods.scan_cells import CellStage
-from nearkin._search.methods.scan_plan import plan
+from nearkin._search.methods.scan_plan import Plan, plan
 from nearkin._search.methods.scan_wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
 
-def fill_cells(engine, partition, edges, cover, threads):  # type: ignore  # OLD FORM
-    return scan_cells.fill_cells(engine, partition, edges, None, threads)
+class Effort(IntEnum):
+    """How much has been spent on wide rows. Each step may find that cells are better, which is then final."""
+
+    NONE = 0
+    CODES = 1
+    PLAN = 2
+    HEAD = 3
 
 
 class Scan(Method):
@@ -49,7 +55,7 @@ class Scan(Method):
         self.plain: CellStage | None = None
         self.cells: CellStage | None = None
         self.wide: WideStage | None = None
-        self._planned = False
+        self._effort = Effort.NONE
         # Queries asked of the cells and of the codes. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = 0
         self._wide_demand = 0
@@ -93,27 +99,33 @@ class Scan(Method):
         if not self._metric.quantises(request.Q):
             return None
         if not self._is_wide:  # cells serve other queries better, so these codes are not kept
-            return self._planned_stage(mutual) if mutual and self._width >= tuning.PAIRS_FROM_COLUMNS else None
-        if self._planned:
-            return self.wide
-        self._wide_demand += request.size + tuning.QUERIES_PER_CALL
-        if self._wide_demand >= tuning.PLAN_FROM_QUERIES:
-            with self._building():
-                if not self._planned:
-                    self.wide = self._planned_stage(mutual)
-                    self._planned = True
-        elif self.wide is None and self._wide_demand >= tuning.CODES_FROM_QUERIES:
-            with self._building():
-                if self.wide is None and not self._planned:
-                    quantiser = quantiser_for(self._metric, self._X)
-                    self.wide = WideStage(self._metric, self._X, self._threads, quantiser, None, None)
+            if mutual and self._width >= tuning.PAIRS_FROM_COLUMNS:
+                return self._wide_stage(self._effort_for(request.size), mutual)
+            return None
+        if self._effort < Effort.HEAD:
+            self._wide_demand += request.size + tuning.QUERIES_PER_CALL
+            effort = self._effort_for(self._wide_demand)
+            if effort > self._effort:
+                self._advance(effort, mutual)
         return self.wide
 
-    def _planned_stage(self, mutual: bool) -> WideStage | None:
+    def _effort_for(self, queries: int) -> Effort:
+        head_from = tuning.HEAD_FROM_QUERIES + tuning.HEAD_FROM_PAIRS / self._count
+        return Effort(bisect((tuning.CODES_FROM_QUERIES, tuning.PLAN_FROM_QUERIES, head_from), queries))
+
+    def _advance(self, effort: Effort, mutual: bool) -> None:
+        with self._building():
+            if effort > self._effort:  # or else another thread has seen to it
+                self.wide = self._wide_stage(effort, mutual)
+                self._effort = Effort.HEAD if self.wide is None else effort
+
+    def _wide_stage(self, effort: Effort, mutual: bool) -> WideStage | None:
         """None if cells are better."""
         earlier = self.wide
         quantiser = quantiser_for(self._metric, self._X) if earlier is None else earlier.quantiser
-        chosen = plan(self._metric, self._X, quantiser, mutual, self._threads)
+        chosen = Plan()
+        if effort >= Effort.PLAN:
+            chosen = plan(self._metric, self._X, quantiser, mutual, effort == Effort.HEAD, self._threads)
         if chosen.cells:
             return None
         codes = None if earlier is None else earlier.codes
@@ -121,5 +133,5 @@ class Scan(Method):
 
     def _give_up_codes(self) -> None:
         with self._building():
-            self._planned = True
+            self._effort = Effort.HEAD
             self.wide = None

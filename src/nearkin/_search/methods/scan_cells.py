@@ -56,7 +56,7 @@ class CellStage(Stage):
             threads = building_threads(len(rows) * self._width, threads)
             last = not rounds_left or len(rows) < tuning.LAST_ROUND_BELOW_ROWS
             grid = None if last else for_width(tuning.GRIDS, self._width)
-            rows = fill_cells(self.engine, *self._cut(rows, threads), grid, threads)
+            rows = _fill_cells(self.engine, *self._cut(rows, threads), grid, threads)
             if not len(rows):
                 break
 
@@ -104,7 +104,7 @@ def _divide(partition: "Partition", count: int, size: int, threads: int) -> Ids:
     return np.array(cut_each(edges, size, least), np.int64)
 
 
-def fill_cells(
+def _fill_cells(
     engine: "CellScan", partition: "Partition", edges: Ids, grid: dict[str, float] | None, threads: int
 ) -> RowNumbers:
     """Make and quantise a cell for each range. Return the outliers, of which there are none without `grid`."""

@@ -4,7 +4,7 @@ Nothing here bears on the answers: the kernels' bounds hold for any directions a
 """
 
 from functools import partial
-from math import ceil, inf
+from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -38,36 +38,41 @@ class Plan(NamedTuple):
     head: Head | None = None
 
 
-def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, threads: int) -> Plan:
-    """`mutual` says that the rows are about to be searched against themselves."""
+def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_head: bool, threads: int) -> Plan:
+    """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there are enough
+    queries to repay a head. Costs are for one pair, in columns of the tile.
+    """
     count, columns = len(X.values), metric.compiled.embedded
     if count < tuning.WIDE_FROM_ROWS:
         return Plan()
-    factor = tuning.MUTUAL_PAIR_FACTOR if mutual else 1
+    has_cells = metric.compiled.embedded_norm == "L2"
     whole = columns + tuning.PAIR_COLUMNS
+    listing = tuning.MUTUAL_LISTING_COLUMNS / count if mutual else 0
 
-    def cost_of_cells(sample: _Sample) -> float:
-        has_cells = metric.compiled.embedded_norm == "L2"
-        return tuning.CELL_PAIR_FACTOR * whole * sample.visited_share() / factor if has_cells else inf
+    def cells_beat(sample: _Sample, cost: float) -> bool:
+        cells = tuning.CELL_PAIR_FACTOR * whole * sample.visited_share()
+        return has_cells and cells < cost * (tuning.MUTUAL_PAIR_FACTOR if mutual else 1) + listing
 
     # A first, small sample settles the clear cases.
     sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
     if sample.surviving_codes > tuning.POOR_CODES_FROM:
-        return Plan(cells=cost_of_cells(sample) < inf)
-    if cost_of_cells(sample) < min(whole, 2 * HEAD_UNIT + tuning.PAIR_COLUMNS):
+        return Plan(cells=has_cells)
+    if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
         return Plan(cells=True)
     widest = _widest_head(columns, X.values.dtype.itemsize)
-    flat_below = max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns)
-    if not widest or sample.variance_held() < flat_below:
-        return Plan(cells=cost_of_cells(sample) < whole)
+    flat = sample.variance_held() < max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns)
+    if flat or not widest:
+        return Plan(cells=cells_beat(sample, whole))
+    if not with_head:
+        return Plan()
 
     sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
     widths = np.arange(HEAD_UNIT, widest + 1, HEAD_UNIT)
     rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
     costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
-    if cost_of_cells(sample) < min(costs.min(), whole):
+    if cells_beat(sample, min(costs.min(), whole)):
         return Plan(cells=True)
-    if whole <= costs.min():
+    if whole * tuning.HEAD_BELOW_SHARE <= costs.min():
         return Plan()
     groups = min(ceil(count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
     return Plan(head=Head(sample.subspace(widths[costs.argmin()]), *sample.centres(groups)))

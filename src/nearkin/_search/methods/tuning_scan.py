@@ -6,7 +6,9 @@ from math import inf
 QUERIES_PER_CALL = 8  # what a call counts for beside its queries, since it reads all rows however few they are
 CODES_FROM_QUERIES = 11  # codes for wide rows
 CELLS_FROM_QUERIES = 32
-PLAN_FROM_QUERIES = 1000  # a sample's choice among codes alone, heads and cells
+PLAN_FROM_QUERIES = 64  # a sample's choice between those codes and cells
+HEAD_FROM_QUERIES = 900  # a larger sample's choice of a head, for the sake of projecting the rows, ...
+HEAD_FROM_PAIRS = 4e7  # ... and as many more as meet this many rows, for the sake of the sample
 
 # Rough seconds for one query, which decide how a batch is shared among threads. Refit with the `latency` suite.
 SCAN_SECONDS = 1e-6  # with no rows
@@ -111,6 +113,7 @@ WIDE = {
     "dense_one_in": 8,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "fetched_lines": 48,  # of the next strip's codes, during each tile
+    "sets_per_wanted": 4,  # in looking for the best few of a strip's bounds
     "near_groups": 7,  # that a query visits after its own and before the rest
 }
 
@@ -138,3 +141,6 @@ RESCORE_PER_COLUMN = 2.7  # ... and for each column
 BOX_REACH = 2  # a query visits about as many rows as are within this many reaches of it along the axes
 CELL_PAIR_FACTOR = 1.3  # cells quantise a query again and again
 MUTUAL_PAIR_FACTOR = 0.6  # each pair meets once, but for two queries
+MUTUAL_LISTING_COLUMNS = 2e5  # what shortlists cost each row beyond what cells would
+CLEARLY_CELLS_COLUMNS = 50  # no head costs less
+HEAD_BELOW_SHARE = 0.85  # of the cost of codes alone, or else a head is not worth making

@@ -15,10 +15,10 @@ cdef class Visitors:
     cdef Memory memory
 
     @staticmethod
-    cdef Visitors of(const Job* job, const int64_t[::1] numbers, VisitTuning tuning):
-        """Open the queries with these numbers."""
+    cdef Visitors of(const Job* job, Py_ssize_t start, Py_ssize_t end, VisitTuning tuning):
+        """Open these queries."""
         cdef const Metric* m = job.metric
-        cdef Py_ssize_t n = numbers.shape[0], i
+        cdef Py_ssize_t n = end - start, i
         cdef Visitors self = Visitors.__new__(Visitors)
         cdef Memory memory = Memory()
         self.memory = memory
@@ -45,8 +45,8 @@ cdef class Visitors:
             for i in range(n):
                 visitor = self.tour.visitors + i
                 visitor.query = self.answers.queries + i
-                prefetch_row(&job.Q, numbers[min(i + rows_ahead(&job.Q), n - 1)])
-                begin(job, visitor.query, numbers[i], raw + i * m.padded, mapped + i * m.padded, self.tour.spare)
+                prefetch_row(&job.Q, min(start + i + rows_ahead(&job.Q), end - 1))
+                begin(job, visitor.query, start + i, raw + i * m.padded, mapped + i * m.padded, self.tour.spare)
                 visitor.embedded = embed_point(m, &visitor.query.point, mapped + i * m.padded)
                 if visitor.embedded != NULL:
                     visitor.embedding_error = embedding_error(m, visitor.embedded)
@@ -91,45 +91,45 @@ cdef class CellScan(Cells):
     def search(self, Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1):
         """Answer these queries from every `parts`-th cell, starting at `part`."""
         cdef Job job = self.job_for(batch)
-        cdef Visitors visitors = Visitors.of(&job, np.arange(start, end, dtype=np.int64), self.tuning)
+        cdef Visitors visitors = Visitors.of(&job, start, end, self.tuning)
         cdef Tour* tour = &visitors.tour
         cdef Py_ssize_t n = end - start, i, c
         cdef Py_ssize_t stride = round_up(n, PANEL) + WIDTH  # no power of two, which would crowd one cache set
-        cdef Timetable plan = Timetable(
+        cdef Timetable timetable = Timetable(
             to_box=visitors.memory.doubles(stride * round_up(self.count, FAN)),
             horizons=visitors.memory.doubles(stride),
             stride=stride,
         )
         with nogil:
             for i in range(n):
-                plan.horizons[i] = self.measure_boxes(tour.visitors + i, plan.to_box + i, stride)
+                timetable.horizons[i] = self.measure_boxes(tour.visitors + i, timetable.to_box + i, stride)
                 if tour.visitors[i].query.point.blank:
                     if part == 0:
                         answer_blank(&job, tour.visitors[i].query, tour.spare)
                     for c in range(self.count):
-                        plan.to_box[c * stride + i] = NAN
+                        timetable.to_box[c * stride + i] = NAN
             if self.axes.form.columns and job.k:
-                self.run_stage(tour, &plan, n, HOME_CELLS, part, parts)
-                self.run_stage(tour, &plan, n, NEAR_CELLS, part, parts)
-            self.run_stage(tour, &plan, n, OTHER_CELLS, part, parts)
+                self.run_stage(tour, &timetable, n, HOME_CELLS, part, parts)
+                self.run_stage(tour, &timetable, n, NEAR_CELLS, part, parts)
+            self.run_stage(tour, &timetable, n, OTHER_CELLS, part, parts)
             visitors.conclude()
         return visitors.answers.within(&job, start, end)
 
     cdef int run_stage(
-        self, Tour* tour, Timetable* plan, Py_ssize_t n, Stage stage, Py_ssize_t part, Py_ssize_t parts
+        self, Tour* tour, Timetable* timetable, Py_ssize_t n, Stage stage, Py_ssize_t part, Py_ssize_t parts
     ) except -1 nogil:
         cdef double share = tour.tuning.near_share if stage == NEAR_CELLS else 1
         cdef Py_ssize_t i, c, count
         if stage != HOME_CELLS:
             for i in range(n):
-                plan.horizons[i] = share * self.farthest_box(tour.visitors + i)
+                timetable.horizons[i] = share * self.farthest_box(tour.visitors + i)
         for c from part <= c < self.count by parts:
             if tour.job.stop[0]:
                 break
-            count = call_due(tour, plan.to_box + c * plan.stride, plan.horizons, n)
+            count = call_due(tour, timetable.to_box + c * timetable.stride, timetable.horizons, n)
             visit(tour, self.cells + c, count)
             for i in range(count):  # one home is enough
-                plan.horizons[tour.present[i] - tour.visitors] = (
+                timetable.horizons[tour.present[i] - tour.visitors] = (
                     -1 if stage == HOME_CELLS else share * self.farthest_box(tour.present[i])
                 )
         return 0
@@ -154,30 +154,6 @@ cdef class CellScan(Cells):
                 to_box[(c + lane) * stride] = sums[lane]
         return least
 
-    def probe(self, Batch batch, const int64_t[::1] numbers, const int32_t[:, ::1] probes):
-        """Answer each of these queries from the cells in its line of `probes`, nearest first. `count` is none."""
-        cdef Job job = self.job_for(batch)
-        cdef Py_ssize_t n = numbers.shape[0], depth = probes.shape[1], first = 0, width, i, j, c
-        cdef Visitors visitors = Visitors.of(&job, numbers, self.tuning)
-        cdef Tour* tour = &visitors.tour
-        cdef int32_t* keys = <int32_t*>visitors.memory.take(n * depth * sizeof(int32_t), False)
-        cdef int32_t* order = <int32_t*>visitors.memory.take(n * depth * sizeof(int32_t), False)
-        cdef int32_t* ends = <int32_t*>visitors.memory.take((self.count + 2) * sizeof(int32_t), False)
-        with nogil:
-            while first < depth:  # the first cell, the next few, then the rest
-                width = min(depth - first, 1 if first == 0 else 4 if first == 1 and depth > 12 else depth)
-                for i in range(n):
-                    memcpy(keys + i * width, &probes[i, first], width * sizeof(int32_t))
-                group(keys, n * width, self.count + 1, ends, order)
-                i = 0
-                for c in range(self.count):
-                    for j in range(ends[c] - i):
-                        tour.present[j] = tour.visitors + <uint32_t>order[i + j] // <uint32_t>width
-                    visit(tour, self.cells + c, ends[c] - i)
-                    i = ends[c]
-                first += width
-            visitors.conclude()
-
 
 cdef inline Py_ssize_t call_due(Tour* tour, double* to_box, const double* horizons, Py_ssize_t n) noexcept nogil:
     """Make present the queries that have one cell's box within their horizon, and return how many."""
@@ -196,8 +172,3 @@ cdef inline Py_ssize_t call_due(Tour* tour, double* to_box, const double* horizo
             tour.present[count] = tour.visitors + i
             count += 1
     return count
-
-
-def Scan(compiled, X, extent, axes):  # OLD FORM
-    from nearkin._search.methods import tuning_scan
-    return CellScan(compiled, X, extent, axes, tuning_scan.AXES, tuning_scan.VISITS[0][1])

@@ -3,6 +3,7 @@
 cdef enum:
     WIDE_STRIP_BLOCKS = 64  # the most, which is when they are shortest
     WIDE_STRIP = WIDE_STRIP_BLOCKS * LEAST_BLOCK  # the most rows that are packed at once
+    BISECTIONS = 6  # enough to tell the best of a strip's bounds from the rest
     RESCORED_AT_ONCE = 4  # rows that share each load of the query
 
 cdef struct Passes:
@@ -100,6 +101,29 @@ cdef inline uint32_t passing_lanes(
     """Which of LANES of a query's `Passes.bounds` are within its limit, or within `row_limits` unless that is NULL."""
     cdef svec limits = ssplat(limit) if row_limits == NULL else smax(ssplat(limit), sload(row_limits))
     return sat_most(sadd(sload(bounds), ssplat(offset)), limits)
+
+
+cdef float bound_at_rank(const Passes* passes, Py_ssize_t sets, Py_ssize_t wanted) noexcept nogil:
+    """A value that a little over `wanted` of the bounds are within.
+
+    They are dealt into sets. The best few nearly always fall in different ones, so each set's best stands for it.
+    """
+    cdef float[WIDE_STRIP] bests
+    cdef Py_ssize_t n = passes.count * BLOCK, start, i, count
+    cdef double low, high, middle
+    memcpy(bests, passes.bounds, sets * sizeof(float))
+    for start from sets <= start < n by sets:
+        for i from 0 <= i < min(sets, n - start) by LANES:
+            sstore(&bests[i], smin(sload(&bests[i]), sload(&passes.bounds[start + i])))
+    span(<const float*>bests, sets, &low, &high)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        count = 0
+        for i from 0 <= i < sets by LANES:
+            count += bit_count(sat_most(sload(&bests[i]), ssplat(middle)))
+        low = low if count >= wanted else middle
+        high = middle if count >= wanted else high
+    return high
 
 
 cdef inline ivec add_zipped(ivec a, ivec b) noexcept nogil:

@@ -5,7 +5,7 @@ cdef enum:
 
 cdef struct WideTuning:
     # `tuning_scan.WIDE` explains each field.
-    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, fetched_lines, near_groups
+    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, fetched_lines, sets_per_wanted, near_groups
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
@@ -125,22 +125,35 @@ cdef class Screen:
                     self.list_passes(positions[start + i], first, self.passes + i)
         return 0
 
-    cdef int list_passes(self, Py_ssize_t query, Py_ssize_t first, const Passes* passes) except -1 nogil:
+    cdef int list_passes(self, Py_ssize_t query, Py_ssize_t first, Passes* passes) except -1 nogil:
+        """Where passes are many the best are listed first, which lowers the limit below most of the rest."""
         cdef float offset = self.queries.full.terms[self.queries.order[query]].offset
-        cdef const float* bounds
-        cdef Py_ssize_t j, start, v
-        cdef uint64_t mask, lanes
+        cdef Py_ssize_t wanted = self.lists.job.k + 1  # one may be the query's own row
+        cdef Py_ssize_t sets = round_up(self.tuning.sets_per_wanted * wanted, BLOCK)
+        if not self.mutual and passes.count * BLOCK > sets and not self.lists.is_full(query):
+            self.list_up_to(query, first, passes, offset, offset + bound_at_rank(passes, sets, wanted))
+        return self.list_up_to(query, first, passes, offset, INFINITY)
+
+    cdef inline int list_up_to(
+        self, Py_ssize_t query, Py_ssize_t first, Passes* passes, float offset, float ceiling
+    ) except -1 nogil:
+        cdef float* bounds
+        cdef float limit
+        cdef Py_ssize_t j, start, v, lane
+        cdef uint64_t mask
         for j in range(passes.count):
             start = first + passes.starts[j]
             bounds = &passes.bounds[j * BLOCK]
+            limit = min(self.lists.limits[query], ceiling)
             mask = 0
             for v from 0 <= v < BLOCK by LANES:
-                lanes = passing_lanes(bounds + v, offset, self.lists.limits[query], self.row_limits(start + v))
-                mask |= lanes << v
+                mask |= <uint64_t>passing_lanes(bounds + v, offset, limit, self.row_limits(start + v)) << v
             mask &= first_bits(self.packed.count - passes.starts[j])
             while mask:
-                self.list_pair(query, start + lowest_bit(mask), bounds[lowest_bit(mask)] + offset)
+                lane = lowest_bit(mask)
                 mask &= mask - 1
+                self.list_pair(query, start + lane, bounds[lane] + offset)
+                bounds[lane] = NAN  # taken
         return 0
 
     cdef inline int list_pair(self, Py_ssize_t query, Py_ssize_t position, float bound) except -1 nogil:
@@ -156,19 +169,12 @@ cdef class Screen:
         """Rescore the rows that pass each query's head. Queries for which they are many go to `dense` instead, once
         such queries have cost as much as packing the strip would. Return how many went there.
         """
-        cdef Py_ssize_t start, size, i, j, query, passed, queued = 0, dense = 0
+        cdef Py_ssize_t start, size, i, query, passed, queued = 0, dense = 0
         cdef Py_ssize_t patience = self.tuning.packing_rows * count
-        cdef Py_ssize_t fetched = first + count, last_fetched = min(fetched + count, self.lists.job.X.rows)
-        cdef Py_ssize_t per_tile = self.tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES)
-        if per_tile * n < TILE_QUERIES * count:
-            per_tile = 0
         pack(&self.rows.heads, NULL, first, count, &self.packed_heads)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
-            for j in range(fetched, min(fetched + per_tile, last_fetched)):  # the next strip's, while the tile is busy
-                prefetch_codes(&self.rows.full, self.rows.order[j])
-                prefetch_codes(&self.rows.heads, j)
-            fetched += per_tile
+            self.fetch_ahead(first + count, count, start, n)
             self.screen_tile(True, first, self.present + start, size)
             for i in range(size):
                 if not self.passes[i].count:
@@ -188,6 +194,15 @@ cdef class Screen:
                     queued = 0
         self.rescore(queued)
         return dense
+
+    cdef inline void fetch_ahead(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done, Py_ssize_t n) noexcept nogil:
+        """Fetch one tile's share of the next strip, if its n queries are enough tiles to hide that."""
+        cdef Py_ssize_t rows = self.tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES), at
+        cdef Py_ssize_t start = first + done // TILE_QUERIES * rows
+        if rows * n >= TILE_QUERIES * count:
+            for at in range(start, min(start + rows, first + count, self.lists.job.X.rows)):
+                prefetch_codes(&self.rows.full, self.rows.order[at])
+                prefetch_codes(&self.rows.heads, at)
 
     cdef inline Py_ssize_t write_survivors(
         self, Py_ssize_t query, Py_ssize_t first, const Passes* passes, int32_t* out
@@ -214,8 +229,6 @@ cdef class Screen:
         cdef Py_ssize_t j
         if end == start:
             return end
-        if self.tuning.packing_rows == 3:
-            prefetch_codes(&self.queries.full, self.queries.order[query])
         for j in range(RESCORED_AT_ONCE - 1):
             self.survivors[end + j] = self.survivors[end - 1]
         end = round_up(end, RESCORED_AT_ONCE)

@@ -60,6 +60,10 @@ cdef class Shortlists:
         for j in range(self.kept):
             estimates[1 + j] = INFINITY
 
+    cdef inline bint is_full(self, Py_ssize_t i) noexcept nogil:
+        """Whether query i has k estimates."""
+        return self.estimates[i * (self.kept + 1) + self.job.k] < INFINITY
+
     cdef inline int add(self, Py_ssize_t i, int32_t row, float bound, float margins) except -1 nogil:
         """List a row whose bound is within query i's limit, and lower the limit if the row is among the k best."""
         cdef Shortlist* shortlist = self.lists + i
