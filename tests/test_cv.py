@@ -1,18 +1,48 @@
 """The CV estimators against GridSearchCV."""
 
+import math
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
-from sklearn import neighbors
-from sklearn.metrics import accuracy_score, balanced_accuracy_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, StratifiedKFold
+from sklearn import config_context, neighbors
+from sklearn.metrics import (
+    accuracy_score,
+    balanced_accuracy_score,
+    get_scorer_names,
+    log_loss,
+    make_scorer,
+    mean_squared_error,
+)
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
+from nearkin import (
+    Index,
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+    RepeatedRowsWarning,
+)
+from nearkin._estimators.fingerprints import fingerprints
+from nearkin._estimators.splits import dealt
 from nearkin._votes import rules
+from nearkin._votes.outcomes import LabelOutcomes
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(90, 3)) * [1, 10, 100]
@@ -168,3 +198,187 @@ def test_cost_suits_a_fold_that_lacks_a_class():
         KNeighborsClassifierCV([1, 5], cv=KFold(3), cost=1 - np.eye(3), scoring="accuracy").fit(X, y),
         KNeighborsClassifierCV([1, 5], cv=KFold(3)).fit(X, y),
     )
+
+
+def test_lists_of_p_and_bandwidth():
+    grid = {"n_neighbors": [9, 2], "p": [1, 3], "bandwidth": [0.2, 2], "weights": ["gaussian", "triangular"]}
+    ours = KNeighborsRegressorCV(**grid, scale=None, cv=KFold(3)).fit(X, VALUES)
+    theirs = GridSearchCV(KNeighborsRegressor(), grid, cv=3, scoring="neg_mean_squared_error").fit(X, VALUES)
+    assert_same_results(ours, theirs)
+    assert ours.best_params_.items() >= theirs.best_params_.items()
+    assert ours.best_estimator_.get_params().items() >= theirs.best_params_.items()
+
+
+def test_the_default_score_is_the_cost():
+    cost = np.array([[0, 1], [20, 0]])
+    model = KNeighborsClassifierCV([1, 15], cost=cost, cv="loo").fit(X, LABELS)
+    plain = [KNeighborsClassifier(k, cost=cost, scale="standard").fit(X, LABELS) for k in (1, 15)]
+    assert_allclose(
+        model.cv_results_["mean_test_score"], [-cost[LABELS, each.predict(None)].mean() for each in plain]
+    )
+
+
+def test_the_default_grid_widens_only_while_the_best_k_is_at_its_edge():
+    x, noise = np.random.default_rng(1).normal(size=(2, 4000, 1))
+    noisy = KNeighborsRegressorCV().fit(x, 0.2 * x + noise)
+    ks = noisy.cv_results_["param_n_neighbors"].tolist()
+    assert ks[:34] == [*range(1, 31), 36, 42, 50, 60]
+    assert noisy.best_params_["n_neighbors"] > 60
+    assert_same_results(noisy, KNeighborsRegressorCV(ks).fit(x, 0.2 * x + noise))
+    assert len(KNeighborsRegressorCV().fit(x, x).cv_results_["params"]) == 30
+
+
+def test_standard_errors_heed_weights():
+    def error(rows, weights):
+        return (
+            KNeighborsRegressorCV(5, cv="loo", scale=None)
+            .fit(X[rows], VALUES[rows], weights)
+            .standard_errors_
+        )
+
+    assert_allclose(error(slice(None), 7.5 * (np.arange(90) < 30)), error(slice(30), None))
+    weights = np.where(np.arange(90) < 5, 100.0, 1)
+    squares = (KNeighborsRegressor(5).fit(X, VALUES, weights).predict(None) - VALUES) ** 2
+    shares = weights / weights.sum()
+    variance = (shares**2 * (squares - shares @ squares) ** 2).sum() / (1 - shares @ shares)
+    assert_allclose(error(slice(None), weights), np.sqrt(variance))
+
+
+FOR_VALUES = ("_error", "_deviance", "r2", "explained_variance", "d2_absolute", "d2_pinball", "d2_tweedie")
+FOR_TWO_CLASSES = ("f1", "precision", "recall", "jaccard", "roc_auc", "average_precision")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("cv", [5, "loo"])
+@pytest.mark.parametrize("name", [name for name in get_scorer_names() if not name.endswith("_samples")])
+def test_every_named_scorer_takes_weights_and_a_rare_class(name, cv):
+    weights, rare = np.arange(90) % 4 + 0.5, np.isin(np.arange(90), np.argsort(VALUES)[-3:])
+    if any(part in name for part in FOR_VALUES):
+        model = KNeighborsRegressorCV([1, 5], scoring=name, cv=cv).fit(X, np.exp(VALUES), weights)
+    else:
+        two = name in FOR_TWO_CLASSES or "likelihood" in name or "brier" in name
+        model = KNeighborsClassifierCV([1, 5], scoring=name, cv=cv).fit(
+            X, rare if two else LABELS + rare, weights
+        )
+    assert np.isfinite(model.best_score_)
+
+
+def test_folds_that_lack_a_class_are_scored_together():
+    y, cv = np.r_[2, 2, LABELS[2:]], KFold(3, shuffle=True, random_state=1)
+    model = KNeighborsClassifierCV(9, scoring="neg_log_loss", cv=cv).fit(X, y)
+    shares = cross_val_predict(KNeighborsClassifier(9, scale="standard"), X, y, cv=cv, method="predict_proba")
+    assert_allclose(model.best_score_, -log_loss(y, shares))
+    assert model.standard_errors_ > 0
+
+
+def test_a_class_that_is_never_held_out():
+    y = np.r_[2, LABELS[1:]]
+    assert KNeighborsClassifierCV(9, scoring="neg_log_loss", cv=TimeSeriesSplit(3)).fit(X, y).best_score_ < 0
+
+
+def test_a_scorer_gets_weights_only_if_it_asks():
+    weights = np.arange(1.0, 91)
+    predicted = KNeighborsClassifier(3, scale="standard").fit(X, LABELS, weights).predict(None)
+    with config_context(enable_metadata_routing=True):
+        for asks in True, False:
+            scorer = make_scorer(accuracy_score).set_score_request(sample_weight=asks)
+            model = KNeighborsClassifierCV(3, scoring=scorer, cv="loo").fit(X, LABELS, weights)
+            assert_allclose(
+                model.best_score_, np.average(predicted == LABELS, weights=weights if asks else None)
+            )
+
+
+@pytest.fixture
+def indexes_built(monkeypatch):
+    built, build = [], Index.__init__
+    monkeypatch.setattr(Index, "__init__", lambda *args, **options: built.append(build(*args, **options)))
+    return built
+
+
+def test_the_leave_one_out_splitter_takes_one_search(indexes_built):
+    ours = KNeighborsRegressorCV(cv=LeaveOneOut()).fit(X, VALUES)
+    assert len(indexes_built) <= 3
+    assert_same_results(ours, KNeighborsRegressorCV(cv="loo").fit(X, VALUES))
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(90) % 3 * 1.5])
+def test_many_groups_take_one_search(weights, indexes_built):
+    rows, groups, cv = (X / [1, 10, 100]).round(), np.arange(90) // 4, LeaveOneGroupOut()
+    grid = {"n_neighbors": [1, 4, 80 if weights is None else 50, "all"], "weights": ["distance", "biweight"]}
+    ours = KNeighborsRegressorCV(**grid, scale=None, cv=cv).fit(rows, VALUES, weights, groups=groups)
+    assert len(indexes_built) <= 3
+    by_fold = KNeighborsRegressorCV(
+        **grid, scale=None, cv=cv, scoring=make_scorer(mean_squared_error, greater_is_better=False)
+    )
+    assert_same_results(ours, by_fold.fit(rows, VALUES, weights, groups=groups))
+
+
+def test_missing_values_need_no_argument():
+    rows = np.where(np.arange(270).reshape(90, 3) % 7, X, np.nan)
+    model = KNeighborsRegressorCV().fit(rows, VALUES)
+    assert model.best_params_["metric"] == "expected_euclidean"
+    assert np.isfinite(model.predict(rows)).all()
+    with pytest.raises(ValueError, match="NaN"):
+        KNeighborsRegressorCV(metric="minkowski").fit(rows, VALUES)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "cosine"},
+        {"metric": "correlation"},
+        {"metric": "seuclidean", "metric_params": {"V": X.var(axis=0)}},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.linalg.inv(np.cov(X.T))}},
+        {"metric": lambda a, b: abs(a - b).sum()},
+    ],
+)
+def test_a_metric_that_is_meant_in_the_units_of_x_is_not_scaled(options):
+    ours, plain = KNeighborsRegressorCV(3, **options), KNeighborsRegressor(3, **options)
+    assert_array_equal(ours.fit(X, VALUES).predict(X[:9] + 1), plain.fit(X, VALUES).predict(X[:9] + 1))
+    assert (
+        KNeighborsRegressorCV(3, scale="standard", **options).fit(X, VALUES).best_params_["scale"]
+        == "standard"
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_repeated_rows_are_pointed_out_unless_they_stay_together_or_must_repeat():
+    twice, labels = np.tile(X, (2, 1)), np.tile(LABELS, 2)
+    for cv in 5, "loo", KFold(4):
+        with pytest.warns(RepeatedRowsWarning):
+            KNeighborsClassifierCV(cv=cv).fit(twice, labels)
+    KNeighborsClassifierCV(cv=GroupKFold(3)).fit(twice, labels, groups=np.arange(180) % 90)
+    KNeighborsClassifierCV().fit(X > 0, LABELS)
+
+
+def test_default_folds_are_even_stratified_and_seeded():
+    labels = LabelOutcomes([np.arange(2)], LABELS[None].astype(np.int32))
+    first, again, other = (dealt(fingerprints(X, labels, seed, None), labels, 5) for seed in (0, 0, 1))
+    assert np.bincount(first).tolist() == [18] * 5
+    assert np.ptp(np.bincount(first, LABELS)) <= 1
+    assert_array_equal(first, again)
+    assert (first != other).mean() > 0.5
+
+
+def test_sparse_rows_get_the_folds_of_dense_ones():
+    rows = np.maximum(X, 0)
+    dense, as_sparse = (
+        KNeighborsRegressorCV(scale=None).fit(each, VALUES) for each in (rows, csr_array(rows))
+    )
+    assert_same_results(dense, as_sparse)
+
+
+@pytest.mark.parametrize("cv", [GroupKFold(3), TimeSeriesSplit(3)])
+def test_intervals_come_from_the_errors_on_the_given_splits(cv):
+    groups = np.arange(90) // 9 if isinstance(cv, GroupKFold) else None
+    model = KNeighborsRegressorCV(4, cv=cv).fit(X, VALUES, groups=groups)
+    plain, errors = KNeighborsRegressor(4, scale="standard"), []
+    for train, test in cv.split(X, VALUES, groups):
+        errors += list(abs(plain.fit(X[train], VALUES[train]).predict(X[test]) - VALUES[test]))
+    for each in model, pickle.loads(pickle.dumps(model)):
+        low, high = each.predict_interval(X[:3], 0.8)
+        assert_allclose((high - low) / 2, sorted(errors)[math.ceil(0.8 * (len(errors) + 1)) - 1])
+
+
+def test_measured_recall_is_the_chosen_models():
+    assert KNeighborsRegressorCV(3, recall=0.9).fit(X, VALUES).measured_recall() == 1

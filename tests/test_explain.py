@@ -51,3 +51,9 @@ def test_the_votes_add_up_to_the_prediction(model, monkeypatch):
     table = model.fit(X, rng.random(50), rng.random(50)).explain(Q)
     assert_allclose(np.bincount(table.query, table.weight * table.outcome), model.predict(Q))
     assert_allclose(table.distance, np.linalg.norm(Q[table.query] - X[table.neighbor], axis=1))
+
+
+def test_tied_rows_show_their_part_of_the_last_place():
+    table = KNeighborsRegressor(2).fit([[0], [1], [1], [-1], [5]], [10, 0, 30, 60, 99]).explain([[0]])
+    assert table.neighbor.tolist() == [0, 1, 2, 3]
+    assert_allclose(table.weight, [1 / 2, 1 / 6, 1 / 6, 1 / 6])

@@ -1,5 +1,9 @@
 """A model fitted in pieces is the model fitted at once."""
 
+import copy
+import itertools
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +51,35 @@ def test_a_refused_batch_changes_nothing(X_new, y_new, message):
     with pytest.raises(ValueError, match=message):
         model.partial_fit(X_new, y_new)
     assert model.predict_proba([[1]]).tolist() == [[0.5, 0.5]]
+
+
+def test_a_copy_grows_by_itself():
+    model = KNeighborsRegressor(1).fit([[0], [9]], [1, 2])
+    assert copy.copy(model).partial_fit([[4]], [3]).predict([[4]]) == [3]
+    assert model.predict([[4]]) == [1]
+
+
+def test_an_interruption_at_any_line_leaves_the_old_model_or_the_new():
+    def interrupt(frame, event, _):
+        if event == "line" and next(lines) == stop_at:
+            raise KeyboardInterrupt
+        return interrupt if frame.f_globals["__name__"].startswith("nearkin._estimators") else None
+
+    for stop_at in itertools.count():  # noqa: B007
+        model, lines = KNeighborsClassifier(1).fit([[0], [9]], ["ash", "oak"]), itertools.count()
+        sys.settrace(interrupt)
+        try:
+            model.partial_fit([[4]], ["elm"])
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        seen = (
+            model.n_samples_fit_,
+            len(model.classes_),
+            model.predict([[4]])[0],
+            model.kneighbors([[4]])[1][0, 0],
+        )
+        assert seen in [(2, 2, "ash", 0), (3, 3, "elm", 2)]
+    assert stop_at > 20

@@ -1,6 +1,7 @@
 """Queries, and the lists of voters that a search finds for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,10 +40,8 @@ class Neighborhoods(NamedTuple):
     def of_search(cls, distances: np.ndarray, indices: np.ndarray) -> "Neighborhoods":
         """From the result of a search for a number of neighbours."""
         count, width = distances.shape
-        numbers = np.arange(count)
-        return cls(
-            distances.ravel(), indices.ravel(), np.arange(0, count * width + 1, width), numbers, numbers
-        )
+        numbering = _lone_numbering(width) if count == 1 else _numbering(count, width)
+        return cls(distances.ravel(), indices.ravel(), *numbering)
 
     def take(self, queries: np.ndarray | slice) -> "Neighborhoods":
         """Those of some of the queries. No list is copied."""
@@ -55,6 +54,16 @@ class Neighborhoods(NamedTuple):
         return self.offsets[self.lists + 1] - self.offsets[self.lists]
 
 
+def _numbering(count: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`offsets`, `lists` and `positions`, where each query has a list of its own of one width."""
+    numbers = np.arange(count)
+    return np.arange(0, count * width + 1, width), numbers, numbers
+
+
+# Making these would be a tenth of the time of a single prediction.
+_lone_numbering = lru_cache(partial(_numbering, 1))
+
+
 class Queries(NamedTuple):
     """Encoded rows or, with `matrix=None`, the stored rows `ids` (ascending), each left out of its own vote.
 
@@ -63,7 +72,7 @@ class Queries(NamedTuple):
 
     matrix: Any
     ids: np.ndarray | None = None
-    found: Sequence[Neighborhoods] | None = None
+    found: Iterable[Neighborhoods] | None = None
 
     @property
     def size(self) -> int:

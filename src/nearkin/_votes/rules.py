@@ -22,6 +22,8 @@ Weights = str | WeightFunction | None
 
 TIES = {"share": Ties.SHARED, False: Ties.EARLIEST, True: Ties.INCLUDED}
 
+# Up to this many votes are found and combined in one go.
+FEW_VOTES = 512
 # From this many queries on, a trial of a few shows how far past k to search, so that ties seldom need a
 # second search. The trial looks this much further, and its result serves this share of its queries.
 TRIAL_FROM = 1024
@@ -65,7 +67,8 @@ class Rule(ABC):
 
     def electorate(self, voters: Voters[Kind], queries: Queries) -> Voters[Kind]:
         """The voters that the lists number. A pool cannot tell which of its rows is the earliest."""
-        self.check_metric(voters.traits)
+        if not self.weighting.signed_distances:
+            self.check_metric(voters.traits)
         return voters if self.ties is Ties.EARLIEST else voters.pooled(queries)
 
     def votes(self, voters: Voters[Any], found: Neighborhoods) -> Votes:
@@ -105,6 +108,18 @@ class Nearest(Rule):
     ) -> None:
         super().__init__(weights, bandwidth, include_ties)
         self.k = np.inf if k == "all" else int(k)
+
+    def answer(self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind]) -> np.ndarray:
+        count = queries.size
+        if queries.found is not None or count * self.k > FEW_VOTES or self.function is not None:
+            return super().answer(voters, queries, combine)
+        # For a few queries, batches and chunks would take longer than the search.
+        voters = self.electorate(voters, queries)
+        found = voters.nearest(queries, self._width(voters, queries, count))
+        votes = self.votes(voters, found)
+        if not (votes.n_cut_short or votes.n_silent):
+            return voters.combined(combine, votes)
+        return super().answer(voters, queries._replace(found=self.complete(voters, queries, found)), combine)
 
     def respond(
         self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind], found: Neighborhoods

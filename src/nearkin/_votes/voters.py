@@ -121,9 +121,11 @@ class TrainingRows(Voters[Kind]):
         return vote_of_all(self._everyone[leave_out], combine, positions, ids)
 
     def pooled(self, queries: Queries) -> Voters[Kind]:
+        if not self._pools:
+            return self
         if (leave_out := queries.matrix is None) not in self._pooled:
             # A removed row has no pool.
-            if not self._pools or (distinct := distinct_rows(self.index)) is None or distinct[1].min() < 0:
+            if (distinct := distinct_rows(self.index)) is None or distinct[1].min() < 0:
                 self._pools = False
                 return self
             self._pooled[leave_out] = DistinctRows(self, *distinct, leave_out)

@@ -61,7 +61,6 @@ cdef class Lists:
         self.leaves_out = found.own_pools is not None
         if self.counts_places:
             self.places = places
-            require_voters(found.indices.max(initial=-1), self.places.shape[0])
         if self.has_edges:
             self.edges = found.edges
         if self.leaves_out:
@@ -79,7 +78,9 @@ cdef class Lists:
         cdef int64_t voter = self.voters[at]
         if self.leaves_out and voter == self.own_pools[query]:
             voter = self.own_rests[query]
-        return Vote(voter, self.distances[at], self.places[voter] if self.counts_places else 1, 0)
+        if self.counts_places and voter < self.places.shape[0]:  # Any other is refused once it is gathered.
+            return Vote(voter, self.distances[at], self.places[voter], 0)
+        return Vote(voter, self.distances[at], 1, 0)
 
     cdef inline double distance_of_place(self, int64_t query, int64_t place) noexcept nogil:
         """Places count from 1. NaN if the list holds too few."""
@@ -132,6 +133,7 @@ cdef class Votes:
 
     cdef readonly object positions  # of the queries, among all that were asked
     cdef readonly Py_ssize_t n_queries, n_silent
+    cdef readonly Py_ssize_t n_cut_short  # queries whose list may end too soon, as `Lists.unsettled` would tell
     cdef Vote* votes
     cdef int64_t* starts
     cdef int64_t last_voter
@@ -156,7 +158,8 @@ cdef class Votes:
         at.bandwidth = bandwidth
         with nogil:
             for query in range(self.n_queries):
-                self.weigh(query, self.gather(lists, query, &at.edge), weighting, &at)
+                if weighting.formula != uniform or not self.gather_untied(lists, query):
+                    self.weigh(query, self.gather(lists, query, weighting, &at.edge), weighting, &at)
         if masses is not None:
             self.multiply_by(masses)
 
@@ -170,7 +173,25 @@ cdef class Votes:
     cdef inline Vote* end(self, int64_t query) noexcept nogil:
         return self.votes + self.starts[query + 1]
 
-    cdef inline double gather(self, Lists lists, int64_t query, double* edge) noexcept nogil:
+    cdef inline bint gather_untied(self, Lists lists, int64_t query) noexcept nogil:
+        """The common case, quickly: if k rows take a place each and no other ties with them, they get 1."""
+        cdef int64_t j, start = lists.start(query), last_voter = self.last_voter
+        if lists.counts_places or not lists.end(query) - start > self.k:
+            return False
+        cdef int64_t k = <int64_t>self.k
+        cdef const double* distances = &lists.distances[start]
+        cdef const int64_t* voters = &lists.voters[start]
+        cdef Vote* votes = self.first(query)
+        if not distances[k] > tie_limit(distances[k - 1]):
+            return False
+        for j in range(k):
+            votes[j] = Vote(voters[j], distances[j], 1, 1)
+            last_voter = max(last_voter, voters[j])
+        self.starts[query + 1] = self.starts[query] + k
+        self.last_voter = last_voter
+        return True
+
+    cdef inline double gather(self, Lists lists, int64_t query, Weighting weighting, double* edge) noexcept nogil:
         """Copy the query's voters and find its edge. Returns the number of places at a finite distance."""
         cdef int64_t at, count = self.starts[query], last_voter = self.last_voter
         cdef double filled = 0, comparable = 0, limit = -INFINITY, farthest = INFINITY, beyond = NAN
@@ -193,6 +214,7 @@ cdef class Votes:
             count += 1
         self.starts[query + 1] = count
         self.last_voter = last_voter
+        self.n_cut_short += beyond != beyond and (weighting.tapers or self.ties != EARLIEST)
         if lists.has_edges:
             edge[0] = lists.edges[query]
         elif filled > self.k:

@@ -27,6 +27,7 @@ class Votes:
     positions: np.ndarray
     n_queries: int
     n_silent: int
+    n_cut_short: int
     offsets: np.ndarray
     voters: np.ndarray
     distances: np.ndarray
