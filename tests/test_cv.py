@@ -39,6 +39,7 @@ from nearkin import (
     KNeighborsRegressorCV,
     RepeatedRowsWarning,
 )
+from nearkin._estimators.cv import evaluation
 from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.splits import dealt
 from nearkin._votes import rules
@@ -382,3 +383,16 @@ def test_intervals_come_from_the_errors_on_the_given_splits(cv):
 
 def test_measured_recall_is_the_chosen_models():
     assert KNeighborsRegressorCV(3, recall=0.9).fit(X, VALUES).measured_recall() == 1
+
+
+def test_more_threads_than_folds_give_the_same_scores(monkeypatch):
+    monkeypatch.setattr(evaluation, "FEWEST_IN_PIECE", 4)
+    grid = {"weights": ["uniform", "rank"], "scale": ["minmax", None], "cv": 2}
+    assert_same_results(*(KNeighborsRegressorCV(**grid, n_jobs=n).fit(X, VALUES) for n in (1, 7)))
+
+
+def test_a_fault_is_named_by_its_row_in_x():
+    rows = X.copy()
+    rows[77, 1] = np.nan
+    with pytest.raises(ValueError, match="row 77"):
+        KNeighborsRegressorCV(metric=["gower", "manhattan"]).fit(rows, VALUES)

@@ -5,6 +5,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nearkin
@@ -162,12 +163,50 @@ def test_a_worker_dies_during_a_search(client, tmp_path):
 
 
 def test_a_row_with_nothing_to_compare_is_left_out_of_its_own_answer():
-    gaps = np.where(np.arange(700)[:, None] % 99, X, np.nan)
+    missing = np.where(np.arange(700)[:, None] % 99, X, np.nan)
     ours, alone = (module.KNeighborsClassifier(metric="gower") for module in (spread, nearkin))
     assert_same(
-        ours.fit(blocks(gaps), LABELS).predict_proba(None), alone.fit(gaps, LABELS).predict_proba(None)
+        ours.fit(blocks(missing), LABELS).predict_proba(None), alone.fit(missing, LABELS).predict_proba(None)
     )
     ours, alone = (module.KNeighborsRegressor(metric="gower") for module in (spread, nearkin))
     np.testing.assert_allclose(
-        ours.fit(blocks(gaps), VALUES).predict(None, True), alone.fit(gaps, VALUES).predict(None, True)
+        ours.fit(blocks(missing), VALUES).predict(None, True), alone.fit(missing, VALUES).predict(None, True)
     )
+
+
+@pytest.mark.parametrize("weights", ["uniform", "rank", "triangular"])
+def test_ties_are_shared_across_shards(weights):
+    rows, queries = (X / X.std(axis=0)).round(), (Q / X.std(axis=0)).round()
+    model, alone = (module.KNeighborsRegressor(weights=weights) for module in (spread, nearkin))
+    model.fit(blocks(rows), VALUES)
+    alone.fit(rows[::-1], VALUES[::-1])
+    np.testing.assert_allclose(model.predict(queries, True), alone.predict(queries, True), atol=1e-12)
+    np.testing.assert_allclose(model.predict(None), alone.predict(None)[::-1], atol=1e-12)
+
+
+def test_every_shard_fills_missing_values_as_the_whole_would(monkeypatch):
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
+    rows = np.where(np.arange(X.size).reshape(X.shape) % 11, X, np.nan)
+    options = {"metric": "expected_euclidean", "categorical": [5]}
+    assert_same(
+        spread.Index(blocks(rows), **options).search(rows[:30], 4),
+        nearkin.Index(rows, **options).search(rows[:30], 4),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "y"), [("KNeighborsClassifier", LABELS), ("KNeighborsRegressor", VALUES[:, 0])]
+)
+def test_score_takes_arrays_of_unknown_size(name, y):
+    kept, mask = X[:, 0] > 0, blocks()[:, 0] > 0
+    rows, outcomes, weights = blocks()[mask], da.from_array(y, CHUNKS[:1])[mask], blocks()[:, 0][mask]
+    found = getattr(spread, name)().fit(rows, outcomes).score(rows, outcomes, weights)
+    assert found == getattr(nearkin, name)().fit(X[kept], y[kept]).score(X[kept], y[kept], X[kept, 0])
+
+
+def test_within_takes_a_frame():
+    dd, pl, pa = map(pytest.importorskip, ("dask.dataframe", "polars", "pyarrow"))
+    index, expected = spread.Index(blocks()), nearkin.Index(X).within(Q, 90)
+    frame = pd.DataFrame(Q, columns=list("abcdef"))
+    for queries in frame, dd.from_pandas(frame, 3), pl.from_pandas(frame), pa.table(frame), Q.tolist():
+        assert_same(index.within(queries, 90), expected)

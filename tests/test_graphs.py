@@ -80,3 +80,24 @@ def test_recall_is_measured_and_survives_pickling():
     assert 0.9 <= model.measured_recall() < exact.measured_recall() == 1
     assert (found[:, :, None] == true[:, None]).any(axis=1).mean() > 0.87
     assert (pickle.loads(pickle.dumps(model)).kneighbors(rows[:300])[1] == found).all()
+
+
+def test_kneighbors_excludes_a_querys_own_group():
+    model = nearkin.NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]])
+    assert model.kneighbors(exclude=(["a", "a", "b"], None))[1].ravel().tolist() == [2, 2, 1]
+    assert model.kneighbors([[4], [4]], exclude=(["a", "a", "b"], ["a", "b"]))[1].ravel().tolist() == [2, 1]
+
+
+def test_fit_takes_a_tree_with_its_metric():
+    model = nearkin.NearestNeighbors(n_neighbors=1).fit(nearkin.KDTree([[3, 4]], metric="manhattan"))
+    assert model.kneighbors([[0, 0]])[0] == 7
+
+
+def test_only_a_search_for_k_neighbours_is_approximate():
+    rows = np.random.default_rng(0).random((30, 2))
+    assert nearkin.RadiusNeighborsRegressor(recall=0.9).fit(rows, rows).voters_.index.recall is None
+    model = nearkin.KNeighborsRegressor(recall=0.9, scale="standard").fit(rows, rows, np.arange(30) % 2)
+    assert model.voters_.index.recall == 0.9
+    assert model.measured_recall(3, rows[:4], np.arange(30) < 20) == 1
+    with pytest.raises(ValueError, match="only 2 rows"):
+        model.measured_recall(3, rows[:4], np.arange(30) < 4)

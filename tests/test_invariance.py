@@ -46,7 +46,7 @@ class Case:
         self.metric = rng.choice(metrics if kind == "missing" else ["gower", "euclidean", "manhattan"]).item()
 
     def fitted_both_ways(self, model, y):
-        """With its queries: as it is, and with the rows and columns shuffled and the columns in other units."""
+        """With its queries: as it is, and with shuffled rows and columns, some in other units."""
         rows, columns = self.rng.permutation(len(y)), self.rng.permutation(self.X.columns)
 
         def other(X):

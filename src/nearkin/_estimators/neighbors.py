@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
-from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import NeighborsBase
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
+from nearkin._search.arguments import as_mask
 from nearkin._search.index import Index
 from nearkin._search.methods.method import order_by_row
 from nearkin._votes.neighborhoods import Queries
@@ -69,11 +69,24 @@ class KNeighborsMixin:
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return _graph(distances.ravel(), indices.ravel(), offsets, self.n_samples_fit_, mode)
 
-    def measured_recall(self, n_neighbors: int | None = None) -> float:
-        """The share of the true neighbours that the search finds for held-out training rows; 1 if exact."""
-        check_is_fitted(self)
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return 1.0 if k == "all" else self._index.measured_recall(k)
+    def measured_recall(self, n_neighbors: int | None = None, X: Any = None, allow: Any = None) -> float:
+        """The share of the true neighbours that the search finds; 1 if exact.
+
+        Parameters
+        ----------
+        n_neighbors : int, optional
+            By default, the estimator's.
+        X : table, array or sparse matrix, optional
+            Measure on these queries, by also searching exactly. By default training rows stand in for them.
+        allow : array of bool of shape (training rows,), optional
+            Count only these rows as neighbours.
+        """
+        queries = self._queries(X)
+        if (k := self.n_neighbors if n_neighbors is None else n_neighbors) == "all":
+            return 1.0
+        if self._allow is not None:
+            allow = self._allow if allow is None else self._allow & as_mask(allow, self.n_samples_fit_)
+        return self._index.measured_recall(k, queries.matrix, allow)
 
     def _count(self, k: Any, queries: Queries) -> int:
         eligible = self.n_samples_fit_ if self._allow is None else int(np.count_nonzero(self._allow))
@@ -83,6 +96,8 @@ class KNeighborsMixin:
 def checked_k(k: Any, eligible: int, n_rows: int, queries: Queries) -> int:
     """`n_neighbors` as a number, if `eligible` of the `n_rows` training rows can supply that many."""
     available = eligible - (queries.matrix is None)
+    if type(k) is int and 0 < k <= available:
+        return k
     if isinstance(k, str) and k == "all":
         k = max(available, 1)
     if not isinstance(k, int | np.integer):
@@ -94,7 +109,7 @@ def checked_k(k: Any, eligible: int, n_rows: int, queries: Queries) -> int:
         counted = "" if eligible == n_rows else f", of which {available} can be neighbours"
         raise ValueError(
             f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, n_samples_fit = "
-            f"{n_rows}{counted}. Ask for fewer neighbours, or fit more rows."
+            f"{n_rows}, n_samples = {queries.size}{counted}. Ask for fewer neighbours, or fit more rows."
         )
     return int(k)
 

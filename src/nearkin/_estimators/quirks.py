@@ -1,7 +1,6 @@
 """What the estimators do only because scikit-learn does, so that its users can change one import."""
 
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,10 +74,6 @@ def sliceable(X: Any, metric: Any) -> Any:
 
 
 def _unwrap(metric: DistanceMetric) -> Any:
-    """A scikit-learn metric object as a name, where that says it all, or else as a function."""
+    """A scikit-learn metric object as a name, where that says it all."""
     plain = re.match("Euclidean|Manhattan|Chebyshev|Haversine", type(metric).__name__)
-    return plain[0].lower() if plain else partial(_measure, metric)
-
-
-def _measure(metric: DistanceMetric, a: np.ndarray, b: np.ndarray) -> float:
-    return float(metric.pairwise(np.atleast_2d(a), np.atleast_2d(b))[0, 0])
+    return plain[0].lower() if plain else metric

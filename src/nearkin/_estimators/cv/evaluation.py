@@ -1,34 +1,35 @@
 """Fit each split, search it once, and score every k and weighting on it."""
 
-import copy
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._estimators.base import Encoded
 from nearkin._estimators.cv.folds import Fold, Scores, Voting
 from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, Grid
+from nearkin._estimators.cv.models import Models, Setting
 from nearkin._estimators.cv.results import RECORDED
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.parameters import learns_weights
-from nearkin._estimators.predict.predictor import Predictor, fit_split
 from nearkin._estimators.splits import Split
 from nearkin._runtime.progress import Progress
-from nearkin._runtime.threads import in_chunks, thread_count
+from nearkin._runtime.threads import in_chunks
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.neighborhoods import Queries
-from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.voters import OtherGroups
 
 # Folds run side by side, so that one's serial steps overlap another's search, while their copies of the
 # rows hold no more than this many values in all.
-CONCURRENT_VALUES = 1 << 26
+CONCURRENT_VALUES = 1 << 25
+SMALLEST_FOLD = 1 << 20  # A fold counts as at least this many, so that progress still shows.
+# With fewer folds than threads, their held-out rows are cut into about this many pieces for each thread.
+PIECES_PER_THREAD = 3
+FEWEST_IN_PIECE = 256
 # From this many splits on, one search that skips each row's own fold beats an index for each.
 ONE_SEARCH_FROM = 8
 
@@ -38,16 +39,14 @@ Job = Callable[[], list[Fold]]
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`splits` is None for leave-one-out. `new_model` takes the values of the searched parameters."""
+    """`splits` is None for leave-one-out."""
 
-    new_model: Callable[..., Predictor[Any]]
-    whole: Encoded
-    outcomes: Outcomes
+    models: Models
     splits: list[Split] | None
     scoring: RowScore[Any] | Scorer
-    n_jobs: int | None
+    threads: int
 
-    @property
+    @cached_property
     def over_rows(self) -> bool:
         """Whether all held-out rows are scored together, so that the spread of a score comes from them."""
         if self.splits is None:
@@ -58,97 +57,109 @@ class Evaluation:
 
     def most_neighbors(self) -> int:
         """The largest k that every split allows."""
-        places = self.outcomes.weights.places
+        outcomes = self.models.outcomes
         if self.splits is None:
-            return (len(self.outcomes) if places is None else int(places.sum())) - 1
+            return (outcomes.weights.n_places or len(outcomes)) - 1
+        places = outcomes.weights.places
         return min(len(train) if places is None else int(places[train].sum()) for train, _ in self.splits)
 
     def records(self, grid: Grid) -> np.ndarray:
         """What is `RECORDED`, in shape (index settings, ks, vote settings, splits, fields)."""
-        settings, over_rows = grid.settings(INDEX_KEYS), self.over_rows
-        jobs = [job for setting in settings for job in self._jobs(setting, over_rows)]
-        run = partial(self._run, grid.ks, grid.settings(VOTE_KEYS), over_rows)
-        together, done = self._concurrent_jobs(grid), []
+        settings, votings = grid.settings(INDEX_KEYS), grid.settings(VOTE_KEYS)
+        jobs = [job for setting in settings for job in self._jobs(setting)]
+        threads = self.threads if self._is_thread_safe(grid) else 1
+        matrix = self.models.whole.matrix
+        size = matrix.nnz if issparse(matrix) else matrix.size
+        together = 1 if threads == 1 else max(1, CONCURRENT_VALUES // max(size, SMALLEST_FOLD))
+        done = []
         with Progress(len(jobs), "folds") as progress:
             for first in range(0, len(jobs), together):
                 wave = jobs[first : first + together]
-                done += in_chunks(lambda i, _, wave=wave: run(wave[i]), len(wave), 1, together)  # type: ignore[misc]
+                done += self._run(wave, grid.ks, votings, threads)
                 progress.advance(len(wave))
         return np.stack(np.split(np.concatenate(done, axis=2), len(settings), axis=2))
 
-    def _concurrent_jobs(self, grid: Grid) -> int:
-        # A user's function or scorer may not be safe to call from several threads.
+    def _is_thread_safe(self, grid: Grid) -> bool:
+        """A user's function or scorer may not be."""
         given = [*grid.values["metric"], *grid.values["weights"]]
-        if isinstance(self.scoring, Scorer) or not all(isinstance(each, str | None) for each in given):
-            return 1
-        matrix = self.whole.matrix
-        size = matrix.nnz if issparse(matrix) else matrix.size
-        return max(1, min(thread_count(self.n_jobs), CONCURRENT_VALUES // max(size, 1)))
+        return isinstance(self.scoring, RowScore) and all(isinstance(each, str | None) for each in given)
 
-    def _jobs(self, setting: dict[str, Any], over_rows: bool) -> list[Job]:
-        model = self.new_model(**setting)
+    def _jobs(self, setting: Setting) -> list[Job]:
+        def fitted(splits: list[Split]) -> list[Fold]:
+            return [self.models.of_split(setting, train, test) for train, test in splits]
+
         if self.splits is None:
-            return [lambda: [self._every_row(model)]]
-        if over_rows:
-            return [partial(self._fitted, model, self.splits)]
-        if (fold := self._in_one_search(model)) is not None:
+            return [lambda: [self._leaving_each_out(setting)]]
+        if self.over_rows:
+            return [partial(fitted, self.splits)]
+        if (fold := self._in_one_search(setting, self.splits)) is not None:
             return [lambda: [fold]]
-        return [partial(self._fitted, model, [split]) for split in self.splits]
+        return [partial(fitted, [split]) for split in self.splits]
 
-    def _fitted(self, unfitted: Predictor[Any], splits: list[Split]) -> list[Fold]:
-        folds = []
-        for train, test in splits:
-            model = copy.copy(unfitted)
-            queries = fit_split(model, self.whole, self.outcomes, train, test)
-            folds.append(Fold(model, model.voters_, queries, test))
-        return folds
+    def _leaving_each_out(self, setting: Setting) -> Fold:
+        model, given = self.models.of_all_rows(setting), self.models.outcomes.weights.given
+        rows = np.arange(model.n_samples_fit_) if given is None else np.flatnonzero(given)
+        return Fold(model, model.voters_, Queries(None, rows), rows)
 
-    def fit_whole(self, model: Any, source: Any = None) -> Any:
-        encoder = self.whole.encoder.rescaled(self.whole.matrix, model.scale, model.metric, self.n_jobs)
-        return model.fit(Encoded(encoder, self.whole.matrix, source), self.outcomes.take(slice(None)))
-
-    def _every_row(self, model: Predictor[Any]) -> Fold:
-        given = self.outcomes.weights.given
-        rows = np.arange(len(self.outcomes)) if given is None else np.flatnonzero(given)
-        return Fold(self.fit_whole(model), model.voters_, Queries(None, rows), rows)
-
-    def _in_one_search(self, model: Predictor[Any]) -> Fold | None:
-        """All the splits as one fold, if that changes no score: none learns anything of its own."""
-        assert self.splits is not None
-        traits, n_rows = traits_of(model.metric), len(self.outcomes)
-        learns = model.scale is not None or traits.learns or getattr(model, "class_weight", None) is not None
-        inexact = (
-            learns
-            or learns_weights(model)
-            or traits.missing
-            or traits.precomputed
-            or model.recall is not None
-        )
-        if len(self.splits) < ONE_SEARCH_FROM or inexact or isinstance(self.scoring, Scorer):
+    def _in_one_search(self, setting: Setting, splits: list[Split]) -> Fold | None:
+        """All the splits as one fold, if that changes no score."""
+        if len(splits) < ONE_SEARCH_FROM or isinstance(self.scoring, Scorer):
             return None
-        groups, everyone = np.full(n_rows, -1), np.ones(n_rows, np.int64)
-        for number, (train, test) in enumerate(self.splits):
-            partition = np.array_equal(np.bincount(np.concatenate([train, test]), minlength=n_rows), everyone)
-            if not partition or (groups[test] >= 0).any():
+        if _depends_on_the_split(self.models.new(**setting)) or (groups := self._partition(splits)) is None:
+            return None
+        model, rows = self.models.of_all_rows(setting), np.flatnonzero(groups >= 0)
+        if model.rule_.electorate(model.voters_, Queries(None, rows)) is not model.voters_:
+            return None  # A pool of identical rows would span the groups.
+        return Fold(model, OtherGroups(model.voters_, groups), Queries(None, rows), rows, groups[rows])
+
+    def _partition(self, splits: list[Split]) -> np.ndarray | None:
+        """The split that holds each row out, or -1, if each split trains on all the rows but its own."""
+        n_rows, given = len(self.models.outcomes), self.models.outcomes.weights.given
+        counted = slice(None) if given is None else given > 0
+        groups = np.full(n_rows, -1)
+        for number, (train, test) in enumerate(splits):
+            uses = np.bincount(np.concatenate([train, test]), minlength=n_rows)
+            if (uses[counted] != 1).any() or (groups[test] >= 0).any():
                 return None
             groups[test] = number
-        rows = np.flatnonzero(groups >= 0)
-        voters = self.fit_whole(model).voters_
-        if model.rule_.electorate(voters, Queries(None, rows)) is not voters:
-            return None  # A pool of identical rows would span the groups.
-        return Fold(model, OtherGroups(voters, groups), Queries(None, rows), rows, groups[rows])
+        return groups
 
-    def _run(self, ks: list[Any], votings: list[Voting], over_rows: bool, job: Job) -> np.ndarray:
+    def _run(self, jobs: list[Job], ks: list[Any], votings: list[Voting], threads: int) -> list[np.ndarray]:
+        """Each job's records. Their times are equal shares of the whole."""
         start = time.perf_counter()
-        folds = job()
-        fitted = time.perf_counter()
-        scores: Scores
+        fitted = _each(jobs, threads)
+        middle = time.perf_counter()
         if isinstance(self.scoring, Scorer):
-            scores = self.scoring.scores(folds, ks, votings, over_rows)
+            scores = [self.scoring.scores(folds, ks, votings, self.over_rows) for folds in fitted]
         else:
-            scores = self.scoring.scores(folds[0], ks, votings, over_rows)
-        fields = scores._asdict() | {
-            "fit_time": (fitted - start) / scores.means.shape[2],
-            "score_time": (time.perf_counter() - fitted) / scores.means.size,
+            scores = self._row_scores(self.scoring, [fold for (fold,) in fitted], ks, votings, threads)
+        n_splits = sum(each.means.shape[2] for each in scores)
+        times = {
+            "fit_time": (middle - start) / n_splits,
+            "score_time": (time.perf_counter() - middle) / (n_splits * len(ks) * len(votings)),
         }
-        return np.stack(np.broadcast_arrays(*(fields[name] for name in RECORDED)), axis=-1)
+        fields = [each._asdict() | times for each in scores]
+        return [np.stack(np.broadcast_arrays(*map(each.get, RECORDED)), axis=-1) for each in fields]
+
+    def _row_scores(
+        self, scoring: RowScore[Any], folds: list[Fold], ks: list[Any], votings: list[Voting], threads: int
+    ) -> list[Scores]:
+        count = 1 if threads <= len(folds) else PIECES_PER_THREAD * threads // len(folds)
+        pieces = [fold.pieces(min(count, len(fold.rows) // FEWEST_IN_PIECE)) for fold in folds]
+        work = [
+            partial(scoring.sums, piece, ks, votings, self.over_rows) for each in pieces for piece in each
+        ]
+        sums = iter(_each(work, threads))
+        return [scoring.scores(np.sum([next(sums) for _ in each], axis=0)) for each in pieces]
+
+
+def _each(work: list[Any], threads: int) -> list[Any]:
+    return in_chunks(lambda start, end: work[start](), len(work), 1, threads)
+
+
+def _depends_on_the_split(model: Any) -> bool:
+    """Whether the model learns anything from its rows but themselves, or may answer from all of them."""
+    traits = traits_of(model.metric)
+    by_class = getattr(model, "class_weight", None) is not None
+    learns = model.scale is not None or traits.learns or learns_weights(model) or by_class
+    return learns or traits.missing or traits.precomputed or model.recall is not None

@@ -39,6 +39,14 @@ class Fold(NamedTuple):
     rows: np.ndarray
     splits: np.ndarray | None = None
 
+    def pieces(self, count: int) -> list["Fold"]:
+        """Folds with a run of the queries each. Stored rows stay together, as their search meets a pair once."""
+        if count <= 1 or self.queries.matrix is None:
+            return [self]
+        ends = np.linspace(0, len(self.rows), count + 1).astype(int)
+        runs = map(slice, ends, ends[1:])
+        return [self._replace(queries=self.queries.take(run), rows=self.rows[run]) for run in runs]
+
     def candidate(self, k: Any, voting: Voting) -> Any:
         model = copy.copy(self.model)
         vars(model).update(voting, n_neighbors=k)

@@ -48,20 +48,25 @@ class RowScore(ABC, Generic[Kind]):
     def score(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Shape (rows, ks), from predictions of shape (rows, ks, outputs)."""
 
-    def scores(self, fold: Fold, ks: list[Any], votings: list[Voting], over_rows: bool) -> Scores:
-        """With `over_rows`, also the deviation among the rows and the standard error."""
+    def sums(self, fold: Fold, ks: list[Any], votings: list[Voting], over_rows: bool) -> np.ndarray:
+        """The sums of weight ** (a + 1) * score ** b, in shape (a, b, ks, votings, splits).
+
+        Only with `over_rows` are there the powers that give a deviation and a standard error.
+        """
         runs = []
         for run, batches in fold.searches(ks, votings):
             passes = [self._passes(fold, run, voting) for voting in votings]
             threaded = all(each[0].rule.function is None for each in passes)
-            work = partial(self._sums, fold, len(run), passes, over_rows)
+            work = partial(self._sums_in, fold, len(run), passes, over_rows)
             parts = (in_small_chunks(fold.voters, found, work, len(run), threaded) for found in batches)
             runs.append(sum(sums for part in parts for sums in part))
-        # For each power of the weights and of the scores: (ks, votings, splits).
-        sums = np.concatenate(runs, axis=2)
+        return np.concatenate(runs, axis=2)
+
+    @staticmethod
+    def scores(sums: np.ndarray) -> Scores:
         total, weighted = sums[0, :2]
         means = weighted / np.where(total > 0, total, np.nan)
-        if not over_rows:
+        if len(sums) == 1:
             return Scores.of_splits(means)
         squares = np.maximum(sums[:, 2] - 2 * means * sums[:, 1] + means**2 * sums[:, 0], 0)
         pairs = total**2 - sums[1, 0]
@@ -78,10 +83,9 @@ class RowScore(ABC, Generic[Kind]):
         predict = partial(self.predict, combiner(widest, fold.queries))
         return [Pass(fold.candidate(k, voting).rule_, predict) for k in ks]
 
-    def _sums(
+    def _sums_in(
         self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods
     ) -> np.ndarray:
-        """The sum of weight ** (a + 1) * score ** b, in shape (a, b, ks, votings, splits)."""
         rows = fold.rows[found.positions]
         weights = [np.ones(len(rows)) if self.weights.masses is None else self.weights.masses[rows]]
         if over_rows:

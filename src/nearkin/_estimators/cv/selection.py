@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import Encoded, describe_input, encode
 from nearkin._estimators.cv.evaluation import Evaluation
-from nearkin._estimators.cv.grid import SEARCHED, Grid, k_as_number
+from nearkin._estimators.cv.grid import INDEX_KEYS, SEARCHED, Grid, k_as_number
+from nearkin._estimators.cv.models import Models
 from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
@@ -20,7 +21,7 @@ from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
-from nearkin._votes.outcomes import Outcomes
+from nearkin._runtime.threads import thread_count
 
 # What `metric="auto"` means for a table with missing values, and for one without.
 METRIC_IF_MISSING = "expected_euclidean"
@@ -68,17 +69,11 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer, by name or as a function, got {self.scoring!r}.")
         grid = Grid.read(type(self).__name__, vars(self))
-        first = grid.with_default_metric(METRIC_IF_COMPLETE).values["metric"][0]
-        whole = encode(self, X, first, None)._replace(source=None)
-        grid = grid.with_default_metric(
-            METRIC_IF_MISSING if self._fills_missing(whole, grid) else METRIC_IF_COMPLETE
-        )
-        # Faults in the data surface here, with the row numbers of X and not those of a fold.
-        for setting in grid.settings(("metric", "p")):
-            outcomes: Outcomes = (
-                self._model(**setting, feature_weights=None).fit(whole, y, sample_weight).voters_.outcomes
-            )
-            y, sample_weight = outcomes.take(slice(None)), None
+        whole = encode(self, X, grid.with_default_metric(METRIC_IF_COMPLETE).values["metric"][0], None)
+        fills_missing = self._fills_missing(whole, grid)
+        grid = grid.with_default_metric(METRIC_IF_MISSING if fills_missing else METRIC_IF_COMPLETE)
+        models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
+        outcomes = models.outcomes
         keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
         splits = make_splits(self.cv, X, outcomes, groups, keys)
         if splits is None and learns_weights(self):
@@ -88,10 +83,12 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
             )
         warn_of_repeated_rows(whole.matrix, outcomes, keys, splits)
         scoring = self._row_score(outcomes) or Scorer(self.scoring, X, outcomes, keys)
-        evaluation = Evaluation(self._model, whole, outcomes, splits, scoring, self.n_jobs)
+        evaluation = Evaluation(models, splits, scoring, thread_count(self.n_jobs))
         grid, results = _search(grid, evaluation)
         chosen = results.choose(self.selection)
-        best = evaluation.fit_whole(self._model(**grid.settings(tuple(sorted(SEARCHED)))[chosen]), X)
+        setting = grid.settings(tuple(sorted(SEARCHED)))[chosen]
+        best = models.of_all_rows({key: setting[key] for key in INDEX_KEYS})
+        vars(best).update(setting)
         self._calibrate(best, evaluation)
         vars(self).update(
             best_estimator_=best,
@@ -153,9 +150,9 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         """The chosen model's `kneighbors_graph`."""
         return self._best.kneighbors_graph(X, n_neighbors, mode)
 
-    def measured_recall(self, n_neighbors: int | None = None) -> float:
+    def measured_recall(self, n_neighbors: int | None = None, X: Any = None, allow: Any = None) -> float:
         """The chosen model's `measured_recall`."""
-        return self._best.measured_recall(n_neighbors)
+        return self._best.measured_recall(n_neighbors, X, allow)
 
     def explain(self, X: Any) -> Any:
         """The chosen model's `explain`."""

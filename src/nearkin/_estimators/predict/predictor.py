@@ -221,12 +221,21 @@ def fit_split(
     model: Predictor[Kind], whole: Encoded, outcomes: Kind, train: np.ndarray, test: np.ndarray
 ) -> Queries:
     """Fit `model` on the `train` rows, from which alone it learns its scaling. Returns the `test` rows."""
-    training, held_out = whole.matrix[train], whole.matrix[test]
+    training, held_out = _rows(whole.matrix, train), _rows(whole.matrix, test)
     if traits_of(model.metric).precomputed:
         training, held_out = training[:, train], held_out[:, train]
     encoder = whole.encoder.rescaled(training, model.scale, model.metric, model.n_jobs)
     model.fit(Encoded(encoder, training), outcomes.take(train))
     return Queries(encoder.scaled(held_out, model.n_jobs))
+
+
+def _rows(matrix: Any, rows: np.ndarray) -> Any:
+    # `take` is several times faster than indexing, but would first copy a matrix in any other order.
+    return (
+        matrix.take(rows, axis=0)
+        if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous
+        else matrix[rows]
+    )
 
 
 def _joined_labels(
