@@ -55,7 +55,7 @@ class Snapshot(NamedTuple):
         return len(self.segments) == 1 and self.segments[0].alive is None
 
     def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
-        """The answer to a single query in one compiled call, where there is such a call. Nothing is checked."""
+        """The answer to one query in one compiled call, if there is such a call for these arguments."""
         if self.live != self.next_id or len(self.segments) != 1:
             return None
         block = self.segments[0].block
