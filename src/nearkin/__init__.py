@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nearkin._estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin._estimators.impute.imputer import KNNImputer as KNNImputer
     from nearkin._estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearkin._estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
     from nearkin._estimators.predict.classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearkin._estimators.predict.classifier import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin._estimators.predict.regressor import KNeighborsRegressor as KNeighborsRegressor
@@ -61,6 +62,7 @@ _HOMES = {
     "radius_neighbors_graph": "_estimators.graphs",
     "KNNImputer": "_estimators.impute.imputer",
     "NearestNeighbors": "_estimators.neighbors",
+    "LocalOutlierFactor": "_estimators.outliers",
     "KNeighborsClassifier": "_estimators.predict.classifier",
     "RadiusNeighborsClassifier": "_estimators.predict.classifier",
     "KNeighborsRegressor": "_estimators.predict.regressor",

@@ -140,7 +140,7 @@ def test_searches_see_whole_edits_and_no_edit_is_lost():
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_child_forked_during_an_edit_can_edit(monkeypatch):
-    index, building, forked, build = Index(X), Event(), Event(), choice.build
+    index, building, forked, build = Index(X), Event(), Event(), choice.exact_method
 
     def slow_build(*arguments):
         if not building.is_set():
@@ -152,7 +152,7 @@ def test_a_child_forked_during_an_edit_can_edit(monkeypatch):
         assert index.add([[9, 9, 9]]).tolist() == [400]
         assert index.search([[8, 8, 8]], 1).indices.tolist() == [[400]]
 
-    monkeypatch.setattr(choice, "build", slow_build)
+    monkeypatch.setattr(choice, "exact_method", slow_build)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(index.add, X)
         building.wait(10)
@@ -166,8 +166,10 @@ def test_a_child_forked_during_an_edit_can_edit(monkeypatch):
 
 
 def test_single_edits_rebuild_few_rows(monkeypatch):
-    built, build = [], choice.build
-    monkeypatch.setattr(choice, "build", lambda *given: built.append(len(given[-1].values)) or build(*given))
+    built, build = [], choice.exact_method
+    monkeypatch.setattr(
+        choice, "exact_method", lambda *given: built.append(len(given[-1].values)) or build(*given)
+    )
     rows = np.random.default_rng(1).random((10_001, 2))
     index = Index(rows[:1])
     for row in range(1, len(rows)):

@@ -14,6 +14,8 @@ from queue import Empty, SimpleQueue
 from threading import Thread, current_thread, main_thread
 from typing import Any, Generic, TypeVar
 
+from joblib import cpu_count
+
 from nearkin._runtime.progress import Progress
 
 T = TypeVar("T")
@@ -21,11 +23,7 @@ MAX_THREADS = 256
 POLL_SECONDS = 0.1  # on Windows a wait sees Ctrl-C only when it ends
 
 
-@cache
-def _cores() -> int:
-    from joblib import cpu_count
-
-    return int(cpu_count())
+_cores = cache(cpu_count)  # heeds affinity, and a container's quota
 
 
 def thread_count(n_jobs: int | None) -> int:

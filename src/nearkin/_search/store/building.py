@@ -39,7 +39,9 @@ class Recipe(NamedTuple):
     def _unfolded(self, rows: Rows, mapped: bool, learnt: Learnt | None) -> Block:
         rows.freeze()
         algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
-        exact = partial(Block, rows, partial(choice.build, self.metric, algorithm, None, self.n_jobs), mapped)
+        exact = partial(
+            Block, rows, partial(choice.exact_method, self.metric, algorithm, self.n_jobs), mapped
+        )
         recall = self.recall
         if recall is None or not suits(self.metric, self.algorithm, recall, rows):
             return exact()

@@ -1,7 +1,7 @@
 """Identical rows, stored and searched as one. Only the speed depends on whether they are found."""
 
 import copy
-from functools import cache
+from functools import lru_cache
 from math import isqrt
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods import tuning_select
 from nearkin._search.methods.method import Request
-from nearkin._search.rows import MOST_ROWS, Floats, Ids, Mask, Rows, raw
+from nearkin._search.rows import Floats, Ids, Mask, Rows, raw
 from nearkin._search.store.block import Block
 
 
@@ -26,9 +26,11 @@ class Copies(NamedTuple):
     counts: Ids  # and how often
 
 
-@cache
-def _draws() -> Floats:
-    return np.random.default_rng(0).random(tuning.COPIES_SAMPLE_FACTOR * isqrt(MOST_ROWS))
+@lru_cache(maxsize=16)
+def _sample(count: int) -> Ids:
+    """Rows drawn at random, since a stride would step over copies that lie side by side."""
+    size = tuning.COPIES_SAMPLE_FACTOR * isqrt(count)
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
 def _number(rows: Rows) -> tuple[NDArray[np.int32], Ids]:
@@ -51,9 +53,7 @@ def find_copies(rows: Rows) -> Copies | None:
     count = rows.values.shape[0]
     if count < tuning.COPIES_FROM_ROWS:
         return None
-    # Drawn at random, since a stride would step over copies that lie side by side.
-    drawn = np.sort((_draws()[: tuning.COPIES_SAMPLE_FACTOR * isqrt(count)] * count).astype(np.int64))
-    sample = drawn[1:][drawn[1:] > drawn[:-1]]
+    sample = _sample(count)
     if len(sample) - len(_number(rows.take(sample))[1]) < tuning.COPIES_IN_SAMPLE:
         return None
     codes, first = _number(rows)
