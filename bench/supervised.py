@@ -51,7 +51,8 @@ def _from_r(package, name):
 
 def r(package, name, target, drop=""):
     def read():
-        table = _from_r(package, name)
+        # R's integers arrive as Python objects if some are missing.
+        table = _from_r(package, name).infer_objects()
         return table.drop(columns=[target, *drop.split()]), table[target]
 
     return read

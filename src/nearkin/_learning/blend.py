@@ -6,8 +6,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nearkin._core.learning.smoothers import Shape, label_sums, smoother_weights, value_sums
+from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 SMOOTHER = np.dtype([("k", np.int64), ("shape", np.int64), ("ridge", float), ("share", float)])
 # The values in this file are measured by `make bench ARGS=accuracy`.
@@ -15,21 +16,23 @@ SMOOTHER = np.dtype([("k", np.int64), ("shape", np.int64), ("ridge", float), ("s
 CANDIDATES = [
     (4, Shape.TRIANGULAR, 0),
     (16, Shape.PEAKED, 0),
-    (32, Shape.TRIANGULAR, 0),
-    (128, Shape.UNIFORM, 0),
+    (40, Shape.TRIANGULAR, 0),
+    (192, Shape.UNIFORM, 0),
     (20, Shape.TRIANGULAR, 0.1),
     (64, Shape.TRIANGULAR, 0.1),
     (64, Shape.TRIANGULAR, 0.01),
     (64, Shape.TRIANGULAR, 0.001),
+    (192, Shape.TRIANGULAR, 0.1),
 ]
 # The peaked shape levels off within this share of the distance to its edge.
 PEAK_WIDTH = 0.02
 # Of the linear fits' conjugate gradients.
-TOLERANCE = 1e-2
+TOLERANCE = 0.03
 # Shares lean towards being equal, with the force of this many rows.
-EVENNESS = 1.0
+EVENNESS = 3.0
 # A smoother with a smaller share is not worth its time.
 LEAST_SHARE = 0.02
+QUERIES_PER_CHUNK = 128
 
 
 class Weighed(NamedTuple):
@@ -46,41 +49,57 @@ def candidates(n_rows: int) -> np.ndarray:
 
 
 def weigh(
-    index: Index, masses: np.ndarray | None, smoothers: np.ndarray, points: np.ndarray, blended: bool
+    index: Index,
+    masses: np.ndarray | None,
+    smoothers: np.ndarray,
+    points: np.ndarray,
+    blended: bool,
+    least_k: int = 1,
 ) -> Weighed:
     """Search for `points`, and weigh their neighbours by each smoother, or by all together if `blended`."""
-    k = max(smoothers["k"].tolist())
+    k = min(max(least_k, *smoothers["k"].tolist()), len(index))
     distances, found = index.search(points, min(k + 1, len(index)))
     if k == len(index):  # there is no further row to mark the edge
         distances = np.hstack([distances, 2 * distances[:, -1:]])
-    weights = smoother_weights(
-        smoothers, index.rows(), masses, points, distances, found, PEAK_WIDTH, TOLERANCE, blended
-    )
-    return Weighed(distances, found, weights)
+    rows = index.rows()
+
+    def work(start: int, end: int) -> np.ndarray:
+        asked = points[start:end], distances[start:end], found[start:end]
+        return smoother_weights(smoothers, rows, masses, *asked, PEAK_WIDTH, TOLERANCE, blended)
+
+    parts = in_chunks(work, len(points), QUERIES_PER_CHUNK, thread_count(index.n_jobs))
+    return Weighed(distances, found, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
 
 
 def weighted_sums(outcomes: Outcomes, weights: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Of each output's values, or of each class's votes with the outputs side by side."""
-    if isinstance(outcomes, ValueOutcomes):
-        return value_sums(weights, found, outcomes.values)
-    assert isinstance(outcomes, LabelOutcomes)
+    if not isinstance(outcomes, LabelOutcomes):
+        return value_sums(weights, found, outcomes.numbers)
     by_output = zip(outcomes.codes, outcomes.classes, strict=True)
-    return np.hstack([label_sums(weights, found, codes, len(classes)) for codes, classes in by_output])
+    sums = [label_sums(weights, found, codes, len(classes)) for codes, classes in by_output]
+    return sums[0] if len(sums) == 1 else np.hstack(sums)
 
 
-def best_shares(errors: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """The shares, not negative and summing to 1, of least squared error.
+def choose_shares(errors: np.ndarray, masses: np.ndarray, n_parts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The smoothers' shares of least squared error, and for each row those chosen without its part of the rows.
 
     `errors` has shape (smoothers, rows, outputs), and `masses` weighs the rows.
     """
-    flat = (errors * np.sqrt(masses)[:, None]).reshape(len(errors), -1)
-    products = flat @ flat.T
+    weighted = errors * np.sqrt(masses)[:, None]
+    parts = [weighted[:, part::n_parts].reshape(len(errors), -1) for part in range(n_parts)]
+    products = np.array([part @ part.T for part in parts])
+    others = [_best_shares(np.delete(products, part, 0).sum(axis=0), len(masses)) for part in range(n_parts)]
+    return _best_shares(products.sum(axis=0), len(masses)), np.array(others)[np.arange(len(masses)) % n_parts]
+
+
+def _best_shares(products: np.ndarray, n_rows: int) -> np.ndarray:
+    """The s, not negative and summing to 1, that minimises s' products s."""
     squares = products.diagonal()
     if not squares.min() > 0:
-        return np.eye(len(errors))[squares.argmin()]
-    products = (products + np.diag(squares) * EVENNESS / len(masses)) / squares.min()
-    # Minimising s' P s + (sum(s) - 1)^2 gives a multiple of the best shares.
-    system = np.vstack([np.linalg.cholesky(products).T, np.ones(len(errors))])
+        return np.eye(len(products))[squares.argmin()]
+    products = (products + np.diag(squares) * EVENNESS / n_rows) / squares.min()
+    # Adding (sum(s) - 1) ** 2 in place of the constraint gives a multiple of that s.
+    system = np.vstack([np.linalg.cholesky(products).T, np.ones(len(products))])
     shares = nnls(system, np.eye(len(system))[-1])[0]
     shares[shares < LEAST_SHARE * shares.sum()] = 0
     return shares / shares.sum()

@@ -1,6 +1,6 @@
 """Weights for a metric's columns, by descent on the leave-one-out error, searching again between rounds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,15 +9,22 @@ from nearkin._search.index import Index
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
 NEIGHBORS = 20
-ROUNDS = 3
+ROUNDS = 4
+# Learning takes a sample of this many rows, or values, at most.
+MOST_ROWS = 1 << 16
+MOST_VALUES = 1 << 24
+FEWEST_ROWS = 256
 # A round asks about one in this many rows, within these limits, and goes through them this many times.
-ROWS_PER_QUERY = 6
-QUERY_LIMITS = (500, 6000)
+ROWS_PER_QUERY = 3
+QUERY_LIMITS = (400, 6000)
 VISITS = 2
 # The weighted sum of terms between two random rows, at the start.
 START_SUM = 32.0
-# The first step in a log weight. Steps then shrink evenly to 0.
-STEP_SIZE = 0.13
+# The first step in a log weight is this times a power of the number of rows, up to a limit: on few rows
+# the weights had better stay near their start. Steps then shrink evenly to 0.
+STEP_SIZE = 0.008
+STEP_POWER = 0.4
+LARGEST_STEP = 0.2
 # The precision of the prior on a log weight, counted in rows.
 PRIOR = 1.0
 SETTINGS = {
@@ -37,6 +44,11 @@ class Effort(NamedTuple):
     rounds: int
     queries: int
     steps: int
+
+
+def rows_to_learn_from(matrix: Any) -> int:
+    n_rows = matrix.shape[0]
+    return min(n_rows, MOST_ROWS, max(FEWEST_ROWS, MOST_VALUES * n_rows // max(matrix.size, 1)))
 
 
 def effort_for(n_rows: int) -> Effort:
@@ -60,6 +72,7 @@ def learn_weights(
     effort: Effort,
     *,
     stand_ins: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
     categorical: np.ndarray | None = None,
     power: float = 2,
     n_jobs: int | None = None,
@@ -78,6 +91,8 @@ def learn_weights(
         The weights to start from and lean towards, up to a factor.
     stand_ins : ndarray, optional
         What the first rows are as queries, if their coordinates were themselves learnt from their targets.
+    groups : ndarray of int, optional
+        No row votes on another of its group.
     categorical : ndarray of bool, optional
         The columns whose values differ by 0 or 1.
     """
@@ -88,9 +103,9 @@ def learn_weights(
         caps[categorical] = 1
     sample = rows[: effort.queries]
     typical = np.minimum(np.abs(sample - np.roll(sample, 1, axis=0)) ** power, caps).mean(axis=0) @ start
-    if len(rows) <= 2 or not typical > 0:
+    count = min(NEIGHBORS + 1, len(rows) - (0 if groups is None else np.bincount(groups).max()))
+    if count <= 2 or not typical > 0:
         return start
-    count = min(NEIGHBORS + 1, len(rows))
     descent = Descent(
         rows,
         np.ascontiguousarray(targets, np.float32),
@@ -103,13 +118,14 @@ def learn_weights(
         SETTINGS,
     )
     size = min(effort.queries, len(queries))
-    step_sizes = np.linspace(STEP_SIZE, 0, effort.rounds * effort.steps, endpoint=False).reshape(
+    first_step = min(STEP_SIZE * len(rows) ** STEP_POWER, LARGEST_STEP)
+    step_sizes = np.linspace(first_step, 0, effort.rounds * effort.steps, endpoint=False).reshape(
         effort.rounds, -1
     )
     for done in range(effort.rounds):
         own = np.arange(done * size, (done + 1) * size, dtype=np.int64) % len(queries)
         index = weighted_index(rows, np.exp(descent.log_weights), categorical, power, n_jobs)
         asked = queries[own]
-        found = index.search(asked, count).indices
+        found = index.search(asked, count, exclude=None if groups is None else (groups, groups[own])).indices
         descent.run(asked, own, found, step_sizes[done])
     return np.exp(descent.log_weights)

@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._learning.descent import NEIGHBORS, effort_for, learn_weights, weighted_index
+from nearkin._learning.descent import NEIGHBORS, effort_for, learn_weights, rows_to_learn_from, weighted_index
 from nearkin._learning.order import content_order
 from nearkin._learning.targets import counted_rows, facts_of, masses_of, shows_signal, targets_of
 from nearkin._votes.outcomes import Outcomes
 
-# Weights are learnt from a sample of this many rows, or values, at most.
-MOST_ROWS = 1 << 16
-MOST_VALUES = 1 << 24
 # Each part of the rows is held out in turn, to test the weights learnt from the others.
 PARTS = 3
 MOST_TESTED = 2000
@@ -43,7 +40,7 @@ def learn_feature_weights(
     # Scaling rounds differently for another order of the rows, but leaves their ranks as they are.
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in matrix.T])
     order, columns = content_order(ranks, facts_of(outcomes, rows))
-    order = order[: max(2 * PARTS, min(MOST_ROWS, MOST_VALUES // len(columns)))]
+    order = order[: rows_to_learn_from(matrix)]
     is_category = np.isin(columns, categorical or [])
     points, units = _standardised(matrix[order][:, columns].astype(np.float64), is_category)
     targets, masses = targets_of(outcomes, rows[order]), masses_of(outcomes, rows[order])

@@ -20,20 +20,32 @@ def content_order(matrix: Any, outcomes: np.ndarray) -> tuple[np.ndarray, np.nda
 
     `matrix` is an array or CSR, and `outcomes` holds all else that is known of each row, as numbers.
     """
-    if issparse(matrix):
-        cells = type(matrix)((_hashed(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-    else:
-        cells = _hashed(matrix)
-    outcome_keys = _hashed(outcomes) @ _hashed(np.arange(outcomes.shape[1]) + 0.5)
+    cells = _cells(matrix)
+    outcome_keys = _mixed(row_hashes(outcomes))
     row_keys = outcome_keys
     for _ in range(REFINEMENTS):
         column_keys = _mixed(cells.T @ (_mixed(row_keys) | 1))
         row_keys = cells @ (column_keys | 1) + outcome_keys
     columns = np.argsort(column_keys, kind="stable")
     # Columns that mirror each other have one key, and only their places can tell their rows apart.
-    row_keys = _mixed(cells @ (_hashed(np.argsort(columns) + 1) | 1) + outcome_keys)
+    row_keys = _mixed(cells @ _by_place(columns.argsort()) + outcome_keys)
     # Sorting leaves identical rows side by side.
     return np.argsort(row_keys)[np.random.default_rng(0).permutation(len(row_keys))], columns
+
+
+def row_hashes(matrix: Any) -> np.ndarray:
+    """A number for each row, the same for identical rows."""
+    return _cells(matrix) @ _by_place(np.arange(matrix.shape[1]))
+
+
+def _by_place(places: np.ndarray) -> np.ndarray:
+    return _hashed(places + 1) | 1
+
+
+def _cells(matrix: Any) -> Any:
+    if issparse(matrix):
+        return type(matrix)((_hashed(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+    return _hashed(matrix)
 
 
 def _hashed(numbers: np.ndarray) -> np.ndarray:

@@ -16,8 +16,8 @@ from nearkin._learning.trend import Trend, fit_trend
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
 # The variance of a coordinate before its weight is learnt, beside about 1 for a warp.
-PART_VARIANCE = 0.3
-TREND_VARIANCE_PER_COLUMN = 0.15
+PART_VARIANCE = 0.5
+TREND_VARIANCE_PER_COLUMN = 0.1
 # A warp's variance starts at this times its deviation, so one that seldom leaves 0 counts for less.
 WARP_VARIANCE = 4.0
 FLAG_WEIGHT = 1.5
@@ -88,6 +88,7 @@ def fit_space(
     categorical: np.ndarray,
     targets: np.ndarray,
     masses: np.ndarray,
+    groups: np.ndarray | None,
     effort: Effort,
     n_jobs: int | None,
 ) -> tuple[Space, np.ndarray]:
@@ -115,7 +116,9 @@ def fit_space(
     leverages, residuals = trend.left_out(functions[asked], targets[asked], masses[asked])
     stand_ins = points[asked].copy()
     stand_ins[:, len(plain) :] -= (leverages @ members) * (residuals @ directions)
-    weights = learn_weights(points, targets, masses, start, effort, stand_ins=stand_ins, n_jobs=n_jobs)
+    weights = learn_weights(
+        points, targets, masses, start, effort, stand_ins=stand_ins, groups=groups, n_jobs=n_jobs
+    )
 
     variances = weights * points[asked].var(axis=0)
     kept = np.flatnonzero(variances >= min(LEAST_SHARE * variances.sum(), variances.max()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 # More targets than this are mixed at random into this many, which about keeps the distances between them.
 MOST_TARGETS = 32
@@ -25,7 +25,7 @@ def masses_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
 
 def facts_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
     """All that sets these rows apart besides their features, as columns of numbers."""
-    known = outcomes.codes[:, rows].T if isinstance(outcomes, LabelOutcomes) else _values(outcomes)[rows]
+    known = outcomes.numbers[rows]
     masses = outcomes.weights.masses
     return known if masses is None else np.column_stack([known, masses[rows]])
 
@@ -39,7 +39,7 @@ def targets_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
     if isinstance(outcomes, LabelOutcomes):
         outputs = [_indicators(codes) for codes in outcomes.codes[:, rows]]
     else:
-        outputs = np.hsplit(_values(outcomes)[rows], _values(outcomes).shape[1])
+        outputs = np.hsplit(outcomes.numbers[rows], outcomes.numbers.shape[1])
     targets = np.hstack([_normalised(output, masses) for output in outputs])
     if targets.shape[1] > MOST_TARGETS:
         targets = targets @ _mixing(targets.shape[1])
@@ -50,11 +50,6 @@ def shows_signal(predicted: np.ndarray, targets: np.ndarray, masses: np.ndarray)
     """Whether held-out predictions go with their centred targets more than chance would have them."""
     agreement = masses * np.einsum("ij,ij->i", predicted - predicted.mean(axis=0), targets)
     return bool(agreement.sum() > SIGNIFICANT * np.sqrt(len(agreement)) * agreement.std())
-
-
-def _values(outcomes: Outcomes) -> np.ndarray:
-    assert isinstance(outcomes, ValueOutcomes)
-    return outcomes.values
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Estimators that learn their metric and choose their own parameters."""

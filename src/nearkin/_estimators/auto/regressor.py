@@ -1,0 +1,116 @@
+"""Regression that needs no arguments, with intervals that adapt to the row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from nearkin._estimators.auto.base import AutoKNN
+from nearkin._estimators.pickling import State
+from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
+from nearkin._learning.calibration import Errors
+from nearkin._learning.model import Model
+from nearkin._runtime.public import public
+from nearkin._tables.targets import as_targets, as_values
+from nearkin._votes.outcomes import ValueOutcomes
+from nearkin._votes.row_weights import RowWeights
+
+
+@public("nearkin")
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoKNNRegressor(RegressorMixin, AutoKNN):
+    """Predict numbers from nearest neighbours in a metric learnt from y. It takes any table as it is.
+
+    It has the parameters and attributes of `AutoKNNClassifier`, without those about classes.
+    `best_score_` is minus the mean squared error of the held-out rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearkin import AutoKNNRegressor
+    >>> X = np.random.default_rng(0).uniform(size=(500, 5))
+    >>> model = AutoKNNRegressor().fit(X, 10 * X[:, 3])
+    >>> model.feature_importances_.round(1)
+    array([0., 0., 0., 1., 0.])
+    """
+
+    # More than a classifier's, since they calibrate the intervals.
+    _enough_held_out = 1200
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The prediction, within the range of y. With `return_std`, also the root mean square error to expect."""
+        matrix = self._encoded(X)
+        shaped = self._model.outcomes.shaped
+        if not return_std:
+            return shaped(self._model.predict(matrix))
+        predicted, difficulty = self._model.predict_with_difficulty(matrix)
+        errors = self._errors
+        spread = np.sqrt(np.average(errors.scores**2, axis=0, weights=errors.masses))
+        return shaped(predicted), shaped(difficulty * spread)
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """Quantiles of the value: the prediction plus those of the held-out errors, scaled to the row.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix
+        q : float or list of floats from 0 to 1
+
+        Returns
+        -------
+        quantiles : ndarray
+            Shaped as the prediction, with a last axis for `q` if that is a list.
+        """
+        levels, matrix = checked_levels(q), self._encoded(X)
+        errors = self._errors
+        scores = np.quantile(
+            errors.scores, levels.ravel(), axis=0, weights=errors.masses, method="inverted_cdf"
+        )
+        result = np.stack(self._at_scores(matrix, list(scores)), axis=-1)
+        return result if levels.ndim else result[..., 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds that hold the true value for a share of new rows, and miss it as often above as below.
+
+        The interval is conformal, from the errors of held-out rows. It is wide where the neighbours disagree or
+        are far away, and is not negative if y never was.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        low, high : ndarray
+        """
+        check_coverage(coverage)
+        matrix = self._encoded(X)
+        errors = self._errors
+        both_sides = conformal_quantile(
+            np.hstack([-errors.scores, errors.scores]), (1 + coverage) / 2, errors.masses
+        )
+        below, above = np.split(both_sides, 2)
+        low, high = self._at_scores(matrix, [-below, above])
+        return low, high
+
+    @property
+    def _errors(self) -> Errors:
+        assert isinstance(self._model.calibration, Errors)
+        return self._model.calibration
+
+    def _at_scores(self, matrix: Any, scores: list[np.ndarray]) -> list[np.ndarray]:
+        """The values whose errors, over their difficulty, would be each of `scores`."""
+        predicted, difficulty = self._model.predict_with_difficulty(matrix)
+        limits = self._errors.floor, self._errors.ceiling
+        return [
+            self._model.outcomes.shaped((predicted + score * difficulty).clip(*limits)) for score in scores
+        ]
+
+    def _read(self, y: Any, n_rows: int, weights: RowWeights) -> ValueOutcomes:
+        y = as_targets(y, n_rows)
+        return ValueOutcomes(as_values(y), y.ndim == 1, weights=weights)
+
+    def _describe(self, model: Model) -> State:
+        return {"best_score_": -model.loss}
