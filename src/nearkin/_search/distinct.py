@@ -8,7 +8,6 @@ from nearkin._search.index import Index
 from nearkin._search.methods.method import Method
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Ids
-from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
 
 
@@ -33,10 +32,8 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
 
 def sole_method(index: Index) -> Method | None:
     """The method that searches every row, if there is one whose positions are the ids."""
-    state = index._state
-    if state.whole and state.live == state.next_id and isinstance(block := state.segments[0].block, Block):
-        return block.method
-    return None
+    block = index._state.sole_block
+    return None if block is None else block.method
 
 
 def fitted_metric(index: Index) -> Metric:

@@ -13,10 +13,11 @@ from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
 from nearkin._search.methods import choice, sparse
+from nearkin._search.methods.method import Request
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
-from nearkin._search.requests import Search, plan
+from nearkin._search.requests import plan
 from nearkin._search.rows import Floats, Ids, Rows, read
 from nearkin._search.store import file
 from nearkin._search.store.building import Learnt, Recipe
@@ -171,10 +172,11 @@ class Index:
             missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
             return 1 - missed / max(state.live, 1)
         ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
-        search = self._plan(state, Q, k, None, allow, ids, None)
+        arguments = self.metric, threads, self._queries(Q), k, None, allow, ids, None
+        search = plan(state, *arguments)
         if not approximate or not search.size:
             return 1.0
-        true_distances, _ = self._plan(state.exact(), Q, k, None, allow, ids, None).nearest()
+        true_distances, _ = plan(state.exact(), *arguments).nearest()
         return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
 
     def __len__(self) -> int:
@@ -197,11 +199,8 @@ class Index:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
         return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
 
-    def _plan(
-        self, state: Snapshot, Q: Any, k: int, radius: Any, allow: Any, ids: Any, exclude: Any
-    ) -> Search:
-        queries = None if Q is None else self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
-        return plan(state, self.metric, thread_count(self.n_jobs), queries, k, radius, allow, ids, exclude)
+    def _queries(self, Q: Any) -> Rows | None:
+        return None if Q is None else self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
 
     def search(
         self,
@@ -238,10 +237,16 @@ class Index:
             Row ids.
         """
         state = self._state  # read once, so that an edit meanwhile is not seen
-        unfiltered = allow is None and ids is None and exclude is None and radius is None
-        if unfiltered and (found := state.nearest_one(Q, k)) is not None:
+        # One query takes microseconds, so the plainest search goes straight to its block.
+        block = state.sole_block if allow is ids is exclude is radius is None else None
+        if block is not None and block.approximate and (found := block.approximate.nearest_one(Q, k)):
             return Neighbors(*found)
-        distances, indices = self._plan(state, Q, as_k(k), radius, allow, ids, exclude).nearest()
+        k, queries, threads = as_k(k), self._queries(Q), thread_count(self.n_jobs)
+        if block is not None and queries is not None and block.can_answer(queries, k):
+            return Neighbors(*block.nearest(Request(queries, k, threads), block.size))
+        distances, indices = plan(
+            state, self.metric, threads, queries, k, radius, allow, ids, exclude
+        ).nearest()
         if exclude is not None and radius is None and (short := indices[:, -1] < 0).any():
             raise too_few_outside_group(k, int(short.argmax()), indices)
         return Neighbors(distances, indices)
@@ -268,7 +273,8 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        search = self._plan(self._state, Q, 0, np.asarray(radius), allow, ids, exclude)
+        state, queries, threads = self._state, self._queries(Q), thread_count(self.n_jobs)
+        search = plan(state, self.metric, threads, queries, 0, np.asarray(radius), allow, ids, exclude)
         distances, indices, counts = search.within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
 

@@ -54,16 +54,11 @@ class Snapshot(NamedTuple):
         """Whether the live rows are exactly one block."""
         return len(self.segments) == 1 and self.segments[0].alive is None
 
-    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
-        """The answer to one query in one compiled call, if there is such a call for these arguments."""
-        if self.live != self.next_id or len(self.segments) != 1:
-            return None
-        block = self.segments[0].block
-        return (
-            None
-            if block.approximate is None or type(block) is not Block
-            else block.approximate.nearest_one(Q, k)
-        )
+    @property
+    def sole_block(self) -> Block | None:
+        """The block whose positions are all the ids ever given out, if there is one."""
+        block = self.segments[0].block if self.live == self.next_id and len(self.segments) == 1 else None
+        return block if isinstance(block, Block) else None
 
     def exact(self) -> "Snapshot":
         """The same rows, searched exactly."""
