@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from nearkin._diagnose.diagnostics import edge_length as edge_length
     from nearkin._diagnose.report import Finding as Finding
     from nearkin._diagnose.report import Report as Report
+    from nearkin._estimators.auto.classifier import AutoKNNClassifier as AutoKNNClassifier
+    from nearkin._estimators.auto.regressor import AutoKNNRegressor as AutoKNNRegressor
     from nearkin._estimators.cv.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin._estimators.cv.estimators import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearkin._estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
@@ -54,6 +56,8 @@ _HOMES = {
     "edge_length": "_diagnose.diagnostics",
     "Finding": "_diagnose.report",
     "Report": "_diagnose.report",
+    "AutoKNNClassifier": "_estimators.auto.classifier",
+    "AutoKNNRegressor": "_estimators.auto.regressor",
     "KNeighborsClassifierCV": "_estimators.cv.estimators",
     "KNeighborsRegressorCV": "_estimators.cv.estimators",
     "KNeighborsTransformer": "_estimators.graphs",
