@@ -74,7 +74,7 @@ def one_by_one(index, Q, k):
 
 
 def heap_case(name, data, k, run=at_once):
-    ways = {"nearkin": None, "nearkin: heap": True, "nearkin: buffer": False}
+    ways = {"nearkin": None, "nearkin, heap": True, "nearkin, buffer": False}
     contenders = {way: keeping(run, heap) for way, heap in ways.items()}
     return Case(f"heap or buffer: {name}, k={k}", partial(data, k), contenders)
 

@@ -2,7 +2,7 @@
 # Wrapping can only shorten a difference, so the codes need no centre, and far values cost the others no precision.
 
 cdef enum:
-    MASKED_ROWS = TILE_VECTORS * LANES  # rows in a *slab*, whose words lie side by side
+    MASKED_ROWS = TILE_VECTORS * LANES  # rows in a *slab*, whose words lie side by side; at most 64, for masks
 
 cdef struct MaskedLayout:
     # A coded row is a run of 32-bit words. First, for each two columns, a word of their codes and a word of
