@@ -1,12 +1,14 @@
 """Write the saved results into docs/benchmarks.md, and draw its charts."""
 
 import json
+from importlib import import_module
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from bench.harness import OURS, is_peer
-from bench.tables import best_settings, grid, markdown, overall, ratio
+from bench.runner import scoring_of
+from bench.tables import best_settings, ratio
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- Everything below is written by `make bench`. -->"
@@ -77,8 +79,8 @@ def section(name, suite):
     parts = [
         f"## {title.rstrip('.')}{', held to AVX2' * bool(held)}",
         about.strip(),
-        (grid if name == "wide" else markdown)(suite["cases"]),
-        f"{overall(suite['cases'].values())} `python -m bench {base}{' --avx2' * bool(held)}`".strip(),
+        scoring_of(import_module(f"bench.suites.{base}")).markdown(suite["cases"]),
+        f"`python -m bench {base}{' --avx2' * bool(held)}`",
     ]
     if name == "recall":
         parts.append(image(recall_curves(suite), "recall", "Queries per second against recall"))

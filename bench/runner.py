@@ -1,49 +1,78 @@
-"""Run the chosen cases of a suite, and keep their results in one JSON file."""
+"""Run the chosen cases of a suite, and keep their results in one JSON file.
+
+A suite lists its `CASES`, which `bench.harness` times. One that measures something other than time lists
+names, and has its own functions in place of those in `Timing`.
+"""
 
 import json
 import re
 import traceback
 from dataclasses import replace
 
-from bench import machine
-from bench.harness import is_peer, library, measure
-from bench.tables import line, overall, with_builds
+from bench import harness, machine, tables
+from bench.harness import is_peer, library
+
+
+class Timing:
+    measure = staticmethod(harness.measure)
+
+    @staticmethod
+    def line(name, results):
+        return "\n".join(tables.line(*row) for row in tables.with_builds(name, results).items())
+
+    @staticmethod
+    def overall(cases):
+        return tables.overall(cases.values())
+
+    @staticmethod
+    def markdown(cases):
+        table = tables.grid if all(" @ " in name for name in cases) else tables.markdown
+        return f"{table(cases)}\n\n{tables.overall(cases.values())}".strip()
+
+
+def scoring_of(suite):
+    return suite if hasattr(suite, "markdown") else Timing
+
+
+def name_of(case):
+    return getattr(case, "name", case)
 
 
 def run_suite(suite, path, options):
     """Return the names of the cases that failed."""
     saved = json.loads(path.read_text())["cases"] if path.exists() else {}
-    shown, failed = [], []
+    scoring, shown, failed = scoring_of(suite), {}, []
     print(f"\n{suite.__doc__.splitlines()[0]}")
     for case in suite.CASES:
-        if not re.search(options.pattern, case.name) or (options.missing and case.name in saved):
+        name = name_of(case)
+        if not re.search(options.pattern, name) or (options.missing and name in saved):
             continue
         if options.avx2:  # nothing holds intelex to AVX2
             case = replace(
                 case, contenders={n: c for n, c in case.contenders.items() if library(n) != "intelex"}
             )
-        results = saved.get(case.name, {})
+        results = saved.get(name, {})
         if not options.list:
             try:
-                measured = measure(case, peers=not options.tune)
+                measured = scoring.measure(case, peers=not options.tune)
             except Exception:  # one broken case should not cost the results of the rest
                 traceback.print_exc()
-                failed.append(case.name)
+                failed.append(name)
                 continue
             if options.tune:
-                results = measured | {name: result for name, result in results.items() if is_peer(name)}
+                results = measured | {each: result for each, result in results.items() if is_peer(each)}
             else:
-                results = saved[case.name] = measured
+                results = saved[name] = measured
                 _save(suite, saved, path)
-        rows = [line(*row) for row in with_builds(case.name, results).items()] if results else [case.name]
-        print(*rows, sep="\n", flush=True)
-        shown.append(results)
-    print(overall(shown))
+        print(scoring.line(name, results) if results else name, flush=True)
+        if results:
+            shown[name] = results
+    print(scoring.overall(shown))
     return failed
 
 
 def _save(suite, saved, path):
-    cases = {case.name: saved[case.name] for case in suite.CASES if case.name in saved}
+    cases = {name: saved[name] for name in map(name_of, suite.CASES) if name in saved}
     text = json.dumps({"about": suite.__doc__.strip(), "machine": machine.describe(), "cases": cases})
     rounded = json.loads(text, parse_float=lambda number: float(f"{float(number):.4g}"))
     path.parent.mkdir(parents=True, exist_ok=True)
