@@ -77,6 +77,19 @@ def test_ragged_vectors_name_the_row(make, row, length):
         Index(make(rows))
 
 
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_an_empty_column_of_vectors(kind):
+    index, column = Index(VECTORS), COLUMNS[kind]([])
+    assert index.search(column, 2).indices.shape == (0, 2)
+    assert len(index.add(column)) == 0
+
+
+@pytest.mark.parametrize(("cell", "found"), [("[1, 2]", "text"), (np.ones((1, 2)), r"shape \(1, 2\)")])
+def test_what_was_meant_as_a_vector_is_named(cell, found):
+    with pytest.raises(ValueError, match=f"row 0 holds .*{found}"):
+        Index(pd.Series([cell, cell]))
+
+
 def test_a_cell_that_is_no_vector_is_named():
     with pytest.raises(ValueError, match=r"Column 'v' of X .* row 1 is not a vector"):
         Index(pd.DataFrame({"v": [[1, 2], "[3, 4]", [5, 6]]}))

@@ -182,6 +182,8 @@ class MetricArguments:
             and rows.values.columns == self.columns
         ):
             return rows  # packed already
+        if rows.values.shape == (0, 0):  # an empty column of vectors does not say how long they are
+            rows = Rows(np.empty((0, self.n_features), np.uint8))
         if rows.values.shape[1] != self.n_features:
             raise ValueError(
                 f"{what} has {rows.values.shape[1]} features, but the index has {self.n_features}."

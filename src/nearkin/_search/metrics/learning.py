@@ -19,6 +19,7 @@ MOMENTS = ("means", "variances", "level_counts", "levels", "frequencies")
 # Values this close, relatively, differ by rounding alone: a few operations in each precision.
 _FLOAT64_ROUNDING = 64 * float(np.finfo(np.float64).eps)
 _FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+_LARGEST_SPAN = 1e145  # of a column, if the squares of 2**31 rows are to be summed, and likewise its inverse
 _NEGLIGIBLE = 1e-9  # relatively, a negative eigenvalue that is only rounding
 _FREQUENCY_TOLERANCE = 2.0**-50  # for each level, how far rounding may take the sum of frequencies past 1
 _ROOT_TOLERANCE = (
@@ -56,12 +57,22 @@ def divisors(spread: Floats, low: Floats, high: Floats) -> Floats:
     return np.where((low == high) | (spread == 0), 1.0, spread)
 
 
+def _check_squarable(low: Floats, high: Floats) -> None:
+    spans = high - low
+    if (bad := (spans > _LARGEST_SPAN) | ((spans > 0) & (spans < 1 / _LARGEST_SPAN))).any():
+        raise ValueError(
+            f"Column {bad.argmax()} spans {spans[bad.argmax()]:.0e}, so its variance would overflow or "
+            "underflow. Rescale that column."
+        )
+
+
 def variances(X: Rows, given: Params, categorical: Mask) -> Params:
     if "V" in given:
         return given
     values = _values(X)
-    found = values.var(0, np.float64, ddof=min(1, len(values) - 1))
     low, high = _ends(values)
+    _check_squarable(low, high)
+    found = values.var(0, np.float64, ddof=min(1, len(values) - 1))
     return {"V": np.where(is_constant(low, high), divisors(found, low, high) ** 2, found), **given}
 
 
@@ -90,13 +101,18 @@ def precision(X: Rows, given: Params, categorical: Mask) -> Params:
 
 def _inverse_covariance(X: Rows, given: Params) -> Floats:
     count, columns = X.values.shape
-    covariance = given["V"] if "V" in given else np.cov(_values(X), rowvar=False, ddof=min(1, count - 1))
+    if "V" in given:
+        covariance = given["V"]
+    else:
+        values = _values(X)
+        low, high = _ends(values)
+        _check_squarable(low, high)
+        covariance = np.cov(values, rowvar=False, ddof=min(1, count - 1)) * ~is_constant(low, high)
     covariance = np.atleast_2d(np.asarray(covariance, np.float64))
     spread = np.sqrt(np.abs(covariance.diagonal()))  # so that the columns' units do not decide the rank
     if (
         covariance.shape != (columns, columns)
         or not spread.all()
-        or ("V" not in given and is_constant(*_ends(_values(X))).any())
         or np.linalg.matrix_rank(covariance / spread / spread[:, None]) < columns
     ):
         raise ValueError(

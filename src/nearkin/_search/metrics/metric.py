@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 QUANTISED_NORMS = ("L1", "L2", "LINF", "PRODUCT")  # those that the 8-bit screen has a bound for
 MOST_QUANTISED_COLUMNS = 1 << 19  # past this, even the coarsest codes could overflow a score
 _LEAST_SAFE_WEIGHT = 1e-6  # times the square of the least value that `Rows.squares_fit` allows, it is trusted
-_LEAST_DIVISOR = 1e-290
-_LARGEST_SCALE_DIGITS = 250
+_LEAST_TRUSTED = 1e-290  # as a divisor or a weighted value: near the end of the range, digits are lost
+_LARGEST_SCALE_DIGITS = 250  # of a weight ** (1 / p), before or after the point
 
 
 def fitted(metric: MetricArguments, X: Rows) -> "Metric":
@@ -44,10 +44,12 @@ class Metric(MetricArguments):
         """Refuse what would overflow or underflow, now that the weights are known."""
         if X.extent > self.largest(X):
             self.check(X, "X")
-        if self.traits.multiplies and 0 < X.extent < 1 / LARGEST_FACTOR:
+        scale = 1.0 if self._space is None or not self.p else float(self._space.scales.max())
+        least = 1 / LARGEST_FACTOR if self.traits.multiplies else _LEAST_TRUSTED if scale < 1 else 0
+        if X.extent and X.extent * scale < least:
             raise ValueError(
-                f"No value of X is farther than {X.extent:.0e} from 0, so {self.name} distances underflow. "
-                "Multiply the rows by a large number."
+                f"No value of X is farther than {X.extent:.0e} from 0, so {self.name} distances "
+                "underflow. Multiply the rows or the weights by a large number."
             )
         moments = None if self._space is None else self._space.moments
         if moments and np.max([np.abs(moments.means), np.sqrt(moments.variances)]) > self.largest(X):
@@ -63,7 +65,7 @@ class Metric(MetricArguments):
             divisors = np.where(
                 self.categorical, 1, per_column(self.params[key], self.columns, key, zero=False)
             )
-            if (divisors < _LEAST_DIVISOR * shares).any():
+            if (divisors < _LEAST_TRUSTED * shares).any():
                 raise ValueError(
                     f"{key} is too small to divide by, at {divisors.min()}. Rescale that column."
                 )

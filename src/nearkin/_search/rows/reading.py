@@ -31,6 +31,8 @@ def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
     if isinstance(data, Bits):
         return Rows(Bits(data.packed.copy(), data.columns) if copy else data, 1.0)
     values = _as_array(data, what)
+    if values.ndim == 1 and values.dtype.kind == "O":
+        values = _without_vectors(values, what)
     if values.ndim != 2:
         raise _not_a_matrix(values, what)
     return _read_array(values, data, what, n_jobs, copy)
@@ -59,6 +61,19 @@ def _as_array(data: Any, what: str) -> NDArray[Any]:
         return np.array(data, object) if may_be_rounded(values) else values
     vectors = vectors_of(data, what)
     return array_of(data) if vectors is None else vectors
+
+
+def _without_vectors(cells: NDArray[Any], what: str) -> NDArray[Any]:
+    """A column of objects in which none were found: it may be empty, or hold what was meant as vectors."""
+    if not len(cells):
+        return np.empty((0, 0))
+    if isinstance(cells[0], str) or getattr(cells[0], "ndim", 0) > 1:
+        found = "text" if isinstance(cells[0], str) else f"an array of shape {tuple(cells[0].shape)}"
+        raise ValueError(
+            f"Expected 2D array or a column of vectors for {what}, but row 0 holds {found}. "
+            "Make each cell a 1D array of numbers."
+        )
+    return cells
 
 
 def _unmasked(data: Any, what: str) -> NDArray[Any]:
