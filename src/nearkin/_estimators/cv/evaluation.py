@@ -27,8 +27,7 @@ from nearkin._votes.voters import OtherGroups
 # rows hold no more than this many values in all.
 CONCURRENT_VALUES = 1 << 25
 SMALLEST_FOLD = 1 << 20  # A fold counts as at least this many, so that progress still shows.
-# With fewer folds than threads, their held-out rows are cut into about this many pieces for each thread.
-PIECES_PER_THREAD = 3
+# With fewer folds than threads, their held-out rows are cut into a piece for each thread, of at least:
 FEWEST_IN_PIECE = 256
 # From this many splits on, one search that skips each row's own fold beats an index for each.
 ONE_SEARCH_FROM = 8
@@ -144,7 +143,7 @@ class Evaluation:
     def _row_scores(
         self, scoring: RowScore[Any], folds: list[Fold], ks: list[Any], votings: list[Voting], threads: int
     ) -> list[Scores]:
-        count = 1 if threads <= len(folds) else PIECES_PER_THREAD * threads // len(folds)
+        count = threads // len(folds)
         pieces = [fold.pieces(min(count, len(fold.rows) // FEWEST_IN_PIECE)) for fold in folds]
         work = [
             partial(scoring.sums, piece, ks, votings, self.over_rows) for each in pieces for piece in each

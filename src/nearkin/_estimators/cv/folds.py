@@ -40,7 +40,7 @@ class Fold(NamedTuple):
     splits: np.ndarray | None = None
 
     def pieces(self, count: int) -> list["Fold"]:
-        """Folds with a run of the queries each. Stored rows stay together, as their search meets a pair once."""
+        """Folds with a run of the queries each. Stored rows are searched faster together."""
         if count <= 1 or self.queries.matrix is None:
             return [self]
         ends = np.linspace(0, len(self.rows), count + 1).astype(int)
