@@ -42,7 +42,7 @@ from nearkin import (
 from nearkin._estimators.cv import evaluation
 from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.splits import dealt
-from nearkin._votes import rules
+from nearkin._votes import batches
 from nearkin._votes.outcomes import LabelOutcomes
 
 rng = np.random.default_rng(0)
@@ -88,7 +88,7 @@ def test_results_equal_a_grid_search_over_a_scaler_pipeline(scoring):
 
 @pytest.mark.parametrize("include_ties", ["share", False, True])
 def test_every_option_scores_as_the_plain_estimator_does(include_ties, monkeypatch):
-    monkeypatch.setattr(rules, "PAIRS", 100)
+    monkeypatch.setattr(batches, "PAIRS", 100)
     table = pd.DataFrame({"a": X[:, 0].round(), "b": X[:, 1].round(-1), "c": np.where(X[:, 2] > 0, "u", "v")})
     y, groups, weights = np.where(LABELS, "oak", "ash"), np.arange(90) % 6, np.arange(90) % 4 * 1.5
     grid = {

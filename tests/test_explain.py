@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsRegressor
-from nearkin._votes import rules
+from nearkin._votes import batches
 
 
 def test_labels_distances_and_shares():
@@ -45,7 +45,7 @@ def test_the_table_is_of_the_kind_given(container):
     ],
 )
 def test_the_votes_add_up_to_the_prediction(model, monkeypatch):
-    monkeypatch.setattr(rules, "PAIRS", 40)
+    monkeypatch.setattr(batches, "PAIRS", 40)
     rng = np.random.default_rng(0)
     X, Q = rng.integers(6, size=(50, 2)), rng.integers(6, size=(30, 2))
     table = model.fit(X, rng.random(50), rng.random(50)).explain(Q)

@@ -26,7 +26,7 @@ from nearkin import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from nearkin._votes import rules
+from nearkin._votes import batches
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.voters import Voters
 
@@ -46,7 +46,7 @@ def peak_bytes(work):
 @pytest.fixture(params=["whole", "in batches"])
 def batching(request, monkeypatch):
     if request.param == "in batches":
-        monkeypatch.setattr(rules, "PAIRS", 90)
+        monkeypatch.setattr(batches, "PAIRS", 90)
         monkeypatch.setattr(Voters, "votes_per_chunk", 25)
 
 
@@ -445,7 +445,7 @@ def test_predict_proba_holds_one_answer():
 
 
 def test_no_order_of_radius_queries_makes_a_batch_large(monkeypatch):
-    monkeypatch.setattr(rules, "PAIRS", 20_000)
+    monkeypatch.setattr(batches, "PAIRS", 20_000)
     rng = np.random.default_rng(0)
     model = RadiusNeighborsRegressor(0.5).fit(rng.random((1000, 2)), np.zeros(1000))
     queries = Queries(np.vstack([np.full((1500, 2), -9), rng.random((1500, 2))]))

@@ -11,7 +11,7 @@ from vote_oracle import BANDWIDTH, FORMULAS, oracle_quantiles, oracle_spreads, o
 from nearkin import Index
 from nearkin._core.votes.voting import WEIGHTINGS
 from nearkin._search.store import copies
-from nearkin._votes import rules
+from nearkin._votes import batches, rules
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
@@ -59,13 +59,13 @@ def assert_votes_are(shares, rule, values, labels, queries):
 
 @pytest.fixture(autouse=True)
 def pool_small_tables(monkeypatch):
-    monkeypatch.setattr(copies.tuning, "COPIES_FROM_ROWS", 1)
+    monkeypatch.setattr(copies.tuning, "COPIES_FROM_ROWS", N)
     monkeypatch.setattr(copies.tuning, "COPIES_IN_SAMPLE", 1)
 
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(rules, "PAIRS", 900)
+    monkeypatch.setattr(batches, "PAIRS", 900)
     monkeypatch.setattr(rules, "TRIAL_FROM", 100)
     monkeypatch.setattr(Voters, "votes_per_chunk", 200)
 
@@ -165,3 +165,18 @@ def test_a_row_leaves_its_pool_without_a_trace():
 def test_copies_cost_no_more_than_one_row(Q):
     values, _ = voters_of(TABLES["copies"].round(), RowWeights())
     assert sum(found.lengths().sum() for found in Nearest(5).find(values, asked(Q))) <= 8 * N
+
+
+def test_identical_queries_are_combined_once(small_batches):
+    levels = np.arange(N) % 100
+    voters, combined = TrainingRows(Index(np.eye(100)[levels]), ValueOutcomes(Y)), []
+
+    def means(outcomes, votes):
+        combined.append(votes.n_queries)
+        return outcomes.means(votes)
+
+    asked_levels = np.random.default_rng(6).integers(3, size=1000)
+    found = Nearest(5).answer(voters, Queries(np.eye(100)[asked_levels]), means)
+    shares = oracle_weights(np.eye(100)[levels], np.eye(100)[:3], "uniform", np.ones(N), k=5)
+    assert_allclose(found, (shares @ Y)[asked_levels])
+    assert sum(combined) < 100

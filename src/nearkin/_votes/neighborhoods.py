@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The number of (query, neighbour) pairs to hold at a time, so that memory never grows as queries x rows.
+# The number of (query, neighbour) pairs to hold at a time.
 PAIRS = 1 << 21
 
 

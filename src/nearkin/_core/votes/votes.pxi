@@ -174,20 +174,24 @@ cdef class Votes:
         return self.votes + self.starts[query + 1]
 
     cdef inline bint gather_untied(self, Lists lists, int64_t query) noexcept nogil:
-        """The common case, quickly: if k rows take a place each and no other ties with them, they get 1."""
-        cdef int64_t j, start = lists.start(query), last_voter = self.last_voter
-        if lists.counts_places or not lists.end(query) - start > self.k:
+        """The common case, quickly: rows that take a whole place each, and tie with no other, get 1."""
+        cdef int64_t j, start = lists.start(query), count = lists.end(query) - start
+        cdef int64_t last_voter = self.last_voter
+        if lists.counts_places or count == 0:
             return False
-        cdef int64_t k = <int64_t>self.k
         cdef const double* distances = &lists.distances[start]
         cdef const int64_t* voters = &lists.voters[start]
         cdef Vote* votes = self.first(query)
-        if not distances[k] > tie_limit(distances[k - 1]):
+        if count > self.k:
+            count = <int64_t>self.k
+            if not distances[count] > tie_limit(distances[count - 1]):
+                return False
+        elif self.k < INFINITY or distances[count - 1] == INFINITY:
             return False
-        for j in range(k):
+        for j in range(count):
             votes[j] = Vote(voters[j], distances[j], 1, 1)
             last_voter = max(last_voter, voters[j])
-        self.starts[query + 1] = self.starts[query] + k
+        self.starts[query + 1] = self.starts[query] + count
         self.last_voter = last_voter
         return True
 

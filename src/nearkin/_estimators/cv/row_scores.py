@@ -9,10 +9,11 @@ import numpy as np
 from nearkin._core.votes.voting import Votes
 from nearkin._estimators.cv.folds import Fold, Scores, Voting
 from nearkin._estimators.predict.predictor import combiner
+from nearkin._votes.batches import in_small_chunks
 from nearkin._votes.neighborhoods import Neighborhoods
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
-from nearkin._votes.rules import Nearest, in_small_chunks
+from nearkin._votes.rules import Nearest
 from nearkin._votes.voters import Combine, Kind
 
 # A prediction's rounding error stays within this share of the targets' size.

@@ -1,0 +1,120 @@
+"""Search a batch at a time and reduce it in chunks, so that memory never grows as queries x rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearkin._runtime.progress import Progress
+from nearkin._runtime.threads import in_chunks
+from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
+from nearkin._votes.voters import Voters
+
+T = TypeVar("T")
+
+# A batch of radius queries is at most this many times the last one, whose results it is sized by.
+BATCH_GROWTH = 32
+LARGEST_BATCH = 1 << 16
+# The numbers in the answers to one chunk of queries, such as their probabilities.
+ANSWERS_PER_CHUNK = 1 << 19
+
+
+def gathered(
+    voters: Voters[Any],
+    batches: Iterable[Neighborhoods],
+    total: int,
+    respond: Callable[[Neighborhoods], np.ndarray],
+    threaded: bool,
+) -> np.ndarray:
+    """The responses to every batch in one array, in the order of the queries, made in small chunks."""
+    batches = iter(batches)
+    first = next(batches)
+    if len(first.lists) == total and _count_votes(first) <= voters.votes_per_chunk:
+        return respond(first)
+    sample = respond(first.take(slice(1)))
+    result = np.empty((total, *sample.shape[1:]), sample.dtype)
+    batches = chain(iter([first]), batches)  # which lets go of it once used
+    del first
+
+    def fill(chunk: Neighborhoods) -> None:
+        result[chunk.positions] = respond(chunk)
+
+    with Progress(total) as progress:
+        for found in batches:
+            in_small_chunks(voters, found, fill, sample.size, threaded)
+            progress.advance(len(found.lists))
+    return result
+
+
+def in_small_chunks(
+    voters: Voters[Any],
+    found: Neighborhoods,
+    work: Callable[[Neighborhoods], T],
+    answer_size: int,
+    threaded: bool,
+) -> list[T]:
+    """`work` for runs of queries whose votes, and answers of `answer_size` numbers, stay in the cache."""
+    count, n_votes = len(found.lists), _count_votes(found)
+    if found.own_pools is None and count >= len(found.offsets):
+        # Side by side, identical queries get one answer.
+        found = found.take(found.lists.astype(np.min_scalar_type(len(found.offsets))).argsort(kind="stable"))
+        n_votes = len(found.indices)
+    size = min(count * voters.votes_per_chunk // (n_votes + 1), ANSWERS_PER_CHUNK // answer_size)
+    threads = voters.threads() if threaded else 1
+    return in_chunks(lambda start, end: work(found.take(slice(start, end))), count, max(1, size), threads)
+
+
+def _count_votes(found: Neighborhoods) -> int:
+    shares_lists = len(found.lists) != len(found.offsets) - 1
+    return int(found.lengths().sum()) if shares_lists else len(found.indices)
+
+
+def in_batches(voters: Voters[Any], queries: Queries, positions: np.ndarray | None, width: int) -> list[Any]:
+    """Runs of the positions to find `width` rows for, or a lone None that stands for all the queries."""
+    size = max(1, PAIRS // width)
+    if positions is None:
+        if queries.size <= size:
+            return [None]
+        check_all(voters, queries)
+        positions = np.arange(queries.size)
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def check_all(voters: Voters[Any], queries: Queries) -> None:
+    """Raise any error that a search would, so that it names a row of the whole and not of a batch."""
+    if queries.ids is None:
+        voters.index.check(queries.matrix)
+
+
+def with_whole_ties(
+    voters: Voters[Any], queries: Queries, found: Neighborhoods, radii: np.ndarray | None
+) -> Iterator[Neighborhoods]:
+    """`found`, with a new list for each query that `Lists.unsettled` gave a radius."""
+    if radii is None:
+        yield found
+        return
+    if (settled := np.isnan(radii)).any():
+        yield found.take(settled)
+    if not settled.all():
+        yield from search_within(voters, queries, found.positions[~settled], radii[~settled])
+
+
+def search_within(
+    voters: Voters[Any], queries: Queries, positions: np.ndarray, radii: np.ndarray
+) -> Iterator[Neighborhoods]:
+    """Search within a radius for each of these queries, in batches that find about `PAIRS` rows."""
+    # Assume at first that a query finds every row, then follow what the last batch found.
+    size = max(1, PAIRS // len(voters.index))
+    if len(positions) == queries.size <= size:
+        yield voters.within(queries, radii)
+        return
+    if len(positions) == queries.size:
+        check_all(voters, queries)
+    # In random order one batch is like the next, however the queries are sorted.
+    waiting = np.random.default_rng(0).permutation(len(positions))
+    while len(waiting):
+        batch, waiting = np.sort(waiting[:size]), waiting[size:]
+        found = voters.within(queries.take(positions[batch]), radii[batch])
+        size = max(1, min(BATCH_GROWTH * size, LARGEST_BATCH, PAIRS * len(batch) // (len(found.indices) + 1)))
+        yield found._replace(positions=positions[batch])
