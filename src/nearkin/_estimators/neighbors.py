@@ -106,10 +106,11 @@ def checked_k(k: Any, eligible: int, n_rows: int, queries: Queries) -> int:
         raise ValueError(f"Expected n_neighbors > 0, got {k}.")
     if k > available:
         sign = "<" if queries.matrix is None else "<="
+        asked = n_rows if queries.matrix is None else queries.size
         counted = "" if eligible == n_rows else f", of which {available} can be neighbours"
         raise ValueError(
             f"Expected n_neighbors {sign} n_samples_fit, but n_neighbors = {k}, n_samples_fit = "
-            f"{n_rows}, n_samples = {queries.size}{counted}. Ask for fewer neighbours, or fit more rows."
+            f"{n_rows}, n_samples = {asked}{counted}. Ask for fewer neighbours, or fit more rows."
         )
     return int(k)
 
