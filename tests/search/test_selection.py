@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearkin import Index
 from nearkin._runtime import simd
-from nearkin._search.methods import choice
+from nearkin._search.methods import choice, tuning_select
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.work import counting
 from nearkin._search.rows import read
@@ -88,6 +88,26 @@ def test_groups_masks_and_own_rows_are_refused_together(method):
     near = (groups[rows] != asked[:, None]) & (distances <= radii[:, None])
     expected = distances[near], rows[near], np.r_[0, near.sum(1).cumsum()]
     assert_same(index.within(X[ids], radii, exclude=(groups, asked)), expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_large_k_a_rare_mask_and_single_queries_cut_the_same_ranking(method):
+    index, X, _ = indexed(method)
+    distances, rows = index.search(X[:80], 1500)
+    assert_same(index.search(X[:80], 120), (distances[:, :120], rows[:, :120]))
+    assert_same(index.search(X[:1], 20), (distances[:1, :20], rows[:1, :20]))
+    allow = np.arange(1500) % 50 == 0
+    assert_same(
+        index.search(X[:80], 30, allow), [part[allow[rows]].reshape(80, 30) for part in (distances, rows)]
+    )
+
+
+@pytest.mark.parametrize("method", ["Scan", "InvertedIndex", "BitCount"])
+def test_chunks_that_find_too_many_rows_are_searched_in_pieces(monkeypatch, method):
+    index, X, _ = indexed(method)
+    distances, rows = index.search(X[:90], 1500)
+    monkeypatch.setattr(tuning_select, "RADIUS_PAIRS_PER_CHUNK", 3000)
+    assert_same(index.within(X[:90], 1e9), (distances.ravel(), rows.ravel(), np.arange(91) * 1500))
 
 
 @pytest.mark.parametrize("method", METHODS)
