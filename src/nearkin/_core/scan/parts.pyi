@@ -36,6 +36,7 @@ class CellScan:
 class Codes:
     count: int
     columns: int
+    lengths: _Singles
     def __init__(self, count: int, columns: int) -> None: ...
     @staticmethod
     def of(vectors: _Floats | _Singles) -> Codes: ...
@@ -53,6 +54,8 @@ class GroupCentres:
     def nearest(self, codes: Codes, start: int, end: int) -> NDArray[np.int16]: ...
 
 class Quantiser:
+    scale: float
+    centre_square: float
     def __init__(
         self, compiled: CompiledMetric, X: Any, extent: float, sample: _RowNumbers, tuning: _Tuning
     ) -> None: ...
@@ -78,6 +81,7 @@ class WideScan:
         order: _RowNumbers,
         edges: _Ids,
         tuning: _Tuning,
+        by_length: bool,
         subspace: Subspace | None = None,
         heads: Codes | None = None,
         centres: GroupCentres | None = None,

@@ -9,7 +9,7 @@ from nearkin._runtime import simd
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.methods.scan_cells import CellStage
-from nearkin._search.methods.scan_plan import Plan, plan
+from nearkin._search.methods.scan_plan import Plan, plan, spare_bytes
 from nearkin._search.methods.scan_wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
@@ -50,7 +50,10 @@ class Scan(Method):
             and self._width <= simd.kernels.MOST_WIDE_COLUMNS
             and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.PRODUCT_CODES_FROM_ROWS)
         )
-        self._is_wide = self._width >= tuning.WIDE_FROM_COLUMNS or not self._has_cells
+        self._meets_in_pairs = metric.compiled.symmetric and self._width >= tuning.PAIRS_FROM_COLUMNS
+        self._is_wide = not self._has_cells or (
+            self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
+        )
 
         self.plain: CellStage | None = None
         self.cells: CellStage | None = None
@@ -61,7 +64,7 @@ class Scan(Method):
         self._wide_demand = 0
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        mutual = request.Q.values is self._X.values and self._metric.compiled.symmetric
+        mutual = request.Q.values is self._X.values and self._meets_in_pairs
         wide = self._wide_for(request, mutual) if self._has_codes else None
         if wide is None:
             return self._cells_for(request).nearest(request)
@@ -99,9 +102,7 @@ class Scan(Method):
         if not self._metric.quantises(request.Q):
             return None
         if not self._is_wide:  # cells serve other queries better, so these codes are not kept
-            if mutual and self._width >= tuning.PAIRS_FROM_COLUMNS:
-                return self._wide_stage(self._effort_for(request.size), mutual)
-            return None
+            return self._wide_stage(self._effort_for(request.size), mutual) if mutual else None
         if self._effort < Effort.HEAD:
             self._wide_demand += request.size + tuning.QUERIES_PER_CALL
             effort = self._effort_for(self._wide_demand)

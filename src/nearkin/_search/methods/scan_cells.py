@@ -66,7 +66,7 @@ class CellStage(Stage):
         partition = simd.kernels.Partition(count, self.engine.axis_count, False)
         if not self.engine.axis_count:
             self.engine.load(partition, rows, 0, count)
-            return partition, np.int64([*range(0, count, tuning.BOXLESS_CELL_ROWS), count])
+            return partition, np.array([*range(0, count, tuning.BOXLESS_CELL_ROWS), count], np.int64)
         size = min(tuning.LOADED_ROWS_PER_TASK, ceil(count / threads))
         in_chunks(partial(self.engine.load, partition, rows), count, size, threads)
         return partition, _divide(partition, count, self._cell_rows, threads if count > tuning.CUT_THREADS_FROM_ROWS else 1)

@@ -4,7 +4,7 @@ Nothing here bears on the answers: the kernels' bounds hold for any directions a
 """
 
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_hea
         return Plan(cells=has_cells)
     if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
         return Plan(cells=True)
-    widest = _widest_head(columns, X.values.dtype.itemsize)
+    widest = _widest_head(X, columns)
     flat = sample.variance_held() < max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns)
     if flat or not widest:
         return Plan(cells=cells_beat(sample, whole))
@@ -78,12 +78,17 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_hea
     return Plan(head=Head(sample.subspace(widths[costs.argmin()]), *sample.centres(groups)))
 
 
-def _widest_head(columns: int, value_bytes: int) -> int:
-    widest = min(tuning.WIDEST_HEAD, columns * tuning.WIDEST_HEAD_SHARE)
-    if value_bytes == 2:  # those who halve their rows care for memory
-        spare = columns * tuning.HALF_PRECISION_HEAD_SHARE - -columns % LINE_BYTES - tuning.ROW_TERM_BYTES
-        widest = min(widest, max(spare, 0) // LINE_BYTES * LINE_BYTES)
-    return int(widest // HEAD_UNIT * HEAD_UNIT)
+def spare_bytes(X: Rows, columns: int) -> float:
+    """What each row may take beyond its codes. Only those who store half precision are taken to mind."""
+    if X.values.dtype.itemsize != 2:
+        return inf
+    codes = ceil(columns / LINE_BYTES) * LINE_BYTES
+    return columns * tuning.HALF_PRECISION_BYTES - codes - tuning.ROW_TERM_BYTES
+
+
+def _widest_head(X: Rows, columns: int) -> int:
+    room = min(tuning.WIDEST_HEAD, spare_bytes(X, columns) - tuning.ROW_TERM_BYTES) // LINE_BYTES * LINE_BYTES
+    return int(max(0, min(room, columns * tuning.WIDEST_HEAD_SHARE)) // HEAD_UNIT * HEAD_UNIT)
 
 
 class _Sample:

@@ -20,7 +20,7 @@ from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import Codes, Quantiser, WideScan
+    from nearkin._core.kernels import Codes, Quantiser
 
 T = TypeVar("T")
 PROVEN_CAUTION = 2  # a bound plus twice its margins is an upper bound
@@ -58,27 +58,28 @@ class WideStage(Stage):
             codes = simd.kernels.Codes(self._count, self._width)
             self._for_all_rows(partial(quantiser.quantise, codes, X.values, order))
         self.codes = codes
+        # A long row is likelier to have a large product, and a short one may be unable to.
+        by_length = metric.compiled.embedded_norm == "PRODUCT" and _are_uneven(codes.lengths)
+        if by_length:
+            order = order[(-codes.lengths).argsort()]
         if head is None:
-            self._edges = np.int64([0, self._count])
-            self._scan: WideScan = simd.kernels.WideScan(quantiser, codes, order, self._edges, tuning.WIDE)
+            self._edges = np.array([0, self._count], np.int64)
+            self._scan = simd.kernels.WideScan(quantiser, codes, order, self._edges, tuning.WIDE, by_length)
         else:
-            self._add_heads(head)
+            labels = np.concatenate(self._for_all_rows(partial(head.centres.nearest, codes)))
+            order = order[labels[order].argsort(kind="stable")]
+            self._edges = np.append(0, np.bincount(labels, minlength=head.centres.count).cumsum())
+            heads = simd.kernels.Codes(self._count, head.subspace.width)
+            self._for_all_rows(partial(head.subspace.project, codes, order, heads))
+            self._scan = simd.kernels.WideScan(
+                quantiser, codes, order, self._edges, tuning.WIDE, by_length, head.subspace, heads, head.centres
+            )
         self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
         self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
 
     def _for_all_rows(self, work: Callable[[int, int], T]) -> list[T]:
         size = min(tuning.QUANTISED_CELLS_PER_TASK // self._width, ceil(self._count / self._threads))
         return in_chunks(work, self._count, size, self._threads)
-
-    def _add_heads(self, head: Head) -> None:
-        labels = np.concatenate(self._for_all_rows(partial(head.centres.nearest, self.codes)))
-        order = labels.argsort(kind="stable").astype(np.int32)
-        self._edges = np.int64([0, *np.bincount(labels, minlength=head.centres.count).cumsum()])
-        heads = simd.kernels.Codes(self._count, head.subspace.width)
-        self._for_all_rows(partial(head.subspace.project, self.codes, order, heads))
-        self._scan = simd.kernels.WideScan(
-            self.quantiser, self.codes, order, self._edges, tuning.WIDE, head.subspace, heads, head.centres
-        )
 
     def attempt(self, request: Request, mutual: bool) -> Attempt:
         """`mutual` says that the queries are the stored rows, in order."""
@@ -135,3 +136,8 @@ class WideStage(Stage):
 
 def _least_room(k: int) -> int:
     return tuning.SHORTLIST_PER_K * k + tuning.SHORTLIST_EXTRA
+
+
+def _are_uneven(lengths: NDArray[np.float32]) -> bool:
+    sample = np.sort(lengths[:: 1 + len(lengths) // tuning.CENTRE_SAMPLE])
+    return bool(sample[len(sample) // 2] < tuning.UNEVEN_BELOW_SHARE * sample[-1])

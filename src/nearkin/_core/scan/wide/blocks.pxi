@@ -129,7 +129,7 @@ cdef class Blocks:
         """A vector for each column of the codes, with a step of 1. The codes' count is a multiple of WORD_CODES."""
         cdef Blocks self = Blocks.__new__(Blocks)
         cdef Py_ssize_t words = codes.count // WORD_CODES, size = codes.table.stride * WORD_CODES, start, w, j, b
-        cdef CodeTable shape = CodeTable(NULL, NULL, words, words)
+        cdef CodeTable shape = CodeTable(codes=NULL, terms=NULL, lengths=NULL, words=words, stride=words)
         cdef const uint8_t* source
         cdef uint8_t* out
         self.memory = Memory()

@@ -19,6 +19,7 @@ cdef struct CodeTable:
     # `Codes` as the kernels see it, without the GIL.
     int32_t* codes
     Terms* terms
+    float* lengths  # no less than those of the vectors before they were centred (PRODUCT only)
     Py_ssize_t words  # that hold a vector's codes
     Py_ssize_t stride  # words from one vector to the next: whole cache lines, padded with zeros
 
@@ -92,6 +93,7 @@ cdef class Codes:
     cdef CodeTable table
     cdef Memory memory
     cdef readonly Py_ssize_t count, columns
+    cdef readonly object lengths
 
     def __init__(self, Py_ssize_t count, Py_ssize_t columns):
         if columns > MOST_WIDE_COLUMNS:
@@ -99,10 +101,13 @@ cdef class Codes:
         cdef Py_ssize_t size = round_up(columns, CACHE_LINE)
         self.count = count
         self.columns = columns
+        self.lengths = np.empty(count, np.float32)  # its pages cost nothing unless they are written
+        cdef float[::1] lengths = self.lengths
         self.memory = Memory()
         self.table = CodeTable(
             codes=<int32_t*>self.memory.take(count * size, False),
             terms=<Terms*>self.memory.take(count * sizeof(Terms), False),
+            lengths=&lengths[0],
             words=words_for(columns),
             stride=size // WORD_CODES,
         )

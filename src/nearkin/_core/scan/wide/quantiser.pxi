@@ -11,11 +11,11 @@ cdef class Quantiser(Engine):
     """One centre and one scale for all rows. Any would be correct: they only decide how tight the bounds are."""
     cdef Memory memory
     cdef double* centre
-    cdef double scale  # makes a typical row's largest value about 1, well inside float32's range
+    cdef readonly double scale  # makes a typical row's largest value about 1, well inside float32's range
     cdef double balance  # the typical ratio of a residual to a length
     cdef double typical_length  # of a scaled row, not centred
     cdef double* scaled_centre
-    cdef double centre_square  # of `scaled_centre`
+    cdef readonly double centre_square  # of `scaled_centre`
 
     def __init__(self, CompiledMetric compiled, X, double extent, const int32_t[::1] sample, GridTuning tuning):
         Engine.__init__(self, compiled, X, extent)
@@ -81,6 +81,8 @@ cdef class Quantiser(Engine):
         cdef double with_centre = dot(self.scaled_centre, embedded, m.padded) * self.scale
         cdef double error = SUM_MARGIN * m.padded * (2 * self.centre_square + square)
         add_to_offset(table, i, self.centre_square - with_centre, error)
+        square += 2 * with_centre - self.centre_square + 2 * error
+        table.lengths[i] = sqrt(square) * (1 + SINGLE_MARGIN) + LEAST_STEP if square < GREATEST_TERM else INFINITY
 
     cdef Gauging put_query(
         self, CodeTable* table, Py_ssize_t i, const double* embedded, double* spare

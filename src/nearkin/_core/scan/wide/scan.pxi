@@ -15,7 +15,10 @@ cdef PointBuffers point_buffers(const Metric* m, Memory memory) except *:
 
 
 cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
-    cdef Side side = Side(codes.table, CodeTable(NULL, NULL, 0, 0), &order[0])
+    cdef Side side
+    memset(&side, 0, sizeof(Side))
+    side.full = codes.table
+    side.order = &order[0]
     if heads is not None:
         side.heads = heads.table
     return side
@@ -24,7 +27,7 @@ cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
 @cython.final
 cdef class WideScan(Engine):
     """Searches the codes of all rows. With a `subspace`, the rows also have heads, in `order`: by group, where group g
-    has centre g and lies between edges g and g + 1.
+    has centre g and lies between edges g and g + 1. `by_length` says that each group's rows come longest first.
 
     A search sets `unsettled` for each query whose answer is not proven, and which must be asked again some other way.
     """
@@ -38,11 +41,13 @@ cdef class WideScan(Engine):
 
     def __init__(
         self, Quantiser quantiser, Codes codes, const int32_t[::1] order, const int64_t[::1] edges, WideTuning tuning,
-        Subspace subspace=None, Codes heads=None, GroupCentres centres=None,
+        bint by_length, Subspace subspace=None, Codes heads=None, GroupCentres centres=None,
     ):
         Engine.__init__(self, quantiser.compiled, quantiser.array, quantiser.extent)
         self.quantiser = quantiser
         self.rows = side_of(codes, heads, order)
+        self.rows.by_length = by_length
+        self.rows.gauge_offset = quantiser.centre_square * (1 - SINGLE_MARGIN)
         self.owners = (codes, heads, order)
         self.edges = edges
         self.tuning = tuning

@@ -12,6 +12,8 @@ cdef struct Side:
     CodeTable full
     CodeTable heads  # `codes` is NULL if there are none
     const int32_t* order  # the vector at each position
+    bint by_length  # whether each group's rows come longest first, in which case ...
+    double gauge_offset  # ... no gauge is below this, less the product of two lengths
 
 
 @cython.final
@@ -59,14 +61,17 @@ cdef class Screen:
 
     cdef int meet(self, Py_ssize_t start, Py_ssize_t end, Py_ssize_t n) except -1 nogil:
         """The rows at these positions meet the first n of `present`, in strips of even length."""
-        cdef Py_ssize_t strips = (end - start + self.length - 1) // self.length, first, count, dense
+        cdef Py_ssize_t strips = (end - start + self.length - 1) // self.length, first, count, position, dense
         cdef Py_ssize_t length = round_up((end - start + strips - 1) // max(strips, 1), BLOCK)
         for first from start <= first < end by length:
-            if not self.mutual:
-                n = self.drop_given_up(n)
+            count = min(length, end - first)
+            if self.mutual:
+                for position in range(first, first + count):
+                    self.lists.fetch(position)
+            else:
+                n = self.drop_finished(first, n)
             if not n or self.lists.job.stop[0]:
                 break
-            count = min(length, end - first)
             if self.rows.heads.codes == NULL:
                 self.screen_in_full(first, count, self.present, n)
             else:
@@ -74,11 +79,18 @@ cdef class Screen:
                 self.screen_in_full(first, count, self.dense, dense)
         return 0
 
-    cdef inline Py_ssize_t drop_given_up(self, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t i, kept = 0
+    cdef inline Py_ssize_t drop_finished(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Keep present the queries that may want a row from `first` to the end of its group. Return how many."""
+        cdef Py_ssize_t i, query, kept = 0
+        cdef double longest = 0, least = NO_BOUND
+        if self.rows.by_length:
+            longest = self.rows.full.lengths[self.rows.order[first]]
         for i in range(n):
-            self.present[kept] = self.present[i]
-            kept += self.lists.limits[self.present[i]] != -INFINITY
+            query = self.present[i]
+            self.present[kept] = <int32_t>query
+            if self.rows.by_length:  # see "Inner products" in docs/exactness.md
+                least = self.rows.gauge_offset - longest * self.queries.full.lengths[self.queries.order[query]]
+            kept += not self.lists.limits[query] < least
         return kept
 
     cdef inline void count_work(self, Py_ssize_t query, Py_ssize_t rows, bint first_look) noexcept nogil:
@@ -105,6 +117,7 @@ cdef class Screen:
                 seat(&queries, i, &self.queries.full, self.queries.order[at])
             limits[i] = self.lists.limits[at]
             if i < size:
+                self.lists.fetch(at)
                 self.count_work(at, packed.count, heads or self.rows.heads.codes == NULL)
         screen_packed(size, &queries, limits, packed, self.row_limits(first), self.passes)
 
@@ -209,15 +222,12 @@ cdef class Screen:
     ) noexcept nogil:
         """Write the positions of the rows that pass the query's head, and return how many."""
         cdef float offset = self.queries.heads.terms[query].offset, limit = self.lists.limits[query]
-        cdef const float* row_limits = self.row_limits(first)
         cdef Py_ssize_t j, v, start, count = 0
         cdef uint32_t mask
         for j in range(passes.count):
             for v from 0 <= v < BLOCK by LANES:
                 start = passes.starts[j] + v
-                mask = passing_lanes(
-                    &passes.bounds[j * BLOCK + v], offset, limit, NULL if row_limits == NULL else row_limits + start
-                )
+                mask = passing_lanes(&passes.bounds[j * BLOCK + v], offset, limit, self.row_limits(first + start))
                 store_set_lanes(out + count, mask, <int32_t>(first + start))
                 count += bit_count(mask)
         while count and out[count - 1] >= first + self.packed_heads.count:  # a block's spare lanes

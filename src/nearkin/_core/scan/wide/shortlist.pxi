@@ -77,14 +77,19 @@ cdef class Shortlists:
         shortlist.listed[shortlist.count] = Listed(bound, row)
         shortlist.count += 1
         # An insertion without a branch: each place takes the median of itself, the one before and the newcomer.
+        self.limits[i] = min(self.limits[i], max(estimates[self.job.k - 2], estimate))
         while True:
             j -= LANES
             before = estimates[j - 1]
             sstore(estimates + j, smin(sload(estimates + j), smax(sload(estimates + j - 1), ssplat(estimate))))
             if before <= estimate:
-                break
-        self.limits[i] = min(self.limits[i], estimates[self.job.k - 1])
-        return 0
+                return 0
+
+    cdef inline void fetch(self, Py_ssize_t i) noexcept nogil:
+        """Fetch what `add` is going to read."""
+        prefetch(self.lists[i].listed + self.lists[i].count)
+        prefetch(self.estimates + i * (self.kept + 1))
+        prefetch(self.estimates + i * (self.kept + 1) + self.kept)
 
     cdef void drop_beyond_limit(self, Py_ssize_t i) noexcept nogil:
         cdef Listed* listed = self.lists[i].listed

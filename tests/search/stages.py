@@ -1,0 +1,51 @@
+"""Makes the scan take one of its stages at once, whatever the rows and however few the queries."""
+
+from math import inf
+
+import numpy as np
+
+from nearkin import Index
+from nearkin._search.distinct import sole_method
+from nearkin._search.methods import tuning_scan
+
+_NEVER_CELLS = {"POOR_CODES_FROM": inf, "CELL_PAIR_FACTOR": inf, "UNSETTLED_SHARE": 1, "WIDE_FROM_COLUMNS": 0}
+_CODES = _NEVER_CELLS | {"CODES_FROM_QUERIES": 0, "PLAN_FROM_QUERIES": 0, "PAIRS_FROM_COLUMNS": 0}
+_NO_CODES = {"WIDE_FROM_ROWS": inf, "PRODUCT_CODES_FROM_ROWS": inf}
+STAGES = {
+    "plain": _NO_CODES | {"CELLS_FROM_QUERIES": inf},
+    "cells": _NO_CODES | {"CELLS_FROM_QUERIES": 0},
+    "codes": _CODES | {"HEAD_FROM_QUERIES": inf},
+    "heads": _CODES
+    | {
+        "HEAD_FROM_QUERIES": 0,
+        "HEAD_FROM_PAIRS": 0,
+        "HEAD_BELOW_SHARE": inf,
+        "FLAT_BELOW_SHARE": -1,
+        "FLAT_BELOW_GAIN": -1,
+        "GROUP_ROWS": 300,
+    },
+}
+
+
+def force(stage, monkeypatch):
+    for name, value in STAGES[stage].items():
+        monkeypatch.setattr(tuning_scan, name, value)
+
+
+def scanned(X, metric="euclidean", **options):
+    return Index(X, metric, algorithm="brute", **options)
+
+
+def stage_of(index):
+    """The most advanced stage that the index holds."""
+    scan = sole_method(index)
+    if scan.wide is not None:
+        return "codes" if scan.wide.head is None else "heads"
+    return "cells" if scan.cells is not None else "plain"
+
+
+def embeddings(rng, rows, columns):
+    """Rows whose variance falls from one direction to the next, as that of embeddings does."""
+    rotation = np.linalg.qr(rng.normal(size=(columns, columns)))[0]
+    spreads = np.exp(-np.arange(columns) / (columns / 10))
+    return ((rng.normal(size=(rows, columns)) * spreads) @ rotation + 0.1).astype(np.float32)

@@ -1,0 +1,246 @@
+"""Every stage of the scan gives the same answers, rules most rows out, and is built only when it will pay."""
+
+import multiprocessing
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations_with_replacement
+from threading import Barrier, Lock
+
+import numpy as np
+import pytest
+from oracle import assert_nearest, assert_same, pairwise
+from shapes import SHAPES, sample
+from stages import STAGES, embeddings, force, scanned, stage_of
+
+from nearkin._runtime.simd import usable
+from nearkin._search.distinct import sole_method
+from nearkin._search.methods import scan, tuning_scan
+from nearkin._search.methods.scan_pairs import Range, meet_in_pairs
+from nearkin._search.methods.work import counting
+
+WIDE_STAGES = ("codes", "heads")
+WIDE_METRICS = ("euclidean", "cosine", "inner_product")
+
+
+def plainly(X, Q, k, metric="euclidean", options=None, **arguments):
+    """The answer with no codes at all."""
+    with pytest.MonkeyPatch.context() as patch:
+        force("plain", patch)
+        return scanned(X, metric, **options or {}).search(Q, k, **arguments)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+def test_wide_stages_on_awkward_rows(metric, shape, monkeypatch, use_instruction_set):
+    rng = np.random.default_rng([WIDE_METRICS.index(metric), list(SHAPES).index(shape)])
+    rows, columns, k = 2048 + rng.integers(300), rng.choice([32, 37, 65, 130]), int(rng.choice([1, 10, 17, 40]))
+    X, Q = sample(shape, rows, rng.choice([3, 29]), columns, rng.choice([np.float32, np.float64]))
+    expected = plainly(X, Q, k, metric)
+    for stage in WIDE_STAGES:
+        force(stage, monkeypatch)
+        for name in usable():
+            use_instruction_set(name)
+            assert_same(scanned(X, metric).search(Q, k), expected)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("metric", [*WIDE_METRICS, "sqeuclidean", "correlation"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_stage_agrees_with_the_oracle(stage, metric, weighted, monkeypatch):
+    force(stage, monkeypatch)
+    rng = np.random.default_rng(0)
+    X, Q = np.split(embeddings(rng, 2140, 70) * rng.lognormal(0, 0.5, (2140, 1)), [2100])
+    X[::100] = Q[::10] = 0
+    weights = rng.uniform(0, 2, 70) if weighted and metric != "inner_product" else None
+    index = scanned(X, metric, feature_weights=weights)
+    assert_nearest(index.search(Q, 7), pairwise(Q, X, metric, feature_weights=weights), 1e-9, 1e-12)
+    assert stage_of(index) == ("plain" if (stage, metric) == ("cells", "inner_product") else stage)
+
+
+@pytest.mark.parametrize("stage", WIDE_STAGES)
+@pytest.mark.parametrize("metric", ["expected_euclidean", "nan_euclidean"])
+def test_missing_values(stage, metric, monkeypatch):
+    rng = np.random.default_rng(1)
+    X, Q = np.split(embeddings(rng, 2130, 40), [2100])
+    for rows in (X, Q) if metric == "expected_euclidean" else (Q,):
+        rows[rng.random(rows.shape) < 0.03] = np.nan
+    expected = plainly(X, Q, 5, metric), plainly(X, None, 5, metric)
+    force(stage, monkeypatch)
+    assert_same(scanned(X, metric).search(Q, 5), expected[0])
+    assert_same(scanned(X, metric).search(None, 5), expected[1])
+
+
+@pytest.mark.parametrize("stage", WIDE_STAGES)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+@pytest.mark.parametrize("power", [-450, -60, 60, 400])
+def test_extreme_magnitudes(stage, metric, power, monkeypatch):
+    """The rows as a whole are tiny or huge, and a few are far beyond float32's range of the rest."""
+    X, Q = np.split(embeddings(np.random.default_rng(2), 2120, 32).astype(float), [2100])
+    for rows in (X, Q):
+        rows[:6] *= 2.0 ** np.array([-200, -70, -20, 20, 45, 55])[:, None]
+        rows *= 2.0**power
+    expected = plainly(X, Q, 4, metric)
+    force(stage, monkeypatch)
+    assert_same(scanned(X, metric).search(Q, 4), expected)
+
+
+@pytest.mark.parametrize("stage", WIDE_STAGES)
+@pytest.mark.parametrize("dtype", [np.float16, np.uint8, np.int8, bool])
+def test_narrow_types(stage, dtype, monkeypatch):
+    X = (embeddings(np.random.default_rng(3), 2120, 200) * 90).clip(0, 127).astype(dtype)
+    force(stage, monkeypatch)
+    assert_nearest(scanned(X[20:]).search(X[:20], 4), pairwise(X[:20], X[20:]))
+
+
+@pytest.mark.parametrize("stage", WIDE_STAGES)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+@pytest.mark.parametrize("restriction", ["none", "allow", "exclude", "radius"])
+def test_rows_meet_each_other_once(stage, metric, restriction, monkeypatch, use_instruction_set):
+    rng = np.random.default_rng(4)
+    X = embeddings(rng, 2100, 40)
+    X[5] = 0
+    X[6] *= 1e20 if metric == "euclidean" else 9
+    arguments = {
+        "none": {},
+        "allow": {"allow": rng.random(len(X)) < 0.7},
+        "exclude": {"exclude": (np.digitize(X[:, 0], [-0.2, 0.1, 0.4]), None)},
+        "radius": {"radius": plainly(X, None, 3, metric).distances[:, -1]},
+    }[restriction]
+    expected = plainly(X, None, 6, metric, **arguments)
+    force(stage, monkeypatch)
+    for threads, name in enumerate(usable()[::-1], 2):
+        use_instruction_set(name)
+        with counting() as work:
+            assert_same(scanned(X, metric, n_jobs=threads).search(None, 6, **arguments), expected)
+        assert work.screened < 0.62 * len(X) ** 2
+
+
+def test_no_two_threads_share_a_range():
+    ranges = [Range(i % 3, i, i + 1) for i in range(12)]
+    locks = [Lock() for _ in ranges]
+    met = []
+
+    def meet(first, _end, second, _other_end):
+        assert all(locks[each].acquire(blocking=False) for each in {first, second})
+        met.append((first, second))
+        np.ones(100_000).sum()  # lets the other threads run
+        for each in {first, second}:
+            locks[each].release()
+
+    meet_in_pairs(meet, ranges, np.random.default_rng(0).random((3, 3)), 5)
+    assert sorted(met) == list(combinations_with_replacement(range(12), 2))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_cells_rule_rows_out(metric, instruction_set):
+    X, Q = np.split(np.random.default_rng(5).normal(size=(8100, 24)), [8000])
+    with counting() as work:
+        scanned(X, metric).search(Q, 5)
+    assert work.methods == {"Scan"}
+    assert 5 * len(Q) <= work.verified < work.screened / 40
+
+
+def test_boxes_rule_cells_out():
+    rng = np.random.default_rng(6)
+    X, Q = np.split(rng.normal(size=(20, 128))[rng.integers(20, size=20_100)] * 9 + rng.random((20_100, 128)), [20_000])
+    index = scanned(X)
+    with counting() as work:
+        index.search(Q, 5)
+    assert stage_of(index) == "cells"
+    assert work.screened < len(X) * len(Q) / 5
+
+
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+def test_heads_and_codes_rule_rows_out(metric, instruction_set):
+    X, Q = np.split(embeddings(np.random.default_rng(7), 20_000, 160), [16_000])
+    index = scanned(X, metric)
+    index.search(Q, 1)
+    with counting() as work:
+        index.search(Q[:200], 10)
+    assert stage_of(index) == "heads"
+    assert 0 < work.rescored < work.screened / 4
+    assert 10 * 200 <= work.verified < 30 * 200
+
+
+def test_rows_with_no_leading_directions_get_no_head():
+    X = np.random.default_rng(8).normal(size=(8000, 100))
+    index = scanned(X)
+    index.search(None, 1)
+    assert stage_of(index) == "codes"
+
+
+def test_short_rows_are_skipped_under_inner_product():
+    rng = np.random.default_rng(9)
+    X = rng.normal(size=(20_000, 8)) * rng.lognormal(0, 0.5, (20_000, 1))
+    with counting() as work:
+        scanned(X, "inner_product").search(rng.normal(size=(50, 8)), 5)
+    assert work.screened < 50 * len(X) / 4
+
+
+def test_stages_come_as_queries_repay_them(monkeypatch):
+    monkeypatch.setattr(tuning_scan, "HEAD_FROM_PAIRS", 0)
+    X, Q = np.split(embeddings(np.random.default_rng(10), 6150, 160), [6000])
+    index = scanned(X)
+    answers, stages = [], []
+    for query in Q:
+        answers.append(index.search(query[None], 3).indices[0])
+        stages.append(stage_of(index))
+    assert list(dict.fromkeys(stages)) == ["plain", "codes", "heads"]
+    np.testing.assert_array_equal(answers, plainly(X, Q, 3).indices)
+
+    narrow = scanned(X[:, :20])
+    assert [narrow.search(Q[:1, :20], 3) and stage_of(narrow) for _ in range(6)][::5] == ["plain", "cells"]
+
+
+def test_codes_that_settle_nothing_give_way_to_cells():
+    rng = np.random.default_rng(11)
+    X = rng.normal(size=(3, 100))[rng.integers(3, size=6040)] * 1e4 + rng.normal(size=(6040, 100))
+    index = scanned(X[40:])
+    assert_nearest(index.search(X[:40], 5), pairwise(X[:40], X[40:]))
+    assert stage_of(index) == "cells"
+
+
+def test_threads_that_search_at_once_build_each_stage_once(monkeypatch):
+    built = []
+    original = scan.WideStage
+    monkeypatch.setattr(scan, "WideStage", lambda *arguments: built.append(0) or original(*arguments))
+    monkeypatch.setattr(tuning_scan, "HEAD_FROM_PAIRS", 0)
+    X, Q = np.split(embeddings(np.random.default_rng(12), 6030, 160), [6000])
+    index, expected, start = scanned(X), plainly(X, Q, 3), Barrier(6)
+
+    def search(_):
+        start.wait()
+        for _ in range(8):
+            assert_same(index.search(Q, 3), expected)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(search, range(6)))
+    assert stage_of(index) == "heads"
+    assert len(built) <= 3
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_during_a_build_builds_its_own():
+    X, Q = np.split(embeddings(np.random.default_rng(13), 3030, 100), [3000])
+    index, expected = scanned(X), plainly(X, Q, 3)
+    child = multiprocessing.get_context("fork").Process(target=lambda: assert_same(index.search(Q, 3), expected))
+    with sole_method(index)._building():
+        child.start()
+        child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("columns", [100, 129, 384])
+def test_a_half_precision_index_stays_small(columns, monkeypatch):
+    force("heads", monkeypatch)
+    X = embeddings(np.random.default_rng(14), 20_000, columns).astype(np.float16)
+    scanned(X[:3000]).search(X[:30], 1)  # imports what a search needs
+    tracemalloc.start()
+    index = scanned(X)
+    index.search(X[:30], 1)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert 1.45 * X.nbytes < held < 1.8 * X.nbytes
