@@ -8,7 +8,8 @@ from pathlib import Path
 
 THREADS = len(os.sched_getaffinity(0))
 PACKAGES = (
-    "numpy scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree pynanoflann hnswlib imbalanced-learn"
+    "numpy scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree pynanoflann hnswlib imbalanced-learn "
+    "rabitqlib scann pynndescent"
 )
 ONLY_AVX2 = {
     "NEARKIN_SIMD": "avx2",

@@ -22,10 +22,21 @@ ORDER = [
     "selection",
     "latency",
     "sparse",
+    "bits",
+    "spatial",
     "recall",
+    "recall_uses",
+    "recall_large",
 ]
-COLOURS = {OURS: "#0072B2", "FAISS": "#E69F00", "hnswlib": "#009E73"}
-MARKERS = {OURS: "o", "FAISS": "s", "hnswlib": "^"}
+COLOURS = {
+    OURS: "#0072B2",
+    "FAISS": "#E69F00",
+    "hnswlib": "#009E73",
+    "SymphonyQG": "#CC79A7",
+    "RaBitQ": "#D55E00",
+    "ScaNN": "#555555",
+}
+MARKERS = {OURS: "o", "FAISS": "s", "hnswlib": "^", "SymphonyQG": "D", "RaBitQ": "v", "ScaNN": "P"}
 GREY = "#B4B4B4"
 
 
@@ -82,8 +93,8 @@ def section(name, suite):
         scoring_of(import_module(f"bench.suites.{base}")).markdown(suite["cases"]),
         f"`python -m bench {base}{' --avx2' * bool(held)}`",
     ]
-    if name == "recall":
-        parts.append(image(recall_curves(suite), "recall", "Queries per second against recall"))
+    if name in ("recall", "recall_large"):
+        parts.append(image(recall_curves(suite), name, "Queries per second against recall"))
     return "\n\n".join(part for part in parts if part)
 
 

@@ -18,7 +18,7 @@ class Timing:
 
     @staticmethod
     def line(name, results):
-        return "\n".join(tables.line(*row) for row in tables.with_builds(name, results).items())
+        return "\n".join(tables.line(*row) for row in tables.as_rows(name, results).items())
 
     @staticmethod
     def overall(cases):

@@ -66,20 +66,23 @@ def overall(cases):
     )
 
 
-def with_builds(name, results):
-    """A case that times only the search, and notes "with build", makes a second row of that."""
-    rows = {name: results}
-    if "with build" in results[OURS]["figures"]:
-        finished = {each: result for each, result in results.items() if "stopped" not in result}
-        rows[f"{name}, with build"] = {
-            each: {"seconds": result["figures"]["with build"][0], "figures": {}}
-            for each, result in finished.items()
-        }
-    return rows
+def as_rows(name, results):
+    """A case makes one row of a table, or several if it notes "rows" of (label, seconds, recall)."""
+    if "rows" not in results[OURS]["figures"]:
+        return {name: results}
+    rows = {}
+    for contender, result in results.items():
+        for label, seconds, recall in result.get("figures", {}).get("rows", []):
+            rows.setdefault(f"{name}, {label}", {})[contender] = {
+                "seconds": seconds,
+                "agreement": recall,
+                "figures": {},
+            }
+    return {label: row for label, row in rows.items() if OURS in row}
 
 
 def markdown(cases):
-    cases = {row: each for name, results in cases.items() for row, each in with_builds(name, results).items()}
+    cases = {row: each for name, results in cases.items() for row, each in as_rows(name, results).items()}
     libraries = list(dict.fromkeys(library(name) for results in cases.values() for name in results))
     extras = list(dict.fromkeys(name for results in cases.values() for name in figures(results)))
     rows = []
