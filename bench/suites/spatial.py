@@ -111,11 +111,13 @@ def one_by_one(search):
 
 def outlier_case(name, rows):
     def run(module, X):
-        return module.LocalOutlierFactor(n_jobs=THREADS).fit(X).negative_outlier_factor_
+        return module.LocalOutlierFactor(n_jobs=THREADS).fit_predict(X)
 
     contenders = {"nearkin": partial(run, nearkin), "scikit-learn": partial(run, sklearn.neighbors)}
     return Case(
-        f"{name}: LocalOutlierFactor, {rows:,} rows", lambda: points(name, rows, "float64")[1:], contenders
+        f"{name}: LocalOutlierFactor, {rows:,} rows",
+        lambda: (points(name, 0, "float64")[0][:rows],),
+        contenders,
     )
 
 
@@ -192,7 +194,7 @@ CASES = [
         30,
         np.pi / 180,
     ),
-    outlier_case("normal 0x2", 2000),
+    outlier_case("normal 2000x2", 2000),
     outlier_case("building", 50_000),
     outlier_case("shuttle", 20_000),
     outlier_case("glove", 15_000),

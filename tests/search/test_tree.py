@@ -129,3 +129,24 @@ def test_groups_are_left_out_whether_or_not_they_fit_in_32_bits(instruction_set,
     truth = np.where(query_groups[:, None] == row_groups, np.inf, pairwise(Q, X))
     for k in 1, 6:
         assert_nearest(Index(X).search(Q, k, exclude=(row_groups, query_groups)), truth)
+
+
+@pytest.mark.parametrize("shape", ["normal", "lognormal", "clusters", "bits"])
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "minkowski", "p": 70}, {"metric": "cosine"}, {"metric": "inner_product"}]
+)
+def test_a_guessed_threshold_changes_no_answer(shape, options):
+    """Under p = 70 the tree's bound is loose, so k rows within a guess do not prove it large enough."""
+    X, Q = sample(shape, 1500, 1500, 4)
+    tree, scan = (Index(X, algorithm=name, **options) for name in ("kd_tree", "brute"))
+    expected = scan.search(Q, 14)
+    assert_same(tree.search(Q, 14), expected)
+    radius = np.median(expected.distances[:, -1])
+    assert_same(tree.search(Q, 14, radius=radius), scan.search(Q, 14, radius=radius))
+
+
+def test_guessing_leaves_fewer_rows_to_sort():
+    index = Index(np.random.default_rng(0).random((10_000, 2)), n_jobs=1)
+    with counting() as work:
+        index.search(None, 50)
+    assert work.verified / 10_000 < 90  # about 120 without guessing

@@ -18,7 +18,6 @@ from nearkin._estimators.pickling import State
 from nearkin._runtime.public import public
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.densities import Densities, OutlierFactors
-from nearkin._votes.neighborhoods import Queries
 from nearkin._warnings import FewRowsWarning, RepeatedRowsWarning, warn
 
 # As in scikit-learn.
@@ -89,7 +88,7 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
                 "n_neighbors will be set to (n_samples - 1).",
                 FewRowsWarning,
             )
-        k = checked_k(max(1, min(self.n_neighbors, count - 1)), count, count, Queries(None))
+        k = checked_k(max(1, min(self.n_neighbors, count - 1)), count, count, fitted._queries(None))
         scorer = OutlierFactors(fitted._index, k, self.include_ties)
         factors, training = scorer.of_training_rows()
         if not self.novelty and factors.max() > FACTOR_OF_COPIES:

@@ -19,7 +19,12 @@ class Partition:
 
 class Tree:
     def __init__(
-        self, compiled: CompiledMetric, X: NDArray[Any], extent: float, shape: Mapping[str, float]
+        self,
+        compiled: CompiledMetric,
+        X: NDArray[Any],
+        extent: float,
+        shape: Mapping[str, float],
+        guessing: Mapping[str, float],
     ) -> None: ...
     def build(self) -> None: ...
     def in_leaf_order(self, values: _Ids) -> _Words: ...

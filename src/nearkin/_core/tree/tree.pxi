@@ -2,6 +2,11 @@
 
 cdef class Tree(Nodes):
     """A kd-tree over the transformed rows."""
+    cdef Guessing guessing
+
+    def __init__(self, CompiledMetric compiled, X, double extent, TreeShape shape, Guessing guessing):
+        Nodes.__init__(self, compiled, X, extent, shape)
+        self.guessing = guessing
 
     cdef TreeView view(self) noexcept nogil:
         return TreeView(&self.compiled.metric, self.points, self.root, self.X.rows)
@@ -29,7 +34,7 @@ cdef class Tree(Nodes):
             w.groups = &groups[0]
         with nogil:
             if self.points.single:
-                walk_all(&w, <const float*>self.points.data, &plan, answers)
+                walk_all(&w, <const float*>self.points.data, &plan, self.guessing, answers)
             else:
-                walk_all(&w, <const double*>self.points.data, &plan, answers)
+                walk_all(&w, <const double*>self.points.data, &plan, self.guessing, answers)
         return answers.within(&job, start, end)

@@ -19,6 +19,12 @@ cdef struct Walk:
     double* transformed
     double* spare  # two padded rows
 
+cdef struct Guessing:
+    # Queries in order of home have like thresholds, so each can start from the one before, times 1 + excess.
+    # `nearkin._search.methods.tuning_tree` explains how the excess follows failures and successes.
+    Py_ssize_t from_k
+    double excess, greatest_excess, after_failure, after_success
+
 cdef struct Frame:
     # A node whose children are being visited.
     double[FAN] sums
@@ -103,7 +109,7 @@ cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Home
     cdef int slot
     if q.point.blank:
         return answer_blank(w.job, q, w.spare)
-    w.tighten_from = q.k
+    w.tighten_from = q.k if q.threshold == INFINITY else 2 * q.k + 1
     search_leaf(w, data, squares, q, node, home.slot, True)
     top.waiting = node.used ^ (<uint32_t>1 << home.slot)
     while True:  # enter `node`
@@ -150,7 +156,41 @@ cdef inline void prefetch_query(const Job* job, Py_ssize_t number) noexcept nogi
         prefetch(job.rows + number * job.k + job.k - 1)
 
 
-cdef inline int walk_all_as(Walk* w, const real* data, int squares, Itinerary* plan, Answers answers) except -1 nogil:
+cdef inline int answer_query(
+    Walk* w, const real* data, int squares, Query* q, Py_ssize_t number, Home home, Guessing* guessing
+) except -1 nogil:
+    """Find a query's rows. q holds the query before it, if there was one.
+
+    A guessed threshold stands if the k rows found within it show that no wanted row lies beyond.
+    Otherwise the search starts again without it.
+    """
+    cdef bint guesses = w.job.k >= guessing.from_k
+    cdef double guess = q.threshold * (1 + guessing.excess) if guesses and q.threshold > 0 else INFINITY
+    cdef Py_ssize_t screened = 0, verified = 0
+    cdef bint guessed
+    while True:
+        begin(w.job, q, number, w.raw, w.transformed, w.spare)
+        q.screened = screened
+        guessed = guess < q.threshold
+        q.threshold = min(q.threshold, guess)
+        walk_from(w, data, squares, q, home)
+        q.verified += verified
+        if guesses:
+            tighten(w.job, q, 0)
+        if not guessed:
+            return 0
+        if q.full and q.threshold <= guess:
+            guessing.excess *= guessing.after_success
+            return 0
+        guessing.excess = min(guessing.excess * guessing.after_failure, guessing.greatest_excess)
+        guess = INFINITY
+        screened = q.screened
+        verified = q.verified
+
+
+cdef inline int walk_all_as(
+    Walk* w, const real* data, int squares, Itinerary* plan, Guessing guessing, Answers answers
+) except -1 nogil:
     cdef const Job* job = w.job
     cdef Query* q = answers.queries
     cdef Py_ssize_t i, coming
@@ -161,22 +201,21 @@ cdef inline int walk_all_as(Walk* w, const real* data, int squares, Itinerary* p
         coming = plan.order[min(i + QUERIES_AHEAD, plan.count - 1)]
         prefetch(plan.homes + coming)
         prefetch_query(job, plan.start + coming)
-        begin(job, q, plan.start + plan.order[i], w.raw, w.transformed, w.spare)
-        walk_from(w, data, squares, q, plan.homes[plan.order[i]])
+        answer_query(w, data, squares, q, plan.start + plan.order[i], plan.homes[plan.order[i]], &guessing)
         answers.deliver(job, q)
     return 0
 
 
-cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Answers answers) except -1 nogil:
+cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Guessing guessing, Answers answers) except -1 nogil:
     """Answer a chunk of queries, with the code that is compiled for their kind."""
     cdef int squares = squares_of(&w.tree) if w.exact else 0
     if squares == 2:
-        return walk_all_as(w, data, 2, plan, answers)
+        return walk_all_as(w, data, 2, plan, guessing, answers)
     if squares == 3:
-        return walk_all_as(w, data, 3, plan, answers)
+        return walk_all_as(w, data, 3, plan, guessing, answers)
     if squares:
-        return walk_all_as(w, data, squares, plan, answers)
-    return walk_all_as(w, data, 0, plan, answers)
+        return walk_all_as(w, data, squares, plan, guessing, answers)
+    return walk_all_as(w, data, 0, plan, guessing, answers)
 
 
 cdef inline int walk_one_as(Walk* w, const real* data, Answers answers) except -1 nogil:

@@ -16,10 +16,6 @@ from nearkin._search.rows import Rows
 ALGORITHMS = ("auto", "brute", "kd_tree")
 
 
-def build(metric: Metric, algorithm: str, recall: None, n_jobs: int | None, X: Rows) -> Method:
-    return exact_method(metric, algorithm, n_jobs, X)
-
-
 def exact_method(metric: Metric, algorithm: str, n_jobs: int | None, X: Rows) -> Method:
     threads = thread_count(n_jobs)
     if metric.traits.precomputed:

@@ -46,7 +46,7 @@ class Tree(Compiled):
             "node_fill": tuning.NODE_FILL,
             "node_excess": tuning.NODE_EXCESS,
         }
-        self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape)
+        self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape, tuning.THRESHOLD_GUESSING)
         if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
             self.engine.build()
         else:

@@ -32,7 +32,7 @@ def tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
         if tuning.WHOLE_TREE_FACTOR * measured > affordable or measured > tuning.HOPELESS_SHARE * size:
             return None
     tree = Tree(metric, X, threads)
-    return tree if tree.rows_measured(trial) < affordable else None
+    return tree if tree.rows_measured(trial) < tuning.BUILT_TREE_ALLOWANCE * affordable else None
 
 
 def _rows_in_a_scans_time(metric: Metric, X: Rows, columns: int, width: int) -> float:

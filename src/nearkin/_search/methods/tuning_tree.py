@@ -15,6 +15,15 @@ PART_SAMPLE = 48  # the most sampled rows in a part
 BLOCKS_PER_THREAD = 2
 BLOCK_VALUES = 1 << 17  # the most in a block, which must stay in the cache while it is cut
 
+# A query starts from the threshold of the one before it, times 1 + excess. Refit with the `tree` suite.
+THRESHOLD_GUESSING = {
+    "from_k": 12,  # for fewer rows, the home leaf gives as good a threshold
+    "excess": 0.5,  # at first
+    "greatest_excess": 16,
+    "after_failure": 1.2,  # the excess is multiplied by these, so about one guess in ten fails
+    "after_success": 0.98,
+}
+
 # Sharing out queries. Refit with the `tree` and `latency` suites.
 TREE_QUERY_SECONDS = 1e-7  # roughly, before ...
 TREE_COLUMN_FACTOR = 1.5  # ... this factor for each column ...
@@ -36,7 +45,8 @@ TRIAL_K = 6
 SAMPLE_TREE_FROM_ROWS = 6000  # larger sets are tried on a tree of ...
 SAMPLE_TREE_DIVISOR = 32  # ... one in this many rows ...
 SAMPLE_TREE_LEAST_ROWS = 1024  # ... but no fewer than these
-WHOLE_TREE_FACTOR = 1.5  # the least by which the whole tree's work exceeds the sample's
+WHOLE_TREE_FACTOR = 1.6  # by which the whole tree's work exceeds the sample's, at the low end
+BUILT_TREE_ALLOWANCE = 1.3  # a tree that is built may be this much slower than a scan that is not
 HOPELESS_SHARE = 0.9  # of the sample: a tree that measures more rules nothing out
 # Nanoseconds for the tree to measure a row: a constant, a term for each column, and a factor if it verifies.
 TREE_ROW_NS = 0.3
