@@ -133,7 +133,7 @@ def test_the_sparse_matrix_holds_each_near_distance_even_0(s):
 
     assert matrix("dict") == expected
     assert {(i, j): v for i, j, v in matrix("ndarray").tolist()} == expected
-    for output_type in "dok_matrix", "coo_matrix", "dok_array", "coo_array":
+    for output_type in "dok_matrix", "coo_matrix":
         found = matrix(output_type)
         assert (type(found).__name__, found.shape) == (output_type, (300, 1500))
         assert dict(found.todok().items()) == expected

@@ -13,7 +13,7 @@ from nearkin._search.rows import Floats, Ids
 from nearkin._spatial.ranges import Found, Pairs
 
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
-MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
+MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dict", "ndarray")
 
 
 def as_lists(parts: list[Found], row_count: int) -> list[list[int]]:
@@ -72,19 +72,19 @@ def _fill_entries(
 def as_matrix(parts: list[Found], shape: tuple[int, int], output_type: str, threads: int) -> Any:
     """One of the `MATRIX_TYPES`, with the distance of each pair."""
     count = sum(len(found.rows) for found in parts)
-    if output_type in ("ndarray", "dict"):
+    if output_type == "ndarray":
         entries = np.empty(count, ENTRY)
-        fields = entries["i"], entries["j"], entries["v"]
-        _fill_entries(parts, *fields, threads)
-        return entries if output_type == "ndarray" else Integers(max(shape), 2 * count).entries(*fields)
+        _fill_entries(parts, entries["i"], entries["j"], entries["v"], threads)
+        return entries
+    queries, rows, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
+    _fill_entries(parts, queries, rows, distances, threads)
+    if output_type == "dict":
+        return Integers(max(shape), 2 * count).entries(queries, rows, distances.tolist())
 
     import scipy.sparse  # slow to import, and the other searches do without it
 
-    queries, rows, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-    _fill_entries(parts, queries, rows, distances, threads)
-    coo_type = scipy.sparse.coo_array if output_type.endswith("array") else scipy.sparse.coo_matrix
-    matrix = coo_type((distances, (queries, rows)), shape=shape)
-    if output_type.startswith("coo"):
+    if output_type == "dok_matrix":  # unlike `update`, which is far slower, |= does not check each key
+        matrix = scipy.sparse.dok_matrix(shape)
+        matrix |= Integers(max(shape), 2 * count).entries(queries, rows, distances)
         return matrix
-    matrix.has_canonical_format = True  # spares `todok` a sort to find repeated pairs; there are none
-    return matrix.todok()
+    return scipy.sparse.coo_matrix((distances, (queries, rows)), shape=shape)

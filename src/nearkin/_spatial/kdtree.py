@@ -303,8 +303,8 @@ class cKDTree:
     ) -> Any:
         """The distances, up to `max_distance`, from the points of this tree to those of `other`.
 
-        `output_type` is "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", or "ndarray" for
-        records with the fields "i", "j" and "v". Distances of 0 are stored too.
+        `output_type` is "dok_matrix", "coo_matrix", "dict", or "ndarray" for records with the fields
+        "i", "j" and "v". Distances of 0 are stored too.
         """
         arguments.check_choice(output_type, containers.MATRIX_TYPES, "output_type")
         Q, other, threads = self._points, self._beside(other), thread_count(None)

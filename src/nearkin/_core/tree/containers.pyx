@@ -60,7 +60,7 @@ cdef class Integers:
         for i in range(pairs.shape[0]):
             found.add(self.pair(pairs[i, 0], pairs[i, 1]))
 
-    def entries(self, const int64_t[:] rows, const int64_t[:] columns, const double[:] values):
-        """A dict from (row, column) to value."""
+    def entries(self, const int32_t[::1] rows, const int32_t[::1] columns, values):
+        """A dict from each (row, column) to the next of the values."""
         cdef Py_ssize_t i
-        return {self.pair(rows[i], columns[i]): values[i] for i in range(rows.shape[0])}
+        return {self.pair(rows[i], columns[i]): value for i, value in enumerate(values)}

@@ -53,10 +53,9 @@ class Tree(Compiled):
             self._build_in_threads(count, columns, threads)
 
     def _build_in_threads(self, count: int, columns: int, threads: int) -> None:
-        sample = spread_sample(count, threads * tuning.PARTS_PER_THREAD * tuning.PART_SAMPLE // 2)
-        blocks = threads * max(
-            tuning.BLOCKS_PER_THREAD, ceil(count * columns / tuning.BLOCK_VALUES / threads)
-        )
+        part_count = threads * tuning.PARTS_PER_THREAD
+        sample = spread_sample(count, int(part_count * tuning.PART_SAMPLE * tuning.LEAF_FILL))
+        blocks = threads * ceil(count * columns / tuning.BLOCK_VALUES / threads)
         block_size = ceil(count / blocks)
         builder = simd.kernels.Builder(self.engine, sample, tuning.PART_SAMPLE, block_size)
         in_chunks(builder.deal, count, block_size, threads)

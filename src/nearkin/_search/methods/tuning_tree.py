@@ -9,10 +9,9 @@ NODE_FILL = 0.8  # the share of its slots that a node is planned to use, which l
 NODE_EXCESS = 1.2  # how many times its planned points a node takes before it gets another level
 
 # Building it in threads. Refit with the `tree` and `cores` suites.
-BUILD_THREADS_FROM_VALUES = 100_000  # rows times columns
-PARTS_PER_THREAD = 6  # several even out the load
+BUILD_THREADS_FROM_VALUES = 160_000  # rows times columns
+PARTS_PER_THREAD = 4  # several even out the load
 PART_SAMPLE = 48  # the most sampled rows in a part
-BLOCKS_PER_THREAD = 2
 BLOCK_VALUES = 1 << 17  # the most in a block, which must stay in the cache while it is cut
 
 # A query starts from the threshold of the one before it, times 1 + excess. Refit with the `tree` suite.
