@@ -42,10 +42,9 @@ def main():
     X = passengers.loc[complete, ["Age", "Fare"]]
     study("Age and fare, scaled", X, outcome[complete], arguments.output / "titanic-age-fare.png")
 
-    # Gower's distance compares two rows on the columns that both have.
     X = passengers[["Pclass", "Sex", "Age", "SibSp", "Parch", "Fare", "Embarked"]]
     path = arguments.output / "titanic-table.png"
-    study("With categories and gaps", X, outcome, path, metric="gower", weights=["uniform", "distance"])
+    study("With categories and missing values", X, outcome, path, weights=["uniform", "distance"])
 
 
 if __name__ == "__main__":

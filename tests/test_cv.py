@@ -349,7 +349,8 @@ def test_repeated_rows_are_pointed_out_unless_they_stay_together_or_must_repeat(
         with pytest.warns(RepeatedRowsWarning):
             KNeighborsClassifierCV(cv=cv).fit(twice, labels)
     KNeighborsClassifierCV(cv=GroupKFold(3)).fit(twice, labels, groups=np.arange(180) % 90)
-    KNeighborsClassifierCV().fit(X > 0, LABELS)
+    KNeighborsClassifierCV().fit(X > 0, X[:, 0] > 0)
+    KNeighborsClassifierCV().fit(twice, np.r_[LABELS, LABELS[::-1]])
 
 
 def test_default_folds_are_even_stratified_and_seeded():
@@ -396,3 +397,10 @@ def test_a_fault_is_named_by_its_row_in_x():
     rows[77, 1] = np.nan
     with pytest.raises(ValueError, match="row 77"):
         KNeighborsRegressorCV(metric=["gower", "manhattan"]).fit(rows, VALUES)
+
+
+def test_the_default_grid_stays_within_a_precomputed_graph():
+    graph = neighbors.kneighbors_graph(X, 32, mode="distance", include_self=True)
+    model = KNeighborsRegressorCV(metric="precomputed", cv="loo").fit(graph, np.arange(90) % 7)
+    assert model.best_params_["n_neighbors"] > 22
+    assert len(model.cv_results_["params"]) == 30

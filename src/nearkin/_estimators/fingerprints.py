@@ -1,6 +1,7 @@
 """A shuffle of the rows that follows from what they hold, and not from the order that they came in."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def _dense(matrix: np.ndarray, seeds: np.ndarray, threads: int) -> np.ndarray:
         flat = np.ascontiguousarray(matrix[rows], np.float64).ravel()
         return Values(flat, np.arange(0, len(flat) + 1, n_columns), None, low, scale)
 
-    salts = np.sum(each_chunk(lambda rows: values(rows).salts(seeds[rows])), axis=0, dtype=np.uint64)
+    salts = reduce(np.add, each_chunk(lambda rows: values(rows).salts(seeds[rows])))
     return np.concatenate(each_chunk(lambda rows: values(rows).fingerprints(seeds[rows], salts)))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.model_selection import LeaveOneOut, check_cv
 
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes
+from nearkin._estimators.fingerprints import fingerprints
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
 from nearkin._warnings import RepeatedRowsWarning, warn
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -15,7 +16,9 @@ Split = tuple[np.ndarray, np.ndarray]
 DEFAULT_FOLDS = 5
 # Copies flatter a score once this share of the held-out rows have one to train on.
 FLATTERING_COPIES = 0.1
-# Rows are repeated, and do not merely coincide, if chance would give a row fewer copies than this.
+# Copies are put down to chance if rows that differ in their outcome alone are this share as many,
+CHANCE_DISAGREEMENT = 0.1
+# or if a row whose values were drawn column by column, from a sample of the rows, would have this many.
 CHANCE_COPIES = 0.02
 CHANCE_SAMPLE = 1000
 
@@ -102,7 +105,7 @@ def warn_of_repeated_rows(
     else:
         train, test = splits[len(splits) // 2]
         share = np.isin(keys[test], keys[train]).mean()
-    if share >= FLATTERING_COPIES and _chance_copies(matrix, outcomes, keys) < CHANCE_COPIES:
+    if share >= FLATTERING_COPIES and not _merely_coincide(matrix, outcomes, keys):
         warn(
             f"{share:.0%} of the held-out rows have an exact copy among the training rows, so the scores are "
             "flattered and k is too small. Drop the copies, or keep them together with `groups` and "
@@ -111,13 +114,17 @@ def warn_of_repeated_rows(
         )
 
 
-def _chance_copies(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> float:
-    """How many of the distinct rows a row would equal if its values were drawn column by column."""
+def _merely_coincide(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
+    """Whether identical rows are different cases that look alike, and not one case recorded twice."""
     distinct = np.unique(keys, return_index=True)[1]
+    without_outcomes = fingerprints(matrix, ValueOutcomes(np.zeros((len(keys), 1))), 0, 1)
+    disagreeing = len(distinct) - len(np.unique(without_outcomes))
+    if disagreeing > CHANCE_DISAGREEMENT * (len(keys) - len(distinct)):
+        return True
     sample = matrix[distinct[:CHANCE_SAMPLE]]
     if issparse(sample):
         sample = sample[:, np.unique(sample.indices)[:CHANCE_SAMPLE]].toarray()
     chance = float(len(distinct))
     for column in [*sample.T, *outcomes.numbers[distinct[:CHANCE_SAMPLE]].T]:
         chance *= np.square(np.unique(column, return_counts=True)[1] / len(column)).sum()
-    return chance
+    return chance >= CHANCE_COPIES

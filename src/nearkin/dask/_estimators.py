@@ -66,7 +66,7 @@ class ShardedPredictor(SearchParameters, BaseEstimator, Generic[Kind], metaclass
             categorical=self.categorical,
         )
         state |= {"n_features_in_": X.shape[1], "n_samples_fit_": len(X)}
-        vars(self).update(
+        self.__dict__.update(
             state, _scaler=scaler, _index=index, _voters=ShardedRows(index, shards, as_outcomes)
         )
         return self

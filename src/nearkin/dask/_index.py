@@ -230,7 +230,7 @@ def _check_block(metric: MetricArguments, block: Any) -> None:
 
 
 def _learn_columns(learn: Learner, categorical: Mask, values: Any, columns: slice) -> dict[str, Any]:
-    return learn(read(values, "X", None), {}, categorical[columns])
+    return dict(learn(read(values, "X", None), {}, categorical[columns]))
 
 
 def _learn(metric: MetricArguments, X: da.Array) -> dict[str, Any]:

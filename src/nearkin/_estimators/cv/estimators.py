@@ -119,9 +119,9 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
     Examples
     --------
     >>> from nearkin import KNeighborsRegressorCV
-    >>> X = [[x] for x in range(20)]
-    >>> KNeighborsRegressorCV(cv="loo").fit(X, range(20)).best_params_["n_neighbors"]
-    2
+    >>> X, y = [[x] for x in range(20)], [x + 3 * (-1) ** x for x in range(20)]
+    >>> KNeighborsRegressorCV([2, 4, 16], cv="loo").fit(X, y).best_params_["n_neighbors"]
+    4
     """
 
     _model_class = KNeighborsRegressor

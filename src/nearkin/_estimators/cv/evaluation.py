@@ -107,9 +107,10 @@ class Evaluation:
         if _depends_on_the_split(self.models.new(**setting)) or (groups := self._partition(splits)) is None:
             return None
         model, rows = self.models.of_all_rows(setting), np.flatnonzero(groups >= 0)
-        if model.rule_.electorate(model.voters_, Queries(None, rows)) is not model.voters_:
+        voters = model.voters_
+        if model.rule_.electorate(voters, Queries(None, rows)) is not model.voters_:
             return None  # A pool of identical rows would span the groups.
-        return Fold(model, OtherGroups(model.voters_, groups), Queries(None, rows), rows, groups[rows])
+        return Fold(model, OtherGroups(voters, groups), Queries(None, rows), rows, groups[rows])
 
     def _partition(self, splits: list[Split]) -> np.ndarray | None:
         """The split that holds each row out, or -1, if each split trains on all the rows but its own."""
@@ -138,7 +139,7 @@ class Evaluation:
             "score_time": (time.perf_counter() - middle) / (n_splits * len(ks) * len(votings)),
         }
         fields = [each._asdict() | times for each in scores]
-        return [np.stack(np.broadcast_arrays(*map(each.get, RECORDED)), axis=-1) for each in fields]
+        return [np.stack(np.broadcast_arrays(*(each[name] for name in RECORDED)), axis=-1) for each in fields]
 
     def _row_scores(
         self, scoring: RowScore[Any], folds: list[Fold], ks: list[Any], votings: list[Voting], threads: int

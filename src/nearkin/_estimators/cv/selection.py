@@ -1,7 +1,7 @@
 """The grid search behind the CV estimators."""
 
 from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
 from nearkin._runtime.threads import thread_count
+from nearkin._search.metrics.table import traits_of
 
 # What `metric="auto"` means for a table with missing values, and for one without.
 METRIC_IF_MISSING = "expected_euclidean"
@@ -68,10 +69,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         """
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer, by name or as a function, got {self.scoring!r}.")
-        grid = Grid.read(type(self).__name__, vars(self))
-        whole = encode(self, X, grid.with_default_metric(METRIC_IF_COMPLETE).values["metric"][0], None)
-        fills_missing = self._fills_missing(whole, grid)
-        grid = grid.with_default_metric(METRIC_IF_MISSING if fills_missing else METRIC_IF_COMPLETE)
+        grid, whole = self._grid_and_rows(X)
         models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
         outcomes = models.outcomes
         keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
@@ -90,7 +88,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         best = models.of_all_rows({key: setting[key] for key in INDEX_KEYS})
         vars(best).update(setting)
         self._calibrate(best, evaluation)
-        vars(self).update(
+        self.__dict__.update(
             best_estimator_=best,
             best_index_=chosen,
             best_params_=results.params[chosen],
@@ -101,18 +99,18 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         )
         return self
 
-    def _fills_missing(self, whole: Encoded, grid: Grid) -> bool:
-        """Whether `metric="auto"` meets missing values, and stands for Euclidean distance."""
-        matrix = whole.matrix
-        euclidean = grid.values["p"] == [2] and not {"p"} & {*(self.metric_params or {})}
-        if (
-            "auto" not in grid.values["metric"]
-            or not euclidean
-            or issparse(matrix)
-            or matrix.dtype.kind != "f"
-        ):
-            return False
-        return bool(np.isnan(matrix.max()))
+    def _grid_and_rows(self, X: Any) -> tuple[Grid, Encoded]:
+        """X encoded, and the candidates with the defaults that depend on it."""
+        given = Grid.read(type(self).__name__, self.__dict__)
+        grid = given.with_default_metric(METRIC_IF_COMPLETE)
+        whole = encode(self, X, metric := grid.values["metric"][0], None)
+        if issparse(whole.matrix):
+            # A graph holds only so many neighbours.
+            return replace(grid, widens=grid.widens and not traits_of(metric).precomputed), whole
+        euclidean = grid.values["p"] == [2] and "p" not in (self.metric_params or {})
+        if euclidean and whole.matrix.dtype.kind == "f" and np.isnan(whole.matrix.max()):
+            grid = given.with_default_metric(METRIC_IF_MISSING)
+        return grid, whole
 
     def _model(self, **searched: Any) -> Any:
         shared = (item.name for item in fields(self._model_class) if item.name not in SEARCHED)

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin._core.votes.voting import Votes
 from nearkin._search.index import Index
+from nearkin._search.metrics.metric import Metric
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.rules import Rule
@@ -66,6 +67,7 @@ def feature_shares(
     """Each feature's share of each distance. `matrix` holds the queries, or is None for the stored rows."""
     if index.metric.traits.precomputed or issparse(matrix) or issparse(index.rows([0])):
         return {}
+    assert isinstance(index.metric, Metric)
     names = names or [f"x{j}" for j in range(index.n_features)]
     shares = np.empty((len(votes.rows), len(names)))
     size = max(1, VALUES_PER_BATCH // len(names))

@@ -89,7 +89,8 @@ class Calibration:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"errors": Errors(**state["errors"]) if state.get("errors") else None})
+        errors = Errors(**state["errors"]) if state.get("errors") else None
+        return cls(state.get("weights"), state.get("splits"), state.get("settings"), errors)
 
 
 def check_coverage(coverage: Any) -> None:

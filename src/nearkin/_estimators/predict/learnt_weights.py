@@ -10,6 +10,7 @@ from nearkin._estimators.parameters import SearchParameters
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.linear import term_power
 from nearkin._search.index import Index
+from nearkin._search.metrics.metric import Metric
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.outcomes import Outcomes
 
@@ -22,7 +23,9 @@ def with_learnt_weights(given: SearchParameters, rows: Encoded, outcomes: Outcom
     arguments = quirks.index_arguments(*quirks.effective_metric(given), "auto")
     # The index checks the rows, and learns what the metric itself multiplies each column's term by.
     metric = Index(rows.matrix, **arguments, n_jobs=given.n_jobs, **encoder.index_options()).metric
-    power, factors = term_power(metric.p), np.where(metric.categorical, 1, metric.weigh()[0])
+    assert isinstance(metric, Metric)
+    power = term_power(metric.p)
+    factors = np.where(metric.categorical, 1, metric.weigh()[0])
     matrix = rows.matrix if (factors == 1).all() else rows.matrix * factors ** (1 / power)
     weights = learn_feature_weights(matrix, outcomes, encoder.category_columns, power, given.n_jobs)
     return rows._replace(encoder=replace(encoder, weights=weights))

@@ -103,7 +103,7 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             fitted.planes_.check()
         if traits.skips_missing and rows.source is not None and isinstance(rule := self.rule_, Nearest):
             warn_if_empty_rows_dominate(fitted._index, rule.k)
-        self.__dict__ = vars(fitted)
+        self.__dict__ = fitted.__dict__
         return self
 
     def _partial_fit(self, X: Any, sample_weight: Any, read: Callable[[int], Kind]) -> Self:
@@ -139,7 +139,7 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
-        self._adopt(vars(self))
+        self._adopt(self.__dict__)
 
     def explain(self, X: Any) -> Any:
         """A table of the neighbours behind each prediction, one line for each query and neighbour.
