@@ -41,10 +41,7 @@ def gram_schmidt(double[:, ::1] vectors):
 cdef inline double to_bytes(const double* x, const double* centre, Py_ssize_t padded, uint8_t* out) noexcept nogil:
     """Round x - centre to bytes about BYTE_ZERO. Return the step."""
     cdef double step = max(farthest(x, centre, padded), LEAST_SUM) / LARGEST_CODE
-    cdef dvec inverse = dsplat(1 / step), zero = dsplat(BYTE_ZERO + 0.5)
-    cdef Py_ssize_t j
-    for j from 0 <= j < padded by WIDTH:
-        dstore_bytes(out + j, dadd(dmul(dsub(dload(x + j), dload(centre + j)), inverse), zero))
+    quantise(L2, x, centre, 1 / step, LARGEST_CODE, BYTE_ZERO, padded, out, NULL, 0)
     return step
 
 

@@ -3,6 +3,9 @@
 cdef enum:
     RANKED_ROWS = 64  # no more of the shortlist are needed to tell its mean rank
 
+# A squared cosine. It is above 1 since some of a list's residuals are longer than the typical one.
+cdef float OUT_OF_REACH = 2
+
 
 cdef class Estimates:
     """Working memory for one query after another.
@@ -15,9 +18,10 @@ cdef class Estimates:
     cdef bint products  # whether estimates are of inner products
     cdef const Filter* filter
 
-    cdef int32_t* centre_keys  # ABSENT once the list has been probed
+    cdef int32_t* centre_keys  # ABSENT once the list has been probed or ruled out
     cdef Py_ssize_t centre_count  # in whole runs
     cdef Py_ssize_t list_count, shelf_count  # probed so far
+    cdef Py_ssize_t ruled_out  # lists
     cdef int32_t* lists  # for each probed list: its number ...
     cdef int32_t* list_keys  # ... and its centre's key
     cdef int32_t* shelf_numbers  # for each probed shelf: where it is stored, ...
@@ -62,7 +66,7 @@ cdef class Estimates:
         self.products = products
         self.filter = filter
         self.centre_count = self.store.centres.estimate(&self.sketch, products, self.centre_keys)
-        self.list_count = self.shelf_count = 0
+        self.list_count = self.shelf_count = self.ruled_out = 0
         self.cut = ABSENT
         self.thinning = 1
 
@@ -102,34 +106,54 @@ cdef class Estimates:
         self.probe_lists(places_below(self.centre_keys, self.centre_count, cut, self.lists + self.list_count))
 
     @cython.final
+    cdef inline uint32_t lists_left(self, Py_ssize_t first) noexcept nogil:
+        """Which of LANES lists have been neither probed nor ruled out."""
+        return iabove(isplat(ABSENT), iload(self.centre_keys + first))
+
+    @cython.final
+    cdef inline uint32_t lists_reaching(self, Py_ssize_t first, float limit, float squared_cosine) noexcept nogil:
+        """In which of LANES lists a typical row has an estimate up to `limit`, if its residual points so nearly
+        towards the query.
+        """
+        cdef svec centre = estimates_of(iload(self.centre_keys + first)), excess = centre, spreads
+        cdef svec squares = ssplat(self.sketch.squares)  # of the vector that the residual is multiplied by
+        if not self.products:
+            spreads = sload(self.store.spreads + first)
+            squares = smax(ssub(centre, smul(spreads, ssplat(self.store.spread_weight))), ssplat(0))
+            excess = sadd(squares, spreads)
+        excess = smax(ssub(excess, ssplat(limit)), ssplat(0))
+        squares = smul(smul(squares, ssplat(4 * squared_cosine)), sload(self.store.squared_radii + first))
+        return sat_most(smul(excess, excess), squares)
+
+    @cython.final
     cdef void probe_likely(self, float limit, double deviations) noexcept nogil:
         """Probe every list whose rows' mean estimate is within so many standard deviations of `limit`.
 
         A tight list can hold the nearest rows though many wide ones have nearer centres.
         """
-        cdef svec zero = ssplat(0), centre, spreads, excess, variance
-        cdef svec scale = ssplat(<float>(4 * deviations * deviations / self.store.centres.width))
+        cdef float squared_cosine = <float>(deviations * deviations / self.store.centres.width)
         cdef int32_t* lists = self.lists + self.list_count
-        cdef Py_ssize_t i, count = 0
+        cdef Py_ssize_t first, count = 0
         cdef uint32_t mask
-        for i from 0 <= i < self.store.centres.count by LANES:
-            centre = estimates_of(iload(self.centre_keys + i))
-            if self.products:
-                excess = centre
-                variance = ssplat(self.sketch.squares)
-            else:
-                spreads = sload(self.store.spreads + i)
-                centre = ssub(centre, smul(spreads, ssplat(self.store.spread_weight)))
-                excess = sadd(centre, spreads)
-                variance = smax(centre, zero)
-            variance = smul(smul(variance, scale), sload(self.store.squared_radii + i))
-            excess = smax(ssub(excess, ssplat(limit)), zero)
-            mask = sat_most(smul(excess, excess), variance) & iabove(isplat(ABSENT), iload(self.centre_keys + i))
-            while mask:
-                lists[count] = <int32_t>i + lowest_bit(mask)
-                count += 1
-                mask &= mask - 1
+        for first from 0 <= first < self.store.centres.count by LANES:
+            mask = self.lists_reaching(first, limit, squared_cosine) & self.lists_left(first)
+            if mask:
+                store_set_lanes(lists + count, mask, <int32_t>first)
+                count += bit_count(mask)
         self.probe_lists(count)
+
+    @cython.final
+    cdef void rule_out_lists(self) noexcept nogil:
+        """Pass over the lists that are too tight to reach the shortlist, however near their centres are."""
+        cdef float limit = estimate_of(self.cut)
+        cdef Py_ssize_t first
+        cdef uint32_t mask
+        for first from 0 <= first < self.store.centres.count by LANES:
+            mask = ~self.lists_reaching(first, limit, OUT_OF_REACH) & self.lists_left(first)
+            self.ruled_out += bit_count(mask)
+            while mask:
+                self.centre_keys[first + lowest_bit(mask)] = ABSENT
+                mask &= mask - 1
 
     @cython.final
     cdef void extend_shortlist(self) noexcept nogil:

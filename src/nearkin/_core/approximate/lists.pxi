@@ -120,6 +120,7 @@ cdef class ListStore(Engine):
         cdef const double* zeros = memory.doubles(padded)
         cdef uint8_t* nibbles = <uint8_t*>memory.take(padded)
         cdef const double* centre
+        cdef dvec point
         cdef double squares, tail, all_squares, all_tails
         with nogil:
             for number in range(start, end):
@@ -136,7 +137,8 @@ cdef class ListStore(Engine):
                         set_bias(&self.shelves, slot, INFINITY)
                         continue
                     for j from 0 <= j < width by WIDTH:
-                        dstore(residual + j, dsub(dmul(dload_int8(&codes[row, j]), dsplat(steps[row])), dload(centre + j)))
+                        point = dmul(dload_int8(&codes[row, j]), dsplat(steps[row]))
+                        dstore(residual + j, dsub(point, dload(centre + j)))
                     shelve(&self.shelves, slot, residual, zeros, nibbles)
                     squares = ordered_dot(residual, residual, padded)
                     tail = self.tail_weight * tails[row]

@@ -4,6 +4,10 @@
 # on until it is several times as deep as the best rows so far were found, so a query that the order suits badly
 # looks farther by itself.
 
+cdef enum:
+    RULED_OUT_FROM = 64  # a pass over the centres pays for a query that wants one in this many lists
+    LEAST_WITNESSES = 4  # fewer rows than this tell too little of how good the order is
+
 cdef struct Effort:
     # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
     Py_ssize_t pool, first_lists, most_verified
@@ -63,12 +67,14 @@ cdef class Prober(Estimates):
         return True
 
     cdef inline bint probed_all(self) noexcept nogil:
-        return self.list_count == self.store.centres.count
+        return self.list_count + self.ruled_out == self.store.centres.count
 
     cdef int probe(self, const Effort* effort) except -1 nogil:
         """Probe until the pool, the rows with the least estimates, comes from the first few of the lists."""
         cdef Py_ssize_t wanted = effort.first_lists, k = self.query.k
         while wanted > self.list_count + self.list_count // SURPLUS_SHARE and not self.probed_all():
+            if self.cut != ABSENT and wanted > self.store.centres.count // RULED_OUT_FROM:
+                self.rule_out_lists()
             self.probe_nearest(wanted - self.list_count)
             self.update_shortlist(effort.pool)
             if self.shortlisted < effort.pool:
@@ -110,14 +116,20 @@ cdef class Prober(Estimates):
         self.taken += count
         return 0
 
-    cdef double lateness(self) noexcept nogil:
+    cdef double lateness(self) except -1 nogil:
         """By how many places, on average, the nearest rows so far came later than a perfect order would put them."""
         cdef Query* q = self.query
         cdef Py_ssize_t hits = 0, total = 0, i
         cdef bint hit
         update_limit(q, 0)
+        cdef double limit = q.limit
+        if q.k < LEAST_WITNESSES:
+            reset(&self.sorter, LEAST_WITNESSES, INFINITY, True)
+            for i in range(q.verified):
+                offer(&self.sorter, self.distances[i], i)
+            limit = limit_of(&self.sorter, 0).distance
         for i in range(q.verified):
-            hit = (hits < q.k) & (self.distances[i] <= q.limit)
+            hit = (hits < max(q.k, LEAST_WITNESSES)) & (self.distances[i] <= limit)
             total += hit * (i - hits)
             hits += hit
         return <double>total / max(hits, 1)
@@ -125,7 +137,7 @@ cdef class Prober(Estimates):
     cdef bint verify_best(self, const Job* job, const Effort* effort) except -1 nogil:
         """Verify rows until the nearest come from the first few. Return False if that takes too many."""
         cdef Query* q = self.query
-        cdef Py_ssize_t wanted = q.k + <Py_ssize_t>effort.verify_depth
+        cdef Py_ssize_t wanted = max(q.k + <Py_ssize_t>effort.verify_depth, 2 * LEAST_WITNESSES)
         while wanted > q.verified:
             if wanted > effort.most_verified:
                 return False

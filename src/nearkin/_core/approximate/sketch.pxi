@@ -1,5 +1,5 @@
-# A sketch is a row's coordinates along a basis, in codes up to FACTOR_TOP. Lengths are in units of a typical row's spread,
-# so that they fit single precision.
+# A sketch is a row's coordinates along a basis, in codes up to FACTOR_TOP.
+# Lengths are in units of a typical row's extent, so that they fit single precision.
 
 cdef double LARGEST_STEP = 1e6  # a row that is farther out is drawn in, so that its squares fit
 
