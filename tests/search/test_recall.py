@@ -1,4 +1,7 @@
+"""Approximate search delivers the recall that was asked for, with exact distances, the same everywhere."""
+
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -6,72 +9,255 @@ from oracle import assert_same, pairwise
 
 from nearkin import Index
 from nearkin._runtime.simd import usable
+from nearkin._search.distinct import sole_method
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods.approximate import Approximate
+from nearkin._search.methods.work import counting
+from nearkin._search.rows import read
 
-rng = np.random.default_rng(0)
-ROWS = rng.normal(size=(25_000, 9)) @ rng.normal(size=(9, 32)) + 0.3 * rng.normal(size=(25_000, 32))
-X, Q = np.split(ROWS.astype(np.float32), [24_000])
-
-
-def share_found(found, truth):
-    return (found.indices[:, :, None] == truth.indices[:, None]).any(2).mean()
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-@pytest.mark.parametrize(("recall", "k"), [(0.8, 10), (0.95, 10), (0.9, 50), (0.9, 1)])
-def test_the_recall_asked_for_is_reached_and_reported(metric, recall, k):
-    index = Index(X, metric, recall=recall)
-    found = index.search(Q, k)
-    share = share_found(found, Index(X, metric).search(Q, k))
-    assert recall - 0.02 <= share < 1
-    assert index.measured_recall(k) == pytest.approx(share, abs=0.04)
-    np.testing.assert_allclose(
-        found.distances[:9], np.take_along_axis(pairwise(Q[:9], X, metric), found.indices[:9], 1)
-    )
+rng = np.random.default_rng
+BATCH_TOLERANCE, SINGLE_TOLERANCE = 0.02, 0.1
 
 
-def test_answers_are_repeatable(use_instruction_set):
-    expected = Index(X, recall=0.8, n_jobs=1).search(Q, 10)
-    for name in usable():
-        use_instruction_set(name)
-        index = Index(X, recall=0.8, n_jobs=2)
-        for count in (1, 70, 1000):
-            assert_same(index.search(Q[:count], 10), [part[:count] for part in expected])
-    assert_same(pickle.loads(pickle.dumps(index)).search(Q, 10), expected)
+def low_rank(rows, rank, columns):
+    values = rng(0).normal(size=(rows, rank)) @ rng(1).normal(size=(rank, columns))
+    return (values + 0.3 * rng(2).normal(size=values.shape)).astype(np.float32)
 
 
-def test_there_are_always_k_real_neighbours():
-    index = Index(X, recall=0.1)
-    allow = pairwise(X[:1], X)[0] > 10  # empties the lists round the first row
-    assert 0.5 < allow.mean() < 1
-    for mask in (None, allow, np.arange(len(X)) < 250):
-        indices = index.search(X[:20], 200, mask).indices
-        assert (np.diff(np.sort(indices)) > 0).all()
-        assert indices.min() >= 0
-        assert mask is None or mask[indices].all()
+X, Q = np.split(low_rank(31_000, 7, 50), [30_000])
+LABELS = rng(0).integers(0, 150, 40_000)
+CLUSTERS = (rng(1).normal(size=(150, 48))[LABELS] + 0.7 * rng(2).normal(size=(40_000, 48))).astype(np.float32)
+
+
+def share_found(found, exact):
+    """By distance, so that any row of a tie will do."""
+    return (found <= exact[:, -1:]).mean()
+
+
+def one_at_a_time(index, queries, k, allow=None):
+    return np.vstack([index.search(query[None], k, allow).distances for query in queries])
+
+
+def views(distinct, copies, noise):
+    rows, queries = np.split(rng(0).normal(size=(distinct + 500, 24)), [distinct])
+    return np.tile(rows, (copies, 1)) + noise * rng(1).normal(size=(distinct * copies, 24)), queries, None
+
+
+def block_near_zero(scale):
+    rows = np.r_[scale * X, X[::-1] + 0.5]
+    return rows, Q[:500], None
+
+
+def outliers():
+    rows = X.copy()
+    rows[::500] *= 10.0 ** rng(0).integers(1, 25, (60, 1))
+    return rows, Q[:500], None
+
+
+AWKWARD = {
+    "every row twice": lambda: (np.r_[X, X], Q[:500], None),
+    "12 views": lambda: views(3000, 12, 0.02),
+    "100 views": lambda: views(400, 100, 0.05),
+    "a block of zeros": lambda: block_near_zero(0),
+    "a block near zero": lambda: block_near_zero(1e-3),
+    "outliers": outliers,
+    "between clusters": lambda: (CLUSTERS, CLUSTERS[rng(3).integers(0, 40_000, (500, 8))].mean(1), None),
+    "another distribution": lambda: (CLUSTERS, rng(3).normal(size=(500, 48)), None),
+    "off the rows' subspace": lambda: (X, 3 * rng(3).normal(size=(500, 50)), None),
+    "own clusters not allowed": lambda: (CLUSTERS, CLUSTERS[LABELS < 30][:500], LABELS >= 30),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(("recall", "k"), [(0.95, 10), (0.9, 1)])
+def test_awkward_inputs_get_the_recall(name, recall, k):
+    rows, queries, allow = AWKWARD[name]()
+    index, exact = Index(rows, recall=recall), Index(rows).search(queries, k, allow).distances
+    assert share_found(index.search(queries, k, allow).distances, exact) >= recall - BATCH_TOLERANCE
+    assert share_found(one_at_a_time(index, queries, k, allow), exact) >= recall - SINGLE_TOLERANCE
+
+
+def test_a_batch_widens_for_queries_that_do_not_look_far_enough(monkeypatch):
+    monkeypatch.setattr(tuning, "LEAST_DEPTH", 0)
+    monkeypatch.setattr(tuning, "LIKELY_DEVIATIONS", 0)
+    queries = CLUSTERS[rng(3).integers(0, 40_000, (2000, 8))].mean(1)
+    index, exact = Index(CLUSTERS, recall=0.95), Index(CLUSTERS).search(queries, 10).distances
+    assert share_found(index.search(queries[:200], 10).distances, exact[:200]) < 0.8
+    assert 0.93 <= share_found(index.search(queries, 10).distances, exact) < 1
+
+
+def test_a_batch_of_easy_queries_does_less_work_than_the_trials_needed():
+    rows = views(3000, 12, 0.02)[0]
+    index = Index(rows, recall=0.95)
+    index.measured_recall(10)
+    with counting() as few:
+        index.search(rows[:200], 10)
+    with counting() as many:
+        found = index.search(rows[:6000], 10).distances
+    probed = sum(int(counters[:, 0].sum()) for method, counters in many.batches if method == "Approximate")
+    assert probed / 6000 < 0.7 * few.screened / 200
+    assert share_found(found, Index(rows).search(rows[:6000], 10).distances) >= 0.95
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "manhattan", "seuclidean"])
+@pytest.mark.parametrize(("recall", "k"), [(0.8, 10), (0.95, 10), (0.9, 60), (0.9, 1)])
+def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall, k):
+    index, exact = Index(X, metric, recall=recall), Index(X, metric)
+    truth = exact.search(Q, k).distances
+    assert recall - BATCH_TOLERANCE <= share_found(index.search(Q, k).distances, truth) < 1
+    assert index.measured_recall(k) >= recall
+
+    with counting() as work:
+        found = index.search(Q[:250], k)
+    assert work.methods == {"Approximate"}
+    assert work.screened < 250 * len(X) / 4
+    assert index.measured_recall(k) == pytest.approx(share_found(found.distances, truth[:250]), abs=0.06)
+    everything = exact.search(Q[:5], len(X))
+    by_row = np.take_along_axis(everything.distances, everything.indices.argsort(), 1)
+    assert np.array_equal(found.distances[:5], np.take_along_axis(by_row, found.indices[:5], 1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("float16", 1), ("int8", 6), ("float64", 1e-150), ("float64", 1e150)]
+)
+def test_wide_rows_of_any_type_and_scale(dtype, scale):
+    rows, queries = np.split((low_rank(20_200, 10, 203).astype(float) * scale).astype(dtype), [20_000])
+    with counting() as work:
+        found = Index(rows, recall=0.9).search(queries, 10)
+    assert "Approximate" in work.methods
+    distances = pairwise(queries / scale, rows / scale) * scale
+    np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.indices, 1), rtol=1e-3)
+    truth = distances.argsort()[:, :10]
+    assert 0.86 < (found.indices[:, :, None] == truth[:, None]).any(2).mean() < 1
+
+
+def test_the_graph_of_the_stored_rows():
+    found = Index(X, recall=0.9).search(None, 15)
+    assert not (found.indices == np.arange(len(X))[:, None]).any()
+    assert 0.88 <= share_found(found.distances, Index(X).search(None, 15).distances) < 1
+
+
+def test_exclusion_by_group():
+    queries, exclude = CLUSTERS[:1000] + 0.1, (LABELS, LABELS[:1000])
+    found = Index(CLUSTERS, recall=0.9).search(queries, 10, exclude=exclude)
+    assert (LABELS[found.indices] != LABELS[:1000, None]).all()
+    assert 0.88 <= share_found(found.distances, Index(CLUSTERS).search(queries, 10, exclude=exclude)[0]) < 1
+
+
+def test_a_radius_leaves_blanks():
+    exact = Index(X).search(Q, 10, radius=7)
+    found = Index(X, recall=0.9).search(Q, 10, radius=7)
+    assert (found.distances[found.indices >= 0] <= 7).all()
+    assert 0.88 <= (found.indices >= 0).sum() / (exact.indices >= 0).sum() <= 1
+    assert (exact.indices < 0).any()
 
 
 def test_edits_keep_the_recall():
     approximate, exact = Index(X, recall=0.9), Index(X)
     for index in (approximate, exact):
         index.add(Q[:300])
-        index.remove(np.arange(0, len(X), 3))
+        index.remove(np.flatnonzero(X[:, 0] > 1))
     found = approximate.search(Q[300:], 10)
     assert np.isin(found.indices, exact.ids).all()
-    assert 0.88 < share_found(found, exact.search(Q[300:], 10)) < 1
+    assert 0.88 <= share_found(found.distances, exact.search(Q[300:], 10).distances) < 1
 
 
-@pytest.mark.parametrize(("rows", "k"), [(X[:2000], 5), (X[:, :3], 5), (X, 1000)])
+def test_there_are_always_k_real_neighbours():
+    index = Index(X, recall=0.1)
+    distances = pairwise(X[:1], X)[0]
+    for allow in (None, distances > np.quantile(distances, 0.7), np.arange(len(X)) < 250):
+        indices = index.search(X[:20], 200, allow).indices
+        assert (np.diff(np.sort(indices)) > 0).all()
+        assert indices.min() >= 0
+        assert allow is None or allow[indices].all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_queries_that_have_no_sketch_get_exact_answers(metric):
+    queries = 1e30 * Q[:1].astype(float) if metric == "euclidean" else np.zeros((1, 50))
+    assert_same(Index(X, metric, recall=0.5).search(queries, 5), Index(X, metric).search(queries, 5))
+
+
+@cache
+def wide():
+    return np.split(low_rank(20_600, 12, 150), [20_000])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_answers_are_the_same_on_every_instruction_set_and_thread_count(metric, use_instruction_set):
+    rows, queries = wide()
+
+    def answers(n_jobs):
+        index = Index(rows, metric, recall=0.8, n_jobs=n_jobs)
+        return [index.search(queries[:count], 10) for count in (600, 200, 1)]
+
+    expected = answers(1)
+    for name in usable():
+        use_instruction_set(name)
+        for found, wanted in zip(answers(3), expected, strict=True):
+            assert_same(found, wanted)
+
+
+def test_one_query_gets_what_a_small_batch_gives_it():
+    index = Index(X, "cosine", recall=0.8)
+    expected = index.search(Q[:100], 10)
+    method = sole_method(index)
+    for i in range(100):
+        assert_same(method.nearest_one(Q[i : i + 1], 10), [part[i : i + 1] for part in expected])
+    assert_same(index.search(np.repeat(Q[:1], 2, axis=1)[:, ::2], 10), [part[:1] for part in expected])
+
+
+@pytest.mark.parametrize(
+    ("query", "message"), [(np.full((1, 50), np.nan), "NaN"), (Q[:1, :49], "49 features"), (Q[0], "2D")]
+)
+def test_one_bad_query_is_refused_as_in_a_batch(query, message):
+    index = Index(X, recall=0.8)
+    index.search(Q[:1], 10)
+    with pytest.raises(ValueError, match=message):
+        index.search(query, 10)
+
+
+@pytest.mark.parametrize("rows", [X, np.r_[X, X], low_rank(45_000, 3, 12)], ids=["wide", "copies", "flat"])
+def test_saving_keeps_the_answers(rows, tmp_path):
+    index = Index(rows, recall=0.8)
+    index.save(tmp_path / "index")
+    loaded = [Index.load(tmp_path / "index", mmap=mmap) for mmap in (False, True)]
+    for other in (*loaded, pickle.loads(pickle.dumps(index))):
+        for queries in (rows[:600] + 0.3, rows[:50] + 0.3):
+            assert_same(other.search(queries, 10), index.search(queries, 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("labels", lambda labels: labels + 1),
+        ("labels", lambda labels: labels - 1),
+        ("labels", lambda labels: labels[1:]),
+        ("centres", lambda centres: centres * np.nan),
+        ("centres", lambda centres: centres[:, 1:]),
+        ("basis", lambda basis: basis | 127),
+        ("basis", lambda basis: basis[:0]),
+        ("origin", lambda origin: origin.astype(np.float32)),
+        ("unit", lambda unit: unit * 0),
+    ],
+)
+def test_a_spoilt_model_is_refused(name, spoil):
+    index = Index(X, recall=0.8)
+    learnt = sole_method(index).learnt(1)
+    with pytest.raises(ValueError, match=name):
+        Approximate(index.metric, read(X, "X", 1), 0.8, None, learnt | {name: spoil(learnt[name])})
+
+
+@pytest.mark.parametrize(
+    ("rows", "k"),
+    [(X[:2000], 5), (np.r_[X, Q][:, :3], 5), (X, 1000), (rng(0).normal(size=(20_000, 200)), 10)],
+    ids=["few rows", "few columns", "large k", "no structure"],
+)
 def test_exact_search_is_used_where_it_is_as_fast(rows, k):
-    index = Index(rows, recall=0.5)
-    assert_same(index.search(rows[:50], k), Index(rows).search(rows[:50], k))
-    assert index.measured_recall(k) == 1
+    queries = rng(1).normal(size=(50, rows.shape[1]))
+    assert_same(Index(rows, recall=0.95).search(queries, k), Index(rows).search(queries, k))
 
 
-def test_within_stays_exact():
-    assert_same(Index(X, recall=0.5).within(Q, 9), Index(X).within(Q, 9))
-
-
-def test_identical_rows():
-    assert Index(np.ones((20_000, 32)), recall=0.9).search(np.ones((1, 32)), 3).indices.tolist() == [
-        [0, 1, 2]
-    ]
+def test_within_is_exact_and_builds_no_lists(monkeypatch):
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
+    assert_same(Index(X, recall=0.5).within(Q, 7), Index(X).within(Q, 7))

@@ -4,7 +4,7 @@ cdef enum:
     RANKED_ROWS = 64  # no more of the shortlist are needed to tell its mean rank
 
 # A squared cosine. It is above 1 since some of a list's residuals are longer than the typical one.
-cdef float OUT_OF_REACH = 2
+cdef float RULING_OUT = 2
 
 
 cdef class Estimates:
@@ -149,7 +149,7 @@ cdef class Estimates:
         cdef Py_ssize_t first
         cdef uint32_t mask
         for first from 0 <= first < self.store.centres.count by LANES:
-            mask = ~self.lists_reaching(first, limit, OUT_OF_REACH) & self.lists_left(first)
+            mask = ~self.lists_reaching(first, limit, RULING_OUT) & self.lists_left(first)
             self.ruled_out += bit_count(mask)
             while mask:
                 self.centre_keys[first + lowest_bit(mask)] = ABSENT

@@ -34,6 +34,7 @@ FIRST_LISTS = 8
 LEAST_DEPTH = 1.45  # times log(1 / (1 - recall)), as are the next two
 VERIFY_DEPTH = 1.3
 VERIFY_DEPTH_PER_ROOT = 0.4  # of the level: the dearer the lists, the less it pays to lose rows here
+CAUTION_BEYOND_L2 = 2.0  # added to that logarithm for norms that Euclidean estimates rank poorly
 LIKELY_DEVIATIONS = 3.0
 ROWS_PER_VERIFIED = 4.0
 MOST_VERIFIED_SHARE = 1 / 16  # of the rows

@@ -43,15 +43,16 @@ def _rarity(target: float) -> float:
     return round(-log(1 - target), 2)
 
 
-def effort_at(level: float, target: float, k: int, rows: int) -> Effort:
+def effort_at(level: float, target: float, k: int, rows: int, norm: str) -> Effort:
     """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
+    caution = _rarity(target) + tuning.CAUTION_BEYOND_L2 * (norm in ("L1", "LINF"))
     return Effort(
         pool=int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k),
         first_lists=max(tuning.FIRST_LISTS, int(level)),
         depth=level,
-        least_depth=tuning.LEAST_DEPTH * _rarity(target),
+        least_depth=tuning.LEAST_DEPTH * caution,
         deviations=tuning.LIKELY_DEVIATIONS,
-        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * _rarity(target),
+        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution,
         rows_per_verified=tuning.ROWS_PER_VERIFIED,
         most_verified=int(tuning.MOST_VERIFIED_SHARE * rows),
     )

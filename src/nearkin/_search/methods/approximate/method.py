@@ -38,6 +38,7 @@ def suits(metric: Metric, algorithm: str, recall: float | None, X: Rows) -> bool
     return (
         metric.has_means
         and not metric.traits.skips_missing
+        and metric.quantises(X)
         and count >= tuning.APPROXIMATE_FROM_ROWS
         and columns >= tuning.APPROXIMATE_FROM_COLUMNS
         and count * columns >= tuning.APPROXIMATE_FROM_CELLS
@@ -95,9 +96,9 @@ class Approximate(Chunked):
     def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
         """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
         plan = self._plans.get(k) if type(k) is int else None
-        return (
-            None if plan is None or self._built is None else self._built.engine.search_one(Q, k, plan.effort)
-        )
+        if plan is None or self._built is None or "missing_values" in self._metric.params:
+            return None
+        return self._built.engine.search_one(Q, k, plan.effort)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         plan = None
@@ -108,9 +109,8 @@ class Approximate(Chunked):
         elif request.size >= tuning.CHECKED_FROM_QUERIES:
             self._fill_checked(request, batch, plan.outcome.level)
         else:
-            self._fill_exactly(
-                request, batch, self._probe(request, batch, plan.effort, np.arange(request.size))
-            )
+            left = self._probe(request, batch, plan.effort, np.arange(request.size))
+            self._fill_exactly(request, batch, left)
         return []
 
     def _eligible(self, request: Request) -> int:
@@ -122,7 +122,7 @@ class Approximate(Chunked):
         return self._built
 
     def _effort(self, level: float, k: int) -> Effort:
-        return efforts.effort_at(level, self._target, k, self._count)
+        return efforts.effort_at(level, self._target, k, self._count, self._metric.compiled.embedded_norm)
 
     def _most_cost(self, queries: int) -> float:
         """What exact search costs each of so many queries."""
