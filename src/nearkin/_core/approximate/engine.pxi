@@ -47,7 +47,8 @@ cdef class ListEngine:
         cdef bint answered
         if type(Q) is not np.ndarray or Q.shape != (1, self.store.X.columns) or Q.dtype not in PLAIN_TYPES:
             return None
-        if not Q.flags.carray and not (Q.flags.c_contiguous and Q.flags.aligned):
+        flags = Q.flags
+        if not flags.c_contiguous or not flags.aligned:
             return None
         result = np.empty((1, k)), np.empty((1, k), np.int64)
         memset(&job, 0, sizeof(Job))
@@ -69,24 +70,27 @@ cdef class ListEngine:
 
     def mark_near_copies(self, Batch batch, Py_ssize_t lists, double share, int64_t[::1] groups):
         """Give each query's number to its near copies: the rows of its nearest `lists` whose squared distance is
-        under `share` of the mean for the farthest of those lists.
+        under `share` of that to the nearest row of a list, on average.
         """
         cdef Job job = self.store.job_for(batch)
         cdef Prober prober = self.borrow()
+        cdef int32_t[::1] least = np.empty(self.store.centres.count, np.int32)
         cdef Py_ssize_t number, place, i
-        cdef double tail, farthest_mean, spread
+        cdef double tail, total
         with nogil:
             for number in range(job.Q.rows):
                 if not prober.start(&job, number, False):
                     continue
                 prober.probe_nearest(lists)
-                tail = self.store.tail_weight * prober.sketch.tail  # which estimates leave out
-                farthest_mean = 0
-                for i in range(prober.list_count):
-                    spread = (1 - self.store.spread_weight) * self.store.spreads[prober.lists[i]]
-                    farthest_mean = max(farthest_mean, tail + estimate_of(prober.list_keys[i]) + spread)
+                least[:prober.list_count] = ABSENT
                 for place in range(prober.shelf_count * SHELF):
-                    if tail + estimate_of(prober.keys[place]) < share * farthest_mean:
+                    least[prober.list_at(place)] = min(least[prober.list_at(place)], prober.keys[place])
+                tail = self.store.tail_weight * prober.sketch.tail  # which estimates leave out
+                total = 0
+                for i in range(prober.list_count):
+                    total += tail + estimate_of(least[i])
+                for place in range(prober.shelf_count * SHELF):
+                    if tail + estimate_of(prober.keys[place]) < share * total / prober.list_count:
                         groups[prober.row_at(place)] = number
         self.idle.append(prober)
 

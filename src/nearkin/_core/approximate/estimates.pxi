@@ -25,7 +25,7 @@ cdef class Estimates:
     cdef int32_t* lists  # for each probed list: its number ...
     cdef int32_t* list_keys  # ... and its centre's key
     cdef int32_t* shelf_numbers  # for each probed shelf: where it is stored, ...
-    cdef int32_t* shelf_keys  # ... its centre's key ...
+    cdef int32_t* shelf_lists  # ... its list's place in `lists` ...
     cdef float* shelf_bases  # ... and its centre's estimate
     cdef int32_t* keys  # for each place
     cdef int32_t* minima  # for key_cut
@@ -46,7 +46,7 @@ cdef class Estimates:
         self.list_keys = store.centres.new_keys(self.memory)
         # Only the part of these that a query reaches is ever touched.
         self.shelf_numbers = self.words(shelves)
-        self.shelf_keys = self.words(shelves)
+        self.shelf_lists = self.words(shelves)
         self.shelf_bases = <float*>self.words(shelves)
         self.keys = self.words(shelves * SHELF)
         self.minima = self.words(shelves * SHELF)
@@ -59,6 +59,10 @@ cdef class Estimates:
     @cython.final
     cdef inline int32_t row_at(self, size_t place) noexcept nogil:
         return self.store.rows[<size_t>self.shelf_numbers[place // SHELF] * SHELF + place % SHELF]
+
+    @cython.final
+    cdef inline int32_t list_at(self, size_t place) noexcept nogil:
+        return self.shelf_lists[place // SHELF]
 
     @cython.final
     cdef void estimate_centres(self, bint products, const Filter* filter) noexcept nogil:
@@ -89,7 +93,7 @@ cdef class Estimates:
             shelves = first_shelves[number + 1] - first_shelves[number]
             for s from 0 <= s < shelves by LANES:  # whole vectors, since a loop of one shelf at a time is mispredicted
                 istore(self.shelf_numbers + end + s, iadd(iload(steps), isplat(first_shelves[number] + <int32_t>s)))
-                istore(self.shelf_keys + end + s, isplat(key))
+                istore(self.shelf_lists + end + s, isplat(<int32_t>i))
                 sstore(self.shelf_bases + end + s, ssplat(estimate))
             end += shelves
         self.list_count += count
@@ -126,12 +130,11 @@ cdef class Estimates:
         return sat_most(smul(excess, excess), squares)
 
     @cython.final
-    cdef void probe_likely(self, float limit, double deviations) noexcept nogil:
-        """Probe every list whose rows' mean estimate is within so many standard deviations of `limit`.
+    cdef void probe_likely(self, float limit, float squared_cosine) noexcept nogil:
+        """Probe every list whose rows could well reach `limit` by chance.
 
-        A tight list can hold the nearest rows though many wide ones have nearer centres.
+        A list can hold the nearest rows though many of another width have nearer centres.
         """
-        cdef float squared_cosine = <float>(deviations * deviations / self.store.centres.width)
         cdef int32_t* lists = self.lists + self.list_count
         cdef Py_ssize_t first, count = 0
         cdef uint32_t mask
@@ -207,6 +210,6 @@ cdef class Estimates:
         cdef Py_ssize_t runs = fill_runs(self.list_keys, self.list_count), total = 0, count = 0, i
         cdef Py_ssize_t stride = 1 + self.shortlisted // RANKED_ROWS
         for i from 0 <= i < self.shortlisted by stride:
-            total += 1 + count_below(self.list_keys, runs, self.shelf_keys[<size_t>self.shortlist[i] // SHELF])
+            total += 1 + count_below(self.list_keys, runs, self.list_keys[self.list_at(self.shortlist[i])])
             count += 1
         return <double>total / count

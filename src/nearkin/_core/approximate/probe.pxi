@@ -11,7 +11,7 @@ cdef enum:
 cdef struct Effort:
     # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
     Py_ssize_t pool, first_lists, most_verified
-    double depth, least_depth, deviations, verify_depth, rows_per_verified
+    double depth, least_depth, squared_cosine, verify_depth, rows_per_verified
 
 
 cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:
@@ -83,7 +83,7 @@ cdef class Prober(Estimates):
                 wanted = <Py_ssize_t>min(lists_for(effort, self.mean_rank()), 2.0 * self.centre_count)
         self.sort_shortlist()
         if self.shortlisted >= k:
-            self.probe_likely(estimate_of(self.keys[self.shortlist[k - 1]]), effort.deviations)
+            self.probe_likely(estimate_of(self.keys[self.shortlist[k - 1]]), <float>effort.squared_cosine)
             if self.seen < self.shelf_count * SHELF:
                 self.extend_shortlist()
                 self.sort_shortlist()

@@ -31,11 +31,13 @@ BUILD_CHUNK_CELLS = 1 << 20  # values that a thread takes at once while building
 POOL_BASE = 22
 POOL_PER_NEIGHBOUR = 1.5
 FIRST_LISTS = 8
-LEAST_DEPTH = 1.45  # times log(1 / (1 - recall)), as are the next two
+LEAST_DEPTH = 1.5
+LEAST_DEPTH_PER_CAUTION = 1.0  # caution is log(1 / (1 - recall)); it multiplies the next two as well
 VERIFY_DEPTH = 1.3
 VERIFY_DEPTH_PER_ROOT = 0.4  # of the level: the dearer the lists, the less it pays to lose rows here
 CAUTION_BEYOND_L2 = 2.0  # added to that logarithm for norms that Euclidean estimates rank poorly
-LIKELY_DEVIATIONS = 3.0
+LIKELY_DEVIATIONS = 4  # of the cosine between random directions, ...
+MOST_SQUARED_COSINE = 0.1  # ... but in few columns at most this times the caution
 ROWS_PER_VERIFIED = 4.0
 MOST_VERIFIED_SHARE = 1 / 16  # of the rows
 LEAST_LEVEL = 2.0  # of `Effort.depth`
@@ -52,7 +54,7 @@ CHECKED_FROM_QUERIES = 256
 EASED_FROM_SAMPLES = 12  # a batch this many times its sample may take less effort than the trials did ...
 EASY_MISSES = 0.5  # ... if it misses under this share of what it may
 NEAR_COPY_LISTS = 8  # see ListEngine.mark_near_copies
-NEAR_COPY_SHARE = 0.35
+NEAR_COPY_SHARE = 0.4
 
 # Costs, in the time to read one byte of a list.
 VERIFIED_CELL_COST = 8.0  # one column of an exact distance

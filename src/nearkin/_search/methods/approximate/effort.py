@@ -17,7 +17,7 @@ class Effort(TypedDict):
     first_lists: int  # probed before anything is known
     depth: float  # lists to probe if the pool is all in the first; more as its mean rank grows ...
     least_depth: float  # ... and at least this many times that rank
-    deviations: float  # a list is also probed if its rows' mean is within this many of the k-th estimate
+    squared_cosine: float  # a list is also probed if a residual so near the query's direction would make the k
     verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
     rows_per_verified: float  # the fewest rows to estimate for each that is verified
     most_verified: int  # a query that needs more is left to exact search
@@ -43,15 +43,15 @@ def _rarity(target: float) -> float:
     return round(-log(1 - target), 2)
 
 
-def effort_at(level: float, target: float, k: int, rows: int, norm: str) -> Effort:
+def effort_at(level: float, target: float, k: int, rows: int, width: int, norm: str) -> Effort:
     """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
     caution = _rarity(target) + tuning.CAUTION_BEYOND_L2 * (norm in ("L1", "LINF"))
     return Effort(
         pool=int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k),
         first_lists=max(tuning.FIRST_LISTS, int(level)),
         depth=level,
-        least_depth=tuning.LEAST_DEPTH * caution,
-        deviations=tuning.LIKELY_DEVIATIONS,
+        least_depth=tuning.LEAST_DEPTH + tuning.LEAST_DEPTH_PER_CAUTION * caution,
+        squared_cosine=min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * caution),
         verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution,
         rows_per_verified=tuning.ROWS_PER_VERIFIED,
         most_verified=int(tuning.MOST_VERIFIED_SHARE * rows),

@@ -121,8 +121,9 @@ class Approximate(Chunked):
             self._built = Lists(self._metric, self._X, self._model, threads)
         return self._built
 
-    def _effort(self, level: float, k: int) -> Effort:
-        return efforts.effort_at(level, self._target, k, self._count, self._metric.compiled.embedded_norm)
+    def _effort(self, request: Request, level: float) -> Effort:
+        width, norm = len(self._lists(request.threads).model.basis), self._metric.compiled.embedded_norm
+        return efforts.effort_at(level, self._target, request.k, self._count, width, norm)
 
     def _most_cost(self, queries: int) -> float:
         """What exact search costs each of so many queries."""
@@ -145,7 +146,7 @@ class Approximate(Chunked):
     def _attempt(self, sample: Request, exact_distances: Floats, level: float) -> Outcome:
         counters = work.new_counters(sample.size)
         batch = self._batch(sample, counters)
-        left = self._probe(sample, batch, self._effort(level, sample.k), np.arange(sample.size))
+        left = self._probe(sample, batch, self._effort(sample, level), np.arange(sample.size))
         batch.distances[left] = exact_distances[left]
         cost = (self._lists(sample.threads).cost(counters) + len(left) * self._exact_cost) / sample.size
         return efforts.outcome_of(level, batch.distances, exact_distances, cost)
@@ -169,7 +170,7 @@ class Approximate(Chunked):
             tuning.LEAST_LEVEL,
             self._most_cost(1),
         )
-        return None if outcome is None else Plan(outcome, self._effort(outcome.level, k))
+        return None if outcome is None else Plan(outcome, self._effort(trials, outcome.level))
 
     def _fill_checked(self, request: Request, batch: "Batch", level: float) -> None:
         """Answer a sample of the batch exactly, and the rest with as much effort as the sample needs."""
@@ -190,5 +191,5 @@ class Approximate(Chunked):
             left = np.flatnonzero(undrawn)
         else:
             order = self._lists(request.threads).order(request, outcome.cost)
-            left = self._probe(request, batch, self._effort(outcome.level, request.k), order[undrawn[order]])
+            left = self._probe(request, batch, self._effort(request, outcome.level), order[undrawn[order]])
         self._fill_exactly(request, batch, left)
