@@ -58,9 +58,9 @@ NEAR_COPY_SHARE = 0.4
 
 # Costs, in the time to read one byte of a list.
 VERIFIED_CELL_COST = 8.0  # one column of an exact distance
-EXACT_CELL_COST = 0.15  # one column of one row, in an exact search of many queries ...
-EXACT_ROW_COST = 3.0  # ... which also pays this for the row
-EXACT_TILE_QUERIES = 6  # fewer queries than this take as long
+EXACT_CELL_COST = 0.075  # one column of one row, in an exact search of many queries ...
+EXACT_ROW_COST = 6.0  # ... which also pays this for the row
+EXACT_LEAST_QUERIES = 10  # an exact search of fewer queries takes as long, since it reads all rows
 ORDERED_FROM_COST = 1e6  # for a query, from which it pays to take near ones together
 
 # Sharing a batch among threads.

@@ -17,7 +17,9 @@ class Effort(TypedDict):
     first_lists: int  # probed before anything is known
     depth: float  # lists to probe if the pool is all in the first; more as its mean rank grows ...
     least_depth: float  # ... and at least this many times that rank
-    squared_cosine: float  # a list is also probed if a residual so near the query's direction would make the k
+    squared_cosine: (
+        float  # a list is also probed if a residual so near the query's direction would make the k
+    )
     verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
     rows_per_verified: float  # the fewest rows to estimate for each that is verified
     most_verified: int  # a query that needs more is left to exact search

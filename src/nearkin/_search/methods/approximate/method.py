@@ -127,7 +127,7 @@ class Approximate(Chunked):
 
     def _most_cost(self, queries: int) -> float:
         """What exact search costs each of so many queries."""
-        return self._exact_cost * max(1, tuning.EXACT_TILE_QUERIES / queries)
+        return self._exact_cost * max(1, tuning.EXACT_LEAST_QUERIES / queries)
 
     def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids) -> Ids:
         """Answer the queries with these numbers, in this order. Return those that need exact search."""

@@ -1,0 +1,203 @@
+"""Approximate search by each library, tuned to the same recall.
+
+A builder takes the rows and returns its settings. A setting is `search(effort, Q, threads)`, which returns
+row ids, and finds more of the true ones as the whole number `effort` grows.
+"""
+
+from bisect import bisect_left
+from functools import cache, partial
+from math import isqrt
+
+import numpy as np
+
+from bench.harness import OURS, Case, Contender, Noted, timed
+from bench.machine import THREADS
+from nearkin import Index
+
+K = 10
+RECALLS = (0.9, 0.95, 0.99)
+HEADLINE = 0.95
+TUNING_QUERIES = 2000
+SINGLE_QUERIES = 500
+REPEATS = 3
+MOST_EFFORT = 2048
+
+
+def _widened(X):
+    """rabitqlib takes no fewer than 64 columns."""
+    return X if X.shape[1] >= 64 else np.pad(X, ((0, 0), (0, 64 - X.shape[1])))
+
+
+def _rabitq_setting(index):
+    return [lambda effort, Q, threads: index.search(Q, K, effort, num_threads=threads)[0]]
+
+
+def symphony(X):
+    from rabitqlib import SymqgIndex
+
+    index = SymqgIndex(X.shape[1], seed=0)
+    index.add(X, num_threads=THREADS)
+    return _rabitq_setting(index)
+
+
+def rabitq(X):
+    from rabitqlib import IvfIndex
+
+    index = IvfIndex(X.shape[1], 1024, seed=0)
+    index.add(X, num_threads=THREADS)
+    return _rabitq_setting(index)
+
+
+def scann(X):
+    from scann.scann_ops.py.scann_ops_pybind import builder
+
+    leaves = 2 * isqrt(len(X))
+    index = (
+        builder(X, K, "squared_l2")
+        .set_n_training_threads(THREADS)
+        .tree(leaves, leaves // 10, training_sample_size=50_000)
+        .score_ah(2, training_sample_size=20_000)
+        .reorder(10 * K)
+        .build()
+    )
+    index.set_num_threads(THREADS)
+
+    def search(reranked, effort, Q, threads):
+        if len(Q) == 1:
+            return index.search(Q[0], K, reranked, effort)[0][None]
+        return index.search_batched_parallel(Q, K, reranked, effort)[0]
+
+    return [partial(search, factor * K) for factor in (3, 8, 24)]
+
+
+def faiss_fast_scan(X):
+    import faiss
+
+    faiss.cvar.distance_compute_blas_threshold = 0
+    columns = X.shape[1]
+    parts = columns if columns < 100 else columns // 2 if columns < 500 else columns // 4
+    index = faiss.index_factory(columns, f"IVF{min(1024, 2 * isqrt(len(X)))},PQ{parts}x4fs,RFlat")
+    lists = faiss.extract_index_ivf(index)
+    index.train(X[: 40 * lists.nlist])
+    index.add(X)
+
+    def search(reranked, effort, Q, threads):
+        faiss.omp_set_num_threads(threads)
+        index.k_factor = reranked
+        lists.nprobe = effort
+        return index.search(Q, K)[1]
+
+    return [partial(search, factor) for factor in (2, 5, 16)]
+
+
+def hnsw(X):
+    import hnswlib
+
+    index = hnswlib.Index("l2", X.shape[1])
+    index.init_index(len(X), M=16, ef_construction=100)
+    index.add_items(X, num_threads=THREADS)
+
+    def search(effort, Q, threads):
+        index.set_ef(effort)
+        return index.knn_query(Q, K, num_threads=threads)[0]
+
+    return [search]
+
+
+PEERS = {"SymphonyQG": symphony, "RaBitQ": rabitq, "ScaNN": scann, "FAISS": faiss_fast_scan, "hnswlib": hnsw}
+
+
+def recall_of(found, truth):
+    """Over the queries that both have."""
+    count = min(len(found), len(truth))
+    return float((found[:count, :, None] == truth[:count, None]).any(axis=1).mean())
+
+
+def _least_effort(recall_at, recall):
+    """Double the effort while that helps, then bisect. None if the recall is out of reach."""
+    low, high = 0, 1
+    while recall_at(high) < recall:
+        if high >= MOST_EFFORT or (high > 32 and recall_at(high) < recall_at(low) + 0.001):
+            return None
+        low, high = high, 2 * high
+    efforts = range(low, high + 1, 1 + high // 64)
+    return min(high, low + efforts.step * bisect_left(efforts, recall, 1, key=recall_at))
+
+
+def _best_time(run):
+    return min(timed(run, [])[0] for _ in range(REPEATS))
+
+
+def _measured(searches, Q, truth):
+    """`searches` maps a recall to the seconds for the build and first batch, and `search(Q, threads)`."""
+    rows, curve = [], []
+    singles = [Q[i : i + 1] for i in range(SINGLE_QUERIES)]
+    for recall, (with_build, search) in searches.items():
+        found = recall_of(search(Q, THREADS), truth)
+        batch = _best_time(partial(search, Q, THREADS))
+        answers = np.vstack([search(query, 1) for query in singles])
+        each = _best_time(lambda search=search: [search(query, 1) for query in singles]) / SINGLE_QUERIES
+        rows += [
+            [f"recall {recall}, batch", batch, found],
+            [f"recall {recall}, one query", each, recall_of(answers, truth)],
+            [f"recall {recall}, batch with build", with_build, found],
+        ]
+        curve.append([found, len(Q) / batch])
+    headline = searches[min(searches, key=lambda recall: abs(recall - HEADLINE))][1]
+    return partial(headline, Q, THREADS), {"rows": rows, "curve": curve}
+
+
+def _prepare_ours(X, Q, truth, targets):
+    def built(recall):
+        index = Index(X, recall=recall)
+        index.search(Q, K)
+        return index
+
+    searches = {}
+    for recall in RECALLS:
+        seconds, index = timed(built, [recall])
+        seconds = min(seconds, timed(built, [recall])[0])
+        searches[recall] = seconds, lambda Q, threads, index=index: index.search(Q, K).indices
+    return _measured(searches, Q, truth)
+
+
+def _prepare_peer(build, X, Q, truth, targets):
+    if build in (symphony, rabitq):
+        X, Q = _widened(X), _widened(Q)
+    building, settings = timed(build, [X])
+    sample = Q[:TUNING_QUERIES]
+
+    @cache
+    def recall_at(setting, effort):
+        return recall_of(setting(effort, sample, THREADS), truth)
+
+    searches = {}
+    for recall, target in targets.items():
+        efforts = {setting: _least_effort(partial(recall_at, setting), target) for setting in settings}
+        if tuned := [partial(setting, effort) for setting, effort in efforts.items() if effort]:
+            search = min(tuned, key=lambda search: timed(search, [sample, THREADS])[0])
+            searches[recall] = building + timed(search, [Q, THREADS])[0], search
+    return _measured(searches, Q, truth)
+
+
+def recall_case(name, points, peers):
+    """`points()` gives the rows and the queries. Each peer is built once, for all of the RECALLS."""
+
+    def data():
+        X, Q = points()
+        truth = Index(X).search(Q, K).indices
+        ours = {recall: recall_of(Index(X, recall=recall).search(Q, K).indices, truth) for recall in RECALLS}
+        # Where nearkin chose exact search, the peers need only reach what was asked for.
+        return X, Q, truth, {recall: found if found < 1 else recall for recall, found in ours.items()}
+
+    prepares = {OURS: _prepare_ours, **{peer: partial(_prepare_peer, PEERS[peer]) for peer in peers}}
+    return Case(
+        name,
+        data,
+        {
+            library: Contender(lambda search, figures: Noted(search(), figures), prepare)
+            for library, prepare in prepares.items()
+        },
+        lambda found, ours, X, Q, truth, targets: recall_of(found, truth),
+        rounds=0,
+    )
