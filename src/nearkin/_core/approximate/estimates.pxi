@@ -207,9 +207,12 @@ cdef class Estimates:
     @cython.final
     cdef double mean_rank(self) noexcept nogil:
         """Of the lists in which the rows of the shortlist lie. The nearest list has rank 1."""
-        cdef Py_ssize_t runs = fill_runs(self.list_keys, self.list_count), total = 0, count = 0, i
+        cdef Py_ssize_t runs = fill_runs(self.list_keys, self.list_count), count = 0, i
         cdef Py_ssize_t stride = 1 + self.shortlisted // RANKED_ROWS
+        cdef ivec nearer = isplat(0)
+        cdef int32_t key
         for i from 0 <= i < self.shortlisted by stride:
-            total += 1 + count_below(self.list_keys, runs, self.list_keys[self.list_at(self.shortlist[i])])
+            key = self.list_keys[self.list_at(self.shortlist[i])]
+            nearer = iadd(nearer, count_lanes_below(self.list_keys, runs, key))
             count += 1
-        return <double>total / count
+        return 1 + <double>isum(nearer) / count

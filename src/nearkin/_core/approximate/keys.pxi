@@ -3,7 +3,7 @@
 cdef enum:
     ABSENT = 0x7f800000  # the key of infinity
     KEY_RUN = 64  # keys that are looked at together; arrays of keys are filled up to whole runs
-    GROUPS_PER_KEY = 4  # see key_cut
+    GROUPS_PER_KEY = 3  # see key_cut
     COUNTED_BITS = 7  # up to 2 ** this many keys are sorted by counting
     SURPLUS_SHARE = 8  # a cut may let in one more key for every so many that are wanted
 
@@ -40,13 +40,20 @@ cdef inline Py_ssize_t fill_runs(int32_t* keys, Py_ssize_t count) noexcept nogil
     return round_up(count, KEY_RUN)
 
 
-cdef inline Py_ssize_t count_below(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
-    cdef Py_ssize_t i, below = 0
+cdef inline ivec count_lanes_below(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
+    """Lanes whose sum is how many of the keys are below the cut."""
+    cdef ivec even = isplat(0), odd = isplat(0)
+    cdef Py_ssize_t i
     cdef int v
     for i from 0 <= i < count by KEY_RUN:
-        for v from 0 <= v < KEY_RUN by LANES:
-            below += bit_count(iabove(isplat(cut), iload(keys + i + v)))
-    return below
+        for v from 0 <= v < KEY_RUN by 2 * LANES:
+            even = icount_above(even, isplat(cut), iload(keys + i + v))
+            odd = icount_above(odd, isplat(cut), iload(keys + i + v + LANES))
+    return iadd(even, odd)
+
+
+cdef inline Py_ssize_t count_below(const int32_t* keys, Py_ssize_t count, int32_t cut) noexcept nogil:
+    return isum(count_lanes_below(keys, count, cut))
 
 
 cdef int32_t key_cut(const int32_t* keys, Py_ssize_t count, Py_ssize_t wanted, int32_t* minima) noexcept nogil:

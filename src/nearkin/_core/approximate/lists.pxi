@@ -5,8 +5,7 @@ cdef class ListCentres:
     """The centres of the lists, themselves rounded to 4 bits."""
     cdef Memory memory
     cdef Shelves shelves
-    cdef readonly Py_ssize_t count
-    cdef Py_ssize_t shelf_count, width, padded
+    cdef Py_ssize_t count, shelf_count, width, padded
     cdef double* points  # what the codes stand for, padded
 
     def __init__(self, const float[:, ::1] centres):
@@ -66,9 +65,9 @@ def add_sketches(const int8_t[:, ::1] codes, const float[::1] steps, const int32
 
 
 cdef class ListStore(Engine):
-    """The stored side of an ListEngine. Threads may share the work of `fill`, which must cover every list."""
+    """The lists of an inverted file. Threads may share the work of `fill`, which must cover every list."""
     cdef Sketcher sketcher
-    cdef readonly ListCentres centres
+    cdef ListCentres centres
     cdef Memory memory
     cdef Shelves shelves
     cdef int32_t* first_shelves  # of each list, and one past the last

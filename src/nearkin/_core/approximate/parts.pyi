@@ -29,7 +29,6 @@ class ListCentres:
     def assign(self, codes: _Codes, steps: _Singles, labels: _Labels) -> None: ...
 
 class ListStore:
-    centres: ListCentres
     def __init__(
         self,
         sketcher: Sketcher,

@@ -5,7 +5,7 @@
 # looks farther by itself.
 
 cdef enum:
-    RULED_OUT_FROM = 64  # a pass over the centres pays for a query that wants one in this many lists
+    RULED_OUT_FROM = 24  # a pass over the centres pays for a query that wants one in this many lists
     LEAST_WITNESSES = 4  # fewer rows than this tell too little of how good the order is
 
 cdef struct Effort:

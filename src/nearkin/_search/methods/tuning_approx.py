@@ -5,27 +5,28 @@ APPROXIMATE_FROM_ROWS = 20_000
 APPROXIMATE_FROM_COLUMNS = 12
 APPROXIMATE_FROM_CELLS = 500_000
 APPROXIMATE_ROWS_PER_NEIGHBOUR = 64  # the fewest rows for each of the k
-APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow
+APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow ...
+MASK_SAMPLE = 256  # ... as judged from this many
 
 # The sketches.
 SKETCH_WIDTH_FACTOR = 9  # a sketch has about this times the root of the number of columns ...
 SKETCH_WHOLE_UP_TO = 128  # ... unless they are so few that it keeps them all
 SKETCH_VARIANCE = 0.8  # it is narrower if fewer columns hold this share of the variance, ...
-SKETCH_LEAST_WIDTH = 128  # ... but has at least this many
+SKETCH_LEAST_WIDTH = 160  # ... but has at least this many
 ORIGIN_SAMPLE = 255  # rows whose median is the origin
 BASIS_SAMPLE = 4096  # rows from which the principal components are found
-BASIS_ITERATIONS = 2
+BASIS_ITERATIONS = 2  # of subspace iteration
+VARIANCE_SAMPLE = 256  # rows on which the share of the variance is measured
 TAIL_WEIGHT = 0.5  # near rows have similar tails, so only this much of a tail's square counts
 
 # The lists.
 LISTS_FACTOR = 5.0  # there are this times the root of the number of rows, ...
 MOST_LISTS = 4096  # ... up to this, which keeps the build linear
 ROWS_PER_CENTRE = (8, 24)  # in the sample that each iteration of k-means sees
-SPREAD_WEIGHT = (
-    0.3  # a wide list has fewer of its rows near a query, so this much of its spread counts against it
-)
+SPREAD_WEIGHT = 0.3  # few of a wide list's rows are near a query, so this much of its spread counts too
 LIST_REGIONS = 32  # lists are numbered by the nearest of this many, so that near ones lie together
 BUILD_CHUNK_CELLS = 1 << 20  # values that a thread takes at once while building
+ASSIGN_CHUNK_CELLS = 1 << 28  # the same for finding nearest centres, as their values times rows
 
 # How far a query looks. `Effort` explains each.
 POOL_BASE = 22

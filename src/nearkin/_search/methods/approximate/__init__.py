@@ -6,9 +6,3 @@ No decision rests on timing or on rounding that varies, so the same call gives t
 from nearkin._search.methods.approximate.method import Approximate, suits
 
 __all__ = ["Approximate", "suits"]
-
-
-def Lists(metric, X, threads, recall, exact):  # OLD FORM
-    from nearkin._search.store.block import Block
-
-    return Approximate(metric, X, recall, lambda: Block(X, exact))

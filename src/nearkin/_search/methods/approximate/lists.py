@@ -1,5 +1,7 @@
 """The inverted file of some rows."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from nearkin._runtime import simd
@@ -8,8 +10,10 @@ from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods import work
 from nearkin._search.methods.approximate.model import Model, assigned, learn, sketched
 from nearkin._search.methods.method import Request
-from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import CompiledMetric
 
 _BYTES_BESIDE_CODES = 8  # a row's step and bias
 
@@ -17,10 +21,10 @@ _BYTES_BESIDE_CODES = 8  # a row's step and bias
 class Lists:
     """Built from a model, which is learnt first if there is none."""
 
-    def __init__(self, metric: Metric, X: Rows, model: Model | None, threads: int) -> None:
-        self.model, sketches = learn(metric, X, threads) if model is None else (model, None)
+    def __init__(self, compiled: "CompiledMetric", X: Rows, model: Model | None, threads: int) -> None:
+        self.model, sketches = learn(compiled, X, threads) if model is None else (model, None)
         origin, unit, basis, centres, labels = self.model
-        self._sketcher = simd.kernels.Sketcher(metric.compiled, origin, unit[0], basis)
+        self._sketcher = simd.kernels.Sketcher(compiled, origin, unit[0], basis)
         codes, steps, tails = sketches or sketched(self._sketcher, X, threads)
         store = simd.kernels.ListStore(
             self._sketcher, X.values, X.extent, centres, labels, tuning.TAIL_WEIGHT, tuning.SPREAD_WEIGHT
@@ -28,7 +32,6 @@ class Lists:
         size = 1 + len(centres) * tuning.BUILD_CHUNK_CELLS // codes.size
         in_chunks(lambda start, end: store.fill(codes, steps, tails, start, end), len(centres), size, threads)
         self.engine = simd.kernels.ListEngine(store)
-        self._centres = store.centres
         self._screened_cost = len(basis) / 2 + _BYTES_BESIDE_CODES
         self._verified_cost = X.values.shape[1] * tuning.VERIFIED_CELL_COST
 
@@ -46,7 +49,7 @@ class Lists:
         if cost < tuning.ORDERED_FROM_COST or request.Q.missing:
             return np.arange(request.size)
         sketches = sketched(self._sketcher, request.Q, request.threads)
-        return assigned(self._centres, sketches, request.threads).argsort()
+        return assigned(self.model.centres, sketches, request.threads).argsort()
 
     def without_near_copies(self, request: Request) -> Request:
         """The request of some stored rows, with each one's near copies left out of its answer."""

@@ -15,7 +15,7 @@ from nearkin._search.methods.approximate.lists import Lists
 from nearkin._search.methods.approximate.model import checked
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
+from nearkin._search.rows import Floats, Ids, Mask, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin
@@ -66,14 +66,17 @@ class Approximate(Chunked):
         learnt: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
         super().__init__(0)  # a query that would meet most rows is left to exact search
-        self._metric = metric
+        assert metric.compiled is not None  # see `suits`
+        self._compiled = metric.compiled
+        self._has_placeholder = "missing_values" in metric.params  # which only a full check replaces
         self._X = X
         self._count, columns = X.values.shape
         self._target = target
         self._build_exact = exact
-        self._model = checked(learnt, metric, X) if learnt else None
+        self._model = checked(learnt, metric.compiled, X) if learnt else None
         self._exact_cost = self._count * (columns * tuning.EXACT_CELL_COST + tuning.EXACT_ROW_COST)
         self.seconds = tuning.APPROXIMATE_SECONDS + self._exact_cost * tuning.APPROXIMATE_SECONDS_PER_COST
+        self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
         # Threads that race to fill these in get equal values.
         self._built: Lists | None = None
         self._plans: dict[int, Plan | None] = {}
@@ -95,15 +98,14 @@ class Approximate(Chunked):
 
     def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
         """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
-        plan = self._plans.get(k) if type(k) is int else None
-        if plan is None or self._built is None or "missing_values" in self._metric.params:
+        if type(k) is not int or self._has_placeholder:
+            return None
+        if (plan := self._plans.get(k)) is None or self._built is None:
             return None
         return self._built.engine.search_one(Q, k, plan.effort)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
-        plan = None
-        if self._eligible(request) >= self._count * tuning.APPROXIMATE_ALLOWED_SHARE:
-            plan = self._plan(request.k, request.threads)
+        plan = self._plan(request.k, request.threads) if self._allows_enough(request.allowed) else None
         if plan is None or plan.outcome.cost > self._most_cost(request.size):
             self._fill_exactly(request, batch, slice(None))
         elif request.size >= tuning.CHECKED_FROM_QUERIES:
@@ -113,16 +115,18 @@ class Approximate(Chunked):
             self._fill_exactly(request, batch, left)
         return []
 
-    def _eligible(self, request: Request) -> int:
-        return self._count if request.allowed is None else int(np.count_nonzero(request.allowed))
+    def _allows_enough(self, allowed: Mask | None) -> bool:
+        """By a sample, since counting a whole mask can take longer than one query."""
+        least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.MASK_SAMPLE
+        return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
     def _lists(self, threads: int) -> Lists:
         if self._built is None:
-            self._built = Lists(self._metric, self._X, self._model, threads)
+            self._built = Lists(self._compiled, self._X, self._model, threads)
         return self._built
 
     def _effort(self, request: Request, level: float) -> Effort:
-        width, norm = len(self._lists(request.threads).model.basis), self._metric.compiled.embedded_norm
+        width, norm = len(self._lists(request.threads).model.basis), self._compiled.embedded_norm
         return efforts.effort_at(level, self._target, request.k, self._count, width, norm)
 
     def _most_cost(self, queries: int) -> float:
@@ -132,16 +136,16 @@ class Approximate(Chunked):
     def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids) -> Ids:
         """Answer the queries with these numbers, in this order. Return those that need exact search."""
         engine = self._lists(request.threads).engine
-        chunks = self._run(
-            request, batch, lambda start, end: engine.search(batch, effort, numbers[start:end])
-        )
-        return np.array(sorted(number for left in chunks for number in left), np.int64)
+
+        def search(start: int, end: int) -> list[int]:
+            return engine.search(batch, effort, numbers[start:end])
+
+        return np.array([number for left in self._run(request, batch, search) for number in left], np.int64)
 
     def _fill_exactly(self, request: Request, batch: "Batch", which: Ids | slice) -> None:
         if isinstance(which, slice) or len(which):
-            batch.distances[which], batch.rows[which] = self.exact.nearest(
-                request.take(which), self._eligible(request)
-            )
+            eligible = self._count if request.allowed is None else int(np.count_nonzero(request.allowed))
+            batch.distances[which], batch.rows[which] = self.exact.nearest(request.take(which), eligible)
 
     def _attempt(self, sample: Request, exact_distances: Floats, level: float) -> Outcome:
         counters = work.new_counters(sample.size)
@@ -154,8 +158,8 @@ class Approximate(Chunked):
     def _plan(self, k: int, threads: int) -> Plan | None:
         """None where exact search is as fast."""
         if k not in self._plans:
-            few = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
-            self._plans[k] = self._calibrate(k, threads) if few else None
+            is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
+            self._plans[k] = self._calibrate(k, threads) if is_small else None
         return self._plans[k]
 
     def _calibrate(self, k: int, threads: int) -> Plan | None:

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_approx as tuning
-from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import ListCentres, Sketcher
+    from nearkin._core.kernels import CompiledMetric, Sketcher
 
 Codes = NDArray[np.int8]
 Singles = NDArray[np.float32]
@@ -44,15 +43,15 @@ class Sketches(NamedTuple):
     tails: Singles  # the squared length of what the basis leaves out
 
     def take(self, which: Ids | slice) -> "Sketches":
-        return Sketches(*(array[which] for array in self))
+        return Sketches(self.codes[which], self.steps[which], self.tails[which])
 
 
-def checked(arrays: Mapping[str, NDArray[Any]], metric: Metric, X: Rows) -> Model:
+def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: Rows) -> Model:
     """The model in these arrays, which may come from anywhere, if the kernels can safely take it."""
     if set(arrays) != set(Model._fields):
         raise ValueError(f"The arrays for approximate search must be {Model._fields}, not {tuple(arrays)}.")
     model = Model(**arrays)
-    padded = simd.kernels.embedded_rows(metric.compiled, X.values[:1]).shape[1]
+    padded = simd.kernels.embedded_rows(compiled, X.values[:1]).shape[1]
     width = max(_WORD, min(padded, model.basis.size // padded // _WORD * _WORD))
     lists = max(1, model.centres.size // width)
     forms = (
@@ -62,24 +61,25 @@ def checked(arrays: Mapping[str, NDArray[Any]], metric: Metric, X: Rows) -> Mode
         (np.float32, (lists, width), -_FARTHEST_CENTRE, _FARTHEST_CENTRE),
         (np.int32, (len(X.values),), 0, lists - 1),
     )
-    for name, array, (dtype, shape, low, high) in zip(Model._fields, model, forms, strict=True):
+    for name, (dtype, shape, low, high) in zip(Model._fields, forms, strict=True):
+        array = arrays[name]
         if array.dtype != dtype or array.shape != shape or not low <= array.min() <= array.max() <= high:
             raise ValueError(
                 f"The array {name!r} for approximate search must be {np.dtype(dtype)} of shape {shape}, "
                 f"with values from {low} to {high}."
             )
-    return Model._make(np.array(array, order="C") for array in model)  # a mapped file could change
+    return Model._make(np.array(array, order="C") for array in model)  # copies, which hold no file open
 
 
-def learn(metric: Metric, X: Rows, threads: int) -> tuple[Model, Sketches]:
+def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Model, Sketches]:
     """The model, and the sketches of the rows, which are made on the way."""
     rng = np.random.default_rng(0)
     sample = X.values[rng.choice(len(X.values), tuning.BASIS_SAMPLE, replace=False)]
-    origin = np.median(simd.kernels.embedded_rows(metric.compiled, sample[: tuning.ORIGIN_SAMPLE]), axis=0)
-    codes, extents = simd.kernels.rounded_rows(metric.compiled, sample, origin)
+    origin = np.median(simd.kernels.embedded_rows(compiled, sample[: tuning.ORIGIN_SAMPLE]), axis=0)
+    codes, extents = simd.kernels.rounded_rows(compiled, sample, origin)
     unit = np.median(extents, keepdims=True).clip(1 / LARGEST)
-    basis = _basis(codes, metric.compiled.embedded, rng)
-    sketches = sketched(simd.kernels.Sketcher(metric.compiled, origin, unit[0], basis), X, threads)
+    basis = _basis(codes, compiled.embedded, rng)
+    sketches = sketched(simd.kernels.Sketcher(compiled, origin, unit[0], basis), X, threads)
     return Model(origin, unit, basis, *_k_means(sketches, rng, threads)), sketches
 
 
@@ -94,15 +94,16 @@ def sketched(sketcher: "Sketcher", X: Rows, threads: int) -> Sketches:
     return out
 
 
-def assigned(centres: "ListCentres", sketches: Sketches, threads: int) -> Labels:
+def assigned(centres: Singles, sketches: Sketches, threads: int) -> Labels:
     """The number of each sketch's nearest centre."""
     count, width = sketches.codes.shape
     labels = np.empty(count, np.int32)
+    coded = simd.kernels.ListCentres(centres)
 
     def assign(start: int, end: int) -> None:
-        centres.assign(sketches.codes[start:end], sketches.steps[start:end], labels[start:end])
+        coded.assign(sketches.codes[start:end], sketches.steps[start:end], labels[start:end])
 
-    in_chunks(assign, count, 1 + tuning.BUILD_CHUNK_CELLS // (_WORD * width), threads)
+    in_chunks(assign, count, 1 + tuning.ASSIGN_CHUNK_CELLS // (len(centres) * width), threads)
     return labels
 
 
@@ -114,20 +115,21 @@ def _basis(sample: Codes, columns: int, rng: np.random.Generator) -> Codes:
         return _orthonormal(np.pad(_random_codes(rng, width, columns), ((0, 0), (0, padded - columns))))
     width = max(tuning.SKETCH_WHOLE_UP_TO, tuning.SKETCH_WIDTH_FACTOR * isqrt(columns) // _BLOCK * _BLOCK)
     multiply = simd.kernels.byte_products
-    halved = sample >> 1
+    halved = sample >> 1  # to be within _BASIS_TOP
     by_column = np.ascontiguousarray(sample.T)
     basis = _orthonormal(sample[:width])
     for _ in range(tuning.BASIS_ITERATIONS):  # subspace iteration
         basis = _orthonormal(multiply(by_column, _rounded(multiply(basis, halved))).T)
-    unseen = halved[width : width + tuning.ORIGIN_SAMPLE]
-    kept = np.cumsum(_squares(multiply(basis, unseen)) / _squares(basis).clip(1))
-    needed = int(kept.searchsorted(tuning.SKETCH_VARIANCE * _squares(unseen).sum()))
+    rows = halved[-tuning.VARIANCE_SAMPLE :]
+    kept = np.cumsum(_squares(multiply(basis, rows)) / _squares(basis).clip(1))
+    needed = int(kept.searchsorted(tuning.SKETCH_VARIANCE * _squares(rows).sum()))
     width = min(width, max(tuning.SKETCH_LEAST_WIDTH, (needed // _BLOCK + 1) * _BLOCK))
     return _orthonormal(multiply(_random_codes(rng, width, width), np.ascontiguousarray(basis[:width].T)))
 
 
 def _squares(matrix: NDArray[Any]) -> Ids:
-    return np.square(matrix, dtype=np.int64).sum(axis=1)  # type: ignore[no-any-return]
+    """Each row's sum of squares."""
+    return np.asarray(np.square(matrix, dtype=np.int64).sum(axis=1))
 
 
 def _random_codes(rng: np.random.Generator, rows: int, columns: int) -> Codes:
@@ -143,28 +145,28 @@ def _rounded(matrix: NDArray[Any]) -> Codes:
 
 
 def _orthonormal(matrix: NDArray[Any]) -> Codes:
+    """Rows at right angles that span the same space, but for rounding."""
     vectors = np.array(matrix, np.float64, order="C")
     simd.kernels.gram_schmidt(vectors)
     return _rounded(vectors)
 
 
 def _k_means(sketches: Sketches, rng: np.random.Generator, threads: int) -> tuple[Singles, Labels]:
+    """The centres, found from a sample, and the label of each row. No list is empty."""
     count = len(sketches.steps)
     lists = min(tuning.MOST_LISTS, int(tuning.LISTS_FACTOR * isqrt(count)))
     drawn = rng.choice(count, min(count, lists * max(tuning.ROWS_PER_CENTRE)), replace=False)
     sample = sketches.take(drawn)
-    centres = sample.codes[:lists] * sample.steps[:lists, None]
-    regions = assigned(
-        simd.kernels.ListCentres(centres[: tuning.LIST_REGIONS]), sample.take(slice(lists)), threads
-    )
+    centres: Singles = sample.codes[:lists].astype(np.float32) * sample.steps[:lists, None]
+    regions = assigned(centres[: tuning.LIST_REGIONS], sample.take(slice(lists)), threads)
     centres = centres[regions.argsort(kind="stable")]
     for size in tuning.ROWS_PER_CENTRE:
         rows = sample.take(slice(-lists * size, None))
-        labels = assigned(simd.kernels.ListCentres(centres), rows, threads)
+        labels = assigned(centres, rows, threads)
         sizes = np.bincount(labels, minlength=len(centres))
         totals = np.zeros_like(centres)
         simd.kernels.add_sketches(rows.codes, rows.steps, labels, totals)
         centres = totals[sizes > 0] / sizes[sizes > 0, None].astype(np.float32)
-    labels = assigned(simd.kernels.ListCentres(centres), sketches, threads)
+    labels = assigned(centres, sketches, threads)
     used = np.bincount(labels, minlength=len(centres)) > 0
     return centres[used], (np.cumsum(used, dtype=np.int32) - 1)[labels]
