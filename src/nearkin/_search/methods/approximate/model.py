@@ -166,7 +166,7 @@ def _k_means(sketches: Sketches, rng: np.random.Generator, threads: int) -> tupl
         sizes = np.bincount(labels, minlength=len(centres))
         totals = np.zeros_like(centres)
         simd.kernels.add_sketches(rows.codes, rows.steps, labels, totals)
-        centres = totals[sizes > 0] / sizes[sizes > 0, None].astype(np.float32)
+        centres = np.divide(totals[sizes > 0], sizes[sizes > 0, None], dtype=np.float32)
     labels = assigned(centres, sketches, threads)
     used = np.bincount(labels, minlength=len(centres)) > 0
     return centres[used], (np.cumsum(used, dtype=np.int32) - 1)[labels]
