@@ -119,11 +119,6 @@ cdef inline double value_at(const Matrix* X, Py_ssize_t row, Py_ssize_t column) 
     return octet[column - first]
 
 
-cdef inline bint same_rows(const Matrix* X, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    """Whether two rows are the same byte for byte."""
-    return memcmp(row_at(X, a), row_at(X, b), X.row_bytes) == 0
-
-
 cdef inline Py_ssize_t rows_ahead(const Matrix* X) noexcept nogil:
     """How early to prefetch a row, so that about as many cache lines are on their way at any width."""
     return 8 if X.row_bytes <= SHORT_ROW else 4 if X.row_bytes <= WIDE_ROW else 2

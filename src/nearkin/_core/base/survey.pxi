@@ -50,17 +50,3 @@ def survey(array, copy=None):
                 widen_narrow(&X, block, count, widened)
                 survey_block(<const double*>widened, count, &found)
     return found.extent, found.missing > 0, found.extent < GREATEST_SQUARABLE and not found.tiny
-
-
-def add_by_label(array, const int64_t[::1] labels, double[:, ::1] totals):
-    """Add each row to the line of `totals` that its label names."""
-    cdef Matrix X = matrix_of(array)
-    cdef double[::1] row = np.empty(X.columns)
-    cdef double* total
-    cdef Py_ssize_t i, j
-    with nogil:
-        for i in range(X.rows):
-            read_row(&X, i, &row[0])
-            total = &totals[labels[i], 0]
-            for j in range(X.columns):
-                total[j] += row[j]

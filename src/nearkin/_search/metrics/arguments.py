@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf, log10, pi
+from math import inf, log10
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 
+from nearkin._search.metrics import invalid
 from nearkin._search.metrics.space import Params
 from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
 from nearkin._search.rows import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
 
-LARGEST_FACTOR = 1e140  # sums of products of such values do not overflow, and its inverse's do not underflow
+# "Range" in docs/exactness.md: products of values from the inverse of this up to it can be summed safely.
+LARGEST_FACTOR = 1e140
 LEAST_P = 1e-3
 _LARGEST_SHARE = 1e100  # a mean divides by the shares, so they must be far from both ends of the range
-_LARGEST_CODE = 2**53
-_ANGLE_TOLERANCE = 1e-6  # a pole in float32 lies just past pi / 2
 _FLAGS = ("packed", "squared", "wrap")
 
 
@@ -63,7 +63,8 @@ class MetricArguments:
         self.traits = self._look_up()
         self.p = self._power(p)
         self.n_features = n_features  # the width of the rows as they are given
-        self.columns = 8 * n_features if self.flag("packed") else n_features
+        self.packed = self.flag("packed")
+        self.columns = 8 * n_features if self.packed else n_features
         self.names = names
         self.feature_weights = self._weights(feature_weights)
         self.categorical = self._categories(categorical)
@@ -71,9 +72,13 @@ class MetricArguments:
         if not self.traits.function:
             self._check_parameters()
 
+    def _has(self, key: str) -> bool:
+        """Whether this parameter was given, and not as a keyword for the user's own function."""
+        return key in self.params and isinstance(self.name, str)
+
     def flag(self, key: str) -> bool:
-        """Whether this one of the metric's own parameters is set."""
-        return key in self.params and isinstance(self.name, str) and bool(self.params[key])
+        """Whether this parameter was given, and is true."""
+        return self._has(key) and bool(self.params[key])
 
     def _look_up(self) -> Traits:
         if callable(self.name) or hasattr(self.name, "pairwise"):
@@ -137,9 +142,7 @@ class MetricArguments:
                 raise ValueError(f"missing_values must be a number, got {params['missing_values']!r}.")
             params["missing_values"] = float(placeholder[0])
         if "boxsize" in params:
-            sizes = (
-                np.full(columns, params["boxsize"]) if np.ndim(params["boxsize"]) == 0 else params["boxsize"]
-            )
+            sizes = params["boxsize"] if np.ndim(params["boxsize"]) else np.full(columns, params["boxsize"])
             params["boxsize"] = per_column(sizes, columns, "boxsize") if np.any(sizes) else np.zeros(columns)
             if params["boxsize"][self.categorical].any():
                 raise ValueError("A categorical column cannot wrap round. Give it a boxsize of 0.")
@@ -168,49 +171,38 @@ class MetricArguments:
         """The largest magnitude that the rows may have if no distance is to overflow."""
         if not 0 < self.p < 1:
             return LARGEST_FACTOR if self.traits.multiplies else LARGEST
-        # Two sparse rows differ in no more columns than they store.
-        terms = (
-            min(2 * np.diff(rows.values.indptr).max(initial=1), self.columns) if rows.sparse else self.columns
-        )
+        terms = self.columns
+        if rows.sparse:  # two rows differ in no more columns than they store
+            terms = min(terms, 2 * np.diff(rows.values.indptr).max(initial=1))
         return float(10 ** (log10(LARGEST) - log10(terms) / self.p))
 
     def check(self, rows: Rows, what: str) -> Rows:
         """The rows as the metric reads them, or an error that points at a value that it cannot take."""
-        if (
-            self.columns != self.n_features
-            and isinstance(rows.values, Bits)
-            and rows.values.columns == self.columns
-        ):
-            return rows  # packed already
+        if self.packed and isinstance(rows.values, Bits) and rows.values.columns == self.columns:
+            return rows  # checked before
         if rows.values.shape == (0, 0):  # an empty column of vectors does not say how long they are
             rows = Rows(np.empty((0, self.n_features), np.uint8))
         if rows.values.shape[1] != self.n_features:
             raise ValueError(
                 f"{what} has {rows.values.shape[1]} features, but the index has {self.n_features}."
             )
-        if self.columns != self.n_features:
+        if self.packed:
             return self._as_packed(rows, what)
-        if "missing_values" in self.params and not self.traits.function and not rows.sparse:
+        if self._has("missing_values") and not rows.sparse:
             rows = with_missing(rows, self.params["missing_values"])
-        values = rows.values
-        if rows.missing and not self.traits.missing and not self.traits.function:
-            advice = f"Use metric={_listed(names_with('missing'))}, fill it with KNNImputer, or drop the row."
-            raise refuse(values, np.isnan(cells_of(values)), what, self.names, advice)
-        if rows.extent > (largest := self.largest(rows)):
-            advice = f"Values must be finite and within {largest:.0e} of 0, or distances overflow."
-            advice += " Raise p." if 0 < self.p < 1 else ""
-            raise refuse(values, np.abs(cells_of(values)) > np.float64(largest), what, self.names, advice)
-        if self.mixed:
-            self._check_codes(rows, what)
-        if self.traits.precomputed and (negative := cells_of(values) < 0).any():
-            raise refuse(
-                values, negative, what, None, "Negative values in data passed to precomputed distance matrix."
-            )
-        if self.traits.formula == "HAVERSINE" and not self.flag("wrap") and not rows.sparse:
-            self._check_angles(rows, what)
-        if "boxsize" in self.params and not self.traits.function:
-            self._check_box(rows, what)
+        self._check_range(rows, what)
+        self._check_meaning(rows, what)
         return rows
+
+    def as_given(self, rows: Rows) -> Any:
+        """The values of checked rows, in the form that the user passes them."""
+        if not isinstance(rows.values, Bits):
+            return rows.values
+        return rows.values.packed if self.packed else np.asarray(rows.values)
+
+    def _refuse_any(self, rows: Rows, marked: Mask, what: str, advice: str) -> None:
+        if marked.any():
+            raise refuse(rows.values, marked, what, self.names, advice)
 
     def _as_packed(self, rows: Rows, what: str) -> Rows:
         advice = "With packed=True, pass the bytes that np.packbits(rows, axis=1) gives."
@@ -218,46 +210,35 @@ class MetricArguments:
             raise ValueError(f"{what} is {'sparse' if rows.sparse else 'boolean'}. {advice}")
         with np.errstate(invalid="ignore"):
             packed = rows.values.astype(np.uint8, copy=False)
-        if packed is not rows.values and (bad := packed != rows.values).any():
-            raise refuse(rows.values, bad, what, self.names, advice)
+        if packed is not rows.values:
+            self._refuse_any(rows, packed != rows.values, what, advice)
         return Rows(Bits(packed, self.columns), 1.0)
 
-    def as_given(self, rows: Rows) -> Any:
-        """The values of checked rows, in the form that the user passes them."""
-        if not isinstance(rows.values, Bits):
-            return rows.values
-        return rows.values.packed if self.flag("packed") else np.asarray(rows.values)
+    def _check_range(self, rows: Rows, what: str) -> None:
+        if rows.missing and not self.traits.missing and not self.traits.function:
+            advice = f"Use metric={_listed(names_with('missing'))}, fill it with KNNImputer, or drop the row."
+            self._refuse_any(rows, np.isnan(cells_of(rows.values)), what, advice)
+        if rows.extent > (largest := self.largest(rows)):
+            advice = f"Values must be finite and within {largest:.0e} of 0, or distances overflow."
+            advice += " Raise p." if 0 < self.p < 1 else ""
+            self._refuse_any(rows, np.abs(cells_of(rows.values)) > np.float64(largest), what, advice)
 
-    def _check_codes(self, rows: Rows, what: str) -> None:
-        cells = cells_of(rows.values)
-        coded = self.categorical[rows.values.indices] if rows.sparse else np.s_[:, self.categorical]
-        codes = cells[coded].astype(np.float64)
-        if (bad := (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > _LARGEST_CODE)).any():
-            where = np.zeros(cells.shape, bool)
-            where[coded] = bad
-            raise refuse(
-                rows.values, where, what, self.names, "A categorical column must hold integer codes."
-            )
-
-    def _check_angles(self, rows: Rows, what: str) -> None:
-        limits = np.array([pi / 2, 2 * pi]) + _ANGLE_TOLERANCE
-        angles = cells_of(rows.values)
-        latitudes = angles[:, 0].astype(np.float64, copy=False)
-        if rows.extent > limits[1] or max(latitudes.max(initial=0), -latitudes.min(initial=0)) > limits[0]:
-            bad = np.abs(angles.astype(np.float64)) > limits
+    def _check_meaning(self, rows: Rows, what: str) -> None:
+        """Refuse numbers that cannot be what the metric takes them for."""
+        if self.mixed:
+            advice = "A categorical column must hold integer codes."
+            self._refuse_any(rows, invalid.not_codes(rows, self.categorical), what, advice)
+        if self.traits.precomputed:
+            advice = "Negative values in data passed to precomputed distance matrix."
+            self._refuse_any(rows, cells_of(rows.values) < 0, what, advice)
+        if self.traits.formula == "HAVERSINE" and not self.flag("wrap") and not rows.sparse:
             advice = (
                 "The haversine metric takes latitude, then longitude, in radians: within pi / 2 and 2 pi "
                 "of 0. Convert degrees with np.radians."
             )
-            if bad.any():  # the extent may be that of more rows than these
-                raise refuse(rows.values, bad, what, self.names, advice)
-
-    def _check_box(self, rows: Rows, what: str) -> None:
-        if rows.sparse:
-            raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
-        values, sizes = cells_of(rows.values), self.params["boxsize"]
-        if (bad := ((values < 0) | (values >= sizes)) & (sizes > 0)).any():
-            advice = (
-                "A column that wraps round must be at least 0 and below its boxsize. Wrap it with np.mod."
-            )
-            raise refuse(rows.values, bad, what, self.names, advice)
+            self._refuse_any(rows, invalid.not_radians(rows), what, advice)
+        if self._has("boxsize"):
+            if rows.sparse:
+                raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
+            advice = "A column that wraps round must be at least 0 and below its boxsize. Use np.mod."
+            self._refuse_any(rows, invalid.outside_box(rows, self.params["boxsize"]), what, advice)

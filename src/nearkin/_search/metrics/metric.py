@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 QUANTISED_NORMS = ("L1", "L2", "LINF", "PRODUCT")  # those that the 8-bit screen has a bound for
 MOST_QUANTISED_COLUMNS = 1 << 19  # past this, even the coarsest codes could overflow a score
-_LEAST_SAFE_WEIGHT = 1e-6  # times the square of the least value that `Rows.squares_fit` allows, it is trusted
+# Sections "The one distance" and "Range" of docs/exactness.md explain these.
+_LEAST_SAFE_WEIGHT = 1e-6  # keeps the least squared difference that `Rows.squares_fit` allows above 1e-280
 _LEAST_TRUSTED = 1e-290  # as a divisor or a weighted value: near the end of the range, digits are lost
 _LARGEST_SCALE_DIGITS = 250  # of a weight ** (1 / p), before or after the point
 
@@ -38,12 +39,11 @@ class Metric(MetricArguments):
         self._space = space = None if X.sparse else self._describe(X)
         self._gain = 1.0 if space is None else space.gain
         self.compiled: CompiledMetric | None = None if space is None else simd.kernels.CompiledMetric(space)
-        self._check_range(X)
+        self._check_scale(X)
 
-    def _check_range(self, X: Rows) -> None:
+    def _check_scale(self, X: Rows) -> None:
         """Refuse what would overflow or underflow, now that the weights are known."""
-        if X.extent > self.largest(X):
-            self.check(X, "X")
+        self._check_range(X, "X")
         scale = 1.0 if self._space is None or not self.p else float(self._space.scales.max())
         least = 1 / LARGEST_FACTOR if self.traits.multiplies else _LEAST_TRUSTED if scale < 1 else 0
         if X.extent and X.extent * scale < least:
@@ -62,9 +62,8 @@ class Metric(MetricArguments):
         """What each column's term is multiplied by, and what the column counts for in a mean."""
         weights = shares = self.column_shares()
         for key in {"V", "ranges"} & self.params.keys():
-            divisors = np.where(
-                self.categorical, 1, per_column(self.params[key], self.columns, key, zero=False)
-            )
+            given = per_column(self.params[key], self.columns, key, zero=False)
+            divisors = np.where(self.categorical, 1, given)
             if (divisors < _LEAST_TRUSTED * shares).any():
                 raise ValueError(
                     f"{key} is too small to divide by, at {divisors.min()}. Rescale that column."
