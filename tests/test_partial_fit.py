@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
+from nearkin._votes import voters
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"size": rng.random(60), "kind": np.repeat(["u", "v", "a", "b"], 15)}, index=range(100, 160))
@@ -83,3 +84,15 @@ def test_an_interruption_at_any_line_leaves_the_old_model_or_the_new():
         )
         assert seen in [(2, 2, "ash", 0), (3, 3, "elm", 2)]
     assert stop_at > 20
+
+
+def test_a_stream_of_single_rows_does_not_pool_the_copies_each_time(monkeypatch):
+    pooled, find = [], voters.distinct_rows
+    monkeypatch.setattr(voters, "distinct_rows", lambda index: pooled.append(len(index)) or find(index))
+    rows, y = np.arange(1003)[:, None] % 4, np.arange(1003.0)
+    model = KNeighborsRegressor().fit(rows[:1000], y[:1000])
+    for i in range(1000, 1003):
+        model.partial_fit(rows[[i]], y[[i]])
+        assert_allclose(model.predict(rows[[i]]), y[i % 4 : i + 1 : 4].mean())
+    assert_allclose(model.predict(rows[:40]), [y[i % 4 :: 4].mean() for i in range(40)])
+    assert pooled == [1003]

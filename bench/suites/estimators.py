@@ -1,6 +1,7 @@
 """Estimators: prediction, choosing k, radius queries and graphs
 
-Every time includes `fit`. "nearkin: Index" is the bare search for the same neighbours."""
+Every time includes `fit`. "nearkin Index" is the bare search for the same neighbours. Where rows tie,
+the peers break the tie by position, so some predictions differ."""
 
 import warnings
 from functools import partial
@@ -26,6 +27,18 @@ def labelled(name, queries, kind):
     X, Q = points(name, queries)
     signal = X[:, 0] + X[:, 1] + X[:, 0].std() * np.random.default_rng(0).normal(size=len(X))
     return X, signal if kind == "Regressor" else np.digitize(signal, np.quantile(signal, [0.3, 0.7])), Q
+
+
+def with_copies(kind):
+    """20,000 training rows, and 5,000 queries, of which few are distinct."""
+    rng = np.random.default_rng(0)
+    rows = {
+        "3 flags": rng.integers(2, size=(25_000, 3)).astype(float),
+        "one-hot, 30 levels": np.eye(30)[rng.integers(30, size=25_000)],
+        "half zeros": rng.normal(size=(25_000, 3)) * rng.integers(2, size=(25_000, 1)),
+    }[kind]
+    X, Q = rows[:20_000], rows[20_000:]
+    return X, X @ rng.normal(size=X.shape[1]), Q
 
 
 def with_radius(name, queries, kind):
@@ -88,13 +101,21 @@ CASES = [
             f"{kind.lower()}, {name}",
             partial(labelled, name, 5000, kind),
             {library: partial(predict, module, kind) for library, module in MODULES.items()}
-            | {"nearkin: Index": bare_search},
+            | {"nearkin Index": bare_search},
         )
         for kind, name in [
             ("Classifier", "normal 50000x32"),
             ("Regressor", "normal 20000x128"),
             ("Classifier", "letter"),
         ]
+    ),
+    *(
+        Case(
+            f"regressor, {kind}",
+            partial(with_copies, kind),
+            {library: partial(predict, module, "Regressor") for library, module in MODULES.items()},
+        )
+        for kind in ("3 flags", "one-hot, 30 levels", "half zeros")
     ),
     *(
         Case(

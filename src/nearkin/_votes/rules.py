@@ -11,7 +11,6 @@ from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Lists, Ties, V
 from nearkin._search.arguments import as_radii
 from nearkin._search.metrics.table import Traits
 from nearkin._votes.batches import check_all, gathered, in_batches, search_within, with_whole_ties
-from nearkin._votes.batches import in_small_chunks as in_small_chunks
 from nearkin._votes.functions import WeightFunction, weigh_by_function
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.voters import Combine, Kind, Voters

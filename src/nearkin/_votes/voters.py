@@ -23,6 +23,8 @@ Combine = Callable[[Kind, Votes], np.ndarray]
 
 # If some column has no repeated value among this many rows, distances seldom tie.
 DISCRETE_SAMPLE = 64
+# With fewer, it is quicker to visit every row of their ties than to pool the copies of all rows again.
+QUERIES_THAT_REPAY_POOLING = 16
 
 
 class Searchable(Protocol):
@@ -44,7 +46,6 @@ class Voters(ABC, Generic[Kind]):
     allow: np.ndarray | None = None
     # This many votes stay in the cache, and are worth handing to a thread.
     votes_per_chunk = 1 << 15
-    may_tie = True
 
     @abstractmethod
     def combined(self, combine: Combine[Kind], votes: Votes) -> np.ndarray:
@@ -60,6 +61,11 @@ class Voters(ABC, Generic[Kind]):
 
     def threads(self) -> int:
         return 1
+
+    @cached_property
+    def may_tie(self) -> bool:
+        """Whether ties may be common enough to plan a search for."""
+        return True
 
     def sees_past_k(self, queries: Queries) -> bool:
         """Whether a search may ask for more neighbours than the user did."""
@@ -108,7 +114,7 @@ class TrainingRows(Voters[Kind]):
         self.masses = outcomes.masses
         self.allow = outcomes.weights.allow
         self._pools = pool
-        # Both are built when first needed, apart for leaving rows out and for not doing so.
+        # Both are built when first needed. The key says whether the queries are stored rows, to be left out.
         self._pooled: dict[bool, Voters[Kind]] = {}
         self._everyone: dict[bool, Kind] = {}
 
@@ -141,12 +147,19 @@ class TrainingRows(Voters[Kind]):
         return not issparse(self.index.rows([]) if queries.matrix is None else queries.matrix)
 
     @cached_property
-    def may_tie(self) -> bool:  # type: ignore[override]
+    def may_tie(self) -> bool:
         ids = self.index.ids
         sample = self.index.rows(ids[:: max(1, len(ids) // DISCRETE_SAMPLE)])
         if issparse(sample):
             return True
         return not (np.diff(np.sort(np.asarray(sample, np.float64), axis=0), axis=0) > 0).all(axis=0).any()
+
+
+class GrownRows(TrainingRows[Kind]):
+    """The rows of an index that has just been added to, and may be again. Pooling them visits every row."""
+
+    def pooled(self, queries: Queries) -> Voters[Kind]:
+        return self if queries.size < QUERIES_THAT_REPAY_POOLING else super().pooled(queries)
 
 
 class DistinctRows(TrainingRows[Kind]):

@@ -18,6 +18,8 @@ cdef double TOLERANCE = 1e-9
 TIE_TOLERANCE = TOLERANCE
 
 include "weightings.pxi"
+include "ties.pxi"
+include "lists.pxi"
 include "votes.pxi"
 include "labels.pxi"
 include "values.pxi"

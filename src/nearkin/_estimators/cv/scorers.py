@@ -1,8 +1,9 @@
 """Any scikit-learn scorer, called on models that answer from a search that is already done."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,27 +58,28 @@ class Scorer:
         tables = [subset if self.named else take(self.X, rows[subset]) for subset in subsets]
         present = np.bincount(strata_of(self.truth)[rows]).nonzero()[0] if self.named else None
         found = []
-        for searches in zip(*(fold.searches(ks, votings) for fold in folds), strict=True):
-            asked = [
-                fold.queries._replace(found=list(batches))
-                for fold, (_, batches) in zip(folds, searches, strict=True)
-            ]
-            for k in searches[0][0]:
-                for voting in votings:
-                    models = [self._relabelled(fold.candidate(k, voting)) for fold in folds]
-                    answers = Answers(models, asked, present)
-                    found.append(
-                        [
-                            self._call(Replay(answers, X, each), X, rows[each])
-                            for X, each in zip(tables, subsets, strict=True)
-                        ]
-                    )
+        for answers in self._answers(folds, ks, votings, present):
+            for X, subset in zip(tables, subsets, strict=True):
+                found.append(self._call(Replay(answers, X, subset), X, rows[subset]))
         scores = np.reshape(found, (len(ks), len(votings), len(subsets)))
         if not over_rows:
             return Scores.of_splits(scores)
+        # The jackknife's standard error, over the subsets that follow the whole.
         freedom = max(len(subsets) - 2, 0)
         errors = scores[..., -1 - freedom :].std(axis=-1, keepdims=True) * np.sqrt(freedom)
         return Scores(scores[..., :1], errors * np.sqrt(freedom), errors)
+
+    def _answers(
+        self, folds: list[Fold], ks: list[Any], votings: list[Voting], present: np.ndarray | None
+    ) -> Iterator["Answers"]:
+        """For each k, and within that for each voting."""
+        for searches in zip(*(fold.searches(ks, votings) for fold in folds), strict=True):
+            runs, batches = zip(*searches, strict=True)
+            asked = [
+                fold.queries._replace(found=list(each)) for fold, each in zip(folds, batches, strict=True)
+            ]
+            for k, voting in product(runs[0], votings):
+                yield Answers([self._relabelled(fold.candidate(k, voting)) for fold in folds], asked, present)
 
     def _jackknife(self, rows: np.ndarray) -> list[np.ndarray]:
         """Positions in `rows` without each part in turn. The only row of its class is never left out."""
@@ -171,10 +173,8 @@ class Replay:
             if X is not held_out:
                 return attribute(X, *args, **kwargs)
             answer = attribute(answers.queries[0], *args, **kwargs) if args or kwargs else answers.of(name)
-            return (
-                answer[subset]
-                if isinstance(answer, np.ndarray)
-                else type(answer)(each[subset] for each in answer)
-            )
+            if isinstance(answer, np.ndarray):
+                return answer[subset]
+            return type(answer)(each[subset] for each in answer)
 
         return method

@@ -29,7 +29,7 @@ from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest, Rule, Weights, Within
-from nearkin._votes.voters import Kind, TrainingRows
+from nearkin._votes.voters import GrownRows, Kind, TrainingRows
 
 # Fitted attributes that only keep what has been worked out from the index and the outcomes.
 DERIVED = {"voters_": TrainingRows, "planes_": Planes}
@@ -116,22 +116,19 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
         state = self._grown_state(self._appended(read(n_new)), weights)
         index = copy.copy(self._index)
         index.add(matrix)
-        return self._adopt(
-            state
-            | {
-                "_encoder": encoder,
-                "_index": index,
-                "_allow": state["_outcomes"].weights.allow,
-                "_row_labels": _joined_labels(self._row_labels, n_old, row_labels(X), n_new),
-                "n_samples_fit_": n_old + n_new,
-            }
-        )
+        state |= {
+            "_encoder": encoder,
+            "_index": index,
+            "voters_": GrownRows(index, state["_outcomes"]),
+            "_allow": state["_outcomes"].weights.allow,
+            "_row_labels": _joined_labels(self._row_labels, n_old, row_labels(X), n_new),
+            "n_samples_fit_": n_old + n_new,
+        }
+        return self._adopt(state)
 
     def _adopt(self, state: State, dropping: tuple[str, ...] = ()) -> Self:
-        if "_index" in state:
-            state = state | {
-                name: kind(state["_index"], state["_outcomes"]) for name, kind in DERIVED.items()
-            }
+        derived = DERIVED.items() if "_index" in state else ()
+        state = {name: kind(state["_index"], state["_outcomes"]) for name, kind in derived} | state
         return super()._adopt(state, dropping)
 
     def __getstate__(self) -> State:
@@ -231,11 +228,9 @@ def fit_split(
 
 def _rows(matrix: Any, rows: np.ndarray) -> Any:
     # `take` is several times faster than indexing, but would first copy a matrix in any other order.
-    return (
-        matrix.take(rows, axis=0)
-        if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous
-        else matrix[rows]
-    )
+    if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
+        return matrix.take(rows, axis=0)
+    return matrix[rows]
 
 
 def _joined_labels(
