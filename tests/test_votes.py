@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from vote_oracle import BANDWIDTH, FORMULAS, oracle_quantiles, oracle_spreads, oracle_weights
 
 from nearkin import Index
@@ -167,16 +168,27 @@ def test_copies_cost_no_more_than_one_row(Q):
     assert sum(found.lengths().sum() for found in Nearest(5).find(values, asked(Q))) <= 8 * N
 
 
-def test_identical_queries_are_combined_once(small_batches):
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+def test_identical_queries_are_combined_once(container, monkeypatch):
+    monkeypatch.setattr(Voters, "votes_per_chunk", 200)
     levels = np.arange(N) % 100
-    voters, combined = TrainingRows(Index(np.eye(100)[levels]), ValueOutcomes(Y)), []
+    voters, combined = TrainingRows(Index(container(np.eye(100)[levels])), ValueOutcomes(Y)), []
 
     def means(outcomes, votes):
         combined.append(votes.n_queries)
         return outcomes.means(votes)
 
     asked_levels = np.random.default_rng(6).integers(3, size=1000)
-    found = Nearest(5).answer(voters, Queries(np.eye(100)[asked_levels]), means)
+    found = Nearest(5).answer(voters, Queries(container(np.eye(100)[asked_levels])), means)
     shares = oracle_weights(np.eye(100)[levels], np.eye(100)[:3], "uniform", np.ones(N), k=5)
     assert_allclose(found, (shares @ Y)[asked_levels])
     assert sum(combined) < 100
+
+
+def test_identical_queries_keep_their_own_radii():
+    values, _ = voters_of(TABLES["copies"], RowWeights())
+    found = Within(np.arange(N) % 2 * 9.0).answer(
+        values, Queries(np.tile(TABLES["copies"][0], (N, 1))), ValueOutcomes.means
+    )
+    copies_of_first = (TABLES["copies"] == TABLES["copies"][0]).all(axis=1)
+    assert_allclose(found, np.tile([Y[copies_of_first].mean(axis=0), Y.mean(axis=0)], (N // 2, 1)))

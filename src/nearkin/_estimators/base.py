@@ -106,7 +106,7 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
 
     def _queries(self, X: Any) -> Queries:
         """X encoded; None stands for the training rows."""
-        if "_index" not in vars(self):
+        if "_index" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
             raise quirks.late_refusal(self.n_features_in_)
         self._index.n_jobs = self.n_jobs  # It may be set after fit, as in scikit-learn.

@@ -76,7 +76,7 @@ class Queries(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int((self.matrix if self.ids is None else self.ids).shape[0])
+        return self.matrix.shape[0] if self.ids is None else len(self.ids)
 
     def take(self, positions: slice | np.ndarray) -> "Queries":
         return Queries(self.matrix[positions]) if self.ids is None else Queries(None, self.ids[positions])

@@ -127,7 +127,9 @@ class LabelOutcomes(Outcomes):
 
     def winners(self, votes: Votes, nearest: bool = False) -> np.ndarray:
         """Codes of shape (queries, outputs). A tie goes to the lowest, or first to the `nearest`."""
-        return _joined([output.winners(votes, nearest, self.cost) for output in self._outputs])
+        if len(outputs := self._outputs) == 1:
+            return outputs[0].winners(votes, nearest, self.cost)
+        return np.hstack([output.winners(votes, nearest, None) for output in outputs])
 
     def winners_by_k(self, votes: Votes, ks: np.ndarray, nearest: bool = False) -> np.ndarray:
         """Shape (queries, ks, outputs), in one pass. The weighting must not depend on k."""

@@ -14,6 +14,8 @@ from nearkin._runtime.threads import thread_count
 from nearkin._search.distinct import distinct_rows
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
 from nearkin._search.metrics.table import Traits
+from nearkin._search.rows import read
+from nearkin._search.store.copies import find_copies
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import Outcomes, Pools
 
@@ -193,17 +195,15 @@ class DistinctRows(TrainingRows[Kind]):
         """The distinct queries, the number of each query among them, and the first query with each number."""
         self.index.n_jobs = self._rows.n_jobs
         if queries.ids is not None:
-            keys = self._numbering.of_row[queries.ids, None]
-        elif type(queries.matrix) is np.ndarray and queries.size > 1:
-            keys = np.ascontiguousarray(queries.matrix)
+            keys = self._numbering.of_row[queries.ids]
+        elif queries.size > 1 and (copies := find_copies(read(queries.matrix, "Q", self.index.n_jobs))):
+            keys = copies.codes
+            self.index.check(queries.matrix)  # An error should name a row among all the queries.
         else:
             return queries, np.arange(queries.size), slice(None)
-        columns = [keys] if radii is None else [keys, radii[:, None]]
-        lists, first = number_rows(np.hstack([each.view(np.uint8) for each in columns]))
-        if queries.ids is not None:
-            return Queries(self.index.rows(keys[first, 0])), lists.astype(np.int64), first
-        self.index.check(keys)  # An error should name a row among all the queries.
-        return Queries(keys[first]), lists.astype(np.int64), first
+        lists, first = number_rows(keys[:, None] if radii is None else np.column_stack([keys, radii]))
+        matrix = queries.matrix[first] if queries.ids is None else self.index.rows(keys[first])
+        return Queries(matrix), lists.astype(np.int64), first
 
     def _spread(self, found: Neighborhoods, queries: Queries, lists: np.ndarray) -> Neighborhoods:
         own = (None, None) if queries.ids is None else _own_voters(self._numbering, queries.ids)

@@ -132,11 +132,24 @@ cdef class SortedPools:
                 cut.above = min(cut.above, self.values[low])
         return cut
 
+    cdef double first_to_reach(self, const Run* run, double target) noexcept nogil:
+        """Within a single run, positions can be bisected in place of values."""
+        cdef int64_t middle, low = run.start, high = run.end - 1
+        while low < high:
+            middle = (low + high) // 2
+            if reaches(run.factor * (self.cumulative[middle] - run.mass_before), target):
+                high = middle
+            else:
+                low = middle + 1
+        return self.values[low]
+
     cdef double quantile(self, const Run* runs, int64_t count, double level) noexcept nogil:
         cdef Cut cut = self.cut_at(INFINITY, runs, count)
         cdef double middle, target = level * cut.weight
         cdef double high = cut.at_most
         cdef double low = high if level >= 1 else self.cut_at(-INFINITY, runs, count).above
+        if count == 1 and low < high:
+            low = high = self.first_to_reach(runs, target)
         while low < high:
             middle = low / 2 + high / 2
             cut = self.cut_at(middle if low <= middle < high else low, runs, count)

@@ -50,7 +50,9 @@ class Classifier(ClassifierMixin, Predictor[LabelOutcomes]):
         return shares if self.outputs_2d_ else shares[0]
 
     def _winners(self, X: Any) -> np.ndarray:
-        return self._answer(X, "winners", nearest=self.tie_break == "nearest")
+        if self.tie_break == "nearest":
+            return self._answer(X, "winners", nearest=True)
+        return self._answer(X, "winners")
 
     def _shares(self, X: Any) -> list[np.ndarray]:
         shares = self._answer(X, "shares")

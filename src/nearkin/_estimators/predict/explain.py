@@ -9,8 +9,8 @@ from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_datafra
 from scipy.sparse import issparse
 
 from nearkin._core.votes.voting import Votes
+from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
-from nearkin._search.metrics.metric import Metric
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.rules import Rule
@@ -67,14 +67,13 @@ def feature_shares(
     """Each feature's share of each distance. `matrix` holds the queries, or is None for the stored rows."""
     if index.metric.traits.precomputed or issparse(matrix) or issparse(index.rows([0])):
         return {}
-    assert isinstance(index.metric, Metric)
     names = names or [f"x{j}" for j in range(index.n_features)]
     shares = np.empty((len(votes.rows), len(names)))
     size = max(1, VALUES_PER_BATCH // len(names))
     for start in range(0, len(shares), size):
         span = slice(start, start + size)
         asked = index.rows(votes.queries[span]) if matrix is None else matrix[votes.queries[span]]
-        shares[span] = index.metric.shares(asked, index.rows(votes.rows[span]))
+        shares[span] = fitted_metric(index).shares(asked, index.rows(votes.rows[span]))
     return dict(zip(names, shares.T, strict=True))
 
 

@@ -9,8 +9,8 @@ from nearkin._estimators.base import Encoded
 from nearkin._estimators.parameters import SearchParameters
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.linear import term_power
+from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
-from nearkin._search.metrics.metric import Metric
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.outcomes import Outcomes
 
@@ -22,8 +22,7 @@ def with_learnt_weights(given: SearchParameters, rows: Encoded, outcomes: Outcom
     encoder = replace(rows.encoder, weights=None)
     arguments = quirks.index_arguments(*quirks.effective_metric(given), "auto")
     # The index checks the rows, and learns what the metric itself multiplies each column's term by.
-    metric = Index(rows.matrix, **arguments, n_jobs=given.n_jobs, **encoder.index_options()).metric
-    assert isinstance(metric, Metric)
+    metric = fitted_metric(Index(rows.matrix, **arguments, n_jobs=given.n_jobs, **encoder.index_options()))
     power = term_power(metric.p)
     factors = np.where(metric.categorical, 1, metric.weigh()[0])
     matrix = rows.matrix if (factors == 1).all() else rows.matrix * factors ** (1 / power)
