@@ -436,6 +436,7 @@ def test_nearly_empty_rows_that_take_over_are_pointed_out(metric):
 def test_a_sparse_y(model, container):
     X, y = column(range(12)), np.eye(3, dtype=int)[np.arange(12) // 4]
     assert_array_equal(model.fit(X, container(y)).predict(X), y)
+    assert model.score(X, container(y)) == 1
 
 
 def test_predict_proba_holds_one_answer():

@@ -141,6 +141,10 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
         """The chosen model's `predict_interval`, from its errors on the splits if `cv` gave any."""
         return self._best.predict_interval(X, coverage, adaptive=adaptive)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The chosen model's `score`."""
+        return self._best.score(X, y, sample_weight)
+
     def _row_score(self, outcomes: ValueOutcomes) -> NegatedSquaredError | None:
         by_default = self.scoring in (None, self._default_scoring)
         return NegatedSquaredError(outcomes, outcomes.weights) if by_default else None

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -95,6 +96,10 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             calibration = self.calibration_ = calibration.measured(settings, self._held_out_errors())
         half = calibration.half_widths(coverage, spreads if adaptive else None)
         return self._prediction(means - half), self._outcomes.shaped(means + half)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`. As in `fit`, y may be sparse."""
+        return RegressorMixin.score(self, X, y.toarray() if issparse(y) else y, sample_weight)
 
     def _held_out_errors(self) -> Iterator[Errors]:
         outcomes, calibration = self._outcomes, self.calibration_
