@@ -7,6 +7,11 @@ from bench.search import INTELEX_TREE, SKLEARN_TREE, TREES, search_case
 ALL = {**TREES, **INTELEX_TREE, **SKLEARN_TREE}
 
 CASES = [
+    search_case("building", 50_000, ALL, k=8),
+    search_case("building", 50_000, ALL, k=1, dtype="float64"),
+    search_case("building", 20_000, TREES, k=30),
+    search_case("uniform 100000x1", 50_000, TREES, k=8, dtype="float64"),
+    search_case("normal 100000x4", 20_000, ALL, k=8),
     search_case("uniform 20000x2", 20_000, ALL, k=1),
     search_case("uniform 20000x2", 20_000, ALL, dtype="float64"),
     search_case("normal 100000x3", 50_000, ALL, k=1, dtype="float64"),

@@ -177,7 +177,7 @@ def test_counting_does_not_hold_the_pairs(monkeypatch, p):
 def test_shapes_and_types_are_scipys():
     X = lattice(30, 2, 0) + np.random.default_rng(0).random((30, 2))
     for ours, theirs in (cKDTree(X), scipy.spatial.cKDTree(X)), (KDTree(X), scipy.spatial.KDTree(X)):
-        for x in X[0], X[:1], X[:0], X.reshape(3, 5, 2, 2), X.T.copy().T, [[1, 2]]:
+        for x in X[0], X[:1], X[:0], X.reshape(3, 5, 2, 2), X.T.copy().T, [[1, 2]], X[0].astype(">f8"):
             for k in 1, 3, [1], [4, 2], 33, np.int8(2):
                 for a, b in zip(ours.query(x, k), theirs.query(x, k), strict=True):
                     assert type(a) is type(b)
@@ -188,6 +188,13 @@ def test_shapes_and_types_are_scipys():
         for name in "n", "m", "leafsize", "mins", "maxes", "data", "boxsize":
             assert_array_equal(getattr(ours, name), getattr(theirs, name), strict=True)
         assert ours.query_ball_tree(theirs, 2) == theirs.query_ball_tree(theirs, 2)
+
+
+def test_indices_put_near_points_together():
+    X = np.random.default_rng(0).random((5000, 2))
+    order = cKDTree(X).indices
+    assert_array_equal(np.sort(order), np.arange(5000))
+    assert np.abs(np.diff(X[order], axis=0)).mean() < 0.05
 
 
 def test_queries_and_other_trees_are_wrapped_into_the_box():

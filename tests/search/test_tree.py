@@ -133,16 +133,26 @@ def test_groups_are_left_out_whether_or_not_they_fit_in_32_bits(instruction_set,
 
 @pytest.mark.parametrize("shape", ["normal", "lognormal", "clusters", "bits"])
 @pytest.mark.parametrize(
-    "options", [{}, {"metric": "minkowski", "p": 70}, {"metric": "cosine"}, {"metric": "inner_product"}]
+    "options", [{}, {"metric": "minkowski", "p": 3.3}, {"metric": "cosine"}, {"metric": "inner_product"}]
 )
 def test_a_guessed_threshold_changes_no_answer(shape, options):
-    """Under p = 70 the tree's bound is loose, so k rows within a guess do not prove it large enough."""
     X, Q = sample(shape, 1500, 1500, 4)
     tree, scan = (Index(X, algorithm=name, **options) for name in ("kd_tree", "brute"))
     expected = scan.search(Q, 14)
     assert_same(tree.search(Q, 14), expected)
     radius = np.median(expected.distances[:, -1])
     assert_same(tree.search(Q, 14, radius=radius), scan.search(Q, 14, radius=radius))
+
+
+def test_k_rows_within_a_guess_do_not_prove_it(monkeypatch):
+    """Under p = 70 the tree bounds by the largest difference, which flatters rows on a diagonal."""
+    tight = {"excess": 0, "least_excess": 0}
+    monkeypatch.setattr(tuning_tree, "THRESHOLD_GUESSING", tuning_tree.THRESHOLD_GUESSING | tight)
+    rng = np.random.default_rng(0)
+    directions = np.vstack([np.ones((200, 8)), np.eye(8)[rng.integers(8, size=200)]])
+    X, Q = directions * rng.uniform(1, 1.1, (400, 1)), rng.normal(0, 0.005, (200, 8))
+    found = Index(X, "minkowski", 70, algorithm="kd_tree").search(Q, 14)
+    assert_nearest(found, pairwise(Q, X, "minkowski", 70))
 
 
 def test_guessing_leaves_fewer_rows_to_sort():

@@ -1,4 +1,4 @@
-"""Checks on the arguments of SciPy's interface."""
+"""Checks on the arguments of the tree classes."""
 
 import copy
 from math import inf, nextafter
@@ -13,6 +13,7 @@ from nearkin._search.rows import Floats, Ids, Mask
 
 Coordinates = NDArray[np.floating[Any]]
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))  # in this machine's byte order
 # With eps > 0, a radius grows by this share at most: enough to take in rows that only rounding left out.
 ROUNDING_ALLOWANCE = 1e-12
 
@@ -20,7 +21,7 @@ ROUNDING_ALLOWANCE = 1e-12
 def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
     """float32 stays as it is, and any other real type becomes float64."""
     array = np.asarray(values)
-    if array.dtype.char in "fd":
+    if array.dtype in _FLOATS and array.flags.aligned:
         return array
     if array.dtype.kind == "c":
         raise TypeError(f"A kd-tree does not work with complex data, but {what} is {array.dtype}.")

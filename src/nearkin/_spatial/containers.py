@@ -19,10 +19,7 @@ MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dict", "ndarray")
 def as_lists(parts: list[Found], row_count: int) -> list[list[int]]:
     """A list of rows for each query."""
     integers = Integers(row_count, sum(len(found.rows) for found in parts))
-    lists: list[list[int]] = [[]] * sum(len(found.queries) for found in parts)
-    for found in parts:
-        integers.fill_lists(lists, found.queries, found.offsets, found.rows)
-    return lists
+    return integers.lists(parts, sum(len(found.queries) for found in parts))
 
 
 def as_arrays(parts: list[Found], field: str) -> NDArray[np.object_]:

@@ -39,6 +39,8 @@ class cKDTree:
     n, m, leafsize : int
     mins, maxes : float64 array of shape (m,)
     boxsize : float64 array of shape (m,), or None
+    indices : int64 array of shape (n,)
+        Every point, in the order of the leaves if there are fewer than 16 columns.
 
     Examples
     --------
@@ -102,6 +104,11 @@ class cKDTree:
     @cached_property
     def maxes(self) -> Floats:
         return self._points.max(0).astype(np.float64) if self.n else np.zeros(self.m)
+
+    @cached_property
+    def indices(self) -> Ids:
+        rows, ranges = np.arange(self.n), self._by_power[2].by_tree
+        return rows if ranges is None else ranges.tree.engine.in_leaf_order(rows)[: self.n].astype(np.int64)
 
     def _queries(self, x: ArrayLike) -> tuple[Coordinates, tuple[int, ...]]:
         """The points as a C-ordered matrix within the box, and the shape that they came in."""

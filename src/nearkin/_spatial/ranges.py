@@ -71,7 +71,7 @@ class TreeRanges(Ranges):
     def __init__(self, tree: Tree, count: int) -> None:
         self.tree = tree
         self.count = count
-        self.kernel = simd.kernels.Ranges(tree.engine)
+        self.kernel = simd.kernels.RangeSearch(tree.engine)
 
     @staticmethod
     def _in_chunks(work: Callable[[int, int], T], count: int, threads: int) -> list[T]:

@@ -8,7 +8,7 @@ cdef struct Fork:
     Cut cut
     int parts_below  # how many parts lie on its first side
 
-cdef struct Part:
+cdef struct TreePart:
     # What the first cuts leave for one thread to grow.
     Slots slots
     Py_ssize_t start, end
@@ -27,7 +27,7 @@ cdef inline void transpose(const real* rows, Points* p, Py_ssize_t start, Py_ssi
 
 
 cdef class Nodes(Engine):
-    """The transformed rows as points, and the nodes over them. `build` or a `Builder` makes the nodes."""
+    """The transformed rows as points, and the nodes over them. `build` or a `TreeBuilder` makes the nodes."""
     cdef Partition partition
     cdef Points* points
     cdef TreeShape shape
@@ -47,7 +47,7 @@ cdef class Nodes(Engine):
         """Build the whole tree in this thread."""
         self.load(self.points, 0, self.X.rows)
         with nogil:
-            self.grow(Part(self.root_slots(), 0, self.X.rows))
+            self.grow(TreePart(self.root_slots(), 0, self.X.rows))
             self.close(self.root)
 
     cdef Partition new_partition(self, Py_ssize_t count):
@@ -78,7 +78,7 @@ cdef class Nodes(Engine):
     cdef Slots root_slots(self) noexcept nogil:
         return Slots(self.root, 0, children_for(&self.shape, self.X.rows), 0)
 
-    cdef int grow(self, Part part) except -1 nogil:
+    cdef int grow(self, TreePart part) except -1 nogil:
         if self.points.single:
             return grow(self.points, <float*>self.points.data, &self.shape, part.slots, part.start, part.end)
         return grow(self.points, <double*>self.points.data, &self.shape, part.slots, part.start, part.end)
@@ -91,7 +91,7 @@ cdef class Nodes(Engine):
 
 
 @cython.final
-cdef class Builder:
+cdef class TreeBuilder:
     """Builds a tree in two steps that threads can share, with no cut of all rows by one thread.
 
     The first cuts are chosen on the rows that `sample` lists. They divide space into parts, each with at most
@@ -103,7 +103,7 @@ cdef class Builder:
     cdef Partition dealt  # each block's points, in order of part
     cdef Py_ssize_t block_size, part_sample
     cdef Fork* forks
-    cdef Part* parts
+    cdef TreePart* parts
     cdef Node** nodes  # those that the first cuts made, parents first
     cdef int fork_count, part_count, node_count
     cdef int64_t[:, ::1] edges  # where each part begins in each block, and where the block ends
@@ -117,7 +117,7 @@ cdef class Builder:
         self.part_sample = part_sample
         self.memory = Memory()
         self.forks = <Fork*>self.memory.take(count * sizeof(Fork), False)
-        self.parts = <Part*>self.memory.take(count * sizeof(Part), False)
+        self.parts = <TreePart*>self.memory.take(count * sizeof(TreePart), False)
         self.nodes = <Node**>self.memory.take(count * sizeof(Node*), False)
         cdef double* point = self.memory.doubles(m.padded)
         cdef double* spare = self.memory.doubles(m.padded)

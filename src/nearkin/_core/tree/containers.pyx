@@ -1,7 +1,7 @@
 """Answers as Python's lists, sets and dicts, which SciPy's interface asks for.
 
 Making the objects costs more than the search. So a row's integer is made once and shared, and the
-garbage collector is kept from going through containers that can be in no cycle.
+garbage collector is kept from going through the new containers again and again.
 """
 
 cimport cython
@@ -38,21 +38,29 @@ cdef class Integers:
         PyObject_GC_UnTrack(<void*>pair)
         return pair
 
-    def fill_lists(self, list lists, const int64_t[::1] places, const int64_t[::1] offsets, const int64_t[::1] rows):
-        """Set lists[places[i]] to a list of rows[offsets[i]:offsets[i + 1]]."""
-        cdef Py_ssize_t i, j
+    cdef list list_of(self, const int64_t* rows, Py_ssize_t count):
+        cdef list found = PyList_New(count)
+        cdef Py_ssize_t i
+        for i in range(count):
+            integer = self.get(rows[i])
+            Py_INCREF(integer)
+            PyList_SET_ITEM(found, i, integer)
+        return found
+
+    def lists(self, list parts, Py_ssize_t query_count):
+        """A list of rows for each query, from `nearkin._spatial.ranges.Found`s that hold each query once."""
+        cdef list lists = [None] * query_count
+        cdef const int64_t[::1] queries, offsets, rows
+        cdef Py_ssize_t i
         cdef bint collecting = PyGC_Disable()  # no Python code runs before it is on again
         try:
-            for i in range(places.shape[0]):
-                found = PyList_New(offsets[i + 1] - offsets[i])
-                for j in range(offsets[i], offsets[i + 1]):
-                    integer = self.get(rows[j])
-                    Py_INCREF(integer)
-                    PyList_SET_ITEM(found, j - offsets[i], integer)
-                lists[places[i]] = found
+            for queries, offsets, rows, _ in parts:
+                for i in range(queries.shape[0]):
+                    lists[queries[i]] = self.list_of(&rows[offsets[i]], offsets[i + 1] - offsets[i])
         finally:
             if collecting:
                 PyGC_Enable()
+        return lists
 
     def add_pairs(self, set found, const int32_t[:, ::1] pairs):
         """Add each pair as a tuple."""

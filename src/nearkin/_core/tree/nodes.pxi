@@ -18,7 +18,7 @@ cdef struct Node:
 cdef struct TreeShape:
     # `nearkin._search.methods.tuning_tree` explains these.
     Py_ssize_t leaf_size
-    double leaf_fill, node_fill, node_excess
+    double leaf_fill, node_fill, node_excess, children_rounding
 
 cdef struct Slots:
     # Adjacent slots of one node, among which a range of points is to be shared.
@@ -65,7 +65,7 @@ cdef int children_for(const TreeShape* shape, Py_ssize_t count) noexcept nogil:
         return FAN
     while count > shape.node_excess * FAN * child:
         child *= shape.node_fill * FAN
-    return max(2, min(FAN, <int>(count / child + shape.leaf_fill)))
+    return max(2, min(FAN, <int>(count / child + shape.children_rounding)))
 
 
 cdef int descend(const Points* p, const TreeShape* shape, Slots* slots, Py_ssize_t count) except -1 nogil:

@@ -1,12 +1,12 @@
 # Searches by radius that need no order of distance, and searches for one point, as Python calls them.
 
 def sums_are_distances(CompiledMetric compiled):
-    """Whether `Ranges` takes this metric. A query is then used as it is, and fits on the stack."""
+    """Whether `RangeSearch` takes this metric. A query is then used as it is, and fits on the stack."""
     return compiled.metric.sums_are_exact and not compiled.metric.transforms and compiled.metric.padded <= PAD
 
 
 @cython.final
-cdef class Ranges:
+cdef class RangeSearch:
     """For a tree whose `sums_are_distances`, with rows and queries whose squares fit."""
     cdef Tree owner
     cdef TreeView tree

@@ -23,7 +23,7 @@ cdef struct Guessing:
     # Queries in order of home have like thresholds, so each can start from the one before, times 1 + excess.
     # `nearkin._search.methods.tuning_tree` explains how the excess follows failures and successes.
     Py_ssize_t from_k
-    double excess, greatest_excess, after_failure, after_success
+    double excess, least_excess, greatest_excess, after_failure, after_success
 
 cdef struct Frame:
     # A node whose children are being visited.
@@ -162,13 +162,13 @@ cdef inline int answer_query(
     """Find a query's rows. q holds the query before it, if there was one.
 
     A guessed threshold stands if the k rows found within it show that no wanted row lies beyond.
-    Otherwise the search starts again without it.
+    Otherwise the search starts again without it. See "Shortcuts that check themselves" in docs/exactness.md.
     """
     cdef bint guesses = w.job.k >= guessing.from_k
     cdef double guess = q.threshold * (1 + guessing.excess) if guesses and q.threshold > 0 else INFINITY
     cdef Py_ssize_t screened = 0, verified = 0
     cdef bint guessed
-    while True:
+    while True:  # at most twice; a loop, so that the walk is compiled once
         begin(w.job, q, number, w.raw, w.transformed, w.spare)
         q.screened = screened
         guessed = guess < q.threshold
@@ -180,7 +180,7 @@ cdef inline int answer_query(
         if not guessed:
             return 0
         if q.full and q.threshold <= guess:
-            guessing.excess *= guessing.after_success
+            guessing.excess = max(guessing.excess * guessing.after_success, guessing.least_excess)
             return 0
         guessing.excess = min(guessing.excess * guessing.after_failure, guessing.greatest_excess)
         guess = INFINITY

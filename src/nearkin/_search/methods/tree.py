@@ -26,6 +26,8 @@ def spread_sample(count: int, size: int) -> Ids:
 
 
 class Tree(Compiled):
+    """`squares_fit` says that no squared difference between its rows overflows or underflows."""
+
     engine: "kernels.Tree"
     shortest_chunk = tuning.SHORTEST_TREE_CHUNK
     heap_up_to = tuning.TREE_HEAP_UP_TO_K
@@ -39,13 +41,7 @@ class Tree(Compiled):
         self.seconds = tuning.TREE_QUERY_SECONDS * tuning.TREE_COLUMN_FACTOR**costly_columns
         least, most = tuning.TREE_CHUNK_LIMITS
         self.longest_chunk = min(max(least, count // tuning.ROWS_PER_CHUNK_QUERY), most)
-        wide = columns >= tuning.WIDE_LEAF_COLUMNS
-        shape = {
-            "leaf_size": tuning.WIDE_LEAF_SIZE if wide else tuning.NARROW_LEAF_SIZE,
-            "leaf_fill": tuning.LEAF_FILL,
-            "node_fill": tuning.NODE_FILL,
-            "node_excess": tuning.NODE_EXCESS,
-        }
+        shape = tuning.WIDE_TREE_SHAPE if columns >= tuning.WIDE_TREE_COLUMNS else tuning.NARROW_TREE_SHAPE
         self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape, tuning.THRESHOLD_GUESSING)
         if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
             self.engine.build()
@@ -53,11 +49,10 @@ class Tree(Compiled):
             self._build_in_threads(count, columns, threads)
 
     def _build_in_threads(self, count: int, columns: int, threads: int) -> None:
-        part_count = threads * tuning.PARTS_PER_THREAD
-        sample = spread_sample(count, int(part_count * tuning.PART_SAMPLE * tuning.LEAF_FILL))
+        sample = spread_sample(count, threads * tuning.SAMPLE_PER_THREAD)
         blocks = threads * ceil(count * columns / tuning.BLOCK_VALUES / threads)
         block_size = ceil(count / blocks)
-        builder = simd.kernels.Builder(self.engine, sample, tuning.PART_SAMPLE, block_size)
+        builder = simd.kernels.TreeBuilder(self.engine, sample, tuning.PART_SAMPLE, block_size)
         in_chunks(builder.deal, count, block_size, threads)
         parts = builder.place()
         in_chunks(lambda i, _: builder.grow(parts[i]), len(parts), 1, threads)

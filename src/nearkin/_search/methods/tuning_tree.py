@@ -1,23 +1,27 @@
 """Tuning constants for the kd-tree, and for the choice between it and the scan."""
 
 # The shape of the tree. Refit with the `tree` suite.
-NARROW_LEAF_SIZE = 32  # a range of more points is cut, if a slot is free
-WIDE_LEAF_SIZE = 64  # the same where boxes rule less out ...
-WIDE_LEAF_COLUMNS = 5  # ... from this many columns on
-LEAF_FILL = 0.7  # how full a leaf comes out, on average
-NODE_FILL = 0.8  # the share of its slots that a node is planned to use, which leaves room for uneven cuts
-NODE_EXCESS = 1.2  # how many times its planned points a node takes before it gets another level
+NARROW_TREE_SHAPE = {
+    "leaf_size": 32,  # a range of more points is cut, if a slot is free
+    "leaf_fill": 0.7,  # how full a leaf comes out, on average
+    "node_fill": 0.8,  # the share of its slots that a node is planned to use; uneven cuts take the rest
+    "node_excess": 1.2,  # how many times its planned points a node takes before it gets another level
+    "children_rounding": 0.7,  # added to a number of children before it is rounded down
+}
+WIDE_TREE_SHAPE = NARROW_TREE_SHAPE | {"leaf_size": 64}  # where boxes rule less out ...
+WIDE_TREE_COLUMNS = 5  # ... from this many columns on
 
 # Building it in threads. Refit with the `tree` and `cores` suites.
 BUILD_THREADS_FROM_VALUES = 160_000  # rows times columns
-PARTS_PER_THREAD = 4  # several even out the load
 PART_SAMPLE = 48  # the most sampled rows in a part
+SAMPLE_PER_THREAD = 136  # this gives each thread about four parts, which evens out the load
 BLOCK_VALUES = 1 << 17  # the most in a block, which must stay in the cache while it is cut
 
 # A query starts from the threshold of the one before it, times 1 + excess. Refit with the `tree` suite.
 THRESHOLD_GUESSING = {
     "from_k": 12,  # for fewer rows, the home leaf gives as good a threshold
     "excess": 0.5,  # at first
+    "least_excess": 0.02,
     "greatest_excess": 16,
     "after_failure": 1.2,  # the excess is multiplied by these, so about one guess in ten fails
     "after_success": 0.98,
@@ -67,5 +71,5 @@ MASKED_VALUE_NS = 0.009
 RANGE_CHUNKS = (
     64  # enough for any number of threads to share; weighted sums then do not depend on that number
 )
-RANGE_CHUNK_LIMITS = (256, 1 << 13)  # queries
+RANGE_CHUNK_LIMITS = (256, 1 << 12)  # queries
 PAIRS_PER_BATCH = 1 << 21  # about how many are held at a time, where the tree cannot count them
