@@ -164,6 +164,7 @@ def test_candidates_too_large_for_a_fold_are_left_out():
         ({"weights": ["uniform", "near"]}, None, "'near'"),
         ({"scoring": ["r2"]}, None, "one scorer"),
         ({}, np.arange(90) % 5, "GroupKFold"),
+        ({"cv": LeaveOneOut()}, np.arange(90) % 5, "GroupKFold"),
     ],
 )
 def test_refusals(options, groups, message):
@@ -404,3 +405,8 @@ def test_the_default_grid_stays_within_a_precomputed_graph():
     model = KNeighborsRegressorCV(metric="precomputed", cv="loo").fit(graph, np.arange(90) % 7)
     assert model.best_params_["n_neighbors"] > 22
     assert len(model.cv_results_["params"]) == 30
+
+
+def test_errors_that_are_only_rounding_do_not_choose_k():
+    rows = np.arange(200)[:, None] % 4
+    assert KNeighborsRegressorCV().fit(rows, 0.1 + rows[:, 0] / 7).best_params_["n_neighbors"] == 1

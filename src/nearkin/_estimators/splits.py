@@ -35,13 +35,11 @@ def make_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarr
     """
     if isinstance(cv, str) and cv != "loo":
         raise ValueError(f"cv must be a number of folds, 'loo', a splitter or splits, got {cv!r}.")
-    if isinstance(cv, LeaveOneOut):
-        return None
     if is_splitter(cv):
         splits = _given_splits(cv, X, outcomes, groups)
     elif groups is not None:
         raise ValueError(f"cv={cv!r} would split the groups. Pass cv=GroupKFold(), or the like.")
-    elif isinstance(cv, str):
+    elif isinstance(cv, str | LeaveOneOut):
         return None
     else:
         splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS if cv is None else int(cv))

@@ -17,7 +17,7 @@ from nearkin._votes.rules import Nearest
 from nearkin._votes.voters import Combine, Kind
 
 # A prediction's rounding error stays within this share of the targets' size.
-ROUNDING = 1e-12
+ROUNDING = 1e-13
 
 
 class Pass(NamedTuple):
