@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin import Index
+from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, KNeighborsRegressorCV
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.linear import RIDGE, LocalLinear, Planes
 from nearkin._learning.order import content_order
@@ -136,3 +136,39 @@ def test_identical_rows_give_the_same_plane_pooled_or_not(left_out):
         Nearest(500).answer(TrainingRows(index, outcomes, pool), queries, means) for pool in (True, False)
     )
     np.testing.assert_allclose(pooled, apart, atol=1e-9)
+
+
+def test_learnt_weights_and_planes_each_help_an_estimator():
+    rng = np.random.default_rng(7)
+    X = rng.uniform(-1, 1, (900, 10))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
+    errors = [
+        1 - KNeighborsRegressor(15, **options).fit(X[:600], y[:600]).score(X[600:], y[600:])
+        for options in ({}, {"feature_weights": "learn"}, {"feature_weights": "learn", "degree": 1})
+    ]
+    assert errors[0] > 3 * errors[1] > 6 * errors[2]
+
+
+def test_class_weight_steers_the_learning():
+    X = np.random.default_rng(8).normal(size=(900, 3))
+    y = np.where(X[:, 0] > 1.3, 2, X[:, 1] > 0)
+    plain, steered = (
+        KNeighborsClassifier(feature_weights="learn", class_weight=each).fit(X, y).feature_weights_
+        for each in (None, {0: 1, 1: 1, 2: 20})
+    )
+    assert steered[0] / steered[1] > 2 * plain[0] / plain[1]
+
+
+def test_learning_flatters_neither_scores_nor_intervals():
+    """With a signal, so that weights are kept, and many columns for them to fit the noise with."""
+    ratios, covered = [], []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1300, 40))
+        y = X[:, 0] + rng.normal(size=1300)
+        model = KNeighborsRegressorCV([10], feature_weights="learn").fit(X[:300], y[:300])
+        low, high = model.predict_interval(X[300:])
+        covered.append(np.mean((low <= y[300:]) & (y[300:] <= high)))
+        ratios.append(-model.best_score_ / np.mean((model.predict(X[300:]) - y[300:]) ** 2))
+    assert np.mean(ratios) > 0.93
+    assert 0.88 < np.mean(covered) < 0.93

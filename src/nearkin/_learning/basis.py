@@ -66,11 +66,14 @@ def fit_basis(matrix: np.ndarray, categorical: np.ndarray) -> tuple[Basis, np.nd
     ordered.sort()
     present = n_rows - np.isnan(ordered).sum(axis=1)
     columns = [column[:count] for column, count in zip(ordered, present, strict=True)]
-    levels = _common_levels({j: columns[j] for j in np.flatnonzero(categorical)}, n_rows)
+    levels = _common_levels({j: columns[j] for j in np.flatnonzero(categorical).tolist()}, n_rows)
     room = np.clip(FUNCTIONS_PER_ROOT * n_rows**0.5, *FUNCTION_LIMITS) / max(1, len(columns) - len(levels))
     ramps = int(min(RAMPS_PER_ROOT * n_rows ** (1 / 3), room - 2))
 
-    layouts, knots, heights, kinds = [], [], [], []
+    layouts = []
+    knots: list[float] = []
+    heights: list[float] = []
+    kinds: list[Kind] = []
     for j, column in enumerate(columns):
         if categorical[j]:
             its_knots = its_heights = levels[j]

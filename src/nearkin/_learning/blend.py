@@ -17,12 +17,12 @@ CANDIDATES = [
     (4, Shape.TRIANGULAR, 0),
     (16, Shape.PEAKED, 0),
     (40, Shape.TRIANGULAR, 0),
-    (192, Shape.UNIFORM, 0),
+    (160, Shape.UNIFORM, 0),
     (20, Shape.TRIANGULAR, 0.1),
     (64, Shape.TRIANGULAR, 0.1),
     (64, Shape.TRIANGULAR, 0.01),
     (64, Shape.TRIANGULAR, 0.001),
-    (192, Shape.TRIANGULAR, 0.1),
+    (160, Shape.TRIANGULAR, 0.1),
 ]
 # The peaked shape levels off within this share of the distance to its edge.
 PEAK_WIDTH = 0.02
@@ -31,7 +31,7 @@ TOLERANCE = 0.03
 # Shares lean towards being equal, with the force of this many rows.
 EVENNESS = 3.0
 # A smoother with a smaller share is not worth its time.
-LEAST_SHARE = 0.02
+LEAST_SHARE = 0.05
 QUERIES_PER_CHUNK = 128
 
 
@@ -67,8 +67,10 @@ def weigh(
         asked = points[start:end], distances[start:end], found[start:end]
         return smoother_weights(smoothers, rows, masses, *asked, PEAK_WIDTH, TOLERANCE, blended)
 
+    if len(points) <= QUERIES_PER_CHUNK:
+        return Weighed(distances, found, work(0, len(points)))
     parts = in_chunks(work, len(points), QUERIES_PER_CHUNK, thread_count(index.n_jobs))
-    return Weighed(distances, found, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+    return Weighed(distances, found, np.concatenate(parts, axis=1))
 
 
 def weighted_sums(outcomes: Outcomes, weights: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -81,7 +83,7 @@ def weighted_sums(outcomes: Outcomes, weights: np.ndarray, found: np.ndarray) ->
 
 
 def choose_shares(errors: np.ndarray, masses: np.ndarray, n_parts: int) -> tuple[np.ndarray, np.ndarray]:
-    """The smoothers' shares of least squared error, and for each row those chosen without its part of the rows.
+    """The smoothers' shares of least squared error, and for each row those chosen without its part.
 
     `errors` has shape (smoothers, rows, outputs), and `masses` weighs the rows.
     """

@@ -1,72 +1,84 @@
-"""From the sums that a blend gives to predictions, calibrated on held-out rows."""
+"""From the sums that a blend gives to predictions and their errors, calibrated on held-out rows."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
+from nearkin._core.learning.smoothers import calibrated
 from nearkin._learning.blend import Weighed
-from nearkin._learning.linear import as_probabilities
-from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 # The powers to try on the shares of the vote. Above 1 they are sharpened, since a vote takes in rows from
 # across the boundary.
 POWERS = (1, 0.8, 1.25, 1.5, 2, 3)
-# Each update brings a class's predicted total nearer to its true one, with this many rows added to both.
-FACTOR_UPDATES = 4
-FACTOR_ROWS = 20
+# The classes' factors are fitted by this many of Newton's steps, with a prior of this precision.
+NEWTON_STEPS = 6
+FACTOR_PRIOR = 4.0
+# Remoteness levels off at these multiples of the typical distance to the nearest row.
+LEAST_DISTANCE = 0.25
+MOST_DISTANCE = 8.0
 # A row's difficulty is judged from this many neighbours.
 JUDGING_NEIGHBORS = 24
 # And is at least this share of the mean error, since neighbours may agree by chance.
 LEAST_DIFFICULTY = 0.2
+# If this many rows share the least or the greatest value, it is taken as a limit of y.
+ROWS_AT_A_LIMIT = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Probabilities:
-    """Shares of the vote are raised to `power`, multiplied by `factors`, and mixed with `floor`.
+class Probabilities(NamedTuple):
+    """Shares of the vote are raised to `power`, multiplied by each class's factor, and mixed with `floor`.
 
-    The factors make up for a class whose rows are scattered among another's. The floor leaves none impossible.
+    A scattered class loses votes to a dense one, the more so the farther the nearest row is. So a factor is
+    ``exp(offset + slope * remoteness)``, where remoteness is the log of that distance over `typical`.
+    The floor leaves no class impossible.
     """
 
+    ends: np.ndarray  # of each output's classes
     power: float
-    factors: np.ndarray
+    offsets: np.ndarray
+    slopes: np.ndarray
     floor: np.ndarray
+    typical: float
 
-    def __call__(self, outcomes: LabelOutcomes, sums: np.ndarray) -> np.ndarray:
-        shares = as_probabilities(outcomes, np.maximum(sums, 0) ** self.power * self.factors)
-        return as_probabilities(outcomes, shares + self.floor)
+    def remoteness(self, distances: np.ndarray) -> np.ndarray:
+        return np.log(LEAST_DISTANCE + np.minimum(distances[:, 0] / self.typical, MOST_DISTANCE))
 
-    def to_state(self) -> dict[str, Any]:
-        return vars(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
+    def predict(self, sums: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        return calibrated(sums, self.remoteness(distances), *self[:-1])
 
 
 def fit_probabilities(
-    outcomes: LabelOutcomes, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray
+    outcomes: LabelOutcomes, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, distances: np.ndarray
 ) -> Probabilities:
-    """`sums` and the indicators `truth` are held-out rows'. The floor is one row's worth of each class's rate."""
+    """All but `outcomes` are held-out rows'. The floor is one row's worth of the classes' rates."""
     by_output = zip(outcomes.codes, outcomes.classes, strict=True)
     totals = [np.bincount(codes, outcomes.weights.masses, len(classes)) for codes, classes in by_output]
     floor = np.concatenate([total / total.sum() for total in totals]) / len(outcomes)
-    expected = masses @ truth + FACTOR_ROWS
-    tried = []
-    for power in POWERS:
-        each = Probabilities(power, np.ones(len(floor)), floor)
-        for _ in range(FACTOR_UPDATES):
-            each = replace(
-                each, factors=each.factors * expected / (masses @ each(outcomes, sums) + FACTOR_ROWS)
-            )
-        tried.append(each)
-    return min(tried, key=lambda each: (masses @ np.square(each(outcomes, sums) - truth)).sum())
+    ends = np.cumsum([len(total) for total in totals], dtype=np.int64)
+    zeros = np.zeros(len(floor))
+    fitted = Probabilities(ends, 1, zeros, zeros, floor, float(distances[:, 0].mean()) or np.inf)
+
+    def with_best_power(given: Probabilities) -> Probabilities:
+        tried = [given._replace(power=power) for power in POWERS]
+        return min(tried, key=lambda each: (masses @ np.square(each.predict(sums, distances) - truth)).sum())
+
+    fitted = with_best_power(fitted)
+    terms = np.array([np.ones(len(sums)), fitted.remoteness(distances)])
+    logs = np.zeros((2, len(floor)))
+    for _ in range(NEWTON_STEPS):
+        predicted = fitted.predict(sums, distances)
+        gradient = terms * masses @ (truth - predicted) - FACTOR_PRIOR * logs
+        curvature = terms**2 * masses @ (predicted * (1 - predicted)) + FACTOR_PRIOR
+        # Half a step, as what one class gains the others lose.
+        logs += (gradient / curvature).clip(-1, 1) / 2
+        fitted = fitted._replace(offsets=logs[0], slopes=logs[1])
+    return with_best_power(fitted)
 
 
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """How far values fall from their predictions. Arrays end with an axis for the outputs.
+class Errors(NamedTuple):
+    """How far values fall from their predictions. Arrays but `masses` end with an axis for the outputs.
 
     Attributes
     ----------
@@ -75,9 +87,9 @@ class Errors:
     floor, ceiling
         What no value is expected to pass.
     slopes
-        Of a row's difficulty, the error to expect, on each of its `clues`.
-    scores, masses
-        The held-out rows' errors over their difficulty, and those rows' weights.
+        Of a row's difficulty, the size of error to expect, on each of its `clues_of`.
+    predicted, difficulty, scores, masses
+        Of the held-out rows. A score is an error over its difficulty.
     """
 
     lowest: np.ndarray
@@ -85,46 +97,54 @@ class Errors:
     floor: np.ndarray
     ceiling: np.ndarray
     slopes: np.ndarray
+    predicted: np.ndarray
+    difficulty: np.ndarray
     scores: np.ndarray
     masses: np.ndarray
 
-    def __call__(self, outcomes: ValueOutcomes, sums: np.ndarray) -> np.ndarray:
+    def predict(self, sums: np.ndarray, distances: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(sums, self.lowest), self.highest)
 
-    def difficulty(self, clues: np.ndarray) -> np.ndarray:
-        return (clues * self.slopes).sum(axis=1)
+    def values(self, scores: np.ndarray, predicted: np.ndarray, difficulty: np.ndarray) -> np.ndarray:
+        """The values that would have these scores, as far as y can go."""
+        return (predicted + scores * difficulty).clip(self.floor, self.ceiling)
 
-    def to_state(self) -> dict[str, Any]:
-        return vars(self)
+    def narrowest(self, choices: np.ndarray) -> np.ndarray:
+        """Of scores of shape (choices, 2, outputs), each output's pair that gives the narrowest intervals."""
+        values = partial(self.values, predicted=self.predicted, difficulty=self.difficulty)
+        widths = [self.masses @ (values(upper) - values(lower)) for lower, upper in choices]
+        return np.take_along_axis(choices, np.argmin(widths, axis=0)[None, None], axis=0)[0]
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
 
-
-def clues_of(outcomes: ValueOutcomes, weighed: Weighed) -> np.ndarray:
-    """Shape (queries, 3, outputs): a constant, how much the neighbours disagree, and how far away they are."""
-    values = outcomes.values[weighed.found[:, :JUDGING_NEIGHBORS]]
-    spreads = np.abs(values - values.mean(axis=1, keepdims=True)).mean(axis=1)
+def clues_of(outcomes: Outcomes, weighed: Weighed) -> np.ndarray:
+    """Shape (queries, clues, outputs): a constant, and the neighbours' spread, size and distance."""
+    values = outcomes.numbers[weighed.found[:, :JUDGING_NEIGHBORS]]
+    means = values.mean(axis=1)
+    spreads = np.abs(values - means[:, None]).mean(axis=1)
     distances = weighed.distances[:, : values.shape[1]].mean(axis=1, keepdims=True)
-    return np.stack(np.broadcast_arrays(1, spreads, distances), axis=1)
+    return np.stack(np.broadcast_arrays(1, spreads, abs(means), distances), axis=1)
+
+
+def difficulty_of(clues: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    return (clues * slopes).sum(axis=1)
 
 
 def fit_errors(
-    outcomes: ValueOutcomes, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, clues: np.ndarray
+    values: np.ndarray, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, clues: np.ndarray
 ) -> Errors:
-    """`sums`, `truth` and `clues` are held-out rows'."""
-    values = outcomes.values
+    """`values` are the training rows', and the rest the held-out rows'."""
     lowest, highest = values.min(axis=0), values.max(axis=0)
-    errors = truth - sums.clip(lowest, highest)
+    predicted = sums.clip(lowest, highest)
+    errors = truth - predicted
     slopes = np.column_stack([_slopes(clues[..., j], abs(errors[:, j]), masses) for j in range(len(lowest))])
-    scores = errors / (clues * slopes).sum(axis=1)
-    return Errors(lowest, highest, _floor(values), -_floor(-values), slopes, scores, masses)
+    difficulty = difficulty_of(clues, slopes)
+    limits = _floor(values), -_floor(-values)
+    return Errors(lowest, highest, *limits, slopes, predicted, difficulty, errors / difficulty, masses)
 
 
 def _slopes(clues: np.ndarray, sizes: np.ndarray, masses: np.ndarray) -> np.ndarray:
     typical = max(np.average(sizes, weights=masses), np.finfo(float).tiny)
-    units = np.maximum(clues.max(axis=0), np.finfo(float).tiny)
+    units = np.where(clues.any(axis=0), clues.max(axis=0), 1)
     roots = np.sqrt(masses)
     slopes = nnls(clues / units * roots[:, None], sizes / typical * roots)[0]
     slopes[0] = max(slopes[0], LEAST_DIFFICULTY)
@@ -134,4 +154,5 @@ def _slopes(clues: np.ndarray, sizes: np.ndarray, masses: np.ndarray) -> np.ndar
 def _floor(values: np.ndarray) -> np.ndarray:
     """The least value if several rows stop at it, as on a scale of 1 to 5; or else 0 if none is negative."""
     lowest = values.min(axis=0)
-    return np.where((values == lowest).sum(axis=0) > 2, lowest, np.where(lowest >= 0, 0, -np.inf))
+    is_limit = (values == lowest).sum(axis=0) >= ROWS_AT_A_LIMIT
+    return np.where(is_limit, lowest, np.where(lowest >= 0, 0, -np.inf))

@@ -18,6 +18,9 @@ FEWEST_ROWS = 256
 ROWS_PER_QUERY = 3
 QUERY_LIMITS = (400, 6000)
 VISITS = 2
+# A step takes this many queries, or as many more as keep a round to this many steps.
+BATCH = 25
+MOST_STEPS = 80
 # The weighted sum of terms between two random rows, at the start.
 START_SUM = 32.0
 # The first step in a log weight is this times a power of the number of rows, up to a limit: on few rows
@@ -28,13 +31,13 @@ LARGEST_STEP = 0.2
 # The precision of the prior on a log weight, counted in rows.
 PRIOR = 1.0
 SETTINGS = {
-    "batch": 25,  # queries in a step
     "momentum": 0.7,  # the decay of the running mean of the gradient
     "memory": 0.95,  # and of its square, and of the error
     "shared_scale": 0.1,  # how far all columns' gradients scale each one's step, so small ones stay small
     "least_error": 0.01,  # added to the error, as a share of the variance, so that a few rows cannot rule
     "softening": 0.04,  # added under the root, whose slope at 0 is infinite
-    "log_range": 12.0,  # how far a log weight may move
+    "greatest_fall": 10.0,  # of a log weight
+    "greatest_rise": 4.5,  # less, since a column that already sets rows apart can rise at no cost
 }
 
 
@@ -54,7 +57,7 @@ def rows_to_learn_from(matrix: Any) -> int:
 def effort_for(n_rows: int) -> Effort:
     """More rows repay more steps, up to a point."""
     queries = int(np.clip(n_rows // ROWS_PER_QUERY, *QUERY_LIMITS))
-    return Effort(ROUNDS, queries, round(VISITS * queries / SETTINGS["batch"]))
+    return Effort(ROUNDS, queries, min(VISITS * queries // BATCH, MOST_STEPS))
 
 
 def weighted_index(
@@ -115,7 +118,7 @@ def learn_weights(
         np.log(start * (START_SUM / typical)),
         PRIOR / len(rows),
         count,
-        SETTINGS,
+        SETTINGS | {"batch": max(BATCH, VISITS * effort.queries // effort.steps)},
     )
     size = min(effort.queries, len(queries))
     first_step = min(STEP_SIZE * len(rows) ** STEP_POWER, LARGEST_STEP)

@@ -49,7 +49,7 @@ def learn_feature_weights(
     parts = np.arange(len(points)) % PARTS
     for part in range(PARTS):
         train, test = np.flatnonzero(parts != part), np.flatnonzero(parts == part)[:MOST_TESTED]
-        metric = {"categorical": is_category, "power": power, "n_jobs": n_jobs}
+        metric: dict[str, Any] = {"categorical": is_category, "power": power, "n_jobs": n_jobs}
         weights = learn_weights(
             points[train], targets[train], masses[train], equal, effort_for(len(train)), **metric
         )

@@ -138,7 +138,7 @@ def term_power(p: float) -> float:
 
 
 def as_probabilities(outcomes: LabelOutcomes, sums: np.ndarray) -> np.ndarray:
-    """Sums by class, with the outputs side by side, made not negative and to add up to 1, unless all are 0."""
+    """Sums by class, with the outputs side by side, made not negative and to add up to 1, or 0."""
     sums = np.maximum(sums, 0)
     for output in outcomes.by_output(sums):
         output /= np.maximum(output.sum(axis=1, keepdims=True), np.finfo(float).tiny)

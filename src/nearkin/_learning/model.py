@@ -1,4 +1,4 @@
-"""A learnt model: training rows as points in a learnt space, and a blend of smoothers over their neighbours."""
+"""A model: training rows as points in a learnt space, and a blend of smoothers over their neighbours."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,18 +8,18 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._learning.blend import Weighed, weigh, weighted_sums
-from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of
+from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
 from nearkin._learning.space import Space
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index
-from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
 
 QUERIES_PER_BATCH = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Predicts from a matrix of numbers, category codes and NaN. `training.learn` makes one.
+    """Predicts from a matrix of numbers, category codes and NaN. `learn_and_test` makes one.
 
     Attributes
     ----------
@@ -34,14 +34,14 @@ class Model:
     loss
         The mean squared error, or Brier score, of held-out rows.
     importances
-        Each column's share of the squared distance between rows.
+        Each column's mean share of the squared distance between two rows.
     """
 
     rows: np.ndarray
     columns: np.ndarray
     space: Space
     index: Index
-    outcomes: Any  # of the kind that `calibration` takes
+    outcomes: Outcomes
     smoothers: np.ndarray
     calibration: Probabilities | Errors
     loss: float
@@ -57,7 +57,7 @@ class Model:
         def answer(batch: Any) -> np.ndarray:
             assert isinstance(self.calibration, Errors)
             weighed = self.weigh(batch)
-            difficulty = self.calibration.difficulty(clues_of(self.outcomes, weighed))
+            difficulty = difficulty_of(clues_of(self.outcomes, weighed), self.calibration.slopes)
             return np.dstack([self._prediction(weighed), difficulty])
 
         both = self._in_batches(matrix, answer)
@@ -71,41 +71,44 @@ class Model:
         )
 
     def distance_shares(self, first: Any, second: Any) -> np.ndarray:
-        """Each column's share of the squared distance between each row of `first` and that row of `second`."""
+        """Each column's share of the squared distance between matching rows of `first` and `second`."""
         space, columns = self.space, self.columns
         differences = space.functions(arranged(first, columns)) - space.functions(arranged(second, columns))
-        return space.shares(space.parts(differences), len(columns))[:, columns.argsort()]
+        return space.shares(differences, len(columns))[:, columns.argsort()]
 
     def _prediction(self, weighed: Weighed) -> np.ndarray:
-        return self.calibration(
-            self.outcomes, weighted_sums(self.outcomes, weighed.weights[0], weighed.found)
-        )
+        sums = weighted_sums(self.outcomes, weighed.weights[0], weighed.found)
+        return self.calibration.predict(sums, weighed.distances)
 
     def _in_batches(self, matrix: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
         if (n_rows := matrix.shape[0]) <= QUERIES_PER_BATCH:
             return answer(matrix)
-        matrix = matrix.tocsr() if issparse(matrix) else matrix
         # The steps of each batch have threads of their own.
         return np.concatenate(
             in_chunks(lambda start, end: answer(matrix[start:end]), n_rows, QUERIES_PER_BATCH, 1)
         )
 
     def to_state(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).to_state() for name in ("space", "outcomes", "calibration")}
-        return vars(self) | parts | {"labels": isinstance(self.outcomes, LabelOutcomes)}
+        assert isinstance(self.outcomes, LabelOutcomes | ValueOutcomes)
+        return vars(self) | {
+            "labels": isinstance(self.outcomes, LabelOutcomes),
+            "space": self.space.to_state(),
+            "outcomes": self.outcomes.to_state(),
+            "calibration": self.calibration._asdict(),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         state = dict(state)
         labels = state.pop("labels")
-        parts = {
+        parts: dict[str, Any] = {
             "space": Space.from_state(state["space"]),
             "outcomes": (LabelOutcomes if labels else ValueOutcomes).from_state(state["outcomes"]),
-            "calibration": (Probabilities if labels else Errors).from_state(state["calibration"]),
+            "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
         }
         return cls(**state | parts)
 
 
 def arranged(matrix: Any, columns: np.ndarray) -> Any:
     """With the columns in this order. Sparse rows are sorted, so that their sums round alike."""
-    return matrix.tocsr()[:, columns].sorted_indices() if issparse(matrix) else matrix.take(columns, axis=1)
+    return matrix[:, columns].sorted_indices() if issparse(matrix) else matrix.take(columns, axis=1)

@@ -49,8 +49,8 @@ def _cells(matrix: Any) -> Any:
 
 
 def _hashed(numbers: np.ndarray) -> np.ndarray:
-    numbers = np.add(numbers, 0.0, dtype=np.float64)  # turns -0.0 into 0.0
-    numbers[np.isnan(numbers)] = np.nan  # there are many
+    # One NaN of the many, and 0.0 for -0.0.
+    numbers = np.add(np.where(np.isnan(numbers), np.nan, numbers), 0.0, dtype=np.float64)
     return _mixed(numbers.view(np.uint64))
 
 

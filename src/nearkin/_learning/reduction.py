@@ -9,11 +9,14 @@ from sklearn.utils.extmath import randomized_svd
 # The values in this file are measured by `make bench ARGS=accuracy`.
 COMPONENTS = 40
 POWER_ITERATIONS = 2
-# One column is kept for this many rows, within these limits.
+# Up to one column is kept for this many rows, within these limits.
 ROWS_PER_COLUMN = 32
 KEPT_LIMITS = (40, 128)
-# Before weights are learnt, a kept column counts this much beside the mean component.
-KEPT_PROMINENCE = 0.3
+# Fewer are kept if the rest do no better than chance, down to this many.
+FEWEST_KEPT = 4
+# Before weights are learnt, a kept column counts this much beside the mean component: from the first value if
+# the components hold all the variance, as in a spectrum, to the second if they hold none.
+KEPT_PROMINENCE = (0.05, 2.0)
 # A category with more levels than this is always kept, and never mixed: its codes say nothing as numbers.
 MOST_LEVELS = 3
 # The components and the choice of columns are learnt from about this many values.
@@ -71,13 +74,19 @@ def fit_reduction(
     weighted -= weighted.mean(axis=0)
     # The size of a deviation tells where its sign does not, as in a ring.
     relevance = np.maximum(_explained(sample, weighted), _explained(abs(sample), weighted))
+    # A column that owes its place to chance would look as good as a real one to all that is learnt later.
+    # The best of many noise columns explains about twice the log of their number, and less with more targets.
+    by_chance = 1 + (2 * np.log(len(mixed)) - 1) / np.sqrt(targets.shape[1])
+    n_kept = int(np.clip(np.count_nonzero(relevance > by_chance), FEWEST_KEPT, n_kept))
     kept = np.union1d(mixed[np.argsort(-relevance, kind="stable")[:n_kept]], np.flatnonzero(many_levels))
     rank = min(COMPONENTS, *sample.shape)
     _, spreads, axes = randomized_svd(
         sample.astype(np.float32), rank, n_iter=POWER_ITERATIONS, random_state=0
     )
     variances = spreads.astype(np.float64) ** 2 + np.finfo(float).tiny
-    prominence = np.concatenate([np.full(len(kept), KEPT_PROMINENCE), variances / variances.mean()])
+    left_over = 1 - variances.sum() / max((sample * sample).sum(), variances.sum())
+    kept_prominence = np.interp(left_over, (0, 1), KEPT_PROMINENCE)
+    prominence = np.concatenate([np.full(len(kept), kept_prominence), variances / variances.mean()])
     return Reduction(kept, mixed, fills, ranges, np.ascontiguousarray(axes.T, np.float64), prominence)
 
 

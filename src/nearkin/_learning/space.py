@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._learning.basis import Basis, Kind, fit_basis
-from nearkin._learning.descent import Effort, learn_weights
+from nearkin._learning.descent import NEIGHBORS, Effort, learn_weights, weighted_index
 from nearkin._learning.reduction import Reduction, dense, fit_reduction
 from nearkin._learning.trend import Trend, fit_trend
 
@@ -21,12 +21,17 @@ TREND_VARIANCE_PER_COLUMN = 0.1
 # A warp's variance starts at this times its deviation, so one that seldom leaves 0 counts for less.
 WARP_VARIANCE = 4.0
 FLAG_WEIGHT = 1.5
+# This share of a column's starting weight goes by the variance of its part in the trend, to this power.
+STRENGTH_SHARE = 0.75
+STRENGTH_POWER = 0.7
 # With several targets, a column's part in the trend and the trend itself have this many coordinates at most.
 PART_RANK = 2
 TREND_RANK = 12
 MOST_PARTS = 16
-# A coordinate with less than this share of the variance is dropped.
-LEAST_SHARE = 5e-4
+# The least coordinates are dropped while their variances add up to less than this share of the squared
+# distance to a neighbour, as measured on this many rows.
+DROPPED_SHARE = 0.04
+MEASURED_ROWS = 32
 # Rows are mapped this many values at a time.
 VALUES_PER_CHUNK = 1 << 20
 
@@ -49,17 +54,15 @@ class Space:
     def functions(self, matrix: Any) -> np.ndarray:
         return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))
 
-    def parts(self, differences: np.ndarray) -> np.ndarray:
-        """For differences of rows' functions, what each of the basis's columns adds to the squared distance.
+    def shares(self, differences: np.ndarray, n_columns: int) -> np.ndarray:
+        """For differences of rows' functions, each of the table's columns' share of the squared distance.
 
-        A column that works against the others in the trend adds less than nothing.
+        A column that works against the others in the trend gets none. Shares sum to 1, unless all are 0.
         """
         by_function = differences @ self.axes @ self.axes.T * differences
-        return by_function @ (self.basis.owners[:, None] == np.arange(len(self.basis.layouts)))
-
-    def shares(self, parts: np.ndarray, n_columns: int) -> np.ndarray:
-        """`parts` as shares of the table's columns, which sum to 1 unless all are 0."""
-        parts = np.maximum(parts, 0)
+        parts = np.maximum(
+            by_function @ (self.basis.owners[:, None] == np.arange(len(self.basis.layouts))), 0
+        )
         if self.reduction is not None:
             parts = self.reduction.credit(parts, n_columns)
         totals = parts.sum(axis=1, keepdims=True)
@@ -106,7 +109,10 @@ def fit_space(
     plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
     deviations = np.sqrt(np.maximum(trend.covariance.diagonal()[plain], 1 / len(functions)))
     start = np.where(basis.kinds[plain] == Kind.WARP, WARP_VARIANCE / deviations, FLAG_WEIGHT)
-    members, directions, projection_start = _projections(basis, trend, prominence)
+    parts = _parts(basis, trend)
+    strengths = np.maximum(parts.trace(axis1=1, axis2=2), np.finfo(float).eps) ** STRENGTH_POWER
+    prominence = prominence * (1 - STRENGTH_SHARE + STRENGTH_SHARE * strengths / strengths.mean())
+    members, directions, projection_start = _projections(basis, trend, parts, prominence)
     projecting = trend.coefficients @ directions * members
     start = np.concatenate([start * prominence[basis.owners[plain]], projection_start])
     points = np.hstack([functions[:, plain], functions @ projecting])
@@ -120,22 +126,34 @@ def fit_space(
         points, targets, masses, start, effort, stand_ins=stand_ins, groups=groups, n_jobs=n_jobs
     )
 
-    variances = weights * points[asked].var(axis=0)
-    kept = np.flatnonzero(variances >= min(LEAST_SHARE * variances.sum(), variances.max()))
+    variances = weights * points.var(axis=0)
+    index = weighted_index(points, weights, None, 2, n_jobs)
+    near = np.median(index.search(points[:MEASURED_ROWS], min(NEIGHBORS, len(points))).distances[:, -1]) ** 2
+    ascending = variances.argsort(kind="stable")
+    n_dropped = variances[ascending[:-1]].cumsum().searchsorted(DROPPED_SHARE * near)
+    kept = np.sort(ascending[n_dropped:])
     scales = np.sqrt(weights[kept] / (variances.sum() or 1))
     axes = np.hstack([np.arange(len(basis.kinds))[:, None] == plain, projecting])[:, kept] * scales
     return Space(reduction, basis, axes), np.ascontiguousarray(points[:, kept] * scales, np.float32)
 
 
-def _projections(basis: Basis, trend: Trend, prominence: np.ndarray) -> Projections:
+def _parts(basis: Basis, trend: Trend) -> np.ndarray:
+    """For each column, the covariance between the targets of its part in the trend."""
     owners, coefficients = basis.owners, trend.coefficients
-    columns, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
-    # The covariance between the targets of each column's part in the trend, and then of the whole trend.
     within = (trend.covariance * (owners[:, None] == owners)) @ coefficients
-    parts = np.add.reduceat(coefficients[:, :, None] * within[:, None], firsts)
+    columns, firsts = np.unique(owners, return_index=True)
+    parts = np.zeros((len(basis.layouts), coefficients.shape[1], coefficients.shape[1]))
+    parts[columns] = np.add.reduceat(coefficients[:, :, None] * within[:, None], firsts)
+    return parts
+
+
+def _projections(basis: Basis, trend: Trend, parts: np.ndarray, prominence: np.ndarray) -> Projections:
+    owners, coefficients = basis.owners, trend.coefficients
     # One or two functions leave a part no shape of its own.
-    columns, parts = columns[sizes > 2], parts[sizes > 2]
-    variances, directions = np.linalg.eigh([*parts, coefficients.T @ trend.covariance @ coefficients])
+    columns = np.flatnonzero(np.bincount(owners) > 2)
+    variances, directions = np.linalg.eigh(
+        [*parts[columns], coefficients.T @ trend.covariance @ coefficients]
+    )
     variances = np.maximum(variances, np.finfo(float).eps)
 
     leading = variances[:-1, -PART_RANK:]

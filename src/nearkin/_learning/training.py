@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._learning.blend import candidates, choose_shares, weigh, weighted_sums
-from nearkin._learning.calibration import clues_of, fit_errors, fit_probabilities
+from nearkin._learning.calibration import Errors, Probabilities, clues_of, fit_errors, fit_probabilities
 from nearkin._learning.descent import Effort, effort_for, rows_to_learn_from
 from nearkin._learning.model import Model, arranged
 from nearkin._learning.order import content_order
@@ -15,7 +15,7 @@ from nearkin._learning.space import Space, fit_space
 from nearkin._learning.targets import counted_rows, facts_of, masses_of, targets_of
 from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._votes.row_weights import RowWeights
 
 # All folds together predict this many rows at most, or rows times classes.
@@ -44,16 +44,25 @@ class Table(NamedTuple):
         return Table(self.matrix[rows], self.categorical, _taken(self.outcomes, rows), groups)
 
 
-def learn(
+class Tested(NamedTuple):
+    """For held-out rows: each smoother's sums, the nearest rows' distances, and the clues to their errors."""
+
+    sums: np.ndarray
+    distances: np.ndarray
+    clues: np.ndarray
+
+
+def learn_and_test(
     matrix: Any,
     category_columns: Sequence[int],
     outcomes: Outcomes,
     split: Callable[[np.ndarray], Sequence[Split]],
     groups: np.ndarray | None = None,
     n_jobs: int | None = None,
-) -> Model:
-    """Learn from an array or CSR matrix of numbers, category codes and NaN. Rows of weight 0 play no part.
+) -> tuple[Model, np.ndarray, np.ndarray]:
+    """A model, the rows that were held out on the way, and the predictions that they got.
 
+    `matrix` is an array or CSR, of numbers, category codes and NaN. Rows of weight 0 play no part.
     `split(places)` gives pairs of rows to train on and to hold out, given each row's place in a shuffle that
     does not depend on their order, or -1. `groups` numbers the rows that must not teach about each other.
     """
@@ -68,40 +77,37 @@ def learn(
     with Progress(len(splits) + 1, "fits") as progress:
         folds = []
         for train, test in splits:
-            folds.append(_held_out(whole.take(train), whole.matrix[test], n_jobs))
+            folds.append(_tested(whole.take(train), whole.matrix[test], n_jobs))
             progress.advance(1)
         space, index = _indexed(whole, effort_for(len(rows)), n_jobs)
 
     held_out = np.concatenate([test for _, test in splits])
-    sums = np.concatenate([sums for sums, _ in folds], axis=1)
+    tested = Tested(*map(np.concatenate, zip(*folds, strict=True)))
+    smoothers, calibration, predicted, loss = _blended(whole.outcomes, held_out, tested)
+    importances = _importances(space, whole.matrix[:IMPORTANCE_ROWS])[columns.argsort()]
+    model = Model(rows, columns, space, index, whole.outcomes, smoothers, calibration, loss, importances)
+    return model, rows[held_out], predicted
+
+
+def _blended(
+    outcomes: Outcomes, held_out: np.ndarray, tested: Tested
+) -> tuple[np.ndarray, Probabilities | Errors, np.ndarray, float]:
+    """The smoothers that get a share, their calibration, and the held-out rows' predictions and loss."""
     # A row's own outcome, in the form of a prediction.
-    truth = weighted_sums(whole.outcomes, np.ones((len(held_out), 1)), held_out[:, None])
-    masses = masses_of(whole.outcomes, held_out)
-    smoothers = candidates(len(rows))
-    smoothers["share"], by_row = choose_shares(
-        _comparable(whole.outcomes, sums, truth), masses, SCORING_PARTS
+    truth = weighted_sums(outcomes, np.ones((len(held_out), 1)), held_out[:, None])
+    masses = masses_of(outcomes, held_out)
+    smoothers = candidates(len(outcomes))
+    errors = _comparable(outcomes, tested.sums.swapaxes(0, 1), truth)
+    smoothers["share"], shares_by_row = choose_shares(errors, masses, SCORING_PARTS)
+    sums = np.einsum("rs,rso->ro", shares_by_row, tested.sums, order="C")
+    calibration = (
+        fit_probabilities(outcomes, sums, truth, masses, tested.distances)
+        if isinstance(outcomes, LabelOutcomes)
+        else fit_errors(outcomes.numbers, sums, truth, masses, tested.clues)
     )
-    blended = np.einsum("rs,sro->ro", by_row, sums)
-    calibration: Any
-    if isinstance(whole.outcomes, LabelOutcomes):
-        calibration = fit_probabilities(whole.outcomes, blended, truth, masses)
-    else:
-        assert isinstance(whole.outcomes, ValueOutcomes)
-        calibration = fit_errors(
-            whole.outcomes, blended, truth, masses, np.vstack([clues for _, clues in folds])
-        )
-    squares = np.square(calibration(whole.outcomes, blended) - truth).sum(axis=1)
-    return Model(
-        rows,
-        columns,
-        space,
-        index,
-        whole.outcomes,
-        smoothers[smoothers["share"] > 0],
-        calibration,
-        float(np.average(squares, weights=masses)) / outcomes.numbers.shape[1],
-        _importances(space, whole.matrix[:IMPORTANCE_ROWS])[columns.argsort()],
-    )
+    predicted = calibration.predict(sums, tested.distances)
+    loss = np.average(np.square(predicted - truth).sum(axis=1), weights=masses) / outcomes.numbers.shape[1]
+    return smoothers[smoothers["share"] > 0], calibration, predicted, float(loss)
 
 
 def _taken(outcomes: Outcomes, rows: np.ndarray) -> Outcomes:
@@ -145,16 +151,15 @@ def _indexed(table: Table, effort: Effort, n_jobs: int | None) -> tuple[Space, I
     return space, Index(points, n_jobs=n_jobs)
 
 
-def _held_out(train: Table, test: Any, n_jobs: int | None) -> tuple[np.ndarray, Any]:
-    """Each smoother's sums for the `test` rows and, if the outcomes are values, their clues."""
+def _tested(train: Table, test: Any, n_jobs: int | None) -> Tested:
     outcomes = train.outcomes
     effort = effort_for(len(outcomes))
     if isinstance(outcomes, LabelOutcomes):
         effort = effort._replace(rounds=effort.rounds - ROUNDS_SPARED)
     space, index = _indexed(train, effort, n_jobs)
     weighed = weigh(index, outcomes.weights.masses, candidates(len(index)), space.points(test), False)
-    sums = np.stack([weighted_sums(outcomes, weights, weighed.found) for weights in weighed.weights])
-    return sums, clues_of(outcomes, weighed) if isinstance(outcomes, ValueOutcomes) else None
+    sums = np.stack([weighted_sums(outcomes, weights, weighed.found) for weights in weighed.weights], axis=1)
+    return Tested(sums, weighed.distances[:, :2].copy(), clues_of(outcomes, weighed))
 
 
 def _comparable(outcomes: Outcomes, sums: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -168,6 +173,5 @@ def _comparable(outcomes: Outcomes, sums: np.ndarray, truth: np.ndarray) -> np.n
 
 def _importances(space: Space, sample: Any) -> np.ndarray:
     functions = space.functions(sample)
-    parts = space.parts(functions - functions.mean(axis=0)).sum(axis=0, keepdims=True)
-    shares = space.shares(parts, sample.shape[1])[0]
-    return shares if shares.any() else np.full(len(shares), 1 / len(shares))
+    shares = space.shares(np.diff(functions, axis=0), sample.shape[1]).sum(axis=0)
+    return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))

@@ -15,8 +15,9 @@ from nearkin._learning.basis import Basis, Kind
 START_PENALTY = 8.0
 PENALTY_LIMITS = (1e-4, 1e6)
 UPDATES = 2
-# Each group's penalty leans towards that of all groups of its kind, as if on this many coefficients more.
-POOLING = 0.15
+# Each group's penalty leans towards that of all groups of its kind, as if it had a further coefficient from
+# them when there are this many rows, and more on fewer rows.
+POOLING_ROWS = 2000
 
 
 class Trend(NamedTuple):
@@ -58,6 +59,7 @@ def fit_trend(basis: Basis, functions: np.ndarray, targets: np.ndarray, masses: 
     units = np.where(straight, np.maximum(covariance.diagonal(), 1 / n_rows), 1)
     kinds = np.where(straight, 0, np.where(basis.kinds == Kind.RAMP, 1, 2))
     groups = basis.owners * 3 + kinds
+    pooling = POOLING_ROWS / n_rows
     penalties = np.full(len(means), START_PENALTY)
     root, coefficients = _solve(gram, penalties * units, products)
     for _ in range(UPDATES):
@@ -67,7 +69,7 @@ def fit_trend(basis: Basis, functions: np.ndarray, targets: np.ndarray, masses: 
         noise = max(n_rows - explained, 0) / max(n_rows - 1 - decided.sum(), 1)
         squares = np.einsum("ij,ij->i", coefficients, coefficients) * units
         pooled = _totals(kinds, squares) / np.maximum(_totals(kinds, decided), np.finfo(float).eps)
-        variances = (_totals(groups, squares) + POOLING * pooled) / (_totals(groups, decided) + POOLING)
+        variances = (_totals(groups, squares) + pooling * pooled) / (_totals(groups, decided) + pooling)
         penalties = np.clip(noise / np.maximum(variances, np.finfo(float).eps), *PENALTY_LIMITS)
         root, coefficients = _solve(gram, penalties * units, products)
     return Trend(means, covariance, coefficients, root)

@@ -10,9 +10,9 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+ctypedef float real
 
-cdef enum:
-    LANES = 8  # partial sums, so that a dot product can use vector instructions
+include "votes/linear_algebra.pxi"
 
 
 cdef struct Settings:
@@ -23,22 +23,8 @@ cdef struct Settings:
     double shared_scale
     double least_error
     double softening
-    double log_range
-
-
-cdef inline float dot(const float* a, const float* b, Py_ssize_t count) noexcept nogil:
-    """`count` is a multiple of LANES."""
-    cdef float[LANES] sums
-    cdef float total = 0
-    cdef Py_ssize_t block, lane
-    for lane in range(LANES):
-        sums[lane] = 0
-    for block in range(count // LANES):
-        for lane in range(LANES):
-            sums[lane] += a[block * LANES + lane] * b[block * LANES + lane]
-    for lane in range(LANES):
-        total += sums[lane]
-    return total
+    double greatest_fall
+    double greatest_rise
 
 
 @cython.final
@@ -77,12 +63,11 @@ cdef class Descent:
         self.prior = prior
         self.settings = settings
         columns = len(start)
-        padded = columns + -columns % LANES
         self.logs = np.array(start)
         self.mean_gradient = np.zeros(columns)
         self.mean_square = np.zeros(columns)
-        self.weights = np.append(np.exp(start), np.zeros(padded - columns)).astype(np.float32)
-        self.terms = np.zeros((neighbors, padded), np.float32)
+        self.weights = np.append(np.exp(start), np.zeros(padded(columns) - columns)).astype(np.float32)
+        self.terms = np.zeros((neighbors, padded(columns)), np.float32)
         self.distances = np.empty(neighbors, np.float32)
         self.shares = np.empty(neighbors, np.float32)
         self.predicted = np.empty(targets.shape[1], np.float32)
@@ -144,29 +129,23 @@ cdef class Descent:
         cdef Py_ssize_t i, j, outputs = self.targets.shape[1]
         cdef float* predicted = &self.predicted[0]
         cdef float* errors = &self.errors[0]
-        cdef float* gradient = &self.gradient[0]
         cdef const float* target
-        cdef const float* terms
         cdef float slope
         self.share_out(own, found)
         for j in range(outputs):
             predicted[j] = 0
         for i in range(self.shares.shape[0]):
-            target = &self.targets[found[i], 0]
-            for j in range(outputs):
-                predicted[j] += self.shares[i] * target[j]
+            add_multiple(predicted, self.shares[i], &self.targets[found[i], 0], outputs)
         for j in range(outputs):
             errors[j] = predicted[j] - self.targets[own, j]
             self.batch_error += self.masses[own] * errors[j] * errors[j]
         for i in range(self.shares.shape[0]):
             target = &self.targets[found[i], 0]
-            terms = &self.terms[i, 0]
             slope = 0
             for j in range(outputs):
                 slope += errors[j] * (predicted[j] - target[j])
             slope *= self.masses[own] * self.shares[i] / self.distances[i]
-            for j in range(self.gradient.shape[0]):
-                gradient[j] += slope * terms[j]
+            add_multiple(&self.gradient[0], slope, &self.terms[i, 0], self.gradient.shape[0])
 
     cdef void step(self, double size) noexcept nogil:
         """Descend on the logarithm of the error, so that the prior counts the same whatever the noise."""
@@ -193,6 +172,6 @@ cdef class Descent:
             square = self.mean_square[j] + settings.shared_scale * (common_square - self.mean_square[j])
             if square > 0:
                 self.logs[j] -= size * self.mean_gradient[j] / momentum_filled / sqrt(square / memory_filled)
-            self.logs[j] = max(self.logs[j], self.start[j] - settings.log_range)
-            self.logs[j] = min(self.logs[j], self.start[j] + settings.log_range)
+            self.logs[j] = max(self.logs[j], self.start[j] - settings.greatest_fall)
+            self.logs[j] = min(self.logs[j], self.start[j] + settings.greatest_rise)
             self.weights[j] = exp(self.logs[j])

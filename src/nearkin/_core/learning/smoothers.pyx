@@ -1,6 +1,9 @@
-"""The weights that several smoothers give to each query's neighbours, and sums of outcomes under them."""
+"""The weights that several smoothers give to each query's neighbours, and predictions from them."""
 
+from libc.math cimport exp, log
 from libc.stdint cimport int32_t, int64_t
+
+ctypedef float real
 
 include "votes/linear.pxi"
 
@@ -59,8 +62,9 @@ def smoother_weights(
     if masses is not None:
         row_masses = &masses[0]
     cdef const float* row
-    cdef double* offset
+    cdef float* offset
     cdef Smoother smoother
+    cdef double total
     with nogil:
         for query in range(queries.shape[0]):
             for i in range(reach):
@@ -73,7 +77,12 @@ def smoother_weights(
                 weigh(smoother, &distances[query, 0], &found[query, 0], row_masses, peak_width, &weights[0])
                 if smoother.ridge > 0:
                     plane.tilt(&weights[0], smoother.k, smoother.ridge)
-                add_multiple(&out[0 if blended else s, query, 0], smoother.share, &weights[0], smoother.k)
+                # Single precision leaves the total a little off 1.
+                total = 0
+                for i in range(smoother.k):
+                    total += weights[i]
+                for i in range(smoother.k):
+                    out[0 if blended else s, query, i] += smoother.share / total * weights[i]
     return result
 
 
@@ -81,11 +90,12 @@ def value_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const 
     """Each query's weighted sum of its neighbours' rows of `values`."""
     result = np.zeros((weights.shape[0], values.shape[1]))
     cdef double[:, ::1] sums = result
-    cdef Py_ssize_t query, i
+    cdef Py_ssize_t query, i, j
     with nogil:
         for query in range(weights.shape[0]):
             for i in range(weights.shape[1]):
-                add_multiple(&sums[query, 0], weights[query, i], &values[found[query, i], 0], values.shape[1])
+                for j in range(values.shape[1]):
+                    sums[query, j] += weights[query, i] * values[found[query, i], j]
     return result
 
 
@@ -98,4 +108,30 @@ def label_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const 
         for query in range(weights.shape[0]):
             for i in range(weights.shape[1]):
                 sums[query, labels[found[query, i]]] += weights[query, i]
+    return result
+
+
+def calibrated(
+    const double[:, ::1] sums, const double[::1] remoteness, const int64_t[::1] ends, double power,
+    const double[::1] offsets, const double[::1] slopes, const double[::1] floor,
+):
+    """Probabilities from sums by class, as `Probabilities` describes. Each output's classes stop at its end."""
+    result = np.zeros((sums.shape[0], sums.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t query, output, j, start
+    cdef double total, floors
+    with nogil:
+        for query in range(sums.shape[0]):
+            start = 0
+            for output in range(ends.shape[0]):
+                total = 0
+                floors = 0
+                for j in range(start, ends[output]):
+                    if sums[query, j] > 0:
+                        out[query, j] = exp(power * log(sums[query, j]) + offsets[j] + slopes[j] * remoteness[query])
+                    total += out[query, j]
+                    floors += floor[j]
+                for j in range(start, ends[output]):
+                    out[query, j] = (out[query, j] / total + floor[j]) / (1 + floors)
+                start = ends[output]
     return result

@@ -8,23 +8,7 @@ cimport cython
 
 import numpy as np
 
-
-cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    """Four partial sums, so that the additions need not wait for each other."""
-    cdef double[4] sums = [0, 0, 0, 0]
-    cdef Py_ssize_t block, lane, j
-    for block in range(count // 4):
-        for lane in range(4):
-            sums[lane] += a[4 * block + lane] * b[4 * block + lane]
-    for j in range(count - count % 4, count):
-        sums[0] += a[j] * b[j]
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
-
-
-cdef inline void add_multiple(double* total, double factor, const double* row, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
-        total[j] += factor * row[j]
+include "votes/linear_algebra.pxi"
 
 
 @cython.final
@@ -36,37 +20,49 @@ cdef class Plane:
     of the covariance's trace, which bounds the condition number, so few steps are needed at any width.
     """
 
-    cdef double[:, ::1] offsets
-    cdef double[::1] mean, solution, residual, direction, product
-    cdef Py_ssize_t columns
+    cdef real[:, ::1] offsets
+    cdef real[:, ::1] vectors  # holds the five below
+    cdef real* mean
+    cdef real* solution
+    cdef real* residual
+    cdef real* direction
+    cdef real* product
+    cdef Py_ssize_t columns  # padded with zeros
     cdef double tolerance  # of the residual, relative to the right-hand side
 
     def __init__(self, neighbors, columns, tolerance):
-        self.offsets = np.empty((neighbors, columns))
-        self.mean, self.solution, self.residual, self.direction, self.product = np.empty((5, columns))
-        self.columns = columns
+        dtype = np.float32 if sizeof(real) == sizeof(float) else np.float64
+        self.columns = padded(columns)
+        self.offsets = np.zeros((neighbors, self.columns), dtype)
+        self.vectors = np.empty((5, self.columns), dtype)
+        self.mean = &self.vectors[0, 0]
+        self.solution = &self.vectors[1, 0]
+        self.residual = &self.vectors[2, 0]
+        self.direction = &self.vectors[3, 0]
+        self.product = &self.vectors[4, 0]
         self.tolerance = tolerance
 
     cdef void tilt(self, double* weights, Py_ssize_t count, double ridge) noexcept nogil:
         """Turn the weights of a mean, which sum to 1, into those of the plane."""
         cdef Py_ssize_t i
         cdef double squares = 0
-        self.mean[:] = 0
+        for i in range(self.columns):
+            self.mean[i] = 0
         for i in range(count):
-            add_multiple(&self.mean[0], weights[i], &self.offsets[i, 0], self.columns)
+            add_multiple(self.mean, weights[i], &self.offsets[i, 0], self.columns)
             squares += weights[i] * dot(&self.offsets[i, 0], &self.offsets[i, 0], self.columns)
-        cdef double trace = squares - dot(&self.mean[0], &self.mean[0], self.columns)
-        if not trace > self.tolerance * squares:  # the neighbours are at one point, which gives no slope
+        cdef double trace = squares - dot(self.mean, self.mean, self.columns)
+        if not trace > self.tolerance * squares:  # seen from the query, the neighbours are at one point
             return
         self.solve(weights, count, ridge * trace)
-        cdef double at_mean = dot(&self.mean[0], &self.solution[0], self.columns)
+        cdef double at_mean = dot(self.mean, self.solution, self.columns)
         for i in range(count):
-            weights[i] *= 1 + dot(&self.offsets[i, 0], &self.solution[0], self.columns) - at_mean
+            weights[i] *= 1 + dot(&self.offsets[i, 0], self.solution, self.columns) - at_mean
 
     cdef void solve(self, const double* weights, Py_ssize_t count, double penalty) noexcept nogil:
         cdef Py_ssize_t j, columns = self.columns
-        cdef double* residual = &self.residual[0]
-        cdef double* direction = &self.direction[0]
+        cdef real* residual = self.residual
+        cdef real* direction = self.direction
         for j in range(columns):
             self.solution[j] = 0
             residual[j] = direction[j] = -self.mean[j]
@@ -77,9 +73,9 @@ cdef class Plane:
             if left <= enough:
                 return
             self.multiply(weights, count, penalty)
-            step = left / dot(direction, &self.product[0], columns)
-            add_multiple(&self.solution[0], step, direction, columns)
-            add_multiple(residual, -step, &self.product[0], columns)
+            step = left / dot(direction, self.product, columns)
+            add_multiple(self.solution, step, direction, columns)
+            add_multiple(residual, -step, self.product, columns)
             before = left
             left = dot(residual, residual, columns)
             for j in range(columns):
@@ -88,9 +84,9 @@ cdef class Plane:
     cdef void multiply(self, const double* weights, Py_ssize_t count, double penalty) noexcept nogil:
         """product = (covariance + penalty I) direction"""
         cdef Py_ssize_t i, j
-        cdef double along, at_mean = dot(&self.mean[0], &self.direction[0], self.columns)
+        cdef double along, at_mean = dot(self.mean, self.direction, self.columns)
         for j in range(self.columns):
             self.product[j] = penalty * self.direction[j]
         for i in range(count):
-            along = dot(&self.offsets[i, 0], &self.direction[0], self.columns) - at_mean
-            add_multiple(&self.product[0], weights[i] * along, &self.offsets[i, 0], self.columns)
+            along = dot(&self.offsets[i, 0], self.direction, self.columns) - at_mean
+            add_multiple(self.product, weights[i] * along, &self.offsets[i, 0], self.columns)

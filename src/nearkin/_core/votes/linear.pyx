@@ -3,7 +3,9 @@
 from cython cimport floating
 from libc.stdint cimport int64_t, uint8_t
 
-include "linear.pxi"
+ctypedef double real
+
+include "votes/linear.pxi"
 
 
 def plane_weights(

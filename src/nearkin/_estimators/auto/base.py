@@ -14,7 +14,6 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._core.learning.smoothers import Shape
-from nearkin._estimators.splits import DEFAULT_FOLDS, is_splitter, make_splits
 from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.pickling import State, VersionedEstimator
 from nearkin._estimators.predict.explain import (
@@ -24,10 +23,11 @@ from nearkin._estimators.predict.explain import (
     frame_backend,
     row_labels,
 )
+from nearkin._estimators.splits import DEFAULT_FOLDS, is_splitter, make_splits
 from nearkin._learning.copies import merge_copies
 from nearkin._learning.model import Model
 from nearkin._learning.targets import counted_rows
-from nearkin._learning.training import Split, learn
+from nearkin._learning.training import Split, learn_and_test
 from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.row_weights import RowWeights
@@ -78,7 +78,9 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         if is_splitter(self.cv) or groups is not None:
             splits = split(np.arange(encoder.n_rows))
             outcomes, split = merge_copies(matrix, outcomes, splits), partial(_given, splits)
-        model = learn(matrix, encoder.category_columns, outcomes, split, group_numbers, self.n_jobs)
+        model, _, _ = learn_and_test(
+            matrix, encoder.category_columns, outcomes, split, group_numbers, self.n_jobs
+        )
         state = {
             "_encoder": encoder,
             "_model": model,

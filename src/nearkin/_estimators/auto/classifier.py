@@ -41,7 +41,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     best_score_ : float
         Minus the Brier score of the held-out rows, as scikit-learn's "neg_brier_score".
     feature_importances_ : ndarray of shape (features,)
-        Each column's share of the squared distance between rows.
+        Each column's mean share of the squared distance between two rows.
     classes_, n_features_in_, n_samples_fit_, feature_names_in_
         As in `KNeighborsClassifier`.
 
@@ -57,7 +57,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     class_weight: Any = None
     cost: Any = None
 
-    _enough_held_out = 600
+    _enough_held_out = 500
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label or, with `cost`, the one of least expected cost."""
@@ -80,6 +80,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
         return LabelOutcomes(*labels, checked_cost(self.cost, labels.classes), weights=weights)
 
     def _describe(self, model: Model) -> State:
+        assert isinstance(model.outcomes, LabelOutcomes)
         classes = model.outcomes.classes
         binary = all(len(each) == 2 for each in classes)
         return {

@@ -31,15 +31,15 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     >>> from nearkin import AutoKNNRegressor
     >>> X = np.random.default_rng(0).uniform(size=(500, 5))
     >>> model = AutoKNNRegressor().fit(X, 10 * X[:, 3])
-    >>> model.feature_importances_.round(1)
-    array([0., 0., 0., 1., 0.])
+    >>> model.feature_importances_ > 0.5
+    array([False, False, False,  True, False])
     """
 
     # More than a classifier's, since they calibrate the intervals.
     _enough_held_out = 1200
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The prediction, within the range of y. With `return_std`, also the root mean square error to expect."""
+        """The prediction, within the range of y. With `return_std`, also the RMS error to expect in each."""
         matrix = self._encoded(X)
         shaped = self._model.outcomes.shaped
         if not return_std:
@@ -67,14 +67,15 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         scores = np.quantile(
             errors.scores, levels.ravel(), axis=0, weights=errors.masses, method="inverted_cdf"
         )
-        result = np.stack(self._at_scores(matrix, list(scores)), axis=-1)
+        result = np.stack(self._at_scores(matrix, scores), axis=-1)
         return result if levels.ndim else result[..., 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds that hold the true value for a share of new rows, and miss it as often above as below.
+        """Bounds that hold the true value for a share of new rows.
 
-        The interval is conformal, from the errors of held-out rows. It is wide where the neighbours disagree or
-        are far away, and is not negative if y never was.
+        The interval is conformal, from the errors of held-out rows. It is wide where the neighbours disagree
+        or are far away, and is not negative if y never was. It misses as often above as below, unless it is
+        narrower to start every interval at a limit of y, as with counts that are often 0.
 
         Parameters
         ----------
@@ -88,11 +89,14 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         check_coverage(coverage)
         matrix = self._encoded(X)
         errors = self._errors
-        both_sides = conformal_quantile(
-            np.hstack([-errors.scores, errors.scores]), (1 + coverage) / 2, errors.masses
-        )
-        below, above = np.split(both_sides, 2)
-        low, high = self._at_scores(matrix, [-below, above])
+        outward = np.hstack([-errors.scores, errors.scores])
+        below, above = np.split(conformal_quantile(outward, (1 + coverage) / 2, errors.masses), 2)
+        bounds = np.array([-below, above])
+        if np.isfinite(bounds).all():
+            below, above = np.split(conformal_quantile(outward, coverage, errors.masses), 2)
+            endless = np.full(len(below), np.inf)
+            bounds = errors.narrowest(np.array([bounds, [-endless, above], [-below, endless]]))
+        low, high = self._at_scores(matrix, bounds)
         return low, high
 
     @property
@@ -100,12 +104,11 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         assert isinstance(self._model.calibration, Errors)
         return self._model.calibration
 
-    def _at_scores(self, matrix: Any, scores: list[np.ndarray]) -> list[np.ndarray]:
+    def _at_scores(self, matrix: Any, scores: np.ndarray) -> list[np.ndarray]:
         """The values whose errors, over their difficulty, would be each of `scores`."""
         predicted, difficulty = self._model.predict_with_difficulty(matrix)
-        limits = self._errors.floor, self._errors.ceiling
         return [
-            self._model.outcomes.shaped((predicted + score * difficulty).clip(*limits)) for score in scores
+            self._model.outcomes.shaped(self._errors.values(each, predicted, difficulty)) for each in scores
         ]
 
     def _read(self, y: Any, n_rows: int, weights: RowWeights) -> ValueOutcomes:

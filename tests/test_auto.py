@@ -1,0 +1,247 @@
+"""AutoKNNClassifier and AutoKNNRegressor."""
+
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.utils import estimator_checks as checks
+
+from nearkin import AutoKNNClassifier, AutoKNNRegressor, CalibrationWarning, IdentifierWarning
+
+BOTH = [AutoKNNClassifier, AutoKNNRegressor]
+
+
+def mixed(rows, seed=0):
+    """A table with every kind of column, and an outcome that depends on `town`, `size` and `sold`."""
+    rng = np.random.default_rng(seed)
+    town, size, days = rng.integers(30, size=rows), rng.lognormal(size=rows), rng.integers(1000, size=rows)
+    y = (
+        np.random.default_rng(99).normal(size=30)[town]
+        + np.log(size)
+        + days / 400
+        + 0.2 * rng.normal(size=rows)
+    )
+    X = pd.DataFrame(
+        {
+            "town": [f"town {number}" for number in town],
+            "size": np.where(rng.random(rows) < 0.05, np.nan, size),
+            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"),
+            "colour": rng.choice(["red", "blue", None], rows),
+            "noise": rng.standard_cauchy(rows),
+            "flag": rng.random(rows) < 0.5,
+            "same": 1.0,
+        }
+    )
+    return X, y
+
+
+def outcome(model, y):
+    return y if model is AutoKNNRegressor else np.digitize(y, [0.5, 2])
+
+
+def answer(model, X):
+    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+def coverage(model, X, y):
+    low, high = model.predict_interval(X)
+    return (low <= y) & (y <= high)
+
+
+@pytest.mark.filterwarnings("ignore")
+@checks.parametrize_with_checks([model() for model in BOTH])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_column_names(model):
+    checks.check_dataframe_column_names_consistency(model.__name__, model())
+
+
+def test_beats_a_forest_among_noise_columns():
+    X, y = make_friedman1(1200, 20, noise=1, random_state=0)
+    model, forest = AutoKNNRegressor(), RandomForestRegressor(20, random_state=0)
+    ours, theirs = (rmse(each.fit(X[:600], y[:600]), X[600:], y[600:]) for each in (model, forest))
+    assert ours < 0.75 * theirs
+    assert model.feature_importances_[:5].min() > model.feature_importances_[5:].max()
+    assert model.best_params_["degree"] == 1
+    assert sum(part["share"] for part in model.best_params_["blend"]) == pytest.approx(1)
+
+
+def test_takes_a_table_as_it_is():
+    (X, y), (X_new, y_new) = mixed(1000), mixed(500, seed=1)
+    X, X_new = (table.assign(code=[f"{id(table)}-{i}" for i in table.index]) for table in (X, X_new))
+    with pytest.warns(IdentifierWarning):
+        model = AutoKNNRegressor().fit(X, y)
+    assert rmse(model, X_new, y_new) < 0.3 * y.std()
+    importances = pd.Series(model.feature_importances_, X.columns)
+    assert importances[["town", "size", "sold"]].sum() > 0.9
+    assert importances["code"] == importances["same"] == 0
+
+
+def test_hundreds_of_levels():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(300, size=4000)
+    X = np.column_stack([levels, rng.normal(size=4000)])
+    y = rng.normal(size=300)[levels] + 0.3 * rng.normal(size=4000)
+    assert rmse(AutoKNNRegressor(categorical=[0]).fit(X[:3000], y[:3000]), X[3000:], y[3000:]) < 0.38
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_few_telling_columns_in_a_wide_table(container):
+    rng = np.random.default_rng(0)
+    X = rng.random((700, 400)) * (rng.random((700, 400)) < 0.3)
+    y = X[:, 17] + X[:, 333] > 0.3
+    model = AutoKNNClassifier().fit(container(X[:500]), y[:500])
+    assert model.score(container(X[500:]), y[500:]) > 0.93
+    assert {*model.feature_importances_.argsort()[-2:]} == {17, 333}
+    np.testing.assert_allclose(model.predict_proba(X), model.predict_proba(sparse.csr_array(X)), atol=1e-4)
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_order_of_rows_and_columns_changes_nothing(model):
+    X, y = mixed(300)
+    X = X.assign(size=X["size"].round(), noise=X["noise"].round())
+    y, rows, columns = outcome(model, y), np.random.default_rng(0).permutation(300), X.columns[::-1]
+    first, second = model().fit(X, y), model(n_jobs=1).fit(X.iloc[rows][columns], y[rows])
+    np.testing.assert_array_equal(answer(first, X), answer(second, X[columns]))
+    np.testing.assert_array_equal(first.feature_importances_, second.feature_importances_[::-1])
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_pickle_names_nothing_private(model):
+    X, y = mixed(100)
+    fitted = model().fit(X, outcome(model, y))
+    saved = pickle.dumps(fitted)
+    np.testing.assert_array_equal(answer(pickle.loads(saved), X), answer(fitted, X))
+    assert not [text for _, text, _ in pickletools.genops(saved) if str(text).startswith("nearkin._")]
+
+
+def test_noise_flatters_neither_the_score_nor_the_intervals():
+    scores, errors, covered = [], [], []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(1200, 40)), rng.normal(size=1200)
+        model = AutoKNNRegressor().fit(X[:200], y[:200])
+        scores.append(-model.best_score_ / y[:200].var())
+        errors.append(rmse(model, X[200:], y[200:]))
+        covered.append(coverage(model, X[200:], y[200:]).mean())
+    assert np.mean(scores) > 0.99
+    assert np.mean(errors) < 1.04
+    assert 0.88 < np.mean(covered) < 0.92
+
+
+def test_intervals_on_counts_are_adaptive_and_not_negative():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 3))
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + X[:, 0])))
+    model = AutoKNNRegressor().fit(X[:2000], y[:2000])
+    X, y = X[2000:], y[2000:]
+    (low, high), (predicted, std) = model.predict_interval(X), model.predict(X, return_std=True)
+    assert low.min() == 0
+    assert 0.88 < coverage(model, X, y).mean() < 0.92
+    assert (high - low)[X[:, 0] > 1].mean() > 4 * (high - low)[X[:, 0] < -1].mean()
+    assert np.mean(((y - predicted) / std) ** 2) == pytest.approx(1, abs=0.25)
+    quantiles = model.predict_quantiles(X, [0.5, 0.8])
+    np.testing.assert_allclose((y[:, None] <= quantiles).mean(axis=0), [0.5, 0.8], atol=0.07)
+
+
+def test_intervals_follow_skewed_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    model = AutoKNNRegressor().fit(X, X[:, 0] + rng.exponential(size=1000))
+    (low, high), predicted = model.predict_interval(X), model.predict(X)
+    assert np.mean(high - predicted) > 1.5 * np.mean(predicted - low)
+
+
+def test_too_few_rows_for_an_interval():
+    model = AutoKNNRegressor().fit([[1], [2], [3], [4]], [-1, 2, 3, 4])
+    with pytest.warns(CalibrationWarning):
+        assert np.isinf(model.predict_interval([[2]])).all()
+
+
+def test_groups_and_splitters_keep_the_score_honest():
+    rng = np.random.default_rng(0)
+    groups = np.arange(60).repeat(8)
+    X = rng.normal(size=(60, 4))[groups] + 0.01 * rng.normal(size=(480, 4))
+    y = rng.normal(size=60)[groups]
+    assert -AutoKNNRegressor().fit(X, y).best_score_ < 0.2 * y.var()
+    assert -AutoKNNRegressor().fit(X, y, groups=groups).best_score_ > 0.9 * y.var()
+    assert -AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X, y).best_score_ > 0.8 * y.var()
+    with pytest.raises(ValueError, match="number of folds"):
+        AutoKNNRegressor(cv="loo").fit(X, y)
+
+
+def test_probabilities_are_calibrated_and_scored_as_brier():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 6))
+    chance = 1 / (1 + np.exp(-2 * X[:, 0] - X[:, 1]))
+    y = rng.random(4000) < chance
+    model = AutoKNNClassifier().fit(X[:1500], y[:1500])
+    found = model.predict_proba(X[1500:])[:, 1]
+    assert log_loss(y[1500:], found) < 1.06 * log_loss(y[1500:], chance[1500:])
+    assert -model.best_score_ == pytest.approx(brier_score_loss(y[1500:], found), rel=0.15)
+
+
+def test_cost_and_class_weight():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = np.where(X[:, 0] + rng.normal(size=600) > 1.5, "rare", "common")
+    costly = AutoKNNClassifier(cost=[[0, 1], [9, 0]]).fit(X, y)
+    np.testing.assert_array_equal(costly.predict(X) == "rare", costly.predict_proba(X)[:, 1] > 0.1)
+    plain, balanced = (
+        AutoKNNClassifier(class_weight=each).fit(X, y).predict(X) for each in (None, "balanced")
+    )
+    assert np.mean(balanced == "rare") > 2 * np.mean(plain == "rare")
+
+
+def test_many_classes_and_one_seen_once():
+    rng = np.random.default_rng(0)
+    y = np.append(np.arange(50).repeat(6), 50)
+    X = 5 * rng.normal(size=(51, 6))[y] + rng.normal(size=(301, 6)) / 2
+    model = AutoKNNClassifier().fit(X, y)
+    assert (model.predict(X) == y).all()
+    assert model.predict_proba(X).min() > 0
+
+
+@pytest.mark.parametrize("rows", [2, 3, 7])
+@pytest.mark.parametrize("X", [np.arange(7.0), np.ones(7), np.full(7, np.nan)], ids=["line", "same", "empty"])
+def test_tiny_and_blank_tables(X, rows):
+    X, y = X[:rows, None], np.arange(rows) % 2
+    predicted = AutoKNNRegressor().fit(X, y).predict(X)
+    assert ((predicted >= 0) & (predicted <= 1)).all()
+    np.testing.assert_allclose(AutoKNNClassifier().fit(X, y).predict_proba(X).sum(axis=1), 1)
+    np.testing.assert_array_equal(AutoKNNRegressor().fit(X, np.full(rows, 0.1)).predict(X), 0.1)
+
+
+def test_explain_adds_up_to_the_prediction():
+    X, y = mixed(400)
+    X.index += 1000
+    model, asked = AutoKNNRegressor().fit(X, y), mixed(5, seed=1)[0]
+    table = model.explain(asked)
+    np.testing.assert_array_equal(table["outcome"], y[table["neighbor"] - 1000])
+    sums = (table["weight"] * table["outcome"]).groupby(table["query"]).sum()
+    np.testing.assert_allclose(sums.clip(y.min(), y.max()), model.predict(asked))
+    np.testing.assert_allclose(table.filter(like="share_").sum(axis=1), 1)
+    assert (table["share_same"] == 0).all()
+
+
+def test_infinity_is_refused_by_name_and_leaves_the_model_as_it_was():
+    X, y = mixed(50)
+    model = AutoKNNRegressor().fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="infinity in column 'noise', row 0"):
+        model.fit(X.assign(noise=np.inf), y)
+    np.testing.assert_array_equal(model.predict(X), before)
