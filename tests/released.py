@@ -1,6 +1,7 @@
 """What users could have saved with a released nearkin, and the questions to ask of it.
 
 `python tests/released.py N`, run on the release that writes format N, saves each case with its answers.
+A case is never changed, since older records hold its tables' answers; new ones may be added.
 """
 
 import lzma
@@ -17,6 +18,7 @@ from sklearn.metrics import DistanceMetric
 from sklearn.model_selection import KFold
 
 import nearkin as nk
+from nearkin import spatial
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ROWS, QUERIES = 48, 12
@@ -139,6 +141,18 @@ def cases():
     calibrated, kind = fitted(nk.KNeighborsRegressor(), "numbers")
     calibrated.predict_interval(None)
     yield "calibrated", calibrated, kind
+    for kind in "numbers", "mixed_missing":
+        for model in nk.AutoKNNClassifier(), nk.AutoKNNRegressor(), nk.KNeighborsRegressorCV(degree=1):
+            yield f"learning {type(model).__name__} on {kind}", *fitted(model, kind)
+    for kind in "missing", "mixed_missing":
+        yield f"AutoKNNImputer on {kind}", *fitted(nk.AutoKNNImputer(), kind)
+        yield f"expected on {kind}", *fitted(nk.KNeighborsRegressor(metric="expected_euclidean"), kind)
+    yield "learnt weights", *fitted(nk.KNeighborsClassifier(feature_weights="learn"), "mixed")
+    yield "LocalOutlierFactor", *fitted(nk.LocalOutlierFactor(5, novelty=True), "numbers")
+    for tree in nk.KDTree, nk.BallTree, spatial.KDTree, spatial.cKDTree:
+        yield f"{tree.__module__}.{tree.__name__}", tree(TABLES["numbers"][0]), "numbers"
+    for dtype in "float16", "uint8", "bool":
+        yield f"Index of {dtype}", nk.Index(TABLES["tied"][0].astype(dtype), "inner_product"), "tied"
     yield "never fitted", nk.KNeighborsClassifier(3, weights="distance"), None
     yield "Report", nk.diagnose(TABLES["mixed_missing"][0], LABELS), None
     yield "Neighbors", nk.Index(TABLES["numbers"][0]).search(None, 2), None
@@ -162,6 +176,8 @@ def answers(saved, kind):
     Q = TABLES[kind][1]
     questions = {
         "search": lambda: saved.search(Q, 4),
+        "query": lambda: saved.query(Q, 4),
+        "score_samples": lambda: saved.score_samples(Q),
         "kneighbors": lambda: saved.kneighbors(Q, 4),
         "radius_neighbors_graph": lambda: saved.radius_neighbors_graph(Q, mode="distance").toarray(),
         "predict": lambda: saved.predict(Q),

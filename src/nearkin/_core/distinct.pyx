@@ -86,9 +86,6 @@ def number_rows(rows):
     return number_words[uint64_t](rows.view(np.uint64), minus_zero)
 
 
-number_bytes = number_rows
-
-
 def number_objects(list items):
     """Each item's code, counted in order of appearance, and the item that has each code."""
     cdef dict known = {}
