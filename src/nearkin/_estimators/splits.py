@@ -58,16 +58,14 @@ def shuffled_splits(keys: np.ndarray, outcomes: Outcomes, count: int) -> list[Sp
 
 
 def _given_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any) -> list[Split]:
-    numbers = np.arange(len(outcomes))
-    splits = [
-        (numbers[np.asarray(train)], numbers[np.asarray(test)]) if len(train) and len(test) else None
-        for train, test in check_cv(cv).split(X, outcomes.y(), groups)
-    ]
+    numbers, splits = np.arange(len(outcomes)), []
+    for train, test in check_cv(cv).split(X, outcomes.y(), groups):
+        if not (len(train) and len(test)):
+            raise ValueError("`cv` gave a split with no rows on one side. Leave that split out.")
+        splits.append((numbers[np.asarray(train)], numbers[np.asarray(test)]))  # They may be masks.
     if not splits:
         raise ValueError("`cv` gave no splits. A generator can be used only once: pass a list.")
-    if not all(splits):
-        raise ValueError("`cv` gave a split with no rows on one side. Leave that split out.")
-    return [split for split in splits if split]
+    return splits
 
 
 def strata_of(outcomes: Outcomes) -> np.ndarray:

@@ -110,7 +110,7 @@ class Evaluation:
         voters = model.voters_
         if model.rule_.electorate(voters, Queries(None, rows)) is not model.voters_:
             return None  # A pool of identical rows would span the groups.
-        return Fold(model, OtherGroups(voters, groups), Queries(None, rows), rows, groups[rows])
+        return Fold(model, OtherGroups(voters, groups), Queries(None, rows), rows, groups[rows], len(splits))
 
     def _partition(self, splits: list[Split]) -> np.ndarray | None:
         """The split that holds each row out, or -1, if each split trains on all the rows but its own."""

@@ -38,6 +38,7 @@ class Fold(NamedTuple):
     queries: Queries
     rows: np.ndarray
     splits: np.ndarray | None = None
+    n_splits: int = 1
 
     def pieces(self, count: int) -> list["Fold"]:
         """Folds with a run of the queries each. Stored rows are searched faster together."""

@@ -71,9 +71,8 @@ class RowScore(ABC, Generic[Kind]):
             return Scores.of_splits(means)
         squares = np.maximum(sums[:, 2] - 2 * means * sums[:, 1] + means**2 * sums[:, 0], 0)
         pairs = total**2 - sums[1, 0]
-        return Scores(
-            means, np.sqrt(squares[0] / total), np.sqrt(squares[1] / np.where(pairs > 0, pairs, np.inf))
-        )
+        errors = np.sqrt(squares[1] / np.where(pairs > 0, pairs, np.inf))
+        return Scores(means, np.sqrt(squares[0] / total), errors)
 
     def _passes(self, fold: Fold, ks: list[Any], voting: Voting) -> list[Pass]:
         """One for all the `ks` if a running sum serves them, and else one for each."""
@@ -88,25 +87,26 @@ class RowScore(ABC, Generic[Kind]):
         self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods
     ) -> np.ndarray:
         rows = fold.rows[found.positions]
-        weights = [np.ones(len(rows)) if self.weights.masses is None else self.weights.masses[rows]]
-        if over_rows:
-            repeats = (
-                self.weights.given[rows] if self.weights.repeats and self.weights.given is not None else 1
-            )
-            weights.append(weights[0] ** 2 / repeats)
-        n_splits = 1 if fold.splits is None else int(fold.splits.max()) + 1
-        sums = np.zeros((len(weights), 2 + over_rows, n_ks, len(passes), n_splits))
+        weights = self._weight_powers(rows, over_rows)
+        sums = np.zeros((len(weights), 2 + over_rows, n_ks, len(passes), fold.n_splits))
         for v, each in enumerate(passes):
             scores = self.score(_predictions(fold, each, found), rows)
             powers = [np.ones((len(rows), 1)), scores, *([scores**2] if over_rows else [])]
             for a, b in np.ndindex(sums.shape[:2]):
+                by_split = sums[a, b, :, v].T
                 if fold.splits is None:
-                    sums[a, b, :, v, 0] = np.einsum("i,ij->j", weights[a], powers[b])
+                    by_split[0] = np.einsum("i,ij->j", weights[a], powers[b])
                 else:
-                    np.add.at(
-                        sums[a, b, :, v].T, fold.splits[found.positions], weights[a][:, None] * powers[b]
-                    )
+                    np.add.at(by_split, fold.splits[found.positions], weights[a][:, None] * powers[b])
         return sums
+
+    def _weight_powers(self, rows: np.ndarray, squares: bool) -> list[np.ndarray]:
+        """The rows' weights, and perhaps their squares. A row drawn several times counts as several rows."""
+        masses, given = self.weights.masses, self.weights.given
+        weights = np.ones(len(rows)) if masses is None else masses[rows]
+        if not squares:
+            return [weights]
+        return [weights, weights**2 / (given[rows] if self.weights.repeats and given is not None else 1)]
 
 
 def _predictions(fold: Fold, passes: list[Pass], found: Neighborhoods) -> np.ndarray:
