@@ -17,7 +17,6 @@ from bench.datasets import points
 from bench.harness import Case, Contender, same_values
 from bench.machine import THREADS
 
-SINGLE_CALLS = 1000
 OURS = {"nearkin": nearkin.spatial.cKDTree}
 SCIPY = {**OURS, "SciPy: midpoint": peers.scipy_index, "SciPy: median": scipy.spatial.cKDTree}
 PYKDTREE = {**SCIPY, "pykdtree": pykdtree.kdtree.KDTree}
@@ -49,21 +48,21 @@ def workers(tree):
     return {"workers": THREADS} if hasattr(tree, "query_ball_point") else {}
 
 
-def case(name, queries, title, builders, run, neighbours=10, scale=1):
-    """`run(tree, Q, r)` is timed. A typical query has about `neighbours` rows within r."""
+def case(name, queries, method, builders, run, neighbours=10, scale=1, two_trees=False):
+    """`run(tree, Q, r)` is timed; Q may be a tree too. A typical query has `neighbours` rows within r."""
 
     def data():
         X, Q = (scale * each for each in points(name, queries, "float64"))
         return X, Q, float(np.median(peers.scipy_index(X).query(Q[:200], [neighbours])[0]))
 
     def prepare(build, X, Q, r):
-        tree = build(X)
-        return tree, build(Q) if "two trees" in title else Q, r
+        return build(X), build(Q) if two_trees else Q, r
 
     contenders = {peer: Contender(run, partial(prepare, build)) for peer, build in builders.items()}
-    return Case(
-        f"{name}: {title.format(queries=f'{queries:,} queries', n=neighbours)}", data, contenders, same_sizes
-    )
+    return Case(f"{name}: {method}, {neighbours:,} neighbours each", data, contenders, same_sizes)
+
+
+pair_case = partial(case, two_trees=True)
 
 
 def query_case(name, queries, k, builders=PYKDTREE, details="", **options):
@@ -105,8 +104,24 @@ def bins(tree, other, r):
     return tree.count_neighbors(other, np.geomspace(r / 100, r, 20), cumulative=False)
 
 
-def one_by_one(search):
-    return lambda tree, Q, r: [search(tree, Q, i, r) for i in range(SINGLE_CALLS)]
+def ball_tree(tree, other, r):
+    return tree.query_ball_tree(other, r)
+
+
+def nearest(tree, Q, r):
+    return tree.query(Q, 8)[0]
+
+
+def radius(tree, Q, r):
+    return tree.query_radius(Q, r)
+
+
+def each_nearest(tree, Q, r):
+    return np.array([tree.query(Q[i : i + 1], 8)[0] for i in range(len(Q))])
+
+
+def each_ball(tree, Q, r):
+    return [tree.query_ball_point(point, r) for point in Q]
 
 
 def outlier_case(name, rows):
@@ -127,73 +142,27 @@ CASES = [
     query_case("cities", 50_000, 4, details=", within 0.1", distance_upper_bound=0.1),
     query_case("normal 50000x3", 20_000, 8, SCIPY, ", p=1", p=1),
     query_case("uniform 50000x3", 20_000, 8, PERIODIC, ", boxsize"),
-    case("building", 50_000, "query_ball_point, {queries}, {n} each", SCIPY, ball),
-    case("cities", 5000, "query_ball_point, {queries}, {n} each", SCIPY, ball, 100),
-    case("normal 50000x3", 20_000, "query_ball_point lengths, {queries}, {n} each", SCIPY, ball_lengths, 100),
-    case(
-        "building",
-        50_000,
-        "query_ball_tree, two trees, {n} each",
-        SCIPY,
-        lambda a, b, r: a.query_ball_tree(b, r),
-    ),
-    case("uniform 2000x2", 200, "query_pairs array, {n} each", SCIPY, pairs("ndarray")),
-    case("building", 200, "query_pairs array, {n} each", SCIPY, pairs("ndarray")),
-    case("uniform 30000x2", 200, "query_pairs array, {n} each", SCIPY, pairs("ndarray"), 200),
-    case("building", 50_000, "query_pairs set, {n} each", SCIPY, pairs("set")),
-    case("uniform 50000x3", 200, "query_pairs array, boxsize, {n} each", PERIODIC, pairs("ndarray"), 30),
-    case("uniform 50000x2", 50_000, "count_neighbors, two trees, {n} each", SCIPY, count, 2740),
-    case("building", 50_000, "count_neighbors, two trees, {n} each", SCIPY, count),
-    case("normal 20000x3", 20_000, "count_neighbors, two trees, 20 weighted bins", SCIPY, weighted_bins, 300),
-    case("uniform 20000x3", 20_000, "count_neighbors, two trees, boxsize, 20 bins", PERIODIC, bins, 300),
-    case("building", 50_000, "sparse_distance_matrix COO, two trees, {n} each", SCIPY, matrix("coo_matrix")),
-    case(
-        "uniform 20000x2",
-        20_000,
-        "sparse_distance_matrix array, two trees, {n} each",
-        SCIPY,
-        matrix("ndarray"),
-        100,
-    ),
-    case(
-        "uniform 20000x3",
-        20_000,
-        "sparse_distance_matrix DOK, two trees, {n} each",
-        SCIPY,
-        matrix("dok_matrix"),
-    ),
-    case(
-        "building",
-        SINGLE_CALLS,
-        "query, {queries} one by one",
-        PYKDTREE,
-        one_by_one(lambda tree, Q, i, r: tree.query(Q[i : i + 1], 8)[0]),
-    ),
-    case(
-        "building",
-        SINGLE_CALLS,
-        "query_ball_point, {queries} one by one",
-        SCIPY,
-        one_by_one(lambda tree, Q, i, r: tree.query_ball_point(Q[i], r)),
-    ),
-    case("building", 20_000, "KDTree.query, {queries}", SKLEARN, lambda tree, Q, r: tree.query(Q, 8)[0]),
-    case(
-        "building",
-        20_000,
-        "KDTree.query_radius, {queries}, {n} each",
-        SKLEARN,
-        lambda tree, Q, r: tree.query_radius(Q, r),
-        30,
-    ),
-    case(
-        "cities",
-        5000,
-        "BallTree.query_radius, haversine, {queries}",
-        HAVERSINE,
-        lambda tree, Q, r: tree.query_radius(Q, r),
-        30,
-        np.pi / 180,
-    ),
+    case("building", 1000, "1,000 calls of query", PYKDTREE, each_nearest, 8),
+    case("building", 1000, "1,000 calls of query_ball_point", SCIPY, each_ball),
+    case("building", 50_000, "query_ball_point", SCIPY, ball),
+    case("cities", 5000, "query_ball_point", SCIPY, ball, 100),
+    case("normal 50000x3", 20_000, "query_ball_point, lengths", SCIPY, ball_lengths, 100),
+    pair_case("building", 50_000, "query_ball_tree", SCIPY, ball_tree),
+    case("uniform 2000x2", 200, "query_pairs, array", SCIPY, pairs("ndarray")),
+    case("building", 200, "query_pairs, array", SCIPY, pairs("ndarray")),
+    case("uniform 30000x2", 200, "query_pairs, array", SCIPY, pairs("ndarray"), 200),
+    case("uniform 50000x3", 200, "query_pairs, array, boxsize", PERIODIC, pairs("ndarray"), 30),
+    case("building", 50_000, "query_pairs, set", SCIPY, pairs("set")),
+    pair_case("uniform 50000x2", 50_000, "count_neighbors", SCIPY, count, 2740),
+    pair_case("building", 50_000, "count_neighbors", SCIPY, count),
+    pair_case("normal 20000x3", 20_000, "count_neighbors, 20 weighted bins", SCIPY, weighted_bins, 300),
+    pair_case("uniform 20000x3", 20_000, "count_neighbors, 20 bins, boxsize", PERIODIC, bins, 300),
+    pair_case("building", 50_000, "sparse_distance_matrix, COO", SCIPY, matrix("coo_matrix")),
+    pair_case("uniform 20000x2", 20_000, "sparse_distance_matrix, array", SCIPY, matrix("ndarray"), 100),
+    pair_case("uniform 20000x3", 20_000, "sparse_distance_matrix, DOK", SCIPY, matrix("dok_matrix")),
+    case("building", 20_000, "KDTree.query", SKLEARN, nearest, 8),
+    case("building", 20_000, "KDTree.query_radius", SKLEARN, radius, 30),
+    case("cities", 5000, "BallTree.query_radius, haversine", HAVERSINE, radius, 30, np.pi / 180),
     outlier_case("normal 2000x2", 2000),
     outlier_case("building", 50_000),
     outlier_case("shuttle", 20_000),
