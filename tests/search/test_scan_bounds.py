@@ -102,22 +102,22 @@ def test_no_bound_of_wide_codes_exceeds_its_gauge(metric, offset, instruction_se
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 @pytest.mark.parametrize("kind", ["orthonormal", "long", "repeated", "zero"])
-@pytest.mark.parametrize("typical_tail", [0, 3])
-def test_no_bound_of_heads_exceeds_its_gauge(metric, kind, typical_tail, instruction_set):
+def test_no_bound_of_heads_exceeds_its_gauge(metric, kind, instruction_set):
     """With any directions at all. The rows lie partly along them, and their tails are parallel."""
     rng = np.random.default_rng(3)
     X = worst_rows(rng, 400, 64)
     directions = {
-        "orthonormal": np.eye(15, 64, 1),
-        "long": np.eye(15, 64, 1) * 1.5,
-        "repeated": np.full((15, 64), 1 / 8),
-        "zero": np.zeros((15, 64)),
+        "orthonormal": np.eye(16, 64, 1),
+        "long": np.eye(16, 64, 1) * 1.5,
+        "repeated": np.full((16, 64), 1 / 8),
+        "zero": np.zeros((16, 64)),
     }[kind]
     codes, gauges = quantised(X, metric)
-    heads = simd.kernels.Codes(len(X), 16)
-    subspace = simd.kernels.Subspace(np.float32(directions), typical_tail, 0.5)
+    subspace = simd.kernels.Subspace(np.float32(directions), 0.5)
+    heads = subspace.empty_heads(len(X))
     subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X))
-    spare = gauges - bounds_of(heads)
+    tails = heads.tails[0, : len(X)]
+    spare = gauges - (bounds_of(heads) - tails[:, None] * tails)
     assert 0 <= spare.min() < 0.02 * np.ptp(gauges)
 
 

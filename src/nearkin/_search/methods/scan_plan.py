@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import GroupCentres, Codes, Quantiser, Subspace
 
 Singles = NDArray[np.float32]
-HEAD_UNIT = 16  # the kernels take heads whose width is a multiple of this
-LINE_BYTES = 64  # and store each vector's codes in whole cache lines
+LEVEL_COLUMNS = simd.kernels.LEVEL_COLUMNS
+LEVEL_BYTES = 8  # a head's terms for each level
+LINE_BYTES = 64  # the kernels store each vector's codes in whole cache lines
 
 
 class Head(NamedTuple):
@@ -54,20 +55,20 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_hea
         return has_cells and cells < cost * (tuning.MUTUAL_PAIR_FACTOR if mutual else 1) + listing
 
     # A first, small sample settles the clear cases.
-    sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
+    sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(LEVEL_COLUMNS, columns), 1)
     if sample.surviving_codes > tuning.POOR_CODES_FROM:
         return Plan(cells=has_cells)
     if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
         return Plan(cells=True)
     widest = _widest_head(X, columns)
-    flat = sample.variance_held() < max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * HEAD_UNIT / columns)
+    flat = sample.variance_held() < max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns)
     if flat or not widest:
         return Plan(cells=cells_beat(sample, whole))
     if not with_head:
         return Plan()
 
     sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
-    widths = np.arange(HEAD_UNIT, widest + 1, HEAD_UNIT)
+    widths = np.arange(LEVEL_COLUMNS, widest + 1, LEVEL_COLUMNS)
     rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
     costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
     if cells_beat(sample, min(costs.min(), whole)):
@@ -75,7 +76,8 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_hea
     if whole * tuning.HEAD_BELOW_SHARE <= costs.min():
         return Plan()
     groups = min(ceil(count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
-    return Plan(head=Head(sample.subspace(widths[costs.argmin()]), *sample.centres(groups)))
+    width = min(widths[costs.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
+    return Plan(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
 def spare_bytes(X: Rows, columns: int) -> float:
@@ -87,8 +89,9 @@ def spare_bytes(X: Rows, columns: int) -> float:
 
 
 def _widest_head(X: Rows, columns: int) -> int:
-    room = min(tuning.WIDEST_HEAD, spare_bytes(X, columns) - tuning.ROW_TERM_BYTES) // LINE_BYTES * LINE_BYTES
-    return int(max(0, min(room, columns * tuning.WIDEST_HEAD_SHARE)) // HEAD_UNIT * HEAD_UNIT)
+    room = (spare_bytes(X, columns) - tuning.ROW_TERM_BYTES) / (1 + LEVEL_BYTES / LEVEL_COLUMNS)
+    room = min(room, tuning.WIDEST_HEAD) // LINE_BYTES * LINE_BYTES
+    return int(max(0, min(room, columns * tuning.WIDEST_HEAD_SHARE)) // LEVEL_COLUMNS * LEVEL_COLUMNS)
 
 
 class _Sample:
@@ -101,7 +104,7 @@ class _Sample:
         self, quantiser: "Quantiser", X: Rows, columns: int, size: int, directions: int, threads: int
     ) -> None:
         count = len(X.values)
-        size -= size % HEAD_UNIT
+        size -= size % LEVEL_COLUMNS
         tested = tuning.TRIAL_QUERIES + int(size * tuning.TEST_ROWS_SHARE)
         drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
         self._threads = building_threads(size * columns, threads)
@@ -164,14 +167,13 @@ class _Sample:
 
     def surviving_heads(self) -> Floats:
         """The share of pairs that heads of each width would not rule out."""
-        return simd.kernels.surviving_shares(self._along, self._squares, self._offsets, self._limits, HEAD_UNIT)
+        return simd.kernels.surviving_shares(self._along, self._squares, self._offsets, self._limits)
 
     def subspace(self, width: int) -> "Subspace":
-        tails = np.sqrt(np.maximum(self._squares - self._held(width - 1), 0))
-        lengths = np.sqrt(self._held(width - 1))
-        largest = np.abs(self._along[: width - 1]).max(0)
+        lengths = np.sqrt(self._held(width))
+        largest = np.abs(self._along[: width]).max(0)
         peak = np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0))
-        return simd.kernels.Subspace(self._directions[: width - 1], np.median(tails), peak)
+        return simd.kernels.Subspace(self._directions[: width], peak)
 
     def centres(self, count: int) -> tuple["GroupCentres", Floats]:
         """A few rounds of k-means, and how far apart the centres are."""

@@ -61,7 +61,8 @@ class WideStage(Stage):
         # A long row is likelier to have a large product, and a short one may be unable to.
         by_length = metric.compiled.embedded_norm == "PRODUCT" and _are_uneven(codes.lengths)
         if by_length:
-            order = order[(-codes.lengths).argsort()]
+            upper_halves = (codes.lengths.view(np.uint32) >> 16).astype(np.uint16)
+            order = order[upper_halves.argsort(kind="stable")[::-1]]
         if head is None:
             self._edges = np.array([0, self._count], np.int64)
             self._scan = simd.kernels.WideScan(quantiser, codes, order, self._edges, tuning.WIDE, by_length)
@@ -69,7 +70,7 @@ class WideStage(Stage):
             labels = np.concatenate(self._for_all_rows(partial(head.centres.nearest, codes)))
             order = order[labels[order].argsort(kind="stable")]
             self._edges = np.append(0, np.bincount(labels, minlength=head.centres.count).cumsum())
-            heads = simd.kernels.Codes(self._count, head.subspace.width)
+            heads = head.subspace.empty_heads(self._count)
             self._for_all_rows(partial(head.subspace.project, codes, order, heads))
             self._scan = simd.kernels.WideScan(
                 quantiser, codes, order, self._edges, tuning.WIDE, by_length, head.subspace, heads, head.centres

@@ -5,19 +5,22 @@ cdef struct Packed:
     int32_t* codes
     float* steps
     float* offsets
+    const float* tails  # for heads, after `words`; or else NULL
     Py_ssize_t count
-    Py_ssize_t words, stride  # as in their CodeTable; a block takes BLOCK * stride words
+    Py_ssize_t words  # of each vector, that are packed and multiplied
+    Py_ssize_t stride  # as in their CodeTable; a block takes BLOCK * stride words
 
 
-cdef Packed room_to_pack(const CodeTable* table, Py_ssize_t count, Memory memory) except *:
+cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, Memory memory) except *:
     count = round_up(count, BLOCK)
     return Packed(
-        codes=<int32_t*>memory.take(count * table.stride * sizeof(int32_t), False),
+        codes=<int32_t*>memory.take(count * stride * sizeof(int32_t), False),
         steps=<float*>memory.take(count * sizeof(float), False),
         offsets=<float*>memory.take(count * sizeof(float), False),
+        tails=NULL,
         count=0,
-        words=table.words,
-        stride=table.stride,
+        words=words,
+        stride=stride,
     )
 
 
@@ -61,7 +64,7 @@ cdef void pack(
             packed.steps[start + lane] = table.terms[at].step
             packed.offsets[start + lane] = table.terms[at].offset
         out = packed.codes + start // BLOCK * BLOCK * table.stride + start % BLOCK
-        for w from 0 <= w < table.words by LANES:
+        for w from 0 <= w < packed.words by LANES:
             pack_square(vectors, w, out + w * BLOCK)
 
 
@@ -69,6 +72,7 @@ cdef struct TileQueries:
     # The signed side of a tile. Idle places repeat the last vector.
     const int32_t* codes[TILE_QUERIES]
     Terms[TILE_QUERIES] terms
+    float[TILE_QUERIES] tails  # (heads only)
 
 
 cdef inline void seat(TileQueries* queries, int place, const CodeTable* table, Py_ssize_t i) noexcept nogil:
@@ -120,7 +124,7 @@ cdef class Blocks:
 
     def __init__(self, Codes codes):
         self.memory = Memory()
-        self.packed = room_to_pack(&codes.table, codes.count, self.memory)
+        self.packed = room_to_pack(codes.table.words, codes.table.stride, codes.count, self.memory)
         with nogil:
             pack(&codes.table, NULL, 0, codes.count, &self.packed)
 
@@ -129,11 +133,10 @@ cdef class Blocks:
         """A vector for each column of the codes, with a step of 1. The codes' count is a multiple of WORD_CODES."""
         cdef Blocks self = Blocks.__new__(Blocks)
         cdef Py_ssize_t words = codes.count // WORD_CODES, size = codes.table.stride * WORD_CODES, start, w, j, b
-        cdef CodeTable shape = CodeTable(codes=NULL, terms=NULL, lengths=NULL, words=words, stride=words)
         cdef const uint8_t* source
         cdef uint8_t* out
         self.memory = Memory()
-        self.packed = room_to_pack(&shape, codes.columns, self.memory)
+        self.packed = room_to_pack(words, words, codes.columns, self.memory)
         self.packed.count = codes.columns
         with nogil:
             for w in range(words):

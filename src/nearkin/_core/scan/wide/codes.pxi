@@ -20,6 +20,9 @@ cdef struct CodeTable:
     int32_t* codes
     Terms* terms
     float* lengths  # no less than those of the vectors before they were centred (PRODUCT only)
+    float* tails  # (heads only) after l + 1 levels, vector i's is at l * level_stride + i ...
+    int32_t* first_sums  # ... and so is the `first_sum` of those levels
+    Py_ssize_t level_stride
     Py_ssize_t words  # that hold a vector's codes
     Py_ssize_t stride  # words from one vector to the next: whole cache lines, padded with zeros
 
@@ -37,6 +40,10 @@ cdef inline void prefetch_codes(const CodeTable* table, Py_ssize_t i) noexcept n
 
 cdef inline ivec unsigned_codes(ivec codes) noexcept nogil:
     return badd(codes, isplat(<int32_t>(<uint32_t>WIDE_ZERO * 0x01010101U)))
+
+
+cdef inline int32_t first_sum_for(int32_t code_sum) noexcept nogil:
+    return code_sum * (BYTE_ZERO - ROW_OFFSET - WIDE_ZERO)
 
 
 cdef inline double put_vector(
@@ -65,7 +72,7 @@ cdef inline double put_vector(
         step=step,
         offset=-margin,
         margin=margin,
-        first_sum=<int32_t>measured.code_sum * (BYTE_ZERO - ROW_OFFSET - WIDE_ZERO),
+        first_sum=first_sum_for(<int32_t>measured.code_sum),
     )
     return measured.value_squares * square
 
@@ -89,25 +96,30 @@ cdef inline void add_to_offset(CodeTable* table, Py_ssize_t i, double term, doub
 
 @cython.final
 cdef class Codes:
-    """Owns the codes and terms of `count` vectors."""
+    """Owns the codes and terms of `count` vectors, and if they are heads their tails at each of some `levels`."""
     cdef CodeTable table
     cdef Memory memory
     cdef readonly Py_ssize_t count, columns
-    cdef readonly object lengths
+    cdef readonly object lengths, tails
 
-    def __init__(self, Py_ssize_t count, Py_ssize_t columns):
+    def __init__(self, Py_ssize_t count, Py_ssize_t columns, Py_ssize_t levels=0):
         if columns > MOST_WIDE_COLUMNS:
             raise ValueError(f"Codes have at most {MOST_WIDE_COLUMNS} columns, not {columns}.")
         cdef Py_ssize_t size = round_up(columns, CACHE_LINE)
         self.count = count
         self.columns = columns
         self.lengths = np.empty(count, np.float32)  # its pages cost nothing unless they are written
+        self.tails = np.zeros((levels, count + BLOCK), np.float32)
         cdef float[::1] lengths = self.lengths
+        cdef float[:, ::1] tails = self.tails
         self.memory = Memory()
         self.table = CodeTable(
             codes=<int32_t*>self.memory.take(count * size, False),
             terms=<Terms*>self.memory.take(count * sizeof(Terms), False),
             lengths=&lengths[0],
+            tails=&tails[0, 0],
+            first_sums=<int32_t*>self.memory.take(levels * (count + BLOCK) * sizeof(int32_t), False),
+            level_stride=count + BLOCK,
             words=words_for(columns),
             stride=size // WORD_CODES,
         )

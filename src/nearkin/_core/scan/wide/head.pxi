@@ -1,38 +1,44 @@
-# A vector's *head*: its places along a few leading directions, and then the length of the rest, its *tail*.
-# Heads bound a pair at a fraction of the cost of all the codes. See "The head" in docs/exactness.md.
+# A vector's *head* is its places along some leading directions, in *levels* of a few. After each level, its *tail* is
+# the length of the rest. The first levels bound a pair at a fraction of the cost of all the codes, with the product of
+# the tails taken off too. See "The head" in docs/exactness.md.
+
+cpdef enum:
+    LEVEL_COLUMNS = PAD
+
 
 @cython.final
 cdef class Subspace:
-    """Makes heads of `width` columns, a multiple of PAD, from `width` - 1 directions.
+    """Makes heads from `width` directions, in whole levels.
 
     Any directions are correct, and orthonormal ones are tight. Each is held as two vectors of codes, the second
     for what the first lost, so that the tile can project.
     """
     cdef Blocks parts  # all the first vectors, then all the second
     cdef double shrink  # times the directions, it lengthens no vector
-    cdef double* centre  # zeros, then a typical tail
+    cdef double* origin
     cdef double balance
     cdef Memory memory
     cdef readonly Py_ssize_t width
 
-    def __init__(self, const float[:, ::1] directions, double typical_tail, double largest_per_length):
-        cdef Py_ssize_t width = directions.shape[0] + 1, columns = directions.shape[1], a, b, j, at
+    def __init__(self, const float[:, ::1] directions, double largest_per_length):
+        cdef Py_ssize_t width = directions.shape[0], columns = directions.shape[1], a, b, j, at
         cdef Py_ssize_t padded = round_up(columns, PAD)
-        if width % PAD:
-            raise ValueError(f"A head's width must be a multiple of {PAD}, not {width}.")
+        if width % LEVEL_COLUMNS:
+            raise ValueError(f"A head's width must be a multiple of {LEVEL_COLUMNS}, not {width}.")
+        self.memory = Memory()
+        self.origin = self.memory.doubles(max(padded, width))
         cdef Codes parts = Codes(2 * width, columns)
         cdef Memory memory = Memory()
         cdef double* held = memory.doubles(width * padded)  # the directions as the codes give them
         cdef double* lost = memory.doubles(padded)
-        cdef double* origin = memory.doubles(padded)
         cdef double* overlaps = memory.doubles(width)
         cdef double overlap
         with nogil:
             for a in range(width):
                 for at from a <= at < 2 * width by width:
                     for j in range(columns):
-                        lost[j] = (directions[a, j] if a < width - 1 else 0) - held[a * padded + j]
-                    put_vector(&parts.table, at, lost, origin, 1, 1, NULL, 0)
+                        lost[j] = directions[a, j] - held[a * padded + j]
+                    put_vector(&parts.table, at, lost, self.origin, 1, 1, NULL, 0)
                     add_decoded(&parts.table, at, held + a * padded, columns)
                 for b in range(a + 1):
                     overlap = fabs(dot(held + a * padded, held + b * padded, padded))
@@ -40,16 +46,17 @@ cdef class Subspace:
                     overlaps[b] += overlap if b < a else 0
         self.parts = Blocks(parts)
         # By Gershgorin, no eigenvalue of the directions' products exceeds the largest sum of a line.
-        self.shrink = 1 / sqrt(max(farthest(overlaps, origin, width), 1) * (1 + SINGLE_MARGIN))
+        self.shrink = 1 / sqrt(max(farthest(overlaps, self.origin, width), 1) * (1 + SINGLE_MARGIN))
         self.width = width
         self.balance = typical_balance(largest_per_length, width)
-        self.memory = Memory()
-        self.centre = self.memory.doubles(width)
-        self.centre[width - 1] = typical_tail
+
+    def empty_heads(self, Py_ssize_t count):
+        """For `project` to fill."""
+        return Codes(count, self.width, self.width // LEVEL_COLUMNS)
 
     def project(self, Codes codes, const int32_t[::1] order, Codes heads, Py_ssize_t start, Py_ssize_t end):
         """Fill these places of `heads`, from the codes of the vectors at the same places of `order`."""
-        cdef Py_ssize_t line = round_up(2 * self.width, BLOCK), first, i, w
+        cdef Py_ssize_t line = round_up(2 * self.width, BLOCK), first, i
         cdef Memory memory = Memory()
         cdef float* products = <float*>memory.take(TILE_QUERIES * line * sizeof(float), False)
         cdef double* head = memory.doubles(self.width)
@@ -63,14 +70,22 @@ cdef class Subspace:
         self, const CodeTable* table, Py_ssize_t vector, const float* products, double* head, CodeTable* heads,
         Py_ssize_t i,
     ) noexcept nogil:
-        cdef Py_ssize_t last = self.width - 1, a
-        cdef double square = squared_length(table, vector), typical = self.centre[last], shrink = self.shrink
+        cdef double square = squared_length(table, vector), shrink = self.shrink
+        cdef double rest = square * (1 + SINGLE_MARGIN)
         cdef const float* second = products + self.width
-        for a in range(last + 1):
+        cdef const signed char* codes = <const signed char*>codes_at(heads, i)
+        cdef int32_t code_sum = 0
+        cdef Py_ssize_t a, level
+        for a in range(self.width):
             head[a] = (<double>products[a] + second[a]) * shrink
-        head[last] = sqrt(max(square * (1 + SINGLE_MARGIN) - dot(head, head, self.width), 0))
-        put_vector(heads, i, head, self.centre, 1, self.balance, NULL, 0)
-        add_to_offset(heads, i, table.terms[vector].offset - typical * (head[last] - typical / 2), SINGLE_MARGIN * square)
+        put_vector(heads, i, head, self.origin, 1, self.balance, NULL, 0)
+        add_to_offset(heads, i, table.terms[vector].offset, SINGLE_MARGIN * square)
+        for level in range(self.width // LEVEL_COLUMNS):
+            rest -= dot(head + level * LEVEL_COLUMNS, head + level * LEVEL_COLUMNS, LEVEL_COLUMNS)
+            for a in range(LEVEL_COLUMNS):
+                code_sum += codes[level * LEVEL_COLUMNS + a]
+            heads.tails[level * heads.level_stride + i] = sqrt(<float>max(rest, 0))
+            heads.first_sums[level * heads.level_stride + i] = first_sum_for(code_sum)
 
 
 cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total, Py_ssize_t columns) noexcept nogil:
@@ -79,3 +94,7 @@ cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total
     cdef Py_ssize_t j
     for j in range(columns):
         total[j] += codes[j] * step
+
+
+cdef inline Py_ssize_t levels_in(const CodeTable* heads) noexcept nogil:
+    return heads.words * WORD_CODES // LEVEL_COLUMNS

@@ -30,8 +30,8 @@ cdef inline bint passes_for_a_row(const svec* bounds, const float* row_limits, f
 
 
 cdef inline void screen_tiles(
-    int count, bint mutual, TileQueries* queries, const float* limits, Packed packed, const float* row_limits,
-    Passes* passes,
+    int count, bint mutual, bint heads, TileQueries* queries, const float* limits, Packed packed,
+    const float* row_limits, Passes* passes,
 ) noexcept nogil:
     """Compare every bound with its query's limit, and if `mutual` with its row's too.
 
@@ -39,23 +39,26 @@ cdef inline void screen_tiles(
     """
     cdef ivec[TILE_SUMS] sums
     cdef svec[TILE_SUMS] bounds
-    cdef float[TILE_QUERIES] minus_steps, allowed
+    cdef float[TILE_QUERIES] minus_steps, minus_tails, allowed
     cdef bint[TILE_QUERIES] passed
-    cdef svec steps, offsets, products
+    cdef svec steps, offsets, tails, products, own
     cdef Py_ssize_t start, kept
     cdef int i, v
     for i in range(count):
         passes[i].count = 0
         minus_steps[i] = -queries.terms[i].step
+        minus_tails[i] = -queries.tails[i] if heads else 0
         allowed[i] = limits[i] - queries.terms[i].offset
     for start from 0 <= start < packed.count by BLOCK:
         multiply_block(count, queries, &packed, start, sums)
         for v in range(TILE_VECTORS):
             steps = sload(packed.steps + start + v * LANES)
             offsets = sload(packed.offsets + start + v * LANES)
+            tails = sload(packed.tails + start + v * LANES) if heads else offsets
             for i in range(count):
+                own = smul_add(offsets, tails, ssplat(minus_tails[i])) if heads else offsets
                 products = smul(sfrom_ints(sums[i * TILE_VECTORS + v]), steps)
-                bounds[i * TILE_VECTORS + v] = smul_add(offsets, products, ssplat(minus_steps[i]))
+                bounds[i * TILE_VECTORS + v] = smul_add(own, products, ssplat(minus_steps[i]))
         for i in range(count):
             passed[i] = sat_most(least_in_block(&bounds[i * TILE_VECTORS]), ssplat(allowed[i])) != 0
         for i in range(count if mutual else 0):
@@ -70,18 +73,19 @@ cdef inline void screen_tiles(
 
 
 cdef inline void screen_as(
-    Py_ssize_t count, bint mutual, TileQueries* queries, const float* limits, const Packed* packed,
+    Py_ssize_t count, bint mutual, bint heads, TileQueries* queries, const float* limits, const Packed* packed,
     const float* row_limits, Passes* passes,
 ) noexcept nogil:
     cdef TileQueries one
     cdef Py_ssize_t i
     if fills_tile(count):
-        screen_tiles(TILE_QUERIES, mutual, queries, limits, packed[0], row_limits, passes)
+        screen_tiles(TILE_QUERIES, mutual, heads, queries, limits, packed[0], row_limits, passes)
         return
     for i in range(count):
         one.codes[0] = queries.codes[i]
         one.terms[0] = queries.terms[i]
-        screen_tiles(1, mutual, &one, limits + i, packed[0], row_limits, passes + i)
+        one.tails[0] = queries.tails[i]
+        screen_tiles(1, mutual, heads, &one, limits + i, packed[0], row_limits, passes + i)
 
 
 cdef void screen_packed(
@@ -89,10 +93,14 @@ cdef void screen_packed(
     Passes* passes,
 ) noexcept nogil:
     """Find the passes of up to TILE_QUERIES queries. `row_limits` is NULL unless the rows are queries too."""
-    if row_limits == NULL:
-        screen_as(count, False, queries, limits, packed, row_limits, passes)
+    if row_limits == NULL and packed.tails == NULL:
+        screen_as(count, False, False, queries, limits, packed, row_limits, passes)
+    elif row_limits == NULL:
+        screen_as(count, False, True, queries, limits, packed, row_limits, passes)
+    elif packed.tails == NULL:
+        screen_as(count, True, False, queries, limits, packed, row_limits, passes)
     else:
-        screen_as(count, True, queries, limits, packed, row_limits, passes)
+        screen_as(count, True, True, queries, limits, packed, row_limits, passes)
 
 
 cdef inline uint32_t passing_lanes(

@@ -82,7 +82,7 @@ cdef class Quantiser(Engine):
         cdef double error = SUM_MARGIN * m.padded * (2 * self.centre_square + square)
         add_to_offset(table, i, self.centre_square - with_centre, error)
         square += 2 * with_centre - self.centre_square + 2 * error
-        table.lengths[i] = sqrt(square) * (1 + SINGLE_MARGIN) + LEAST_STEP if square < GREATEST_TERM else INFINITY
+        table.lengths[i] = coarse_above(sqrt(square) + LEAST_STEP) if square < GREATEST_TERM else INFINITY
 
     cdef Gauging put_query(
         self, CodeTable* table, Py_ssize_t i, const double* embedded, double* spare
@@ -125,3 +125,12 @@ cdef class Quantiser(Engine):
 cdef inline double typical_balance(double largest_per_length, Py_ssize_t columns) noexcept nogil:
     """A residual over a length, given that rounding errors are uniform, with a variance of 1 / 12."""
     return largest_per_length / WIDE_LARGEST_CODE * sqrt(columns / 12.0)
+
+
+cdef inline float coarse_above(float length) noexcept nogil:
+    """A larger float32 whose lower half is all zeros, so that a radix sort by the upper half orders lengths."""
+    cdef uint32_t bits
+    memcpy(&bits, &length, sizeof(float))
+    bits = (bits | 0xffffU) + 1
+    memcpy(&length, &bits, sizeof(float))
+    return length

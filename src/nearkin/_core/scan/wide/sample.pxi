@@ -69,9 +69,8 @@ cdef inline void subtract_multiples(
 
 def surviving_shares(
     const float[:, :] along, const float[::1] squares, const float[::1] offsets, const float[::1] limits,
-    Py_ssize_t every,
 ):
-    """For heads of `every`, 2 * `every`, ... directions, the share of pairs that they would not rule out.
+    """For heads of one level, two levels and so on, the share of pairs that they would not rule out.
 
     `along` has a line for each direction and a column for each vector. The first vectors are queries, with these
     limits, and the others are rows.
@@ -79,15 +78,15 @@ def surviving_shares(
     cdef Py_ssize_t queries = limits.shape[0], count = along.shape[1], first, a, i, j
     cdef float[:, ::1] products = np.zeros((queries, count), np.float32)
     cdef float[::1] tail_squares = np.array(squares), tails = np.empty(count, np.float32)
-    result = np.zeros(along.shape[0] // every)
+    result = np.zeros(along.shape[0] // LEVEL_COLUMNS)
     cdef double[::1] survivors = result
     cdef const float* places
     cdef float* line
     cdef float place, tail, limit
     cdef int passed
     with nogil:
-        for first from 0 <= first <= along.shape[0] - every by every:
-            for a in range(first, first + every):
+        for first from 0 <= first <= along.shape[0] - LEVEL_COLUMNS by LEVEL_COLUMNS:
+            for a in range(first, first + LEVEL_COLUMNS):
                 places = &along[a, 0]
                 for j in range(count):
                     tail_squares[j] -= places[j] * places[j]
@@ -95,7 +94,7 @@ def surviving_shares(
                 tails[j] = sqrt(max(tail_squares[j], 0))
             for i in range(queries):
                 line = &products[i, 0]
-                for a in range(first, first + every):
+                for a in range(first, first + LEVEL_COLUMNS):
                     places = &along[a, 0]
                     place = places[i]
                     for j in range(count):
@@ -105,5 +104,5 @@ def surviving_shares(
                 passed = 0
                 for j in range(queries, count):
                     passed += offsets[j] - line[j] - tail * tails[j] <= limit
-                survivors[first // every] += passed
+                survivors[first // LEVEL_COLUMNS] += passed
     return result / (queries * (count - queries))

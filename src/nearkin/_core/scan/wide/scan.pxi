@@ -65,7 +65,7 @@ cdef class WideScan(Engine):
         cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
         self.open_queries(lists, &numbers[start], 0, n, codes)
         if self.subspace is not None:
-            heads = Codes(n, self.subspace.width)
+            heads = self.subspace.empty_heads(n)
             self.subspace.project(codes, order, heads, 0, n)
         cdef const uint8_t* rings = self.rings_of(codes, lists.memory)
         cdef Screen screen = Screen.of(self.rows, side_of(codes, heads, order), lists, n, False, self.tuning)
@@ -111,7 +111,7 @@ cdef class WideScan(Engine):
         cdef Query* q = answers.queries
         cdef const double* embedded
         cdef Gauging gauging
-        cdef float margin
+        cdef float margin, limit
         cdef Py_ssize_t i
         with nogil:
             for i in range(start, end):
@@ -126,7 +126,8 @@ cdef class WideScan(Engine):
                 else:
                     gauging = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
                     margin = codes.table.terms[i].margin
-                lists.open(i, q, gauging, self.quantiser.limit_at(gauging, q.reach) if margin < INFINITY else -INFINITY)
+                limit = self.quantiser.limit_at(gauging, q.reach) if margin < INFINITY else -INFINITY
+                lists.open(i, q, gauging, limit, levels_in(&self.rows.heads))
         return 0
 
     cdef int conclude_queries(

@@ -6,6 +6,7 @@ cdef enum:
 cdef struct WideTuning:
     # `tuning_scan.WIDE` explains each field.
     Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, fetched_lines, sets_per_wanted, near_groups
+    float level_fall, level_rise, survivors_one_in
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
@@ -27,6 +28,9 @@ cdef class Screen:
     cdef Packed packed, packed_heads
     cdef Passes* passes  # of one tile's queries
     cdef int32_t* present  # the positions of the queries that meet the strip
+    cdef int32_t* levels  # that each of those uses, less one
+    cdef int32_t* level_ends
+    cdef int32_t* by_level  # their positions again, fewest levels first
     cdef int32_t* dense  # those of them for which the heads rule too little out
     cdef int32_t* survivors  # the positions of rows that passed a head, in runs of RESCORED_AT_ONCE, ...
     cdef int32_t* askers  # ... the query of each run, ...
@@ -47,11 +51,14 @@ cdef class Screen:
         self.length = min(round_up(size // (rows.full.stride * WORD_CODES) + 1, BLOCK), WIDE_STRIP)
         self.tuning = tuning
         self.memory = memory
-        self.packed = room_to_pack(&rows.full, self.length, memory)
+        self.packed = room_to_pack(rows.full.words, rows.full.stride, self.length, memory)
         self.passes = <Passes*>memory.take(TILE_QUERIES * sizeof(Passes), False)
         self.present = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
         if headed:
-            self.packed_heads = room_to_pack(&rows.heads, self.length, memory)
+            self.packed_heads = room_to_pack(rows.heads.words, rows.heads.stride, self.length, memory)
+            self.levels = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
+            self.level_ends = <int32_t*>memory.take((levels_in(&rows.heads) + 1) * sizeof(int32_t), False)
+            self.by_level = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
             self.dense = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
             size = (RESCORE_QUEUE + self.length + LANES) * sizeof(int32_t)
             self.survivors = <int32_t*>memory.take(size, False)
@@ -107,12 +114,18 @@ cdef class Screen:
         cdef const Packed* packed = &self.packed_heads if heads else &self.packed
         cdef TileQueries queries
         cdef float[TILE_QUERIES] limits
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, level
         cdef int i
+        if heads:  # the last query wants the most
+            level = <Py_ssize_t>self.lists.levels[positions[size - 1]] - 1
+            self.packed_heads.words = (level + 1) * LEVEL_COLUMNS // WORD_CODES
+            self.packed_heads.tails = self.rows.heads.tails + level * self.rows.heads.level_stride + first
         for i in range(TILE_QUERIES):
             at = positions[min(i, size - 1)]
             if heads:
                 seat(&queries, i, &self.queries.heads, at)
+                queries.terms[i].first_sum = self.queries.heads.first_sums[level * self.queries.heads.level_stride + at]
+                queries.tails[i] = self.queries.heads.tails[level * self.queries.heads.level_stride + at]
             else:
                 seat(&queries, i, &self.queries.full, self.queries.order[at])
             limits[i] = self.lists.limits[at]
@@ -183,17 +196,19 @@ cdef class Screen:
         such queries have cost as much as packing the strip would. Return how many went there.
         """
         cdef Py_ssize_t start, size, i, query, passed, queued = 0, dense = 0
+        cdef float per_survivor = self.tuning.survivors_one_in / count
         cdef Py_ssize_t patience = self.tuning.packing_rows * count
+        self.sort_by_level(n)
+        self.packed_heads.words = <Py_ssize_t>self.lists.levels[self.by_level[n - 1]] * LEVEL_COLUMNS // WORD_CODES
         pack(&self.rows.heads, NULL, first, count, &self.packed_heads)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
             self.fetch_ahead(first + count, count, start, n)
-            self.screen_tile(True, first, self.present + start, size)
+            self.screen_tile(True, first, self.by_level + start, size)
             for i in range(size):
-                if not self.passes[i].count:
-                    continue
-                query = self.present[start + i]
+                query = self.by_level[start + i]
                 passed = self.write_survivors(query, first, self.passes + i, self.survivors + queued)
+                self.adapt(query, passed * per_survivor)
                 if passed * self.tuning.dense_one_in > count:
                     patience -= passed
                     if patience < 0:
@@ -207,6 +222,21 @@ cdef class Screen:
                     queued = 0
         self.rescore(queued)
         return dense
+
+    cdef inline void sort_by_level(self, Py_ssize_t n) noexcept nogil:
+        """Fill `by_level`, so that the queries of a tile want about as many levels."""
+        cdef Py_ssize_t i
+        for i in range(n):
+            self.levels[i] = <int32_t>self.lists.levels[self.present[i]] - 1
+        group(self.levels, n, levels_in(&self.rows.heads), self.level_ends, self.by_level)
+        for i in range(n):
+            self.by_level[i] = self.present[self.by_level[i]]
+
+    cdef inline void adapt(self, Py_ssize_t query, float crowding) noexcept nogil:
+        """A query with near neighbours needs few levels. `crowding` is its survivors, over the number that is best."""
+        cdef float levels = self.lists.levels[query] + min(self.tuning.level_fall * (crowding - 1), self.tuning.level_rise)
+        cdef float least = 1, most = levels_in(&self.rows.heads) + 1 - self.tuning.level_fall
+        self.lists.levels[query] = min(max(levels, least), most)
 
     cdef inline void fetch_ahead(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done, Py_ssize_t n) noexcept nogil:
         """Fetch one tile's share of the next strip, if its n queries are enough tiles to hide that."""

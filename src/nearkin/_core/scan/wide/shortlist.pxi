@@ -24,6 +24,7 @@ cdef class Shortlists:
     cdef Py_ssize_t count
     cdef Shortlist* lists
     cdef float* limits
+    cdef float* levels  # how many of its head each query uses, before rounding down; see `Screen.adapt`
     cdef float* estimates  # for each query, minus infinity and then its least estimates in order ...
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
     cdef float caution  # an estimate is a bound plus this many margins; 2 makes it an upper bound
@@ -41,6 +42,7 @@ cdef class Shortlists:
         self.memory = Memory()
         self.lists = <Shortlist*>self.memory.take(count * sizeof(Shortlist))
         self.limits = <float*>self.memory.take((count + BLOCK) * sizeof(float))
+        self.levels = <float*>self.memory.take(count * sizeof(float), False)
         self.estimates = <float*>self.memory.take(count * (self.kept + 1) * sizeof(float), False)
         self.count = count
         return self
@@ -50,12 +52,13 @@ cdef class Shortlists:
         for i in range(self.count):
             free(self.lists[i].listed)
 
-    cdef void open(self, Py_ssize_t i, const Query* q, Gauging gauging, float limit) noexcept nogil:
+    cdef void open(self, Py_ssize_t i, const Query* q, Gauging gauging, float limit, float levels) noexcept nogil:
         cdef float* estimates = self.estimates + i * (self.kept + 1)
         cdef Py_ssize_t j
         self.lists[i].filter = q.filter
         self.lists[i].gauging = gauging
         self.limits[i] = limit
+        self.levels[i] = levels
         estimates[0] = -INFINITY
         for j in range(self.kept):
             estimates[1 + j] = INFINITY
