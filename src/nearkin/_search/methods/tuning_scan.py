@@ -111,13 +111,14 @@ PAIRED_RANGES_PER_THREAD = 6
 WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
-    "dense_one_in": 8,  # if one row in this many passes a query's head, the tile takes all the codes, ...
+    "headed_strip_bytes": 1 << 19,  # with heads, since only survivors' codes are read
+    "dense_one_in": 10,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "fetched_lines": 48,  # of the next strip's codes, during each tile
     "sets_per_wanted": 4,  # in looking for the best few of a strip's bounds
-    "survivors_one_in": 110,  # the share of rows at which one more level of a head saves what it costs
-    "level_fall": 0.2,  # a query's levels fall by this after a strip with no survivors, ...
-    "level_rise": 1,  # ... and rise by at most this
+    "survivors_one_in": 150,  # the share of rows at which one more level of a head saves what it costs
+    "level_fall": 0.3,  # a query's levels fall by this after a strip with no survivors, ...
+    "level_rise": 0.6,  # ... and rise by at most this
     "near_groups": 7,  # that a query visits after its own and before the rest
 }
 

@@ -1,7 +1,7 @@
 # Bounds from the tile, for a packed strip of rows, and from single products, for chosen rows.
 
 cdef enum:
-    WIDE_STRIP_BLOCKS = 64  # the most, which is when they are shortest
+    WIDE_STRIP_BLOCKS = 128  # the most, which is when they are shortest
     WIDE_STRIP = WIDE_STRIP_BLOCKS * LEAST_BLOCK  # the most rows that are packed at once
     BISECTIONS = 6  # enough to tell the best of a strip's bounds from the rest
     RESCORED_AT_ONCE = 4  # rows that share each load of the query

@@ -5,7 +5,8 @@ cdef enum:
 
 cdef struct WideTuning:
     # `tuning_scan.WIDE` explains each field.
-    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, packing_rows, fetched_lines, sets_per_wanted, near_groups
+    Py_ssize_t strip_bytes, short_strip_bytes, headed_strip_bytes
+    Py_ssize_t dense_one_in, packing_rows, fetched_lines, sets_per_wanted, near_groups
     float level_fall, level_rise, survivors_one_in
 
 cdef struct Side:
@@ -25,6 +26,7 @@ cdef class Screen:
     cdef bint mutual
     cdef Py_ssize_t length  # of a strip
     cdef WideTuning tuning
+    cdef float most_levels
     cdef Packed packed, packed_heads
     cdef Passes* passes  # of one tile's queries
     cdef int32_t* present  # the positions of the queries that meet the strip
@@ -42,8 +44,9 @@ cdef class Screen:
         cdef Screen self = Screen.__new__(Screen)
         cdef Memory memory = Memory()
         cdef bint headed = rows.heads.codes != NULL
-        # A strip stays in the L2 cache, or in the L1 cache if it is packed for the sake of one tile.
-        cdef Py_ssize_t size = tuning.strip_bytes if most_present > TILE_QUERIES or headed else tuning.short_strip_bytes
+        cdef Py_ssize_t size = tuning.strip_bytes if most_present > TILE_QUERIES else tuning.short_strip_bytes
+        if headed:
+            size = tuning.headed_strip_bytes
         self.rows = rows
         self.queries = queries
         self.lists = lists
@@ -56,6 +59,7 @@ cdef class Screen:
         self.present = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
         if headed:
             self.packed_heads = room_to_pack(rows.heads.words, rows.heads.stride, self.length, memory)
+            self.most_levels = levels_in(&rows.heads) + 1 - tuning.level_fall
             self.levels = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
             self.level_ends = <int32_t*>memory.take((levels_in(&rows.heads) + 1) * sizeof(int32_t), False)
             self.by_level = <int32_t*>memory.take(most_present * sizeof(int32_t), False)
@@ -234,9 +238,9 @@ cdef class Screen:
 
     cdef inline void adapt(self, Py_ssize_t query, float crowding) noexcept nogil:
         """A query with near neighbours needs few levels. `crowding` is its survivors, over the number that is best."""
-        cdef float levels = self.lists.levels[query] + min(self.tuning.level_fall * (crowding - 1), self.tuning.level_rise)
-        cdef float least = 1, most = levels_in(&self.rows.heads) + 1 - self.tuning.level_fall
-        self.lists.levels[query] = min(max(levels, least), most)
+        cdef float fall = self.tuning.level_fall, least = 1
+        cdef float levels = self.lists.levels[query] + min(crowding * fall - fall, self.tuning.level_rise)
+        self.lists.levels[query] = min(max(levels, least), self.most_levels)
 
     cdef inline void fetch_ahead(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done, Py_ssize_t n) noexcept nogil:
         """Fetch one tile's share of the next strip, if its n queries are enough tiles to hide that."""
