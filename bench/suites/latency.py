@@ -1,6 +1,7 @@
-"""One row at a time, and tiny inputs
+"""Few queries, and tiny inputs
 
-100 calls of one row each on a model that is already built; then `fit` plus `predict` on 100 rows."""
+100 calls of one row each on a model that is already built; `fit` plus `predict` on 100 rows; and build
+plus search for a few queries."""
 
 from functools import partial
 
@@ -12,7 +13,7 @@ import nearkin
 from bench import peers
 from bench.datasets import points
 from bench.harness import Case, Contender
-from bench.search import same_neighbours
+from bench.search import SCANS, same_neighbours, search_case
 
 MODULES = {"nearkin": nearkin, "scikit-learn": sklearn.neighbors, "intelex": sklearnex.neighbors}
 
@@ -43,6 +44,7 @@ SEARCH = {
     "FAISS": row_by_row(partial(searcher, peers.faiss_index)),
 }
 PREDICT = {name: row_by_row(partial(classifier, module)) for name, module in MODULES.items()}
+FEW = {"NumPy": peers.numpy_baseline, "FAISS: direct": partial(peers.faiss_flat, blas=False), **SCANS}
 
 CASES = [
     *(
@@ -52,7 +54,7 @@ CASES = [
             SEARCH,
             same_neighbours,
         )
-        for name in ("normal 10000x128", "normal 100000x128", "fashion")
+        for name in ("normal 10000x128", "normal 100000x128", "fashion", "minilm")
     ),
     *(
         Case(f"predict, {name}", partial(points, name, 100, "float64"), PREDICT, limit=2)
@@ -66,4 +68,5 @@ CASES = [
         )
         for kind, name in [("KNeighborsClassifier", "normal 100x4"), ("KNeighborsRegressor", "normal 100x50")]
     ),
+    *(search_case("minilm", queries, FEW) for queries in (1, 10, 100)),
 ]

@@ -44,5 +44,5 @@ CASES = [
         CONTENDERS,
         same_neighbours,
     )
-    for name, m in [("glove", 2000), ("fashion", 3000), ("normal 100000x128", 4000)]
+    for name, m in [("glove", 2000), ("fashion", 3000), ("minilm", 5000), ("normal 100000x128", 4000)]
 ]

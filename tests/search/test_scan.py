@@ -34,7 +34,11 @@ def plainly(X, Q, k, metric="euclidean", options=None, **arguments):
 @pytest.mark.parametrize("metric", WIDE_METRICS)
 def test_wide_stages_on_awkward_rows(metric, shape, monkeypatch, use_instruction_set):
     rng = np.random.default_rng([WIDE_METRICS.index(metric), list(SHAPES).index(shape)])
-    rows, columns, k = 2048 + rng.integers(300), rng.choice([32, 37, 65, 130]), int(rng.choice([1, 10, 17, 40]))
+    rows, columns, k = (
+        2048 + rng.integers(300),
+        rng.choice([32, 37, 65, 130]),
+        int(rng.choice([1, 10, 17, 40])),
+    )
     X, Q = sample(shape, rows, rng.choice([3, 29]), columns, rng.choice([np.float32, np.float64]))
     expected = plainly(X, Q, k, metric)
     for stage in WIDE_STAGES:
@@ -143,7 +147,9 @@ def test_cells_rule_rows_out(metric, instruction_set):
 
 def test_boxes_rule_cells_out():
     rng = np.random.default_rng(6)
-    X, Q = np.split(rng.normal(size=(20, 128))[rng.integers(20, size=20_100)] * 9 + rng.random((20_100, 128)), [20_000])
+    X, Q = np.split(
+        rng.normal(size=(20, 128))[rng.integers(20, size=20_100)] * 9 + rng.random((20_100, 128)), [20_000]
+    )
     index = scanned(X)
     with counting() as work:
         index.search(Q, 5)
@@ -225,7 +231,9 @@ def test_threads_that_search_at_once_build_each_stage_once(monkeypatch):
 def test_a_child_forked_during_a_build_builds_its_own():
     X, Q = np.split(embeddings(np.random.default_rng(13), 3030, 100), [3000])
     index, expected = scanned(X), plainly(X, Q, 3)
-    child = multiprocessing.get_context("fork").Process(target=lambda: assert_same(index.search(Q, 3), expected))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same(index.search(Q, 3), expected)
+    )
     with sole_method(index)._building():
         child.start()
         child.join(60)

@@ -1,6 +1,6 @@
 """The scan's bounds in their worst cases, where each term is needed.
 
-In most of these rows all columns are alike, so their rounding errors all point one way, along the rows themselves.
+In most of these rows all columns are alike, so their rounding errors all point along the rows themselves.
 """
 
 import sys
@@ -22,7 +22,7 @@ def in_phase(values, columns):
 
 
 def assert_found_at_the_limit(index, X, Q, targets):
-    """Each query's radius is its exact distance to its target, so any bound that is too high loses that row."""
+    """Each query's radius is the distance to its target, so a bound that is too high loses that row."""
     everything = index.search(Q, len(X))
     radii = everything.distances[everything.indices == targets[:, None]]
     counts = np.diff(index.within(Q, radii).offsets)
@@ -54,7 +54,7 @@ def test_a_cell_keeps_a_row_at_the_limit_when_nothing_is_rounded(metric, monkeyp
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_box_keeps_a_row_at_the_limit_far_from_the_origin(weighted, monkeypatch):
-    """The rows lie along one axis, so boxes are as tight as rounding lets them be, and that is coarse here."""
+    """The rows lie along one axis, so boxes are as tight as rounding allows, and that is coarse here."""
     force("cells", monkeypatch)
     rng = np.random.default_rng(1)
     X = 1e9 + in_phase(np.arange(2000) * 1e-6, 20)

@@ -1,9 +1,9 @@
-# The margins of the scan's proof. Each names its section of docs/exactness.md.
+# The margins of the scan's proof. Each names its section of docs/exactness-scan.md.
 
 # "Rounding and overflow"
 cdef extern from *:
     const double RESIDUAL_MARGIN "1e-8"  # steps added to a measured residual, for each column
-    const double LENGTH_MARGIN "1e-8"  # the share by which a measured length is moved to the safe side
+    const double LENGTH_MARGIN "1e-8"  # the share by which a measured length is pushed to the safe side
     const double SUM_MARGIN "1e-15"  # the share by which a float64 sum may err, for each of its terms
     const double GRID_MARGIN "1e-12"  # the share by which a grid is wider than its rows
     const double LEAST_WIDTH "1e-270"  # no grid is narrower, so that steps per unit stay finite
@@ -26,6 +26,6 @@ cpdef enum:
 
 
 cdef inline double embedding_error(const Metric* m, const double* embedded) noexcept nogil:
-    """How far rounding may have moved a query and a row near it, when embedded and projected. See "Boxes"."""
+    """How far rounding may displace a query and a row near it. See "Embedding and projecting" in docs/exactness.md."""
     cdef double length = farthest(embedded, m.origin, m.padded) * sqrt(m.padded)
     return length * (m.padded + PROJECTION_TERMS) * SUM_MARGIN

@@ -1,4 +1,4 @@
-"""The scan, for many columns: every row is screened, by 8-bit codes once enough queries have come to repay them."""
+"""The scan, for many columns: rows are screened by 8-bit codes, once there are enough queries to repay them."""
 
 import os
 from bisect import bisect
@@ -10,6 +10,7 @@ from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.methods.scan_cells import CellStage
 from nearkin._search.methods.scan_plan import Plan, plan, spare_bytes
+from nearkin._search.methods.scan_stage import compiled_of
 from nearkin._search.methods.scan_wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
@@ -27,10 +28,10 @@ class Effort(IntEnum):
 class Scan(Method):
     """Builds nothing at first, and then each stage when the queries asked so far would have paid for it.
 
-    Wide Euclidean rows, and inner products, get codes and then whatever a sample says is best: see `scan_plan`.
+    Wide Euclidean rows, and inner products, get codes and then whatever `scan_plan` finds best.
     All other rows get cells, which also answer radius queries and any that the codes leave unsettled.
 
-    A stage is put in place whole and never changes, so a search needs no lock. Every stage gives the same answers.
+    All stages give the same answers. Each is put in place whole and never changes, so a search takes no lock.
     """
 
     screens = True
@@ -40,8 +41,8 @@ class Scan(Method):
         self._X = X
         self._threads = threads
         self._locks: dict[int, Lock] = {}
-        self._count, self._width = len(X.values), metric.compiled.embedded
-        norm = metric.compiled.embedded_norm if metric.quantises(X) else None
+        self._count, self._width = len(X.values), compiled_of(metric).embedded
+        norm = compiled_of(metric).embedded_norm if metric.quantises(X) else None
         self._has_cells = norm in ("L1", "L2", "LINF")
         # Category slots only bound the distance, and shortlists need an estimate of it.
         self._has_codes = (
@@ -50,7 +51,7 @@ class Scan(Method):
             and self._width <= simd.kernels.MOST_WIDE_COLUMNS
             and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.PRODUCT_CODES_FROM_ROWS)
         )
-        self._meets_in_pairs = metric.compiled.symmetric and self._width >= tuning.PAIRS_FROM_COLUMNS
+        self._meets_in_pairs = compiled_of(metric).symmetric and self._width >= tuning.PAIRS_FROM_COLUMNS
         self._is_wide = not self._has_cells or (
             self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
         )
@@ -59,7 +60,7 @@ class Scan(Method):
         self.cells: CellStage | None = None
         self.wide: WideStage | None = None
         self._effort = Effort.NONE
-        # Queries asked of the cells and of the codes. Threads may lose each other's counts, which only delays a stage.
+        # Queries asked so far. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = 0
         self._wide_demand = 0
 

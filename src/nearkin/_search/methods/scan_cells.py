@@ -12,7 +12,7 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Request
-from nearkin._search.methods.scan_stage import Stage, building_threads, for_width, seconds_for
+from nearkin._search.methods.scan_stage import Stage, building_threads, compiled_of, for_width, seconds_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
@@ -30,15 +30,19 @@ class CellStage(Stage):
 
     def __init__(self, metric: Metric, X: Rows, threads: int, quantised: bool) -> None:
         super().__init__(metric, X)
-        count, self._width = len(X.values), metric.compiled.embedded
+        count, self._width = len(X.values), compiled_of(metric).embedded
         self._cell_rows = max(
             tuning.LEAST_CELL_ROWS, int(count**0.5 * for_width(tuning.CELL_ROWS_PER_ROOT, self._width))
         )
         axes = 0
         if quantised and count > self._cell_rows:
-            axes = self._width if self._width <= tuning.ALL_AXES_UP_TO and not metric.mixed else tuning.CELL_AXES
+            axes = (
+                self._width if self._width <= tuning.ALL_AXES_UP_TO and not metric.mixed else tuning.CELL_AXES
+            )
         visits = for_width(tuning.VISITS, self._width)
-        self.engine = simd.kernels.CellScan(metric.compiled, X.values, X.extent, axes, tuning.AXES, visits)
+        self.engine = simd.kernels.CellScan(
+            compiled_of(metric), X.values, X.extent, axes, tuning.AXES, visits
+        )
 
         rows = np.arange(count, dtype=np.int32)
         if quantised:
@@ -48,7 +52,9 @@ class CellStage(Stage):
         self.engine.seal()
         self.seconds = seconds_for(count, self._width, quantised)
         least, most = tuning.LONGEST_CELL_CHUNKS
-        self.longest_chunk = max(least, min(most, tuning.CELL_CHUNK_DOUBLES // (self._width + self.engine.count)))
+        self.longest_chunk = max(
+            least, min(most, tuning.CELL_CHUNK_DOUBLES // (self._width + self.engine.count))
+        )
 
     def _add_quantised(self, rows: RowNumbers, threads: int) -> None:
         """Rows that lie too far out for their cell's grid get cells of their own in the next round."""
@@ -69,7 +75,9 @@ class CellStage(Stage):
             return partition, np.array([*range(0, count, tuning.BOXLESS_CELL_ROWS), count], np.int64)
         size = min(tuning.LOADED_ROWS_PER_TASK, ceil(count / threads))
         in_chunks(partial(self.engine.load, partition, rows), count, size, threads)
-        return partition, _divide(partition, count, self._cell_rows, threads if count > tuning.CUT_THREADS_FROM_ROWS else 1)
+        return partition, _divide(
+            partition, count, self._cell_rows, threads if count > tuning.CUT_THREADS_FROM_ROWS else 1
+        )
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         if self.engine.count > 1 and self._threads_share_rows(request):
@@ -107,10 +115,12 @@ def _divide(partition: "Partition", count: int, size: int, threads: int) -> Ids:
 def _fill_cells(
     engine: "CellScan", partition: "Partition", edges: Ids, grid: dict[str, float] | None, threads: int
 ) -> RowNumbers:
-    """Make and quantise a cell for each range. Return the outliers, of which there are none without `grid`."""
+    """Make and quantise a cell for each range. Return the outliers; without `grid` there are none."""
     engine.add(partition, edges, True)
     cells = len(edges) - 1
-    size = min(tuning.CELLS_PER_TASK, ceil(cells / (tuning.TASKS_PER_THREAD * threads)) if threads > 1 else cells)
+    size = min(
+        tuning.CELLS_PER_TASK, ceil(cells / (tuning.TASKS_PER_THREAD * threads)) if threads > 1 else cells
+    )
     outliers = np.concatenate(in_chunks(partial(engine.fill, partition, edges, grid), cells, size, threads))
     if len(outliers) > edges[-1] * tuning.TRIM_FROM_SHARE:
         engine.trim(cells)

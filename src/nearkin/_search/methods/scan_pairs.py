@@ -23,14 +23,14 @@ def meet_in_pairs(
 ) -> None:
     """Call `meet(start, end, other_start, other_end)` for each range with itself and once with each other one.
 
-    Ranges meet themselves first and then the nearest, by `apart` for their groups, so that limits fall early.
+    Ranges meet themselves first and then the nearest, by `apart` for their groups, so limits fall early.
     """
     in_chunks(lambda i, _: meet(*ranges[i][1:], *ranges[i][1:]), len(ranges), 1, threads)
     firsts, seconds = np.triu_indices(len(ranges), 1)
     groups = np.array([each.group for each in ranges])
     order = np.lexsort((seconds - firsts, apart[groups[firsts], groups[seconds]]))
     waiting = deque(zip(firsts[order].tolist(), seconds[order].tolist(), strict=True))
-    # A thread holds a range while it has put its pair here. `setdefault` is atomic, so nobody ever waits for a lock.
+    # A thread holds a range while its pair is here. `setdefault` is atomic, so nobody waits for a lock.
     held: dict[int, tuple[int, int]] = {}
     put_off: deque[tuple[int, int]] = deque()
 

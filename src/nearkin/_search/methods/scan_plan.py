@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_scan as tuning
-from nearkin._search.methods.scan_stage import building_threads
+from nearkin._search.methods.scan_stage import building_threads, compiled_of
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import GroupCentres, Codes, Quantiser, Subspace
+    from nearkin._core.kernels import Codes, GroupCentres, Quantiser, Subspace
 
 Singles = NDArray[np.float32]
 LEVEL_COLUMNS = simd.kernels.LEVEL_COLUMNS
@@ -39,14 +39,16 @@ class Plan(NamedTuple):
     head: Head | None = None
 
 
-def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_head: bool, threads: int) -> Plan:
-    """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there are enough
-    queries to repay a head. Costs are for one pair, in columns of the tile.
+def plan(
+    metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_head: bool, threads: int
+) -> Plan:
+    """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there
+    are enough queries to repay a head. Costs are for one pair, in columns of the tile.
     """
-    count, columns = len(X.values), metric.compiled.embedded
+    count, columns = len(X.values), compiled_of(metric).embedded
     if count < tuning.WIDE_FROM_ROWS:
         return Plan()
-    has_cells = metric.compiled.embedded_norm == "L2"
+    has_cells = compiled_of(metric).embedded_norm == "L2"
     whole = columns + tuning.PAIR_COLUMNS
     listing = tuning.MUTUAL_LISTING_COLUMNS / count if mutual else 0
 
@@ -61,7 +63,9 @@ def plan(metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_hea
     if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
         return Plan(cells=True)
     widest = _widest_head(X, columns)
-    flat = sample.variance_held() < max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns)
+    flat = sample.variance_held() < max(
+        tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns
+    )
     if flat or not widest:
         return Plan(cells=cells_beat(sample, whole))
     if not with_head:
@@ -156,7 +160,11 @@ class _Sample:
     def variance_held(self) -> float:
         """The share of a typical row's squared length that lies along all the directions."""
         lengthy = self._squares > 0
-        return float(np.mean(self._held(len(self._along))[lengthy] / self._squares[lengthy])) if lengthy.any() else 0
+        return (
+            float(np.mean(self._held(len(self._along))[lengthy] / self._squares[lengthy]))
+            if lengthy.any()
+            else 0
+        )
 
     def visited_share(self) -> float:
         """The share of the rows that a query could not skip if they were in cells."""
@@ -171,9 +179,9 @@ class _Sample:
 
     def subspace(self, width: int) -> "Subspace":
         lengths = np.sqrt(self._held(width))
-        largest = np.abs(self._along[: width]).max(0)
+        largest = np.abs(self._along[:width]).max(0)
         peak = np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0))
-        return simd.kernels.Subspace(self._directions[: width], peak)
+        return simd.kernels.Subspace(self._directions[:width], peak)
 
     def centres(self, count: int) -> tuple["GroupCentres", Floats]:
         """A few rounds of k-means, and how far apart the centres are."""
@@ -184,6 +192,8 @@ class _Sample:
             means = simd.kernels.Codes.of(np.ascontiguousarray(self._combined(weights)))
             centres = simd.kernels.GroupCentres(means)
             if rounds_left:
-                members = np.float32(centres.nearest(self._codes, 0, size) == np.arange(count)[:, None])
+                members = (centres.nearest(self._codes, 0, size) == np.arange(count)[:, None]).astype(
+                    np.float32
+                )
         products = simd.kernels.Blocks(means).products(means).astype(float)
         return centres, products.diagonal() + products.diagonal()[:, None] - 2 * products

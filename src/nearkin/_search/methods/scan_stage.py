@@ -8,12 +8,19 @@ from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods import tuning_select
 from nearkin._search.methods.method import Compiled, Request, merge
 from nearkin._search.methods.work import counters_for
+from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import Batch
+    from nearkin._core.kernels import Batch, CompiledMetric
 
 T = TypeVar("T")
+
+
+def compiled_of(metric: Metric) -> "CompiledMetric":
+    """The scan is only ever given a metric that has one."""
+    assert metric.compiled is not None
+    return metric.compiled
 
 
 def for_width(choices: Sequence[tuple[float, T]], columns: int) -> T:

@@ -15,7 +15,7 @@ from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.scan_pairs import Range, meet_in_pairs
 from nearkin._search.methods.scan_plan import Head
-from nearkin._search.methods.scan_stage import Stage, building_threads, for_width, seconds_for
+from nearkin._search.methods.scan_stage import Stage, building_threads, compiled_of, for_width, seconds_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
@@ -36,8 +36,8 @@ class Attempt(NamedTuple):
 
 def quantiser_for(metric: Metric, X: Rows) -> "Quantiser":
     sample = np.random.default_rng(0).integers(len(X.values), size=tuning.CENTRE_SAMPLE, dtype=np.int32)
-    grid = for_width(tuning.GRIDS, metric.compiled.embedded)
-    return simd.kernels.Quantiser(metric.compiled, X.values, X.extent, sample, grid)
+    grid = for_width(tuning.GRIDS, compiled_of(metric).embedded)
+    return simd.kernels.Quantiser(compiled_of(metric), X.values, X.extent, sample, grid)
 
 
 class WideStage(Stage):
@@ -46,10 +46,16 @@ class WideStage(Stage):
     shortest_chunk = tuning.SHORTEST_WIDE_CHUNK
 
     def __init__(
-        self, metric: Metric, X: Rows, threads: int, quantiser: "Quantiser", codes: "Codes | None", head: Head | None
+        self,
+        metric: Metric,
+        X: Rows,
+        threads: int,
+        quantiser: "Quantiser",
+        codes: "Codes | None",
+        head: Head | None,
     ) -> None:
         super().__init__(metric, X)
-        self._count, self._width = len(X.values), metric.compiled.embedded
+        self._count, self._width = len(X.values), compiled_of(metric).embedded
         self._threads = building_threads(self._count * self._width, threads)
         self.quantiser = quantiser
         self.head = head
@@ -59,7 +65,7 @@ class WideStage(Stage):
             self._for_all_rows(partial(quantiser.quantise, codes, X.values, order))
         self.codes = codes
         # A long row is likelier to have a large product, and a short one may be unable to.
-        by_length = metric.compiled.embedded_norm == "PRODUCT" and _are_uneven(codes.lengths)
+        by_length = compiled_of(metric).embedded_norm == "PRODUCT" and _are_uneven(codes.lengths)
         if by_length:
             upper_halves = (codes.lengths.view(np.uint32) >> 16).astype(np.uint16)
             order = order[upper_halves.argsort(kind="stable")[::-1]]
@@ -73,7 +79,15 @@ class WideStage(Stage):
             heads = head.subspace.empty_heads(self._count)
             self._for_all_rows(partial(head.subspace.project, codes, order, heads))
             self._scan = simd.kernels.WideScan(
-                quantiser, codes, order, self._edges, tuning.WIDE, by_length, head.subspace, heads, head.centres
+                quantiser,
+                codes,
+                order,
+                self._edges,
+                tuning.WIDE,
+                by_length,
+                head.subspace,
+                heads,
+                head.centres,
             )
         self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
         self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
@@ -85,9 +99,15 @@ class WideStage(Stage):
     def attempt(self, request: Request, mutual: bool) -> Attempt:
         """`mutual` says that the queries are the stored rows, in order."""
         search = self._search_itself if mutual else self._search
-        distances, rows, unsettled = search(request, min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION))
-        if 0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE):  # their estimates may have erred
-            distances[unsettled], rows[unsettled], still = self._search(request.take(unsettled), PROVEN_CAUTION)
+        distances, rows, unsettled = search(
+            request, min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION)
+        )
+        if (
+            0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE)
+        ):  # their estimates may have erred
+            distances[unsettled], rows[unsettled], still = self._search(
+                request.take(unsettled), PROVEN_CAUTION
+            )
             unsettled = unsettled[still]
         return Attempt(distances, rows, unsettled)
 

@@ -3,14 +3,16 @@
 from math import inf
 
 # When the scan builds what, in queries asked so far. Refit with the `latency` suite.
-QUERIES_PER_CALL = 8  # what a call counts for beside its queries, since it reads all rows however few they are
+QUERIES_PER_CALL = (
+    8  # what a call counts for beside its queries, since it reads all rows however few they are
+)
 CODES_FROM_QUERIES = 11  # codes for wide rows
 CELLS_FROM_QUERIES = 32
 PLAN_FROM_QUERIES = 64  # a sample's choice between those codes and cells
 HEAD_FROM_QUERIES = 900  # a larger sample's choice of a head, for the sake of projecting the rows, ...
 HEAD_FROM_PAIRS = 4e7  # ... and as many more as meet this many rows, for the sake of the sample
 
-# Rough seconds for one query, which decide how a batch is shared among threads. Refit with the `latency` suite.
+# Rough seconds for one query, which decide how threads share a batch. Refit with the `latency` suite.
 SCAN_SECONDS = 1e-6  # with no rows
 SCAN_EXTRA_COLUMNS = 8  # what a row costs beside its columns
 CODE_SECONDS = 3e-12  # for each column of each row
@@ -24,7 +26,10 @@ TASKS_PER_THREAD = 4  # several even out the load
 CELL_ROUNDS = 8  # of making cells, each from the outliers of the round before
 LAST_ROUND_BELOW_ROWS = 256
 LEAST_CELL_ROWS = 1600  # smaller cells are skipped more often, but each costs a query some work
-CELL_ROWS_PER_ROOT = ((256, 10), (inf, 5))  # below so many columns, a cell has this times the root of the rows
+CELL_ROWS_PER_ROOT = (
+    (256, 10),
+    (inf, 5),
+)  # below so many columns, a cell has this times the root of the rows
 OBVIOUS_CUT_SHARE = 1 / 8  # a cell is cut down to this share of its size where the cut is obvious ...
 OBVIOUS_CUT_ROWS = 400  # ... but not below this
 FIRST_CUT_SHARE = 3 / 4  # of the rows, the largest range after the first cut
@@ -46,8 +51,9 @@ AXES = {
     "enough_gain": 1.6,  # ... or this many times an even share
 }
 
-# A grid's half-width is a factor times a quantile of the half-widths that single rows need. It is the light one
-# unless that is over `heavy_from` times the bulk's. Then the tails are heavy, and it is the lesser of the other two.
+# A grid's half-width is a factor times a quantile of the half-widths that single rows need. It is the light
+# one unless that is over `heavy_from` times the bulk's. Then the tails are heavy, and it is the lesser of the
+# heavy one, which is of the bulk, and the inner one.
 _NARROW_GRID = {
     "light_quantile": 1.0,
     "light_factor": 1.15,
@@ -95,7 +101,9 @@ PRODUCT_CODES_FROM_ROWS = 128  # inner products have no cells to fall back on
 WIDE_UP_TO_K = 1024
 WIDE_UP_TO_SHARE = 1 / 8  # k, of the rows
 CENTRE_SAMPLE = 256  # rows
-UNEVEN_BELOW_SHARE = 0.8  # inner products take rows longest first if the median is below this share of the longest
+UNEVEN_BELOW_SHARE = (
+    0.8  # inner products take rows longest first if the median is below this share of the longest
+)
 QUANTISED_CELLS_PER_TASK = 1 << 21
 ERROR_MARGINS = 3  # over the root of the columns: a first estimate's caution, about four standard errors
 SHORTLIST_PER_K = 16  # a query gives up when its list passes this times k, ...
@@ -135,7 +143,9 @@ FLAT_BELOW_GAIN = 1.3  # ... or than this many times an even share
 SPARE_HEAD_COLUMNS = 16  # beyond the best width for all queries together, since each uses only what it needs
 WIDEST_HEAD = 256
 WIDEST_HEAD_SHARE = 1 / 2  # of the columns
-HALF_PRECISION_BYTES = 1.58  # for each column of a half-precision row, the most that its codes and head may take
+HALF_PRECISION_BYTES = (
+    1.58  # for each column of a half-precision row, the most that its codes and head may take
+)
 ROW_TERM_BYTES = 24  # what a row's codes take beside their columns, and its head again
 CENTRE_ITERATIONS = 2
 GROUP_ROWS = 1024

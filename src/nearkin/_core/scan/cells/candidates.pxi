@@ -1,4 +1,4 @@
-# From a query's hits to its verified rows. See "Putting verification off" in docs/exactness.md.
+# From a query's hits to its verified rows. See "Putting verification off" in docs/exactness-scan.md.
 
 cdef struct VisitTuning:
     # `tuning_scan.VISITS` explains each field.

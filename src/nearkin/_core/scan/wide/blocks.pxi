@@ -72,6 +72,7 @@ cdef struct TileQueries:
     # The signed side of a tile. Idle places repeat the last vector.
     const int32_t* codes[TILE_QUERIES]
     Terms[TILE_QUERIES] terms
+    float[TILE_QUERIES] limits  # (for a screen only)
     float[TILE_QUERIES] tails  # (heads only)
 
 
@@ -106,7 +107,7 @@ cdef void multiply(
     for i in range(TILE_QUERIES):
         at = min(first + i, end - 1)
         seat(&queries, i, table, at if order == NULL else order[at])
-        at = min(at + TILE_QUERIES, end - 1)
+        at = min(at + TILE_QUERIES, end - 1)  # for the next call
         prefetch_codes(table, at if order == NULL else order[at])
     for start from 0 <= start < width by BLOCK:
         multiply_block(TILE_QUERIES, &queries, packed, start, sums)
@@ -179,7 +180,7 @@ cdef class GroupCentres:
     cdef inline float* measure(
         self, const CodeTable* table, Py_ssize_t i, Py_ssize_t start, Py_ssize_t end, float* room
     ) noexcept nogil:
-        """For each centre, a number that grows with its distance from vector i. Call it for `start` to `end` in turn."""
+        """For each centre, a number that grows with its distance from vector i, for each i of the range in turn."""
         cdef Py_ssize_t place = (i - start) % TILE_QUERIES, c
         cdef float* line = room + place * round_up(self.count, BLOCK)
         cdef const float* half_squares = &self.half_squares[0]

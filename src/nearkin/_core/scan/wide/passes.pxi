@@ -30,8 +30,8 @@ cdef inline bint passes_for_a_row(const svec* bounds, const float* row_limits, f
 
 
 cdef inline void screen_tiles(
-    int count, bint mutual, bint heads, TileQueries* queries, const float* limits, Packed packed,
-    const float* row_limits, Passes* passes,
+    int count, bint mutual, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
+    Passes* passes,
 ) noexcept nogil:
     """Compare every bound with its query's limit, and if `mutual` with its row's too.
 
@@ -48,7 +48,7 @@ cdef inline void screen_tiles(
         passes[i].count = 0
         minus_steps[i] = -queries.terms[i].step
         minus_tails[i] = -queries.tails[i] if heads else 0
-        allowed[i] = limits[i] - queries.terms[i].offset
+        allowed[i] = queries.limits[i] - queries.terms[i].offset
     for start from 0 <= start < packed.count by BLOCK:
         multiply_block(count, queries, &packed, start, sums)
         for v in range(TILE_VECTORS):
@@ -73,34 +73,34 @@ cdef inline void screen_tiles(
 
 
 cdef inline void screen_as(
-    Py_ssize_t count, bint mutual, bint heads, TileQueries* queries, const float* limits, const Packed* packed,
-    const float* row_limits, Passes* passes,
+    Py_ssize_t count, bint mutual, bint heads, TileQueries* queries, const Packed* packed, const float* row_limits,
+    Passes* passes,
 ) noexcept nogil:
     cdef TileQueries one
     cdef Py_ssize_t i
     if fills_tile(count):
-        screen_tiles(TILE_QUERIES, mutual, heads, queries, limits, packed[0], row_limits, passes)
+        screen_tiles(TILE_QUERIES, mutual, heads, queries, packed[0], row_limits, passes)
         return
     for i in range(count):
         one.codes[0] = queries.codes[i]
         one.terms[0] = queries.terms[i]
+        one.limits[0] = queries.limits[i]
         one.tails[0] = queries.tails[i]
-        screen_tiles(1, mutual, heads, &one, limits + i, packed[0], row_limits, passes + i)
+        screen_tiles(1, mutual, heads, &one, packed[0], row_limits, passes + i)
 
 
 cdef void screen_packed(
-    Py_ssize_t count, TileQueries* queries, const float* limits, const Packed* packed, const float* row_limits,
-    Passes* passes,
+    Py_ssize_t count, TileQueries* queries, const Packed* packed, const float* row_limits, Passes* passes
 ) noexcept nogil:
     """Find the passes of up to TILE_QUERIES queries. `row_limits` is NULL unless the rows are queries too."""
     if row_limits == NULL and packed.tails == NULL:
-        screen_as(count, False, False, queries, limits, packed, row_limits, passes)
+        screen_as(count, False, False, queries, packed, row_limits, passes)
     elif row_limits == NULL:
-        screen_as(count, False, True, queries, limits, packed, row_limits, passes)
+        screen_as(count, False, True, queries, packed, row_limits, passes)
     elif packed.tails == NULL:
-        screen_as(count, True, False, queries, limits, packed, row_limits, passes)
+        screen_as(count, True, False, queries, packed, row_limits, passes)
     else:
-        screen_as(count, True, True, queries, limits, packed, row_limits, passes)
+        screen_as(count, True, True, queries, packed, row_limits, passes)
 
 
 cdef inline uint32_t passing_lanes(

@@ -11,7 +11,9 @@ cdef struct PointBuffers:
 
 
 cdef PointBuffers point_buffers(const Metric* m, Memory memory) except *:
-    return PointBuffers(raw=memory.doubles(m.padded), mapped=memory.doubles(m.padded), spare=memory.doubles(2 * m.padded))
+    return PointBuffers(
+        raw=memory.doubles(m.padded), mapped=memory.doubles(m.padded), spare=memory.doubles(2 * m.padded)
+    )
 
 
 cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
@@ -68,7 +70,7 @@ cdef class WideScan(Engine):
             heads = self.subspace.empty_heads(n)
             self.subspace.project(codes, order, heads, 0, n)
         cdef const uint8_t* rings = self.rings_of(codes, lists.memory)
-        cdef Screen screen = Screen.of(self.rows, side_of(codes, heads, order), lists, n, False, self.tuning)
+        cdef Screen screen = screen_for(Meeting(self.rows, side_of(codes, heads, order), n, False), lists, self.tuning)
         with nogil:
             for ring in range(RINGS if groups > 1 else 1):
                 for g in range(groups):
@@ -164,7 +166,7 @@ cdef class WideScan(Engine):
     def meet(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end, Py_ssize_t other_start, Py_ssize_t other_end):
         """Two ranges, the same or apart, list each other's rows. No other thread may be in either."""
         cdef Py_ssize_t n = other_end - other_start, i
-        cdef Screen screen = Screen.of(self.rows, self.rows, lists, n, start != other_start, self.tuning)
+        cdef Screen screen = screen_for(Meeting(self.rows, self.rows, n, start != other_start), lists, self.tuning)
         with nogil:
             for i in range(n):
                 screen.present[i] = <int32_t>(other_start + i)

@@ -1,7 +1,7 @@
 # Each query lists the rows that its codes cannot rule out, and nothing is verified until all rows have been seen.
 #
 # The limit for the list is assumed, from the k-th best estimate so far, and is checked at the end against the exact
-# answer. See "Shortlists" in docs/exactness.md.
+# answer. See "Shortlists" in docs/exactness-scan.md.
 
 cdef struct Listed:
     float bound
@@ -24,7 +24,7 @@ cdef class Shortlists:
     cdef Py_ssize_t count
     cdef Shortlist* lists
     cdef float* limits
-    cdef float* levels  # how many of its head each query uses, before rounding down; see `Screen.adapt`
+    cdef float* levels  # how many of its head each query uses, before rounding down; see `HeadScreen.adapt`
     cdef float* estimates  # for each query, minus infinity and then its least estimates in order ...
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
     cdef float caution  # an estimate is a bound plus this many margins; 2 makes it an upper bound
