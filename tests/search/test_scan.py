@@ -15,8 +15,9 @@ from stages import STAGES, embeddings, force, scanned, stage_of
 
 from nearkin._runtime.simd import usable
 from nearkin._search.distinct import sole_method
-from nearkin._search.methods import scan, tuning_scan
-from nearkin._search.methods.scan_pairs import Range, meet_in_pairs
+from nearkin._search.methods import tuning_scan
+from nearkin._search.methods.scan import scan
+from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
 from nearkin._search.methods.work import counting
 
 WIDE_STAGES = ("codes", "heads")

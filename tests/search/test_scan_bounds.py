@@ -13,7 +13,7 @@ from stages import force, scanned
 from nearkin._runtime import simd
 from nearkin._search.distinct import fitted_metric
 from nearkin._search.methods import tuning_scan as tuning
-from nearkin._search.methods.scan_wide import quantiser_for
+from nearkin._search.methods.scan.wide import quantiser_for
 from nearkin._search.rows import Rows
 
 
@@ -77,7 +77,7 @@ def quantised(X, metric):
 
 def bounds_of(codes):
     offsets = codes.terms()[1]
-    return offsets[:, None] + offsets - simd.kernels.Blocks(codes).products(codes)
+    return offsets[:, None] + offsets - simd.kernels.PackedCodes(codes).products(codes)
 
 
 def worst_rows(rng, count, columns):

@@ -1,6 +1,6 @@
 # The scan of cells: each cell meets all the queries that cannot skip it, nearest cells first.
 
-cdef enum Stage:
+cdef enum Lap:
     HOME_CELLS
     NEAR_CELLS
     OTHER_CELLS
@@ -75,7 +75,7 @@ cdef class Visitors:
 cdef struct Timetable:
     # Which of a chunk's queries are due at which cell. Lengths are sums in the form of the axes.
     double* to_box  # from query i to cell c, at c * stride + i; NaN once they have met
-    double* horizons  # in the stage at hand, each query visits the boxes that are no farther than this
+    double* horizons  # in the lap at hand, each query visits the boxes that are no farther than this
     Py_ssize_t stride
 
 
@@ -109,18 +109,18 @@ cdef class CellScan(Cells):
                     for c in range(self.count):
                         timetable.to_box[c * stride + i] = NAN
             if self.axes.form.columns and job.k:
-                self.run_stage(tour, &timetable, n, HOME_CELLS, part, parts)
-                self.run_stage(tour, &timetable, n, NEAR_CELLS, part, parts)
-            self.run_stage(tour, &timetable, n, OTHER_CELLS, part, parts)
+                self.run_lap(tour, &timetable, n, HOME_CELLS, part, parts)
+                self.run_lap(tour, &timetable, n, NEAR_CELLS, part, parts)
+            self.run_lap(tour, &timetable, n, OTHER_CELLS, part, parts)
             visitors.conclude()
         return visitors.answers.within(&job, start, end)
 
-    cdef int run_stage(
-        self, Tour* tour, Timetable* timetable, Py_ssize_t n, Stage stage, Py_ssize_t part, Py_ssize_t parts
+    cdef int run_lap(
+        self, Tour* tour, Timetable* timetable, Py_ssize_t n, Lap lap, Py_ssize_t part, Py_ssize_t parts
     ) except -1 nogil:
-        cdef double share = tour.tuning.near_share if stage == NEAR_CELLS else 1
+        cdef double share = tour.tuning.near_share if lap == NEAR_CELLS else 1
         cdef Py_ssize_t i, c, count
-        if stage != HOME_CELLS:
+        if lap != HOME_CELLS:
             for i in range(n):
                 timetable.horizons[i] = share * self.farthest_box(tour.visitors + i)
         for c from part <= c < self.count by parts:
@@ -130,7 +130,7 @@ cdef class CellScan(Cells):
             visit(tour, self.cells + c, count)
             for i in range(count):  # one home is enough
                 timetable.horizons[tour.present[i] - tour.visitors] = (
-                    -1 if stage == HOME_CELLS else share * self.farthest_box(tour.present[i])
+                    -1 if lap == HOME_CELLS else share * self.farthest_box(tour.present[i])
                 )
         return 0
 

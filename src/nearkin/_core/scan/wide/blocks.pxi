@@ -118,7 +118,7 @@ cdef void multiply(
 
 
 @cython.final
-cdef class Blocks:
+cdef class PackedCodes:
     """Owns all of some `Codes`, packed."""
     cdef Packed packed
     cdef Memory memory
@@ -132,7 +132,7 @@ cdef class Blocks:
     @staticmethod
     def of_columns(Codes codes):
         """A vector for each column of the codes, with a step of 1. The codes' count is a multiple of WORD_CODES."""
-        cdef Blocks self = Blocks.__new__(Blocks)
+        cdef PackedCodes self = PackedCodes.__new__(PackedCodes)
         cdef Py_ssize_t words = codes.count // WORD_CODES, size = codes.table.stride * WORD_CODES, start, w, j, b
         cdef const uint8_t* source
         cdef uint8_t* out
@@ -165,12 +165,12 @@ cdef class Blocks:
 @cython.final
 cdef class GroupCentres:
     """Points among the quantised rows. Rows are grouped by the nearest, and a query visits the nearest groups first."""
-    cdef Blocks blocks
+    cdef PackedCodes blocks
     cdef float[::1] half_squares
     cdef readonly Py_ssize_t count
 
     def __init__(self, Codes points):
-        self.blocks = Blocks(points)
+        self.blocks = PackedCodes(points)
         self.count = points.count
         self.half_squares = points.terms()[3] / 2
 

@@ -13,7 +13,7 @@ cdef class Subspace:
     Any directions are correct, and orthonormal ones are tight. Each is held as two vectors of codes, the second
     for what the first lost, so that the tile can project.
     """
-    cdef Blocks parts  # all the first vectors, then all the second
+    cdef PackedCodes parts  # all the first vectors, then all the second
     cdef double shrink  # times the directions, it lengthens no vector
     cdef double* origin
     cdef double balance
@@ -44,7 +44,7 @@ cdef class Subspace:
                     overlap = fabs(dot(held + a * padded, held + b * padded, padded))
                     overlaps[a] += overlap
                     overlaps[b] += overlap if b < a else 0
-        self.parts = Blocks(parts)
+        self.parts = PackedCodes(parts)
         # By Gershgorin, no eigenvalue of the directions' products exceeds the largest sum of a line.
         self.shrink = 1 / sqrt(max(farthest(overlaps, self.origin, width), 1) * (1 + SINGLE_MARGIN))
         self.width = width

@@ -69,9 +69,10 @@ cdef class Screen:
         return 0
 
     cdef int meet_strip(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n) except -1 nogil:
+        cdef Shortlist* lists = self.lists.lists
         cdef Py_ssize_t i
         for i in range(n):
-            self.lists.lists[self.present[i]].screened += count
+            lists[self.present[i]].screened += count
         return self.screen_in_full(first, count, self.present, n)
 
     @cython.final

@@ -21,7 +21,7 @@ class Range(NamedTuple):
 def meet_in_pairs(
     meet: Callable[[int, int, int, int], None], ranges: list[Range], apart: Floats, threads: int
 ) -> None:
-    """Call `meet(start, end, other_start, other_end)` for each range with itself and once with each other one.
+    """Call `meet(start, end, other_start, other_end)` for each range with itself and once with each other.
 
     Ranges meet themselves first and then the nearest, by `apart` for their groups, so limits fall early.
     """

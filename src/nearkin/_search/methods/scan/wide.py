@@ -13,9 +13,9 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Request
-from nearkin._search.methods.scan_pairs import Range, meet_in_pairs
-from nearkin._search.methods.scan_plan import Head
-from nearkin._search.methods.scan_stage import Stage, building_threads, compiled_of, for_width, seconds_for
+from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
+from nearkin._search.methods.scan.plan import Head
+from nearkin._search.methods.scan.stage import Stage, building_threads, compiled_of, for_width, seconds_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_scan as tuning
-from nearkin._search.methods.scan_stage import building_threads, compiled_of
+from nearkin._search.methods.scan.stage import building_threads, compiled_of
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows
 
@@ -34,20 +34,20 @@ class Head(NamedTuple):
     apart: Floats  # grows with the distance between two centres
 
 
-class Plan(NamedTuple):
+class WidePlan(NamedTuple):
     cells: bool = False
     head: Head | None = None
 
 
 def plan(
     metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_head: bool, threads: int
-) -> Plan:
+) -> WidePlan:
     """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there
     are enough queries to repay a head. Costs are for one pair, in columns of the tile.
     """
     count, columns = len(X.values), compiled_of(metric).embedded
     if count < tuning.WIDE_FROM_ROWS:
-        return Plan()
+        return WidePlan()
     has_cells = compiled_of(metric).embedded_norm == "L2"
     whole = columns + tuning.PAIR_COLUMNS
     listing = tuning.MUTUAL_LISTING_COLUMNS / count if mutual else 0
@@ -59,29 +59,29 @@ def plan(
     # A first, small sample settles the clear cases.
     sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(LEVEL_COLUMNS, columns), 1)
     if sample.surviving_codes > tuning.POOR_CODES_FROM:
-        return Plan(cells=has_cells)
+        return WidePlan(cells=has_cells)
     if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
-        return Plan(cells=True)
+        return WidePlan(cells=True)
     widest = _widest_head(X, columns)
     flat = sample.variance_held() < max(
         tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns
     )
     if flat or not widest:
-        return Plan(cells=cells_beat(sample, whole))
+        return WidePlan(cells=cells_beat(sample, whole))
     if not with_head:
-        return Plan()
+        return WidePlan()
 
     sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
     widths = np.arange(LEVEL_COLUMNS, widest + 1, LEVEL_COLUMNS)
     rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
     costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
     if cells_beat(sample, min(costs.min(), whole)):
-        return Plan(cells=True)
+        return WidePlan(cells=True)
     if whole * tuning.HEAD_BELOW_SHARE <= costs.min():
-        return Plan()
+        return WidePlan()
     groups = min(ceil(count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
     width = min(widths[costs.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
-    return Plan(head=Head(sample.subspace(width), *sample.centres(groups)))
+    return WidePlan(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
 def spare_bytes(X: Rows, columns: int) -> float:
@@ -113,8 +113,8 @@ class _Sample:
         drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
         self._threads = building_threads(size * columns, threads)
         self._codes = self._quantised(quantiser, X, drawn[:size], columns)
-        self._by_row = simd.kernels.Blocks(self._codes)
-        self._by_column = simd.kernels.Blocks.of_columns(self._codes)
+        self._by_row = simd.kernels.PackedCodes(self._codes)
+        self._by_column = simd.kernels.PackedCodes.of_columns(self._codes)
         self._steps, offsets, margins, _ = self._codes.terms()
         others = self._quantised(quantiser, X, drawn[size:], columns)
         _, self._offsets, other_margins, self._squares = others.terms()
@@ -127,7 +127,7 @@ class _Sample:
         self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
 
         self._directions = self._leading_directions(directions)
-        self._along = simd.kernels.Blocks(others).products(simd.kernels.Codes.of(self._directions))
+        self._along = simd.kernels.PackedCodes(others).products(simd.kernels.Codes.of(self._directions))
 
     def _quantised(self, quantiser: "Quantiser", X: Rows, rows: NDArray[np.int32], columns: int) -> "Codes":
         codes = simd.kernels.Codes(len(rows), columns)
@@ -195,5 +195,5 @@ class _Sample:
                 members = (centres.nearest(self._codes, 0, size) == np.arange(count)[:, None]).astype(
                     np.float32
                 )
-        products = simd.kernels.Blocks(means).products(means).astype(float)
+        products = simd.kernels.PackedCodes(means).products(means).astype(float)
         return centres, products.diagonal() + products.diagonal()[:, None] - 2 * products

@@ -1,4 +1,4 @@
-"""The scan, for many columns: rows are screened by 8-bit codes, once there are enough queries to repay them."""
+"""The scan, for many columns: rows are screened by 8-bit codes, once enough queries repay those."""
 
 import os
 from bisect import bisect
@@ -8,10 +8,10 @@ from threading import Lock
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.method import Method, Request
-from nearkin._search.methods.scan_cells import CellStage
-from nearkin._search.methods.scan_plan import Plan, plan, spare_bytes
-from nearkin._search.methods.scan_stage import compiled_of
-from nearkin._search.methods.scan_wide import WideStage, quantiser_for
+from nearkin._search.methods.scan.cells import CellStage
+from nearkin._search.methods.scan.plan import WidePlan, plan, spare_bytes
+from nearkin._search.methods.scan.stage import compiled_of
+from nearkin._search.methods.scan.wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
@@ -28,7 +28,7 @@ class Effort(IntEnum):
 class Scan(Method):
     """Builds nothing at first, and then each stage when the queries asked so far would have paid for it.
 
-    Wide Euclidean rows, and inner products, get codes and then whatever `scan_plan` finds best.
+    Wide Euclidean rows, and inner products, get codes and then whatever `plan` finds best.
     All other rows get cells, which also answer radius queries and any that the codes leave unsettled.
 
     All stages give the same answers. Each is put in place whole and never changes, so a search takes no lock.
@@ -125,7 +125,7 @@ class Scan(Method):
         """None if cells are better."""
         earlier = self.wide
         quantiser = quantiser_for(self._metric, self._X) if earlier is None else earlier.quantiser
-        chosen = Plan()
+        chosen = WidePlan()
         if effort >= Effort.PLAN:
             chosen = plan(self._metric, self._X, quantiser, mutual, effort == Effort.HEAD, self._threads)
         if chosen.cells:
