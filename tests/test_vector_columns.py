@@ -61,6 +61,13 @@ def test_a_vector_column_alone_keeps_its_type():
     assert nk.NearestNeighbors().fit(table)._encoder.transform(table).dtype == np.float16
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_column_without_its_frame(form):
+    column = FORMS[form](list(VECTORS), {})["v"]
+    found, expected = (nk.NearestNeighbors().fit(X).kneighbors(X) for X in (column, VECTORS))
+    assert_array_equal(found, expected)
+
+
 def test_a_weight_by_name_goes_to_every_element():
     table = pd.DataFrame({"v": list(VECTORS), **OTHERS})
     found = nk.NearestNeighbors(feature_weights={"v": 0.2}).fit(table).kneighbors()

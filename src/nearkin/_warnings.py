@@ -21,7 +21,7 @@ class IdentifierWarning(NearkinWarning):
 
 @public("nearkin")
 class SpellingWarning(NearkinWarning):
-    """Two levels or two labels differ only in case, outer spaces or Unicode form."""
+    """Two levels or two labels differ only in case, spaces, a final full stop or Unicode form."""
 
 
 @public("nearkin")
@@ -32,6 +32,11 @@ class UnseenLevelsWarning(NearkinWarning):
 @public("nearkin")
 class PlaceholderWarning(NearkinWarning):
     """A value such as "?" or -999 seems to stand for a missing value, but counts as a real one."""
+
+
+@public("nearkin")
+class TotalRowWarning(NearkinWarning):
+    """The last row holds the totals of the others, as in a spreadsheet, but counts as one of them."""
 
 
 @public("nearkin")

@@ -10,13 +10,20 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from nearkin._core.distinct import number_objects, number_rows
 from nearkin._diagnose.report import Finding, Report
+from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
 from nearkin._tables.doubts import FEWEST_ROWS
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.reading import as_table
 from nearkin._tables.values import from_array
 from nearkin._tables.writing import take
-from nearkin._warnings import IdentifierWarning, NearkinWarning, PlaceholderWarning, SpellingWarning
+from nearkin._warnings import (
+    IdentifierWarning,
+    NearkinWarning,
+    PlaceholderWarning,
+    SpellingWarning,
+    TotalRowWarning,
+)
 
 # The sample sizes that keep a diagnosis to about a second.
 MAX_ROWS, MAX_CELLS, MIN_ROWS = 100_000, 4_000_000, 100
@@ -29,6 +36,7 @@ FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
     IdentifierWarning: "identifier",
     PlaceholderWarning: "placeholder",
     SpellingWarning: "spelling",
+    TotalRowWarning: "totals",
 }
 
 
@@ -138,7 +146,10 @@ def _shares(index: Index, matrix: Any, random: np.random.Generator) -> tuple[np.
         columns, places = np.unique(places, return_inverse=True)
         totals = np.bincount(places, terms / np.bincount(pairs, terms)[pairs].clip(1e-300))
     else:
-        columns, totals = np.arange(matrix.shape[1]), np.nansum(index.metric.shares(first, second), axis=0)
+        columns, totals = (
+            np.arange(matrix.shape[1]),
+            np.nansum(fitted_metric(index).shares(first, second), axis=0),
+        )
     return columns, totals / (totals.sum() or 1)
 
 

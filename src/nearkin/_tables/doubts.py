@@ -15,6 +15,7 @@ from nearkin._warnings import (
     PlaceholderWarning,
     ScaleWarning,
     SpellingWarning,
+    TotalRowWarning,
     UnseenLevelsWarning,
     warn,
 )
@@ -29,6 +30,8 @@ IDENTIFIER_NAME = re.compile(
 )
 SENTINELS = (-99999, -9999, -999.9, -999, -99.9, -99, 999, 999.9, 9999, 99999, 999999)
 SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other values away from them
+TOTAL_RATIO = 3  # a total is at least this many times any other sampled value
+TOTAL_TOLERANCE = 1e-3  # relative, since the terms may have been rounded for display
 RULING_SHARE = 0.99  # of the variance
 RULING_RATIO = 100  # times the median column's deviation, for a column that has half of the variance
 FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
@@ -48,9 +51,13 @@ class Doubt(NamedTuple):
 
 
 def sample_of(matrix: np.ndarray) -> np.ndarray:
-    """Evenly spaced rows, as float64."""
+    """Evenly spaced rows, as float64, with a quiet NaN for each value that is not finite."""
     count = min(len(matrix), SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_VALUES // matrix.shape[1]))
-    return matrix[np.arange(count) * len(matrix) // count].astype(np.float64, copy=False)
+    return _finite(matrix[np.arange(count) * len(matrix) // count])
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.float64(np.nan))
 
 
 def level_doubts(column: Column, name: str, n_rows: int) -> Iterator[Doubt]:
@@ -109,7 +116,7 @@ def row_numbers(values: np.ndarray, label: object, name: str, n_rows: int) -> It
     """
     named = isinstance(label, str) and IDENTIFIER_NAME.search(label)
     counts_rows = 0 <= values.min() <= n_rows / 4 and values.max() <= 2 * n_rows
-    if (named or counts_rows) and np.diff(np.sort(values)).all():
+    if (named or counts_rows) and len(np.unique(values)) == len(values):
         yield _identifier(name)
 
 
@@ -126,6 +133,22 @@ def sentinel(values: np.ndarray, name: str) -> Iterator[Doubt]:
         far = len(others) > 1 and np.abs(others - end).min() > SENTINEL_RANGES * np.ptp(others)
         if far and (value := round(float(end), 2)) in SENTINELS:
             yield _placeholder(name, int(value) if value.is_integer() else value)
+
+
+def total_columns(matrix: np.ndarray, sample: np.ndarray) -> list[int]:
+    """The columns whose last value is the sum of the others."""
+    last = _finite(matrix[-1])
+    large = np.flatnonzero(np.abs(last) / TOTAL_RATIO > np.fmax.reduce(np.abs(sample[:-1])).clip(1))
+    totals = np.nansum(_finite(matrix[:-1, large]), axis=0)
+    return large[np.isclose(totals, last[large], rtol=TOTAL_TOLERANCE)].tolist() if len(large) else []
+
+
+def total_doubt(name: str) -> Doubt:
+    return Doubt(
+        TotalRowWarning,
+        f"In column {name} the last row is the sum of the others, which distorts the column's scale.",
+        "If it is a row of totals, drop it.",
+    )
 
 
 def ruling_column(sample: np.ndarray) -> tuple[int, float] | None:

@@ -17,10 +17,11 @@ from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.placeholders import PlaceholderTable
 from nearkin._tables.reading import Table, as_table
 from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
-from nearkin._tables.text import respelt
+from nearkin._tables.text import refuse_unsplit, respelt
 from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues, is_missing
 
 T = TypeVar("T")
+FEW_QUERIES = 16  # up to this many, taking a frame apart by column costs more than its cells do
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +47,17 @@ class Encoder:
 
     def to_state(self) -> dict[str, Any]:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
-        return state | {"columns": [vars(column) for column in self.columns], "scaler": vars(self.scaler)}
+        return state | {
+            "columns": [vars(column) for column in self.columns],
+            "scaler": self.scaler.to_state(),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        parts = {
-            "columns": [Column(**each) for each in state["columns"]],
-            "scaler": Scaler(**state["scaler"]),
-        }
-        return cls(**{item.name: state[item.name] for item in fields(cls) if item.name in state} | parts)
+        state = {item.name: state[item.name] for item in fields(cls) if item.name in state}
+        state["columns"] = [Column(**each) for each in state["columns"]]
+        state["scaler"] = Scaler.from_state(state["scaler"])
+        return cls(**state)
 
     @cached_property
     def feature_names(self) -> np.ndarray | None:
@@ -69,6 +72,13 @@ class Encoder:
     def numeric(self) -> bool:
         """Whether each cell is a number or a flag."""
         return self.kinds <= {*NUMERIC, "empty"} and not self.widths
+
+    @cached_property
+    def _has_plain_cells(self) -> bool:
+        """Whether cells read the same as Python objects. Times may lose digits, and levels be anything."""
+        levels = {type(level) for column in self.columns for level in column.codes}
+        timed = any({column.kind, column.source} & {"date", "duration", "empty"} for column in self.columns)
+        return levels <= {str, int, float, bool} and not (timed or self.widths)
 
     @cached_property
     def category_columns(self) -> list[int]:
@@ -91,7 +101,7 @@ class Encoder:
         """The labels, with one such as "embedding[3]" for each element of a vector."""
         if not self.widths:
             return self.labels
-        labels = []
+        labels: list[Any] = []
         for i, label in enumerate(self.labels or range(self.n_features)):
             labels += [f"{label}[{j}]" for j in range(self.widths[i])] if i in self.widths else [label]
         return labels
@@ -134,6 +144,8 @@ class Encoder:
             return matrix
         if issparse(table.data):
             table = Table(table.data.toarray())
+        elif table.shape[0] <= FEW_QUERIES and self._has_plain_cells:
+            table = table.objects()
         read = _by_column(table.column, table, n_jobs)
         matrix = self._assemble(table, read, n_jobs)
         for j in self.category_columns:
@@ -270,6 +282,8 @@ def find_doubts(encoder: Encoder, matrix: Any, check_units: bool) -> Iterator[do
             yield from doubts.row_numbers(matrix[:, j], label, encoder.name(j), encoder.n_rows)
     for j in np.flatnonzero(counted & doubts.sentinel_columns(sample)).tolist():
         yield from doubts.sentinel(matrix[:, j], encoder.name(j))
+    if totals := [j for j in doubts.total_columns(matrix, sample) if counted[j]]:
+        yield doubts.total_doubt(encoder.name(totals[0]))
     if check_units and encoder.scaler.spread is None and (ruling := doubts.ruling_column(sample)):
         yield doubts.units_doubt(encoder.name(ruling[0]), ruling[1])
 
@@ -284,6 +298,8 @@ def _learn_columns(
     layout: Encoder, table: Table, listed: set[int], n_jobs: int | None
 ) -> tuple[Encoder, np.ndarray]:
     read = _by_column(table.column, table, n_jobs)
+    if table.labels and len(read) == 1 and read[0].kind == "text" and not listed:
+        refuse_unsplit(table.labels[0], read[0].levels or [])
     learnt = _by_column(lambda i: learn(read[i], table.name(i), i in listed), table, n_jobs)
     widths = {i: values.values.shape[1] for i, values in enumerate(read) if values.kind == "vector"}
     origins = replace(layout, widths=widths).origins

@@ -5,11 +5,12 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csc_array, issparse
 
 from nearkin._core.distinct import number_objects
 from nearkin._search.rows.numbers import EXACT_INTEGERS
+from nearkin._search.rows.vectors import array_of
 from nearkin._search.structure import check_structure
 from nearkin._tables.values import (
     KIND_OF_DTYPE,
@@ -43,6 +44,10 @@ class Table:
         """The whole table at once if it holds one type of number, or with `merge` several; else None."""
         return self.data if self.data.dtype.kind in "fiub" else None
 
+    def objects(self) -> "Table":
+        """The same cells as Python objects, which for a few rows of a frame are quicker to read."""
+        return self
+
     def sparse_block(self) -> Any:
         """A frame of mostly sparse columns of numbers as a sparse matrix; else None."""
         return None
@@ -69,6 +74,9 @@ class PandasTable(Table):
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
             return None
         return self.data.to_numpy() if len(dtypes) == 1 else self.data.to_numpy(np.float64) if merge else None
+
+    def objects(self) -> Table:
+        return Table(self.data.to_numpy(object), self.labels)
 
     def sparse_block(self) -> Any:
         dtypes = self.data.dtypes.tolist()
@@ -110,6 +118,10 @@ class PandasTable(Table):
 
 class FrameTable(Table):
     """A polars frame or an Arrow table."""
+
+    def objects(self) -> Table:
+        cells = np.fromiter((cell for row in self.data.rows() for cell in row), object)
+        return Table(cells.reshape(self.shape), self.labels)
 
     def block(self, merge: bool = False) -> Any:
         dtypes = set(self.data.schema.dtypes())
@@ -184,6 +196,8 @@ def as_table(X: Any, order: Sequence[Any] | None = None) -> Table:
 
     The keys of records have no order of their own, and take that of `order`.
     """
+    if order and isinstance(X, list | tuple):
+        X = _by_name(X, order)
     table = RecordTable(X, order or ()) if is_records(X) else _wrap(X)
     for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -194,6 +208,15 @@ def as_table(X: Any, order: Sequence[Any] | None = None) -> Table:
         repeated = sorted({repr(label) for label in table.labels if table.labels.count(label) > 1})
         raise ValueError(f"Expected unique column names, but X repeats {', '.join(repeated)}. Rename them.")
     return table
+
+
+def _by_name(rows: Sequence[Any], order: Sequence[Any]) -> Sequence[Any]:
+    """The rows, as dicts if they are named tuples or pandas Series with the names in `order`."""
+    first = rows[0] if rows else None
+    names = first.index if is_pandas_series(first) else getattr(first, "_fields", ())
+    if {*names} != {*order} or any(type(row) is not type(first) for row in rows):
+        return rows
+    return [row.to_dict() if is_pandas_series(row) else row._asdict() for row in rows]
 
 
 def _wrap(X: Any) -> Table:
@@ -231,13 +254,20 @@ def _wrap(X: Any) -> Table:
 
 
 def _as_array(X: Any) -> np.ndarray:
+    if isinstance(X, list | tuple) and np.ma.MaskedArray in map(type, X):
+        X = np.ma.array(X)
     if np.ma.is_masked(X):
         missing: Any = np.nan if X.dtype.kind in "fiub" else None
         return np.where(X.mask, missing, X.data)
+    is_column = not isinstance(X, list | tuple) and getattr(X, "ndim", 1) == 1
+    if is_column and (vectors := from_vectors(X, "X")) is not None and vectors.kind == "vector":
+        return vectors.values
     try:
-        array = np.asarray(X)
+        array = array_of(X)
     except ValueError as error:
         raise ValueError(f"Each row of X must have the same number of single values: {error}") from error
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.
         return np.array(X, dtype=object)

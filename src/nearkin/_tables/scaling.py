@@ -1,7 +1,7 @@
 """Per-column centres and spreads, learnt from the finite values of training rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -24,6 +24,19 @@ class Scaler:
 
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    def undo(self, scaled: np.ndarray) -> np.ndarray:
+        """Dense rows in their own units again."""
+        return scaled * (1 if self.spread is None else self.spread) + (
+            0 if self.centre is None else self.centre
+        )
 
     def apply(self, matrix: Any, n_jobs: int | None = None) -> Any:
         spread = self.spread
@@ -63,12 +76,12 @@ def fit_scaler(matrix: Any, scale: str | None, skip: list[int], n_jobs: int | No
     threads = thread_count(n_jobs)
     low, high, centre, spread = summarise_columns(matrix, threads)
     if scale == "minmax":
-        centre = low
+        centre = low.copy()
         spread = high - low
     elif scale == "robust":
         low, centre, high = _quartiles(matrix, threads)
         spread = high - low
-    centre = np.where(low == high, low, centre)
+    np.copyto(centre, low, where=low == high)
     spread = divisors(spread, low, high)
     centre[skip] = 0
     spread[skip] = 1

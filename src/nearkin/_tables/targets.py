@@ -111,7 +111,7 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
             positions, distinct = number_objects(y)
             # Beside text, NumPy would spell a NaN as a label.
             return positions, np.array(distinct, object if any(map(is_missing, distinct)) else None)
-    elif is_into_series(y):
+    elif type(y) is not np.ndarray and is_into_series(y):
         series = nw.from_native(y, series_only=True)
         if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
             positions, levels = as_table(series.alias("y").to_frame().to_native()).column(0).coded()
@@ -123,6 +123,7 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def as_floats(given: Any, name: str) -> np.ndarray:
     """A float64 copy of the numbers in a parameter."""
     try:
+        given = given.astype(np.float64).filled(np.nan) if np.ma.is_masked(given) else given
         return np.array(given, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"`{name}` must hold only numbers ({error}).") from None
@@ -159,7 +160,8 @@ def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         )
     if kind in "iubf" and -(2**15) <= (low := int(column.min())) <= int(column.max()) < 2**15:
         # Counting is many times faster than sorting.
-        shifted = column.astype(np.intp, copy=False) - low
+        shifted = column.astype(np.intp, copy=False)
+        shifted = shifted - low if low else shifted
         present = np.bincount(shifted) > 0
         codes = shifted if present.all() else (present.cumsum() - 1)[shifted]
         return (np.flatnonzero(present) + low).astype(column.dtype), codes

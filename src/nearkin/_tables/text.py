@@ -43,11 +43,16 @@ def folded(level: Any) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
+def _spelling(level: Any) -> str:
+    """Also without repeated or invisible spaces, or a final full stop."""
+    return " ".join(folded(level).replace("\u200b", "").replace("\ufeff", "").split()).removesuffix(".")
+
+
 def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
-    """Two levels that are the same once folded, of which the second is new."""
-    spellings = {folded(level): level for level in known}
+    """Two levels that differ only in their spelling, of which the second is new."""
+    spellings = {_spelling(level): level for level in known}
     for level in new:
-        if (other := spellings.setdefault(folded(level), level)) != level:
+        if (other := spellings.setdefault(_spelling(level), level)) != level:
             return other, level
     return None
 
@@ -58,6 +63,16 @@ def placeholder_among(levels: Iterable[Any], pattern: re.Pattern[str] = PLACEHOL
     signs = "+" in texts
     found = (text for text in texts if pattern.fullmatch(text) and not (signs and text.startswith("-")))
     return next((texts[text] for text in found), None)
+
+
+def refuse_unsplit(label: Any, levels: list[Any]) -> None:
+    """Refuse a table's only column if its name and most of its text hold what should have split them."""
+    for separator in ";\t|,":
+        if separator in str(label) and 2 * sum(separator in str(level) for level in levels) > len(levels):
+            raise ValueError(
+                f"X has one column, {label!r}, with {separator!r} in its name and values. Read the file with "
+                f"sep={separator!r}, or list the column in `categorical` if its values are labels."
+            )
 
 
 def refuse_misread(counts: np.ndarray, levels: list[Any], name: str) -> None:

@@ -127,7 +127,7 @@ def _with_block(X: Any, blocks: list[np.ndarray]) -> Any:
     if old.dtype.kind != "f":
         blocks = [rounded(block, old.dtype) for block in blocks]
     if table.labels is None:
-        return np.concatenate([X, *blocks], dtype=old.dtype)
+        return np.concatenate([old, *blocks], dtype=old.dtype)
     # Frames are stored by column.
     joined = np.empty((len(old) + sum(map(len, blocks)), old.shape[1]), old.dtype, order="F")
     np.concatenate([old, *blocks], out=joined)

@@ -169,7 +169,7 @@ def voted_levels(encoder: Encoder, dummies: list[list[int]]) -> np.ndarray:
 def _set_one(rows: np.ndarray, estimated: np.ndarray, columns: list[int]) -> None:
     """Turn the estimated shares of a set of dummies into flags, of which one is set."""
     chosen = np.flatnonzero(estimated[:, columns].any(axis=1))
-    block = np.ix_(chosen, columns)
+    block = np.ix_(chosen, np.array(columns))
     shares, known = rows[block], ~estimated[block]
     # Rounding makes equal shares equal, so that the first of them wins in any row order.
     winners = np.where(known, np.where(shares == 1, np.inf, -np.inf), shares.round(9)).argmax(axis=1)

@@ -17,7 +17,7 @@ from nearkin._votes.voters import TrainingRows
 
 MEDIAN = np.array([0.5])
 # A search is wide enough for k donors unless their number falls this many deviations short.
-DEVIATIONS = 2
+DEVIATIONS = 3
 # Cells that it does not serve get one search this many times as wide, and then one among their donors.
 WIDENING = 4
 # What a query costs, counted in further neighbours: a fixed part, and one for this many stored values.

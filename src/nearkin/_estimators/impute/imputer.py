@@ -113,12 +113,12 @@ class KNNImputer(Imputer):
             metric = "expected_euclidean"
         options = {"recall": self.recall, "n_jobs": self.n_jobs, **encoder.index_options()}
         index_by = partial(Index, encoder.scaled(matrix, self.n_jobs), **options)
-        index = index_by(partial(metric, missing_values=np.nan) if callable(metric) else metric)
+        index = index_by(metric=partial(metric, missing_values=np.nan) if callable(metric) else metric)
         dummies = dummy_sets(encoder, matrix)
         columns = np.array(matrix.T, np.float64, order="C")
         table = TrainingTable(index, columns, voted_levels(encoder, dummies), encoder.origins)
         if self.metric == "auto" and encoder.numeric:
-            other = partial(index_by, "expected_euclidean")
+            other = partial(index_by, metric="expected_euclidean")
             if worse := error_ratio(table, other, self._rule(), self.statistic == "median"):
                 metric = "expected_euclidean"
                 table = replace(table, index=worse[1])

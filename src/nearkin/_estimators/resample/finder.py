@@ -1,7 +1,8 @@
 """How a sampler finds neighbours: by its own parameters, or by an estimator that it is given."""
 
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -50,7 +51,7 @@ class ForeignIndex:
         distances, indices = self.search(self.rows[ids], k + 1)
         # Among copies, a row need not be its own first neighbour, or be found at all.
         others = np.argsort(indices == ids[:, None], axis=1, kind="stable")[:, :k]
-        return Neighbors(*(np.take_along_axis(each, others, axis=1) for each in (distances, indices)))
+        return Neighbors(np.take_along_axis(distances, others, 1), np.take_along_axis(indices, others, 1))
 
 
 class ForeignRows(Voters[LabelOutcomes]):
@@ -73,7 +74,8 @@ def voters_of(index: Index | ForeignIndex, outcomes: LabelOutcomes) -> Voters[La
     return TrainingRows(index, outcomes) if isinstance(index, Index) else ForeignRows(index, outcomes)
 
 
-class Finder(NamedTuple):
+@dataclass(frozen=True)
+class Finder:
     """How many neighbours count, and the arguments of `Index` and of `fit_encoder` that define them."""
 
     k: int
@@ -98,7 +100,7 @@ class Finder(NamedTuple):
         options = self.index_options | encoder.index_options()
         if self.foreign is None and traits_of(self.metric).learns:
             options |= {"metric": Index(rows, **options, algorithm="brute").metric}
-        return self._replace(index_options=options)
+        return replace(self, index_options=options)
 
 
 def read_finder(sampler: Any, name: str, value: Any, itself: int) -> Finder:

@@ -1,7 +1,7 @@
 """Samplers that add rows to small classes: copies, or points between neighbours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -108,7 +108,7 @@ class SMOTE(SearchingSampler):
         self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
     ) -> tuple[Any, Any]:
         finder = self._finder()
-        finder = finder._replace(index_options=finder.index_options | encoder.index_options())
+        finder = replace(finder, index_options=finder.index_options | encoder.index_options())
         k = finder.k
         linked = linked_flags(encoder, matrix)
         parents, blocks = [np.empty((0, 2), np.int64)], []
