@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from nearkin import EditedNearestNeighbours, KNNImputer
+from nearkin._estimators.impute.auto import AutoKNNImputer
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -34,6 +35,7 @@ def shuffled(X, random):
     "imputer",
     [
         KNNImputer(),
+        AutoKNNImputer(),
         KNNImputer(metric="gower", weights="triangular"),
         KNNImputer(metric="expected_euclidean", statistic="median", scale="minmax"),
         KNNImputer(metric="nan_euclidean", weights="distance", n_neighbors=2),

@@ -1,0 +1,145 @@
+"""One column's ways of being filled, tried on its hidden known cells and blended.
+
+An estimate has a single column for a number, or one for each level, with its probability.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearkin._estimators.impute.donors import outcomes_of
+from nearkin._learning.blend import choose_shares
+from nearkin._learning.model import Model
+from nearkin._learning.training import learn_and_test
+from nearkin._search.index import Index
+from nearkin._votes.neighborhoods import Queries
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._votes.row_weights import RowWeights
+from nearkin._votes.rules import Nearest
+from nearkin._votes.voters import TrainingRows
+
+# The values in this file are measured by `make bench ARGS=imputing`.
+FOLDS = 4
+# Folds are hidden in turn until this many cells have been, or this many probabilities estimated.
+ENOUGH_HIDDEN = 1500
+MOST_HIDDEN_VALUES = 2**19
+PLAIN_RULE = Nearest(8, "triangular")
+# The last two are the rounds of learning, which not every column has.
+WAYS = ("mean", "plain", "learnt", "refined")
+
+
+class Target(NamedTuple):
+    """The column to fill: its position, its training values, and its number of levels or 0."""
+
+    column: int
+    values: np.ndarray
+    n_levels: int
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def outcomes(self, donors: np.ndarray) -> Outcomes:
+        return outcomes_of(
+            np.nan_to_num(self.values), self.n_levels, RowWeights.of(donors.astype(np.float64))
+        )
+
+    def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A mask of the donors, and the hidden rows, for each fold. The rows are in random order."""
+        rows = np.flatnonzero(self.known)
+        enough = max(1, min(ENOUGH_HIDDEN, MOST_HIDDEN_VALUES // max(self.n_levels, 1)))
+        count = min(FOLDS, len(rows), -(-enough * FOLDS // len(rows))) if len(rows) > 1 else 0
+        hidden = [rows[fold::FOLDS][:enough] for fold in range(count)]
+        return [(self.known & ~np.isin(np.arange(len(self.values)), each), each) for each in hidden]
+
+    def exact(self, rows: np.ndarray) -> np.ndarray:
+        """The values of some rows, as estimates."""
+        values = self.values[rows, None]
+        return (values == np.arange(self.n_levels)).astype(np.float64) if self.n_levels else values
+
+    def mean(self, donors: np.ndarray, count: int) -> np.ndarray:
+        """The estimate that ignores the other columns, `count` times."""
+        values = self.values[donors]
+        if not self.n_levels:
+            return np.full((count, 1), values.mean())
+        return np.tile(np.bincount(values.astype(np.intp), minlength=self.n_levels) / len(values), (count, 1))
+
+    def plain(self, index: Index, donors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """The estimates of the nearest donors in `index`, where all columns count the same."""
+        combine: Any = LabelOutcomes.shares if self.n_levels else ValueOutcomes.means
+        return PLAIN_RULE.answer(TrainingRows(index, self.outcomes(donors)), Queries(queries), combine)
+
+    def decided(self, estimates: np.ndarray) -> np.ndarray:
+        """Estimates as values. Rounding makes equal probabilities equal, so that the lowest level wins."""
+        return estimates.round(9).argmax(axis=1) if self.n_levels else estimates[:, 0]
+
+
+class Round(NamedTuple):
+    """A learnt model, and the estimates for the hidden rows from models that had not seen them."""
+
+    model: Model
+    hidden: np.ndarray
+
+
+def learn_round(target: Target, features: np.ndarray, categorical: np.ndarray, n_jobs: int | None) -> Round:
+    splits = [(np.flatnonzero(donors), hidden) for donors, hidden in target.folds()]
+    model, rows, estimates = learn_and_test(
+        features,
+        np.flatnonzero(categorical).tolist(),
+        target.outcomes(target.known),
+        lambda _: splits,
+        n_jobs=n_jobs,
+    )
+    hidden = np.concatenate([hidden for _, hidden in splits])
+    order = rows.argsort()
+    return Round(model, estimates[order[rows[order].searchsorted(hidden)]])
+
+
+class Blend(NamedTuple):
+    """How one column is filled.
+
+    Attributes
+    ----------
+    predictors, models
+        The columns that the learnt metrics see, and the model of each round.
+    shares
+        Of the `WAYS`, as far as they were tried.
+    error, baseline
+        On hidden cells, the RMSE or the share wrong: of the blend, and of the mean or mode alone.
+    """
+
+    predictors: np.ndarray
+    models: list[Model]
+    shares: np.ndarray
+    error: float
+    baseline: float
+
+    def to_state(self) -> dict[str, Any]:
+        return self._asdict() | {"models": [model.to_state() for model in self.models]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)._replace(models=[*map(Model.from_state, state["models"])])
+
+
+def choose_blend(
+    target: Target, index: Index, own_columns: np.ndarray, predictors: np.ndarray, rounds: list[Round]
+) -> Blend:
+    """The shares of least squared error. `own_columns` masks those that are hidden along with the target."""
+    folds = target.folds()
+    if not folds:
+        return Blend(predictors, [], np.array([1.0, 0.0]), np.nan, np.nan)
+    means, plain = [], []
+    for donors, hidden in folds:
+        means.append(target.mean(donors, len(hidden)))
+        plain.append(target.plain(index, donors, np.where(own_columns, np.nan, index.rows(hidden))))
+    rows = np.concatenate([hidden for _, hidden in folds])
+    estimates = np.stack([np.vstack(means), np.vstack(plain), *(each.hidden for each in rounds)])
+    shares, by_row = choose_shares(estimates - target.exact(rows), np.ones(len(rows)), FOLDS)
+
+    def error(estimates: np.ndarray) -> float:
+        differences = target.decided(estimates) - target.values[rows]
+        return float(np.mean(differences != 0) if target.n_levels else np.sqrt(np.mean(differences**2)))
+
+    blended = np.einsum("rw,wro->ro", by_row, estimates)
+    return Blend(predictors, [each.model for each in rounds], shares, error(blended), error(estimates[0]))

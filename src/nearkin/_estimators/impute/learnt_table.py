@@ -1,0 +1,152 @@
+"""The training table of an `AutoKNNImputer`, and what has been learnt about filling each of its columns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin._estimators.impute.blend import Blend, Round, Target, choose_blend, learn_round
+from nearkin._estimators.impute.guesses import Guesses
+from nearkin._learning.model import Model
+from nearkin._runtime.progress import Progress
+from nearkin._search.index import Index
+
+FEWEST_TO_LEARN = 16  # known cells
+# Round two fills the other columns again for each column, so it is left out of a wide table, and of one
+# where that would take more than this many estimates.
+MOST_COLUMNS_REFINED = 40
+MOST_REFINEMENTS = 2**20
+ESTIMATES_PER_CHUNK = 2**22  # rows times levels
+
+# By column, its predictors and its model of round one.
+FirstModels = dict[int, tuple[np.ndarray, Model]]
+
+
+@dataclass(frozen=True, eq=False)
+class LearntTable:
+    """Round one learns each column from the others, completed by `guesses`. Round two learns it again
+    from the others as round one fills them.
+
+    Attributes
+    ----------
+    index
+        Under "nan_euclidean", of standardised rows in random order.
+    n_levels, origins
+        As in `TrainingTable`. A column with levels holds their codes.
+    blends
+        By column. One that is lacking is learnt when it is first needed.
+    """
+
+    index: Index
+    n_levels: np.ndarray
+    origins: np.ndarray
+    guesses: Guesses
+    blends: dict[int, Blend] = field(default_factory=dict)
+
+    def to_state(self) -> dict[str, Any]:
+        blends = {column: blend.to_state() for column, blend in self.blends.copy().items()}
+        state = {name: getattr(self, name) for name in ("index", "n_levels", "origins")}
+        return state | {"guesses": self.guesses.to_state(), "blends": blends}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        state = dict(state)
+        state["guesses"] = Guesses.from_state(state["guesses"])
+        state["blends"] = {column: Blend.from_state(blend) for column, blend in state["blends"].items()}
+        return cls(**state)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.asarray(self.index.rows())
+
+    @cached_property
+    def refining(self) -> list[int]:
+        """The columns of numbers whose guesses round two replaces: those with missing training values."""
+        counts = np.where(self.n_levels > 0, 0, np.isnan(self.rows).sum(axis=0))
+        counts[counts == len(self.rows)] = 0
+        columns = np.flatnonzero(counts).tolist()
+        affordable = len(counts) <= MOST_COLUMNS_REFINED and len(columns) * counts.sum() <= MOST_REFINEMENTS
+        return columns if affordable else []
+
+    def learn(self, columns: list[int]) -> None:
+        """Add blends for these columns. The first call must name all that have some missing values."""
+        with Progress(2 * len(columns), "steps") as progress:
+            first = {}
+            for column in columns:
+                first[column] = self._first_round(column)
+                progress.advance(1)
+            models = self._first_models() | {
+                column: (predictors, rounds[0].model)
+                for column, (predictors, rounds) in first.items()
+                if rounds
+            }
+            for column, (predictors, rounds) in first.items():
+                target = self._target(column)
+                if rounds and any(other in models and other in predictors for other in self.refining):
+                    features = self._refined(self.rows, column, predictors, models)
+                    rounds = [*rounds, self._round(target, features, predictors)]
+                own_columns = self.origins == self.origins[column]
+                self.blends[column] = choose_blend(target, self.index, own_columns, predictors, rounds)
+                progress.advance(1)
+
+    def estimate(self, queries: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """`queries` with a value in each cell that is `wanted`."""
+        columns = np.flatnonzero(wanted.any(axis=0)).tolist()
+        if new := [column for column in columns if column not in self.blends]:
+            self.learn(new)
+        filled = queries.copy()
+        with Progress(len(columns), "columns") as progress:
+            for column in columns:
+                target, rows = self._target(column), np.flatnonzero(wanted[:, column])
+                for chunk in np.array_split(rows, 1 + len(rows) * target.n_levels // ESTIMATES_PER_CHUNK):
+                    filled[chunk, column] = self._blended(target, queries[chunk])
+                progress.advance(1)
+        return filled
+
+    def _first_round(self, column: int) -> tuple[np.ndarray, list[Round]]:
+        """The column's predictors, and round one, unless there is too little to learn from."""
+        target, predictors = self._target(column), self.guesses.predictors(column, self.origins)
+        values = target.values[target.known]
+        if len(values) < FEWEST_TO_LEARN or not len(predictors) or values.min() == values.max():
+            return predictors, []
+        return predictors, [self._round(target, self.guesses.completed(self.rows, predictors), predictors)]
+
+    def _round(self, target: Target, features: np.ndarray, predictors: np.ndarray) -> Round:
+        return learn_round(target, features, self.index.metric.categorical[predictors], self.index.n_jobs)
+
+    def _first_models(self) -> FirstModels:
+        blends = self.blends.copy().items()
+        return {column: (blend.predictors, blend.models[0]) for column, blend in blends if blend.models}
+
+    def _refined(
+        self, rows: np.ndarray, column: int, predictors: np.ndarray, models: FirstModels
+    ) -> np.ndarray:
+        """The predictors of `column` as round one fills them without seeing it.
+
+        If it did, a training row's filled values would give its own value away, as a query's cannot.
+        """
+        features = self.guesses.completed(rows, predictors)
+        for place, other in enumerate(predictors.tolist()):
+            missing = np.flatnonzero(np.isnan(rows[:, other]))
+            if len(missing) and other in models and other in self.refining:
+                its_predictors, model = models[other]
+                blind = np.where(self.origins == self.origins[column], np.nan, rows[missing])
+                features[missing, place] = model.predict(self.guesses.completed(blind, its_predictors))[:, 0]
+        return features
+
+    def _blended(self, target: Target, queries: np.ndarray) -> np.ndarray:
+        predictors, models, shares, _, _ = self.blends[target.column]
+        ways = [
+            lambda: target.mean(target.known, len(queries)),
+            lambda: target.plain(self.index, target.known, queries),
+            lambda: models[0].predict(self.guesses.completed(queries, predictors)),
+            lambda: models[1].predict(
+                self._refined(queries, target.column, predictors, self._first_models())
+            ),
+        ]
+        estimates = [share * way() for share, way in zip(shares, ways, strict=False) if share]
+        return target.decided(np.sum(estimates, axis=0))
+
+    def _target(self, column: int) -> Target:
+        return Target(column, np.array(self.rows[:, column]), int(self.n_levels[column]))
