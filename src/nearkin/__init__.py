@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nearkin._estimators.graphs import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from nearkin._estimators.graphs import kneighbors_graph as kneighbors_graph
     from nearkin._estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin._estimators.impute.auto import AutoKNNImputer as AutoKNNImputer
     from nearkin._estimators.impute.imputer import KNNImputer as KNNImputer
     from nearkin._estimators.neighbors import NearestNeighbors as NearestNeighbors
     from nearkin._estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from nearkin._warnings import RepeatedRowsWarning as RepeatedRowsWarning
     from nearkin._warnings import ScaleWarning as ScaleWarning
     from nearkin._warnings import SpellingWarning as SpellingWarning
+    from nearkin._warnings import TotalRowWarning as TotalRowWarning
     from nearkin._warnings import UnseenLevelsWarning as UnseenLevelsWarning
 
 __version__ = "0.1.0"
@@ -64,6 +66,7 @@ _HOMES = {
     "RadiusNeighborsTransformer": "_estimators.graphs",
     "kneighbors_graph": "_estimators.graphs",
     "radius_neighbors_graph": "_estimators.graphs",
+    "AutoKNNImputer": "_estimators.impute.auto",
     "KNNImputer": "_estimators.impute.imputer",
     "NearestNeighbors": "_estimators.neighbors",
     "LocalOutlierFactor": "_estimators.outliers",
@@ -92,6 +95,7 @@ _HOMES = {
     "RepeatedRowsWarning": "_warnings",
     "ScaleWarning": "_warnings",
     "SpellingWarning": "_warnings",
+    "TotalRowWarning": "_warnings",
     "UnseenLevelsWarning": "_warnings",
 }
 __all__ = sorted(_HOMES)
