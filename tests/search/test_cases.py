@@ -248,3 +248,9 @@ def test_the_instruction_set_can_be_forced(name, expected, monkeypatch):
         [sys.executable, "-c", "import nearkin; nearkin.show_config()"], capture_output=True, text=True
     )
     assert expected in run.stdout + run.stderr
+
+
+def test_packed_rows_share_a_distance_among_their_bytes():
+    rows = np.array([[0b111, 0b1], [0, 0]], np.uint8)
+    metric = Index(rows, "hamming", metric_params={"packed": True}).metric
+    assert metric.shares(rows[:1], rows[1:]).tolist() == [[0.75, 0.25]]

@@ -133,6 +133,12 @@ class Metric(MetricArguments):
         """
         if not self.traits.takes_weights:
             return np.full(np.broadcast_shapes(np.shape(Q), np.shape(X)), np.nan)
+        if not self.flag("packed"):
+            return self._shares(Q, X)
+        by_bit = self._shares(*(np.unpackbits(np.asarray(rows, np.uint8), axis=-1) for rows in (Q, X)))
+        return by_bit.reshape(*by_bit.shape[:-1], self.n_features, -1).sum(axis=-1)
+
+    def _shares(self, Q: Any, X: Any) -> Floats:
         weights, _ = self.weigh()
         sizes = self._sizes(np.asarray(Q, np.float64), np.asarray(X, np.float64), weights)
         sizes *= weights ** (1 / self.p) if 0 < self.p < inf else weights
@@ -143,7 +149,7 @@ class Metric(MetricArguments):
         """How far apart paired rows are in each column, before its weight."""
         if self.traits.formula == "CORRELATION":
             Q, X = (rows - np.average(rows, -1, weights, keepdims=True) for rows in (Q, X))
-        if self.traits.formula in ("COSINE", "CORRELATION"):
+        if self.traits.angular:
             Q, X = (
                 _ratio(rows, np.linalg.norm(rows * weights**0.5, axis=-1, keepdims=True)) for rows in (Q, X)
             )

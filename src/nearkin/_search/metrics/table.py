@@ -26,6 +26,7 @@ class Formula(NamedTuple):
     takes_periods: bool = False
     takes_sparse: bool = False
     multiplies: bool = False  # a distance, or what it is learnt from, is a product of values and may overflow
+    angular: bool = False  # rows that point the same way are at distance 0 only up to rounding
 
 
 _BY_COLUMN: dict[str, Any] = {"takes_weights": True, "takes_categories": True}
@@ -37,8 +38,8 @@ FORMULAS = {
     "MEAN": Formula("mean", space.mean_space, powers=(0, 1), skipping_powers=(1,), **_SUM),
     "EXPECTED": Formula("expected", space.expected_space, fills_missing=True, multiplies=True, **_BY_COLUMN),
     "PRODUCT": Formula("sum", space.product_space, takes_sparse=True, multiplies=True),
-    "COSINE": Formula("cosine", space.angle_space, takes_weights=True, takes_sparse=True),
-    "CORRELATION": Formula("correlation", space.angle_space, takes_weights=True),
+    "COSINE": Formula("cosine", space.angle_space, takes_weights=True, takes_sparse=True, angular=True),
+    "CORRELATION": Formula("correlation", space.angle_space, takes_weights=True, angular=True),
     "MAHALANOBIS": Formula("mahalanobis", space.mahalanobis_space),
     "HAVERSINE": Formula("haversine", space.haversine_space),
 }
@@ -95,6 +96,10 @@ class Traits:
     def negative(self) -> bool:
         """Whether a distance may be below 0."""
         return self.formula == "PRODUCT"
+
+    @property
+    def angular(self) -> bool:
+        return self.formula is not None and FORMULAS[self.formula].angular
 
     @property
     def skips_missing(self) -> bool:
