@@ -171,9 +171,9 @@ def test_heads_and_codes_rule_rows_out(metric, instruction_set):
 
 
 def test_rows_with_no_leading_directions_get_no_head():
-    X = np.random.default_rng(8).normal(size=(8000, 100))
+    X, Q = np.split(np.random.default_rng(8).normal(size=(16_000, 100)), [9000])
     index = scanned(X)
-    index.search(None, 1)
+    index.search(Q, 1)
     assert stage_of(index) == "codes"
 
 
@@ -185,19 +185,24 @@ def test_short_rows_are_skipped_under_inner_product():
     assert work.screened < 50 * len(X) / 4
 
 
-def test_stages_come_as_queries_repay_them(monkeypatch):
-    monkeypatch.setattr(tuning_scan, "HEAD_FROM_PAIRS", 0)
-    X, Q = np.split(embeddings(np.random.default_rng(10), 6150, 160), [6000])
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda rng: embeddings(rng, 6080, 160), ["plain", "codes", "heads"]),
+        (lambda rng: rng.normal(size=(6080, 160)), ["plain", "codes", "cells"]),
+        (lambda rng: rng.normal(size=(6080, 20)), ["plain", "cells"]),
+    ],
+)
+def test_stages_come_as_single_queries_repay_them(make, expected):
+    X, Q = np.split(make(np.random.default_rng(10)), [6000])
     index = scanned(X)
     answers, stages = [], []
     for query in Q:
         answers.append(index.search(query[None], 3).indices[0])
         stages.append(stage_of(index))
-    assert list(dict.fromkeys(stages)) == ["plain", "codes", "heads"]
+    assert list(dict.fromkeys(stages))[:2] == expected[:2]
+    assert stages[-1] == expected[-1]
     np.testing.assert_array_equal(answers, plainly(X, Q, 3).indices)
-
-    narrow = scanned(X[:, :20])
-    assert [narrow.search(Q[:1, :20], 3) and stage_of(narrow) for _ in range(6)][::5] == ["plain", "cells"]
 
 
 def test_codes_that_settle_nothing_give_way_to_cells():

@@ -11,6 +11,8 @@ CELLS_FROM_QUERIES = 32
 PLAN_FROM_QUERIES = 64  # a sample's choice between those codes and cells
 HEAD_FROM_QUERIES = 900  # a larger sample's choice of a head, for the sake of projecting the rows, ...
 HEAD_FROM_PAIRS = 4e7  # ... and as many more as meet this many rows, for the sake of the sample
+SMALL_CALL_QUERIES = 32  # an index that has had so few at a time ...
+SERVED_FROM_CALLS = 64  # ... this many times is being served, and takes the form that answers soonest
 
 # Rough seconds for one query, which decide how threads share a batch. Refit with the `latency` suite.
 SCAN_SECONDS = 1e-6  # with no rows
@@ -157,6 +159,6 @@ RESCORE_PER_COLUMN = 2.7  # ... and for each column
 BOX_REACH = 2  # a query visits about as many rows as are within this many reaches of it along the axes
 CELL_PAIR_FACTOR = 1.3  # cells quantise a query again and again
 MUTUAL_PAIR_FACTOR = 0.6  # each pair meets once, but for two queries
-MUTUAL_LISTING_COLUMNS = 2e5  # what shortlists cost each row beyond what cells would
+MUTUAL_LISTING_COLUMNS = 8e5  # what shortlists cost each row beyond what cells would
 CLEARLY_CELLS_COLUMNS = 50  # no head costs less
 HEAD_BELOW_SHARE = 0.85  # of the cost of codes alone, or else a head is not worth making

@@ -52,7 +52,7 @@ class Scan(Method):
             and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.PRODUCT_CODES_FROM_ROWS)
         )
         self._meets_in_pairs = compiled_of(metric).symmetric and self._width >= tuning.PAIRS_FROM_COLUMNS
-        self._is_wide = not self._has_cells or (
+        self._keeps_codes = not self._has_cells or (
             self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
         )
 
@@ -63,6 +63,7 @@ class Scan(Method):
         # Queries asked so far. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = 0
         self._wide_demand = 0
+        self._small_calls = 0
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         mutual = request.Q.values is self._X.values and self._meets_in_pairs
@@ -102,14 +103,22 @@ class Scan(Method):
             return None
         if not self._metric.quantises(request.Q):
             return None
-        if not self._is_wide:  # cells serve other queries better, so these codes are not kept
-            return self._wide_stage(self._effort_for(request.size), mutual) if mutual else None
-        if self._effort < Effort.HEAD:
-            self._wide_demand += request.size + tuning.QUERIES_PER_CALL
-            effort = self._effort_for(self._wide_demand)
-            if effort > self._effort:
-                self._advance(effort, mutual)
-        return self.wide
+        if self._keeps_codes:
+            self._count_wide_demand(request, mutual)
+            return self.wide
+        # Cells serve other queries, but meeting each pair once may pay for codes that are not kept.
+        return self._wide_stage(self._effort_for(request.size), mutual) if mutual else None
+
+    def _count_wide_demand(self, request: Request, mutual: bool) -> None:
+        self._wide_demand += request.size + tuning.QUERIES_PER_CALL
+        self._small_calls += request.size < tuning.SMALL_CALL_QUERIES
+        served = self._small_calls >= tuning.SERVED_FROM_CALLS
+        effort = Effort.HEAD if served else self._effort_for(self._wide_demand)
+        if effort > self._effort:
+            self._advance(effort, mutual)
+        # Codes are laid out for the tile in every call, and cells only once. Only a head makes up for that.
+        if served and self._has_cells and (wide := self.wide) is not None and wide.head is None:
+            self._give_up_codes()
 
     def _effort_for(self, queries: int) -> Effort:
         head_from = tuning.HEAD_FROM_QUERIES + tuning.HEAD_FROM_PAIRS / self._count
@@ -117,9 +126,10 @@ class Scan(Method):
 
     def _advance(self, effort: Effort, mutual: bool) -> None:
         with self._building():
-            if effort > self._effort:  # or else another thread has seen to it
+            if self._keeps_codes and effort > self._effort:  # or else another thread has seen to it
                 self.wide = self._wide_stage(effort, mutual)
-                self._effort = Effort.HEAD if self.wide is None else effort
+                self._effort = effort
+                self._keeps_codes = self.wide is not None
 
     def _wide_stage(self, effort: Effort, mutual: bool) -> WideStage | None:
         """None if cells are better."""
@@ -135,5 +145,5 @@ class Scan(Method):
 
     def _give_up_codes(self) -> None:
         with self._building():
-            self._effort = Effort.HEAD
+            self._keeps_codes = False
             self.wide = None
