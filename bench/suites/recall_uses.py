@@ -16,7 +16,7 @@ from nearkin import Index
 
 GRAPH_K = 15
 GRAPH_SAMPLE = 2000
-GRAPH_RECALLS = {"minilm": 0.9, "fashion": 0.99}
+GRAPH_RECALLS = {"minilm": 0.925, "fashion": 0.99}
 
 
 def graph_data(name):
@@ -37,7 +37,8 @@ def descent_graph(X, truth):
 
 
 def compiled(X, truth):
-    descent_graph(X[:5000], truth)
+    """Only a run at full size compiles all that the timed one uses."""
+    descent_graph(X, truth)
     return X, truth
 
 

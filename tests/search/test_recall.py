@@ -20,6 +20,12 @@ rng = np.random.default_rng
 BATCH_TOLERANCE, SINGLE_TOLERANCE = 0.02, 0.1
 
 
+@pytest.fixture(autouse=True)
+def small_indexes_are_approximated(monkeypatch):
+    """With so few rows a batch would otherwise go to exact search."""
+    monkeypatch.setattr(tuning, "QUERY_COST", 0)
+
+
 def low_rank(rows, rank, columns):
     values = rng(0).normal(size=(rows, rank)) @ rng(1).normal(size=(rank, columns))
     return (values + 0.3 * rng(2).normal(size=values.shape)).astype(np.float32)
@@ -76,6 +82,14 @@ def test_awkward_inputs_get_the_recall(name, recall, k):
     index, exact = Index(rows, recall=recall), Index(rows).search(queries, k, allow).distances
     assert share_found(index.search(queries, k, allow).distances, exact) >= recall - BATCH_TOLERANCE
     assert share_found(one_at_a_time(index, queries, k, allow), exact) >= recall - SINGLE_TOLERANCE
+
+
+def test_near_copies_do_not_flatter_the_measured_recall():
+    distinct, queries = np.split(low_rank(2750, 40, 200), [2500])
+    rows = np.tile(distinct, (12, 1)) + 0.3 * rng(3).standard_normal((30_000, 200), np.float32)
+    index = Index(rows, recall=0.9)
+    assert index.measured_recall(10) < 0.95  # it is 1 for stored rows with their views left in
+    assert index.measured_recall(10, queries) > 0.86
 
 
 def test_a_batch_widens_for_queries_that_do_not_look_far_enough(monkeypatch):
@@ -200,13 +214,14 @@ def test_answers_are_the_same_on_every_instruction_set_and_thread_count(metric, 
             assert_same(found, wanted)
 
 
-def test_one_query_gets_what_a_small_batch_gives_it():
+@pytest.mark.parametrize("allow", [None, X[:, 0] < 1], ids=["all", "mask"])
+def test_one_query_gets_what_a_small_batch_gives_it(allow):
     index = Index(X, "cosine", recall=0.8)
-    expected = index.search(Q[:100], 10)
+    expected = index.search(Q[:100], 10, allow)
     method = sole_method(index)
     for i in range(100):
-        assert_same(method.nearest_one(Q[i : i + 1], 10), [part[i : i + 1] for part in expected])
-    assert_same(index.search(np.repeat(Q[:1], 2, axis=1)[:, ::2], 10), [part[:1] for part in expected])
+        assert_same(method.nearest_one(Q[i : i + 1], 10, allow), [part[i : i + 1] for part in expected])
+    assert_same(index.search(np.repeat(Q[:1], 2, axis=1)[:, ::2], 10, allow), [part[:1] for part in expected])
 
 
 @pytest.mark.parametrize(
@@ -219,7 +234,11 @@ def test_one_bad_query_is_refused_as_in_a_batch(query, message):
         index.search(query, 10)
 
 
-@pytest.mark.parametrize("rows", [X, np.r_[X, X], low_rank(45_000, 3, 12)], ids=["wide", "copies", "flat"])
+@pytest.mark.parametrize(
+    "rows",
+    [X, np.r_[X, X], low_rank(45_000, 3, 12), rng(0).normal(size=(20_000, 100))],
+    ids=["wide", "copies", "flat", "noise"],
+)
 def test_saving_keeps_the_answers(rows, tmp_path):
     index = Index(rows, recall=0.8)
     index.save(tmp_path / "index")
@@ -252,12 +271,26 @@ def test_a_spoilt_model_is_refused(name, spoil):
 
 @pytest.mark.parametrize(
     ("rows", "k"),
-    [(X[:2000], 5), (np.r_[X, Q][:, :3], 5), (X, 1000), (rng(0).normal(size=(20_000, 200)), 10)],
-    ids=["few rows", "few columns", "large k", "no structure"],
+    [(X[:2000], 5), (np.r_[X, Q][:, :3], 5), (X, 1000), (rng(0).normal(size=(20_000, 100)), 10)],
+    ids=["few rows", "few columns", "large k", "noise"],
 )
-def test_exact_search_is_used_where_it_is_as_fast(rows, k):
+def test_no_lists_are_built_where_exact_search_is_as_fast(rows, k, monkeypatch):
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
     queries = rng(1).normal(size=(50, rows.shape[1]))
     assert_same(Index(rows, recall=0.95).search(queries, k), Index(rows).search(queries, k))
+
+
+def test_a_batch_that_needs_most_lists_is_answered_exactly():
+    rows, queries = np.split(low_rank(20_500, 70, 100), [20_000])
+    assert_same(Index(rows, recall=0.99).search(queries, 10), Index(rows).search(queries, 10))
+
+
+def test_a_small_index_approximates_single_queries_but_not_batches(monkeypatch):
+    monkeypatch.undo()
+    index = Index(X[:20_000], recall=0.9)
+    exact = Index(X[:20_000]).search(Q[:200], 10)
+    assert_same(index.search(Q[:200], 10), exact)
+    assert 0.87 < share_found(one_at_a_time(index, Q[:200], 10), exact.distances) < 1
 
 
 def test_within_is_exact_and_builds_no_lists(monkeypatch):

@@ -1,6 +1,15 @@
 # The entry points of approximate search.
 
 cdef double PLAIN_VALUE = 1e100  # no metric refuses a smaller magnitude
+cdef tuple PLAIN_TYPES = tuple(np.dtype(name) for name in ("float32", "float64", "float16", "int8", "uint8"))
+
+
+cdef void* address_of(array) except NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* address = view.buf
+    PyBuffer_Release(&view)
+    return address
 
 
 @cython.final
@@ -38,7 +47,7 @@ cdef class ListEngine:
         self.idle.append(prober)
         return left
 
-    def search_one(self, Q, Py_ssize_t k, Effort effort):
+    def search_one(self, Q, Py_ssize_t k, const uint8_t[::1] allowed, Effort effort):
         """The distances and rows that `search` gives for one query, without a Batch.
 
         None if it needs exact search, or if Q is anything but a C-ordered array of one row of plain values.
@@ -53,6 +62,8 @@ cdef class ListEngine:
         result = np.empty((1, k)), np.empty((1, k), np.int64)
         memset(&job, 0, sizeof(Job))
         job.k = k
+        if allowed is not None:
+            job.allowed = &allowed[0]
         job.stop = &self.never_stop
         job.distances = <double*>address_of(result[0])
         job.rows = <int64_t*>address_of(result[1])
@@ -64,7 +75,7 @@ cdef class ListEngine:
         with nogil:
             read_row(&job.Q, 0, prober.raw)
             answered = ordered_dot(prober.raw, prober.raw, job.metric.padded) < PLAIN_VALUE * PLAIN_VALUE
-            answered = answered and prober.answer(&job, 0, &effort)
+            answered = answered and prober.answer(&job, 0, &effort) and job.rows[k - 1] >= 0
         self.idle.append(prober)
         return result if answered else None
 
@@ -93,14 +104,3 @@ cdef class ListEngine:
                     if tail + estimate_of(prober.keys[place]) < share * total / prober.list_count:
                         groups[prober.row_at(place)] = number
         self.idle.append(prober)
-
-
-cdef tuple PLAIN_TYPES = tuple(np.dtype(name) for name in ("float32", "float64", "float16", "int8", "uint8"))
-
-
-cdef void* address_of(array) except NULL:
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void* address = view.buf
-    PyBuffer_Release(&view)
-    return address

@@ -82,9 +82,9 @@ cdef class Estimates:
         cdef Py_ssize_t first = self.shelf_count, end = first, i, shelves, s
         cdef int32_t number, key
         cdef float estimate
-        cdef int32_t[LANES] steps
+        cdef int32_t[LANES] lanes
         for i in range(LANES):
-            steps[i] = <int32_t>i
+            lanes[i] = <int32_t>i
         for i in range(self.list_count, self.list_count + count):
             number = self.lists[i]
             key = self.list_keys[i] = self.centre_keys[number]
@@ -92,7 +92,7 @@ cdef class Estimates:
             estimate = estimate_of(key) - spread_weight * self.store.spreads[number]
             shelves = first_shelves[number + 1] - first_shelves[number]
             for s from 0 <= s < shelves by LANES:  # whole vectors, since a loop of one shelf at a time is mispredicted
-                istore(self.shelf_numbers + end + s, iadd(iload(steps), isplat(first_shelves[number] + <int32_t>s)))
+                istore(self.shelf_numbers + end + s, iadd(iload(lanes), isplat(first_shelves[number] + <int32_t>s)))
                 istore(self.shelf_lists + end + s, isplat(<int32_t>i))
                 sstore(self.shelf_bases + end + s, ssplat(estimate))
             end += shelves

@@ -7,6 +7,8 @@ APPROXIMATE_FROM_CELLS = 500_000
 APPROXIMATE_ROWS_PER_NEIGHBOUR = 64  # the fewest rows for each of the k
 APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow ...
 MASK_SAMPLE = 256  # ... as judged from this many
+NOISE_SAMPLE = (16, 10)  # rows, and neighbours of each, that show whether the rows are mere noise ...
+NOISE_SQUARED_COSINE = 0.25  # ... and the squared cosine to them above which lists help even so
 
 # The sketches.
 SKETCH_WIDTH_FACTOR = 9  # a sketch has about this times the root of the number of columns ...
@@ -58,11 +60,12 @@ NEAR_COPY_LISTS = 8  # see ListEngine.mark_near_copies
 NEAR_COPY_SHARE = 0.4
 
 # Costs, in the time to read one byte of a list.
+QUERY_COST = 2.5e5  # to sketch a query, rank the centres and keep a shortlist
 VERIFIED_CELL_COST = 8.0  # one column of an exact distance
 EXACT_CELL_COST = 0.075  # one column of one row, in an exact search of many queries ...
 EXACT_ROW_COST = 6.0  # ... which also pays this for the row
 EXACT_LEAST_QUERIES = 10  # an exact search of fewer queries takes as long, since it reads all rows
-ORDERED_FROM_COST = 1e6  # for a query, from which it pays to take near ones together
+ORDERED_FROM_COST = 1.5e6  # for a query, from which it pays to take near ones together
 
 # Sharing a batch among threads.
 APPROXIMATE_SECONDS = 6e-6  # for a query ...

@@ -36,11 +36,11 @@ class Lists:
         self._verified_cost = X.values.shape[1] * tuning.VERIFIED_CELL_COST
 
     def cost(self, counters: Ids) -> float:
-        """That of all the work in these counters."""
+        """That of the queries with these counters, all together."""
         totals = counters.sum(axis=0)
-        return float(
-            totals[work.SCREENED] * self._screened_cost + totals[work.VERIFIED] * self._verified_cost
-        )
+        screening = totals[work.SCREENED] * self._screened_cost
+        verifying = totals[work.VERIFIED] * self._verified_cost
+        return float(len(counters) * tuning.QUERY_COST + screening + verifying)
 
     def order(self, request: Request, cost: float) -> Ids:
         """The queries' numbers. Where it pays, near ones come together, to find their lists in the cache."""

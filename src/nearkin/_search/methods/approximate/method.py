@@ -12,7 +12,7 @@ from nearkin._search.methods import work
 from nearkin._search.methods.approximate import effort as efforts
 from nearkin._search.methods.approximate.effort import Effort, Outcome
 from nearkin._search.methods.approximate.lists import Lists
-from nearkin._search.methods.approximate.model import checked
+from nearkin._search.methods.approximate.model import checked, looks_like_noise
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Mask, Rows
@@ -79,6 +79,7 @@ class Approximate(Chunked):
         self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
         # Threads that race to fill these in get equal values.
         self._built: Lists | None = None
+        self._noise: bool | None = False if learnt else None
         self._plans: dict[int, Plan | None] = {}
 
     @cached_property
@@ -87,7 +88,7 @@ class Approximate(Chunked):
 
     def learnt(self, threads: int) -> dict[str, NDArray[Any]]:
         """What spares another `Approximate` of the same rows most of its build."""
-        return (self._model or self._lists(threads).model)._asdict()
+        return {} if self._is_noise(threads) else (self._model or self._lists(threads).model)._asdict()
 
     def recall(self, k: int, threads: int) -> float:
         plan = self._plan(k, threads)
@@ -96,13 +97,16 @@ class Approximate(Chunked):
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return self.exact.within(request)
 
-    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
+    def nearest_one(self, Q: object, k: object, allowed: Mask | None = None) -> tuple[Floats, Ids] | None:
         """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
         if type(k) is not int or self._has_placeholder:
             return None
         if (plan := self._plans.get(k)) is None or self._built is None:
             return None
-        return self._built.engine.search_one(Q, k, plan.effort)
+        if not self._allows_enough(allowed):
+            return None
+        mask = None if allowed is None else allowed.view(np.uint8)
+        return self._built.engine.search_one(Q, k, mask, plan.effort)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         plan = self._plan(request.k, request.threads) if self._allows_enough(request.allowed) else None
@@ -119,6 +123,15 @@ class Approximate(Chunked):
         """By a sample, since counting a whole mask can take longer than one query."""
         least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.MASK_SAMPLE
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
+
+    def _is_noise(self, threads: int) -> bool:
+        """A quick test that spares building lists which calibration would reject."""
+        if self._noise is None:
+            count, k = tuning.NOISE_SAMPLE
+            own = np.random.default_rng(4).integers(self._count, size=count)
+            _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
+            self._noise = looks_like_noise(self._compiled, self._X, own, neighbours)
+        return self._noise
 
     def _lists(self, threads: int) -> Lists:
         if self._built is None:
@@ -159,7 +172,7 @@ class Approximate(Chunked):
         """None where exact search is as fast."""
         if k not in self._plans:
             is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
-            self._plans[k] = self._calibrate(k, threads) if is_small else None
+            self._plans[k] = self._calibrate(k, threads) if is_small and not self._is_noise(threads) else None
         return self._plans[k]
 
     def _calibrate(self, k: int, threads: int) -> Plan | None:

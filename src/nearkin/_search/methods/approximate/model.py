@@ -1,7 +1,7 @@
 """What approximate search learns: a basis for the rows' sketches, the centres, and each row's list."""
 
 from collections.abc import Mapping
-from math import isqrt
+from math import isqrt, log
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -71,11 +71,27 @@ def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: R
     return Model._make(np.array(array, order="C") for array in model)  # copies, which hold no file open
 
 
+def looks_like_noise(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids) -> bool:
+    """Whether the neighbours of these rows are at angles as wide as among independent random values.
+
+    Lists cannot help then. The least of n random angles in d columns has a squared cosine under 2 log(n) / d.
+    """
+    origin = _origin(compiled, X)
+    left, right = (
+        simd.kernels.rounded_rows(compiled, X.values[which], origin)[0].astype(np.int64)
+        for which in (rows.repeat(neighbours.shape[1]), neighbours.ravel())
+    )
+    products = (left * right).sum(axis=1).astype(np.float64)
+    squared_cosine = np.median(products * products / _squares(left).clip(1) / _squares(right).clip(1))
+    by_chance = 2 * round(log(len(X.values) / neighbours.shape[1]), 2) / compiled.embedded
+    return bool(squared_cosine < min(by_chance, tuning.NOISE_SQUARED_COSINE))
+
+
 def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Model, Sketches]:
     """The model, and the sketches of the rows, which are made on the way."""
     rng = np.random.default_rng(0)
     sample = X.values[rng.choice(len(X.values), tuning.BASIS_SAMPLE, replace=False)]
-    origin = np.median(simd.kernels.embedded_rows(compiled, sample[: tuning.ORIGIN_SAMPLE]), axis=0)
+    origin = _origin(compiled, X)
     codes, extents = simd.kernels.rounded_rows(compiled, sample, origin)
     unit = np.median(extents, keepdims=True).clip(1 / LARGEST)
     basis = _basis(codes, compiled.embedded, rng)
@@ -105,6 +121,11 @@ def assigned(centres: Singles, sketches: Sketches, threads: int) -> Labels:
 
     in_chunks(assign, count, 1 + tuning.ASSIGN_CHUNK_CELLS // (len(centres) * width), threads)
     return labels
+
+
+def _origin(compiled: "CompiledMetric", X: Rows) -> Floats:
+    drawn = np.random.default_rng(1).integers(len(X.values), size=tuning.ORIGIN_SAMPLE)
+    return np.asarray(np.median(simd.kernels.embedded_rows(compiled, X.values[drawn]), axis=0))
 
 
 def _basis(sample: Codes, columns: int, rng: np.random.Generator) -> Codes:
