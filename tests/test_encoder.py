@@ -63,7 +63,7 @@ def test_lists_keep_their_numbers_beside_text():
 
 
 def test_every_mark_of_a_missing_value_is_missing():
-    X = np.array([["a", 1], *([gap, gap] for gap in (None, nan, pd.NaT, pd.NA))], object)
+    X = np.array([["a", 1], *([mark, mark] for mark in (None, nan, pd.NaT, pd.NA))], object)
     assert_array_equal(encoded(X, None), [[0, 1], *[[nan, nan]] * 4])
     assert_array_equal(encoded(np.ma.masked_equal([[1, 9]], 9)), [[1, nan]])
 
@@ -178,7 +178,15 @@ def test_changed_columns_are_named(change, message):
 
 @pytest.mark.parametrize(
     "values",
-    [["3,5", "4,25"], ["1", "?", "2"], [1.5, "?", 2.5], ["1", "2"], ["$1,200", "$30"], ["5%", "n/a", "?"]],
+    [
+        ["3,5", "4,25"],
+        ["1", "?", "2"],
+        [1.5, "?", 2.5],
+        ["1", "2"],
+        ["$1,200", "$30"],
+        ["USD 12.50", "3 EUR"],
+        ["5%", "n/a", "?"],
+    ],
 )
 def test_numbers_read_as_text(values):
     X = pd.DataFrame({"price": values})

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import EditedNearestNeighbours, KNNImputer
-from nearkin._estimators.impute.auto import AutoKNNImputer
+from nearkin import AutoKNNImputer, EditedNearestNeighbours, KNNImputer
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 

@@ -17,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 
 import nearkin as nk
 from nearkin._tables import reading, scaling
-from nearkin._warnings import TotalRowWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 X = np.random.default_rng(0).normal(size=(80, 3))
@@ -63,6 +62,11 @@ def test_a_mask_counts_in_a_list_of_rows_and_in_weights():
         nk.KNeighborsClassifier().fit(X, LABELS, np.ma.masked_equal(LABELS, 1) + 1)
 
 
+def test_integers_that_a_list_of_rows_would_round():
+    with pytest.raises(ValueError, match="cannot tell them apart"):
+        distances([[2**60, 0.5], [2**60 + 1, 0.5]])
+
+
 def test_a_key_that_a_record_lacks_is_a_missing_value():
     records = [{"a": 1.0, "s": "x"}, {"a": 9.0, "s": "y"}, {"s": "y"}]
     assert nk.KNNImputer(n_neighbors=1).fit_transform(records)[2] == {"a": 9, "s": "y"}
@@ -91,7 +95,20 @@ def test_dates_with_and_without_a_time_zone():
 @pytest.mark.parametrize(
     "form",
     [
-        *("%d-%b-%Y", "%d%b%y", "%m/%d/%y", "%d.%m.%y", "%Y-%m", "%m/%Y", "%b %d, %Y", "%d %B %Y", "%B %Y"),
+        *(
+            "%d-%b-%Y",
+            "%d%b%y",
+            "%m/%d/%y",
+            "%d.%m.%y",
+            "%c",
+            "%m/%d",
+            "%d/%m",
+            "%Y-%m",
+            "%m/%Y",
+            "%b %d, %Y",
+            "%d %B %Y",
+            "%B %Y",
+        ),
         *("%b-%y", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y", "%Y-%m-%dT%H:%M:%S.%f+01:00"),
         *(
             "%H:%M",
@@ -189,11 +206,12 @@ DOUBTFUL = {
     ),
     "a full stop": (nk.SpellingWarning, "'>50K.'", lambda: classifier(X, [">50K", ">50K."] * 40)),
     "totals": (
-        TotalRowWarning,
+        nk.TotalRowWarning,
         "'pay'",
         lambda: distances(pd.concat([FRAME**2, (FRAME**2).sum().to_frame().T]).round(2)),
     ),
     "one column rules": (nk.ScaleWarning, "'pay'", lambda: classifier(FRAME * [1000, 1, 1])),
+    "two of three rule": (nk.ScaleWarning, "'age'", lambda: classifier(FRAME * [900, 1100, 1])),
     "two columns rule": (
         nk.ScaleWarning,
         "'worst area'",

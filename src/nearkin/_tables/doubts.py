@@ -33,7 +33,10 @@ SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other va
 TOTAL_RATIO = 3  # a total is at least this many times any other sampled value
 TOTAL_TOLERANCE = 1e-3  # relative, since the terms may have been rounded for display
 RULING_SHARE = 0.99  # of the variance
-RULING_RATIO = 100  # times the median column's deviation, for a column that has half of the variance
+# A column with this much of the variance also rules if its deviation is this many times that of a third of
+# the columns.
+LEADING_SHARE = 0.2
+RULING_RATIO = 100
 FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 UNSEEN_SHARE = 0.25
 ROWS_PER_LEVEL = 10  # at fit; with fewer, many levels had yet to be seen
@@ -162,15 +165,15 @@ def ruling_column(sample: np.ndarray) -> tuple[int, float] | None:
     varying = np.sort(shares[np.fmax.reduce(sample) > np.fmin.reduce(sample)])
     if len(varying) < 2:
         return None
-    top, median = float(varying[-1]), varying[(len(varying) - 1) // 2]
-    rules = top >= RULING_SHARE or (top >= 0.5 and top >= RULING_RATIO**2 * median)
+    top, drowned = float(varying[-1]), varying[(len(varying) - 1) // 3]
+    rules = top >= RULING_SHARE or (top >= LEADING_SHARE and top >= RULING_RATIO**2 * drowned)
     return (int(shares.argmax()), top) if rules else None
 
 
 def units_doubt(name: str, share: float) -> Doubt:
     return Doubt(
         ScaleWarning,
-        f"Column {name} has {share:.1%} of the table's variance, so most other columns hardly count.",
+        f"Column {name} has {share:.1%} of the table's variance, and columns in smaller units hardly count.",
         'Set scale="standard", or scale=None if the columns share a unit.',
     )
 
@@ -179,7 +182,7 @@ def _identifier(name: str) -> Doubt:
     return Doubt(
         IdentifierWarning,
         f"Column {name} looks like an identifier or a row number: its values hardly ever repeat.",
-        f"Drop it, or set feature_weights={{{name}: 0}}, unless it says which rows are alike.",
+        "Drop it, unless it says which rows are alike.",
     )
 
 

@@ -271,4 +271,7 @@ def _as_array(X: Any) -> np.ndarray:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.
         return np.array(X, dtype=object)
+    if isinstance(X, list | tuple) and array.dtype.kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any():
+        # Or it may have rounded the integers that stood beside floats.
+        return np.array(X, dtype=object)
     return array

@@ -25,11 +25,15 @@ _DATE = "|".join(
         rf"({_DAY}|{_YEAR})[- /]?{_MONTH}([-, /]*\d{{1,4}})?",  # 01-Mar-2024, 2024 Mar 1
         rf"{_MONTH}[- /]?({_DAY}([-, /]+(\d\d){{1,2}})?|{_YEAR})",  # Mar 1, 2024; Mar-24
         r"\d{4} ?[年년] ?\d\d? ?[月월]( ?\d\d? ?[日일])?",
+        r"(0[1-9]|1[0-2])/[0-3]\d|[0-3]\d/(0[1-9]|1[0-2])|0[1-9]-[0-3]\d",  # 03/01; 10-19 is an age group
         r"\d{8}t\d{4,6}z?",  # 20240301T0930
     ]
 )
 DATE = re.compile(rf"({_WEEKDAY})?({_DATE})((t|,? +(at )?|[:_]){_TIME}( {_YEAR})?)?|(\d+ days?,? )?{_TIME}")
-NUMBER = re.compile(r"[-+\u2212($€£¥<>~\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*")
+_CURRENCY = r"[$€£¥₹₩₽]|(us|[acr])\$|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|brl|sek|nok|dkk|pln|rs\.|kr\.?"
+NUMBER = re.compile(
+    rf"([-+\u2212(<>~ ]|{_CURRENCY})*[.,]?\d[\d.,'\u2019 ]*+(e[-+]?\d+)?([-%) ]|{_CURRENCY})*"
+)
 MEASUREMENT = re.compile(r"[-+]?(\d[\d.,]*)( ?(?:[^\W\d]|°)[\w/²³]*)")
 MARKS = re.compile(r"[?._\u2013\u2014-]*|[#<(]?(n[/.]?a\.?|nan|nat|null)[>)]?|\\n")
 PLACEHOLDER = re.compile(rf"{MARKS.pattern}|missing|unknown")
@@ -38,14 +42,14 @@ NO_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|[\W_]*|none")
 
 
 def folded(level: Any) -> str:
-    """A level without its case, outer spaces and Unicode form."""
+    """A level without its case, extra spaces and Unicode form."""
     text = level.decode(errors="replace") if isinstance(level, bytes) else str(level)
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _spelling(level: Any) -> str:
-    """Also without repeated or invisible spaces, or a final full stop."""
-    return " ".join(folded(level).replace("\u200b", "").replace("\ufeff", "").split()).removesuffix(".")
+    """Also without invisible spaces or a final full stop."""
+    return folded(level).replace("\u200b", "").replace("\ufeff", "").removesuffix(".")
 
 
 def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
