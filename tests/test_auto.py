@@ -13,7 +13,13 @@ from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import estimator_checks as checks
 
-from nearkin import AutoKNNClassifier, AutoKNNRegressor, CalibrationWarning, IdentifierWarning
+from nearkin import (
+    AutoKNNClassifier,
+    AutoKNNRegressor,
+    CalibrationWarning,
+    IdentifierWarning,
+    RepeatedRowsWarning,
+)
 
 BOTH = [AutoKNNClassifier, AutoKNNRegressor]
 
@@ -89,6 +95,22 @@ def test_takes_a_table_as_it_is():
     importances = pd.Series(model.feature_importances_, X.columns)
     assert importances[["town", "size", "sold"]].sum() > 0.9
     assert importances["code"] == importances["same"] == 0
+
+
+def test_one_wild_outcome_does_not_decide_the_metric():
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    y = np.append(X[:-1, 0], 1e4)
+    assert AutoKNNRegressor().fit(X, y).feature_importances_[0] > 0.6
+
+
+def test_many_weak_columns_add_up():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1200)
+    X = sparse.csr_array(
+        rng.random((1200, 2000)) < 0.02 + 0.004 * np.outer(2 * y - 1, rng.choice([-1, 1], 2000))
+    )
+    model = AutoKNNClassifier().fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.75
 
 
 def test_hundreds_of_levels():
@@ -182,6 +204,34 @@ def test_groups_and_splitters_keep_the_score_honest():
     assert -AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X, y).best_score_ > 0.8 * y.var()
     with pytest.raises(ValueError, match="number of folds"):
         AutoKNNRegressor(cv="loo").fit(X, y)
+
+
+def test_groups_that_cannot_be_kept_apart_are_refused():
+    X, groups = np.arange(40.0)[:, None], np.arange(40) % 4
+    with pytest.raises(ValueError, match="splits the groups"):
+        AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X, X[:, 0], groups=groups)
+    with pytest.raises(ValueError, match="`groups` has missing values"):
+        AutoKNNRegressor().fit(X, X[:, 0], groups=["a", "b", None, "c"] * 10)
+
+
+def test_copies_flatter_nothing_and_are_recognised():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 4))
+    y = X[:, 0] + rng.normal(size=2500)
+    drawn = rng.integers(500, size=1000)
+    model = AutoKNNRegressor().fit(X[drawn], y[drawn])
+    assert -model.best_score_ == pytest.approx(rmse(model, X[500:], y[500:]) ** 2, rel=0.2)
+    assert coverage(model, X[500:], y[500:]).mean() > 0.86
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[drawn]), y[drawn])
+    with pytest.warns(RepeatedRowsWarning):
+        AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X[drawn], y[drawn])
+
+
+def test_intervals_on_a_random_walk_are_as_wide_as_the_folds_errors():
+    time, y = np.arange(1000.0)[:, None] / 7, np.random.default_rng(1).normal(size=1000).cumsum()
+    model = AutoKNNRegressor(cv=TimeSeriesSplit()).fit(time, y)
+    (low, high), predicted = model.predict_interval(time + 200), model.predict(time + 200)
+    assert min((high - predicted).min(), (predicted - low).min()) > np.sqrt(-model.best_score_)
 
 
 def test_probabilities_are_calibrated_and_scored_as_brier():

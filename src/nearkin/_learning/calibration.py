@@ -23,6 +23,9 @@ MOST_DISTANCE = 8.0
 JUDGING_NEIGHBORS = 24
 # And is at least this share of the mean error, since neighbours may agree by chance.
 LEAST_DIFFICULTY = 0.2
+# Folds err as one if their means make up this share of the squared error, beyond this many times chance's.
+COMMON_ERROR = 0.1
+COMMON_MARGIN = 3
 # If this many rows share the least or the greatest value, it is taken as a limit of y.
 ROWS_AT_A_LIMIT = 3
 
@@ -130,16 +133,34 @@ def difficulty_of(clues: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 
 def fit_errors(
-    values: np.ndarray, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, clues: np.ndarray
+    values: np.ndarray,
+    sums: np.ndarray,
+    truth: np.ndarray,
+    masses: np.ndarray,
+    clues: np.ndarray,
+    folds: np.ndarray,
 ) -> Errors:
-    """`values` are the training rows', and the rest the held-out rows'."""
+    """`values` are the training rows', and the rest the held-out rows'. `folds` numbers their folds."""
     lowest, highest = values.min(axis=0), values.max(axis=0)
     predicted = sums.clip(lowest, highest)
     errors = truth - predicted
+    if _folds_err_as_one(errors, folds):
+        # A few folds say little of which way the next will err, or of what makes a row difficult.
+        errors = np.vstack([errors, -errors])
+        clues = clues * (np.arange(clues.shape[1]) == 0)[:, None]
+        predicted, masses, clues = (np.concatenate([each, each]) for each in (predicted, masses, clues))
     slopes = np.column_stack([_slopes(clues[..., j], abs(errors[:, j]), masses) for j in range(len(lowest))])
     difficulty = difficulty_of(clues, slopes)
     limits = _floor(values), -_floor(-values)
     return Errors(lowest, highest, *limits, slopes, predicted, difficulty, errors / difficulty, masses)
+
+
+def _folds_err_as_one(errors: np.ndarray, folds: np.ndarray) -> bool:
+    """Whether much of the error is common to a fold's rows, as when each is a stretch of time."""
+    counts = np.bincount(folds)
+    common = np.array([np.bincount(folds, output) ** 2 @ (1 / counts) for output in errors.T])
+    by_chance = len(counts) / len(folds)
+    return bool((common > (COMMON_ERROR + COMMON_MARGIN * by_chance) * np.square(errors).sum(axis=0)).any())
 
 
 def _slopes(clues: np.ndarray, sizes: np.ndarray, masses: np.ndarray) -> np.ndarray:

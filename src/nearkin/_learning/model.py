@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from nearkin._learning.blend import Weighed, weigh, weighted_sums
 from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
+from nearkin._learning.copies import Originals
 from nearkin._learning.space import Space
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index
@@ -35,6 +36,8 @@ class Model:
         The mean squared error, or Brier score, of held-out rows.
     importances
         Each column's mean share of the squared distance between two rows.
+    originals
+        Set if a query that is a copy of a training row gets that row's outcome.
     """
 
     rows: np.ndarray
@@ -46,6 +49,7 @@ class Model:
     calibration: Probabilities | Errors
     loss: float
     importances: np.ndarray
+    originals: Originals | None = None
 
     def predict(self, matrix: Any) -> np.ndarray:
         """Values of shape (rows, outputs), or probabilities with the outputs side by side."""
@@ -66,15 +70,18 @@ class Model:
     def weigh(self, matrix: Any) -> Weighed:
         """Each row's neighbours, and their weights in the blend."""
         points = self.space.points(arranged(matrix, self.columns))
-        return weigh(
+        weighed = weigh(
             self.index, self.outcomes.weights.masses, self.smoothers, points, True, JUDGING_NEIGHBORS
         )
+        if self.originals is not None:
+            self.originals.answer(matrix, weighed)
+        return weighed
 
     def distance_shares(self, first: Any, second: Any) -> np.ndarray:
         """Each column's share of the squared distance between matching rows of `first` and `second`."""
         space, columns = self.space, self.columns
         differences = space.functions(arranged(first, columns)) - space.functions(arranged(second, columns))
-        return space.shares(differences, len(columns))[:, columns.argsort()]
+        return space.credit(space.shares(differences), len(columns))[:, columns.argsort()]
 
     def _prediction(self, weighed: Weighed) -> np.ndarray:
         sums = weighted_sums(self.outcomes, weighed.weights[0], weighed.found)
@@ -95,6 +102,7 @@ class Model:
             "space": self.space.to_state(),
             "outcomes": self.outcomes.to_state(),
             "calibration": self.calibration._asdict(),
+            "originals": None if self.originals is None else self.originals._asdict(),
         }
 
     @classmethod
@@ -105,6 +113,7 @@ class Model:
             "space": Space.from_state(state["space"]),
             "outcomes": (LabelOutcomes if labels else ValueOutcomes).from_state(state["outcomes"]),
             "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
+            "originals": None if state["originals"] is None else Originals(**state["originals"]),
         }
         return cls(**state | parts)
 

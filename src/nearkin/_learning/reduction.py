@@ -1,4 +1,4 @@
-"""Wide tables, dense or sparse, cut down to their most telling columns and their principal components."""
+"""Wide tables, dense or sparse, cut down to their most telling columns and a few mixtures of them all."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ FEWEST_KEPT = 4
 # Before weights are learnt, a kept column counts this much beside the mean component: from the first value if
 # the components hold all the variance, as in a spectrum, to the second if they hold none.
 KEPT_PROMINENCE = (0.05, 2.0)
+# And a score counts this much.
+SCORE_PROMINENCE = 1.0
 # A category with more levels than this is always kept, and never mixed: its codes say nothing as numbers.
 MOST_LEVELS = 3
 # The components and the choice of columns are learnt from about this many values.
@@ -38,7 +40,7 @@ class Reduction(NamedTuple):
         return np.hstack([dense(matrix[:, self.kept]), mixed @ self.loadings])
 
     def credit(self, shares: np.ndarray, n_columns: int) -> np.ndarray:
-        """Shares of the resulting columns as shares of the table's: a component's by its squared loadings."""
+        """Shares of the resulting columns as shares of the table's: a mixture's by its squared loadings."""
         credited = np.zeros((len(shares), n_columns))
         credited[:, self.mixed] = shares[:, len(self.kept) :] @ (self.loadings**2).T
         credited[:, self.kept] += shares[:, : len(self.kept)]
@@ -49,51 +51,86 @@ def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if issparse(matrix) else matrix
 
 
+def is_wide(matrix: Any) -> bool:
+    return bool(matrix.shape[1] > _most_kept(matrix) + COMPONENTS)
+
+
 def fit_reduction(
     matrix: Any, categorical: np.ndarray, targets: np.ndarray, masses: np.ndarray
-) -> Reduction | None:
-    """None if the table is narrow enough. The rows are in random order, and `targets` are centred."""
-    n_rows, n_columns = matrix.shape
-    n_kept = int(np.clip(n_rows // ROWS_PER_COLUMN, *KEPT_LIMITS))
-    if n_columns <= n_kept + COMPONENTS:
-        return None
-    count = max(2 * COMPONENTS, SAMPLE_VALUES * n_rows // max(matrix.size, 1))
+) -> tuple[Reduction, np.ndarray]:
+    """The reduction for rows in random order, and the rows reduced as if each had played no part in it.
+
+    The mixtures are the principal components, and for each target a score that gathers the other columns.
+    """
+    count = max(2 * COMPONENTS, SAMPLE_VALUES * matrix.shape[0] // max(matrix.size, 1))
     sample = matrix[:count].astype(np.float64)
-    lows, highs = (dense(ends(axis=0)).ravel() for ends in _extremes(sample))
+    lows, highs = _extremes(sample)
     many_levels = categorical & (highs >= MOST_LEVELS)
     mixed = np.flatnonzero((highs > lows) & ~many_levels)
     if not len(mixed):
         mixed = np.arange(1)
     sample = sample[:, mixed]
-    fills = np.zeros(len(mixed)) if issparse(sample) else np.nan_to_num(_means(sample))
+    fills = np.zeros(len(mixed)) if issparse(sample) else _means(sample)
     # In units of the range and not the deviation, a pixel that is nearly always blank stays unimportant.
     ranges = np.where(highs > lows, highs - lows, 1)[mixed]
     sample = _scaled(sample, fills, ranges)
+    centred = (targets * masses[:, None])[:count]
+    centred -= centred.mean(axis=0)
 
-    weighted = (targets * masses[:, None])[:count]
-    weighted -= weighted.mean(axis=0)
-    # The size of a deviation tells where its sign does not, as in a ring.
-    relevance = np.maximum(_explained(sample, weighted), _explained(abs(sample), weighted))
-    # A column that owes its place to chance would look as good as a real one to all that is learnt later.
-    # The best of many noise columns explains about twice the log of their number, and less with more targets.
-    by_chance = 1 + (2 * np.log(len(mixed)) - 1) / np.sqrt(targets.shape[1])
-    n_kept = int(np.clip(np.count_nonzero(relevance > by_chance), FEWEST_KEPT, n_kept))
-    kept = np.union1d(mixed[np.argsort(-relevance, kind="stable")[:n_kept]], np.flatnonzero(many_levels))
+    telling = _telling(sample, centred, _most_kept(matrix))
+    kept = np.union1d(mixed[telling], np.flatnonzero(many_levels))
     rank = min(COMPONENTS, *sample.shape)
     _, spreads, axes = randomized_svd(
         sample.astype(np.float32), rank, n_iter=POWER_ITERATIONS, random_state=0
     )
     variances = spreads.astype(np.float64) ** 2 + np.finfo(float).tiny
     left_over = 1 - variances.sum() / max((sample * sample).sum(), variances.sum())
-    kept_prominence = np.interp(left_over, (0, 1), KEPT_PROMINENCE)
-    prominence = np.concatenate([np.full(len(kept), kept_prominence), variances / variances.mean()])
-    return Reduction(kept, mixed, fills, ranges, np.ascontiguousarray(axes.T, np.float64), prominence)
+    prominence = [
+        np.full(len(kept), np.interp(left_over, (0, 1), KEPT_PROMINENCE)),
+        variances / variances.mean(),
+        np.full(targets.shape[1], SCORE_PROMINENCE),
+    ]
+    scoring, own_parts = _scoring(sample, centred, telling)
+    loadings = np.hstack([axes.T, scoring])
+    reduction = Reduction(kept, mixed, fills, ranges, loadings, np.concatenate(prominence))
+    reduced = reduction.apply(matrix)
+    reduced[:count, -targets.shape[1] :] -= own_parts
+    return reduction, reduced
 
 
-def _extremes(matrix: Any) -> tuple[Any, Any]:
+def _most_kept(matrix: Any) -> int:
+    return int(np.clip(matrix.shape[0] // ROWS_PER_COLUMN, *KEPT_LIMITS))
+
+
+def _telling(matrix: Any, centred: np.ndarray, most: int) -> np.ndarray:
+    """The columns that explain most by themselves.
+
+    One that owed its place to chance would look as good as a real one to all that is learnt later.
+    """
+    # The size of a deviation tells where its sign does not, as in a ring.
+    explained = [((each.T @ centred) ** 2).sum(axis=1) / _variation(each) for each in (matrix, abs(matrix))]
+    relevance = np.maximum(*explained)
+    # The best of many noise columns explains about twice the log of their number, and less with more targets.
+    by_chance = 1 + (2 * np.log(len(relevance)) - 1) / np.sqrt(centred.shape[1])
+    count = np.clip(np.count_nonzero(relevance > by_chance), FEWEST_KEPT, most)
+    return np.argsort(-relevance, kind="stable")[:count]
+
+
+def _scoring(matrix: Any, centred: np.ndarray, skipped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each target's slopes on single columns, of length 1, and what a row's own targets add to its scores."""
+    variation, means = _variation(matrix), matrix.mean(axis=0)
+    inverse = 1 / (variation + np.median(variation))  # which holds back columns that hardly vary
+    inverse[skipped] = 0
+    slopes = inverse[:, None] * (matrix.T @ centred)
+    leverages = (matrix * matrix) @ inverse - 2 * (matrix @ (means * inverse)) + means**2 @ inverse
+    lengths = np.where(slopes.any(axis=0), np.linalg.norm(slopes, axis=0), np.inf)
+    return slopes / lengths, leverages[:, None] * centred / lengths
+
+
+def _extremes(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     if issparse(matrix):
-        return matrix.nanmin, matrix.nanmax
-    return (lambda axis: np.fmin.reduce(matrix, axis)), (lambda axis: np.fmax.reduce(matrix, axis))
+        return matrix.nanmin(axis=0).toarray().ravel(), matrix.nanmax(axis=0).toarray().ravel()
+    return np.fmin.reduce(matrix), np.fmax.reduce(matrix)
 
 
 def _means(matrix: np.ndarray) -> np.ndarray:
@@ -111,7 +148,7 @@ def _scaled(matrix: Any, fills: np.ndarray, ranges: np.ndarray) -> Any:
     return scaled.clip(-1, 1, out=scaled)
 
 
-def _explained(matrix: Any, centred: np.ndarray) -> np.ndarray:
-    """The sum of squares of `centred` that each column explains by itself."""
-    variation = (matrix * matrix).sum(axis=0) - matrix.sum(axis=0) ** 2 / len(centred)
-    return ((matrix.T @ centred) ** 2).sum(axis=1) / np.maximum(variation, np.finfo(float).eps)
+def _variation(matrix: Any) -> np.ndarray:
+    """Each column's sum of squares about its mean."""
+    variation = (matrix * matrix).sum(axis=0) - matrix.sum(axis=0) ** 2 / matrix.shape[0]
+    return np.maximum(variation, np.finfo(float).eps)

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin._learning.basis import Basis, Kind, fit_basis
 from nearkin._learning.descent import NEIGHBORS, Effort, learn_weights, weighted_index
-from nearkin._learning.reduction import Reduction, dense, fit_reduction
+from nearkin._learning.reduction import Reduction, dense, fit_reduction, is_wide
 from nearkin._learning.trend import Trend, fit_trend
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
@@ -54,19 +54,20 @@ class Space:
     def functions(self, matrix: Any) -> np.ndarray:
         return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))
 
-    def shares(self, differences: np.ndarray, n_columns: int) -> np.ndarray:
-        """For differences of rows' functions, each of the table's columns' share of the squared distance.
+    def shares(self, differences: np.ndarray) -> np.ndarray:
+        """For differences of rows' functions, each of the basis's columns' share of the squared distance.
 
         A column that works against the others in the trend gets none. Shares sum to 1, unless all are 0.
         """
         by_function = differences @ self.axes @ self.axes.T * differences
-        parts = np.maximum(
-            by_function @ (self.basis.owners[:, None] == np.arange(len(self.basis.layouts))), 0
-        )
-        if self.reduction is not None:
-            parts = self.reduction.credit(parts, n_columns)
+        members = self.basis.owners[:, None] == np.arange(len(self.basis.layouts))
+        parts = np.maximum(by_function @ members, 0)
         totals = parts.sum(axis=1, keepdims=True)
         return parts / np.where(totals > 0, totals, 1)
+
+    def credit(self, shares: np.ndarray, n_columns: int) -> np.ndarray:
+        """`shares` as shares of the table's columns."""
+        return shares if self.reduction is None else self.reduction.credit(shares, n_columns)
 
     def to_state(self) -> dict[str, Any]:
         reduction = None if self.reduction is None else self.reduction._asdict()
@@ -96,10 +97,10 @@ def fit_space(
     n_jobs: int | None,
 ) -> tuple[Space, np.ndarray]:
     """The space for rows in random order, and their points in it. The arguments are as in `learn_weights`."""
-    reduction = fit_reduction(matrix, categorical, targets, masses)
-    prominence = np.ones(matrix.shape[1]) if reduction is None else reduction.prominence
-    if reduction is not None:
-        matrix = reduction.apply(matrix)
+    reduction, prominence = None, np.ones(matrix.shape[1])
+    if is_wide(matrix):
+        reduction, matrix = fit_reduction(matrix, categorical, targets, masses)
+        prominence = reduction.prominence
         categorical = np.pad(categorical[reduction.kept], (0, reduction.loadings.shape[1]))
     basis, functions = fit_basis(dense(matrix), categorical)
     if not len(basis.kinds):  # no column varies

@@ -6,6 +6,9 @@ from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 # More targets than this are mixed at random into this many, which about keeps the distances between them.
 MOST_TARGETS = 32
+# So that one wild value cannot decide the metric, values are held within one width of the range that is left
+# without this share at each end.
+TRIMMED = 0.01
 # Held-out predictions show a signal from this many standard errors on. On noise the statistic's deviation is
 # up to 1.4 and not 1, since neighbours predict each other.
 SIGNIFICANT = 3.5
@@ -39,7 +42,7 @@ def targets_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
     if isinstance(outcomes, LabelOutcomes):
         outputs = [_indicators(codes) for codes in outcomes.codes[:, rows]]
     else:
-        outputs = np.hsplit(outcomes.numbers[rows], outcomes.numbers.shape[1])
+        outputs = np.hsplit(_without_outliers(outcomes.numbers[rows]), outcomes.numbers.shape[1])
     targets = np.hstack([_normalised(output, masses) for output in outputs])
     if targets.shape[1] > MOST_TARGETS:
         targets = targets @ _mixing(targets.shape[1])
@@ -50,6 +53,13 @@ def shows_signal(predicted: np.ndarray, targets: np.ndarray, masses: np.ndarray)
     """Whether held-out predictions go with their centred targets more than chance would have them."""
     agreement = masses * np.einsum("ij,ij->i", predicted - predicted.mean(axis=0), targets)
     return bool(agreement.sum() > SIGNIFICANT * np.sqrt(len(agreement)) * agreement.std())
+
+
+def _without_outliers(values: np.ndarray) -> np.ndarray:
+    ordered, trimmed = np.sort(values, axis=0), int(np.ceil(TRIMMED * len(values)))
+    low, high = ordered[min(trimmed, len(values) - 1)], ordered[max(-1 - trimmed, -len(values))]
+    reach = np.where(high > low, high - low, np.inf)
+    return values.clip(low - reach, high + reach)
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:

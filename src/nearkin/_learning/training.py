@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nearkin._learning.blend import candidates, choose_shares, weigh, weighted_sums
 from nearkin._learning.calibration import Errors, Probabilities, clues_of, fit_errors, fit_probabilities
@@ -14,6 +16,7 @@ from nearkin._learning.order import content_order
 from nearkin._learning.space import Space, fit_space
 from nearkin._learning.targets import counted_rows, facts_of, masses_of, targets_of
 from nearkin._runtime.progress import Progress
+from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._votes.row_weights import RowWeights
@@ -27,6 +30,8 @@ ROUNDS_SPARED = 2
 SCORING_PARTS = 4
 # Importances are measured on this many rows.
 IMPORTANCE_ROWS = 500
+# For the progress bar: learning a space, and placing the rows in it.
+STEPS_OF_A_FIT = 2
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -73,24 +78,41 @@ def learn_and_test(
     places = np.full(len(outcomes), -1)
     places[rows] = np.arange(len(rows))
     splits = _placed(split(places), places, _width(outcomes))
-
-    with Progress(len(splits) + 1, "fits") as progress:
-        folds = []
-        for train, test in splits:
-            folds.append(_tested(whole.take(train), whole.matrix[test], n_jobs))
-            progress.advance(1)
-        space, index = _indexed(whole, effort_for(len(rows)), n_jobs)
-
     held_out = np.concatenate([test for _, test in splits])
-    tested = Tested(*map(np.concatenate, zip(*folds, strict=True)))
-    smoothers, calibration, predicted, loss = _blended(whole.outcomes, held_out, tested)
-    importances = _importances(space, whole.matrix[:IMPORTANCE_ROWS])[columns.argsort()]
+    folds = np.arange(len(splits)).repeat([len(test) for _, test in splits])
+    with _linear_algebra().limit(limits=1):  # its threads only slow down matrices this small
+        space, index, tested = _fit_all(whole, splits, n_jobs)
+        smoothers, calibration, predicted, loss = _blended(whole.outcomes, held_out, folds, tested)
+        importances = _importances(space, whole.matrix[:IMPORTANCE_ROWS])[columns.argsort()]
     model = Model(rows, columns, space, index, whole.outcomes, smoothers, calibration, loss, importances)
     return model, rows[held_out], predicted
 
 
+@cache
+def _linear_algebra() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _fit_all(whole: Table, splits: list[Split], n_jobs: int | None) -> tuple[Space, Index, Tested]:
+    """Fit all the rows and each fold, side by side."""
+    threads, count = thread_count(n_jobs), len(splits) + 1
+    threads_each = max(1, threads // count)
+
+    def fit(number: int, _: int) -> Any:
+        with Progress.hidden():
+            if number == 0:
+                return _indexed(whole, effort_for(len(whole.outcomes)), threads_each, progress)
+            train, test = splits[number - 1]
+            return _tested(whole.take(train), whole.matrix[test], threads_each, progress)
+
+    with Progress(STEPS_OF_A_FIT * count, "steps") as progress:
+        (space, index), *folds = in_chunks(fit, count, 1, threads)
+    index.n_jobs = n_jobs
+    return space, index, Tested(*map(np.concatenate, zip(*folds, strict=True)))
+
+
 def _blended(
-    outcomes: Outcomes, held_out: np.ndarray, tested: Tested
+    outcomes: Outcomes, held_out: np.ndarray, folds: np.ndarray, tested: Tested
 ) -> tuple[np.ndarray, Probabilities | Errors, np.ndarray, float]:
     """The smoothers that get a share, their calibration, and the held-out rows' predictions and loss."""
     # A row's own outcome, in the form of a prediction.
@@ -103,7 +125,7 @@ def _blended(
     calibration = (
         fit_probabilities(outcomes, sums, truth, masses, tested.distances)
         if isinstance(outcomes, LabelOutcomes)
-        else fit_errors(outcomes.numbers, sums, truth, masses, tested.clues)
+        else fit_errors(outcomes.numbers, sums, truth, masses, tested.clues, folds)
     )
     predicted = calibration.predict(sums, tested.distances)
     loss = np.average(np.square(predicted - truth).sum(axis=1), weights=masses) / outcomes.numbers.shape[1]
@@ -133,7 +155,7 @@ def _placed(splits: Sequence[Split], places: np.ndarray, width: int) -> list[Spl
     return [(train, test[:most]) for train, test in placed]
 
 
-def _indexed(table: Table, effort: Effort, n_jobs: int | None) -> tuple[Space, Index]:
+def _indexed(table: Table, effort: Effort, n_jobs: int, progress: Progress) -> tuple[Space, Index]:
     n_rows = table.matrix.shape[0]
     count = rows_to_learn_from(table.matrix)
     sample, rows = slice(count), np.arange(count)
@@ -146,17 +168,19 @@ def _indexed(table: Table, effort: Effort, n_jobs: int | None) -> tuple[Space, I
         effort,
         n_jobs,
     )
+    progress.advance(1)
     if count < n_rows:
         points = np.vstack([points, space.points(table.matrix[count:])])
+    progress.advance(1)
     return space, Index(points, n_jobs=n_jobs)
 
 
-def _tested(train: Table, test: Any, n_jobs: int | None) -> Tested:
+def _tested(train: Table, test: Any, n_jobs: int, progress: Progress) -> Tested:
     outcomes = train.outcomes
     effort = effort_for(len(outcomes))
     if isinstance(outcomes, LabelOutcomes):
         effort = effort._replace(rounds=effort.rounds - ROUNDS_SPARED)
-    space, index = _indexed(train, effort, n_jobs)
+    space, index = _indexed(train, effort, n_jobs, progress)
     weighed = weigh(index, outcomes.weights.masses, candidates(len(index)), space.points(test), False)
     sums = np.stack([weighted_sums(outcomes, weights, weighed.found) for weights in weighed.weights], axis=1)
     return Tested(sums, weighed.distances[:, :2].copy(), clues_of(outcomes, weighed))
@@ -173,5 +197,6 @@ def _comparable(outcomes: Outcomes, sums: np.ndarray, truth: np.ndarray) -> np.n
 
 def _importances(space: Space, sample: Any) -> np.ndarray:
     functions = space.functions(sample)
-    shares = space.shares(np.diff(functions, axis=0), sample.shape[1]).sum(axis=0)
+    totals = space.shares(np.diff(functions, axis=0)).sum(axis=0, keepdims=True)
+    shares = space.credit(totals, sample.shape[1])[0]
     return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))

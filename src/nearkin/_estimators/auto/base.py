@@ -1,7 +1,7 @@
 """What the Auto classifier and regressor share: from a table and its splits to a learnt `Model`."""
 
 from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 from sklearn.model_selection import GroupKFold
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._core.learning.smoothers import Shape
+from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.pickling import State, VersionedEstimator
 from nearkin._estimators.predict.explain import (
@@ -23,12 +24,13 @@ from nearkin._estimators.predict.explain import (
     frame_backend,
     row_labels,
 )
-from nearkin._estimators.splits import DEFAULT_FOLDS, is_splitter, make_splits
-from nearkin._learning.copies import merge_copies
+from nearkin._estimators.splits import DEFAULT_FOLDS, is_splitter, make_splits, warn_of_repeated_rows
+from nearkin._learning.copies import Originals, has_many_copies, merge_copies
 from nearkin._learning.model import Model
 from nearkin._learning.targets import counted_rows
 from nearkin._learning.training import Split, learn_and_test
 from nearkin._tables.encoding import Encoder, fit_encoder
+from nearkin._tables.values import is_missing
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.row_weights import RowWeights
 
@@ -70,17 +72,7 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         encoder, matrix = fit_encoder(X, name, categorical=self.categorical, n_jobs=self.n_jobs)
         matrix = _checked(encoder, matrix)
         outcomes = self._read(y, encoder.n_rows, RowWeights.read(sample_weight, encoder.n_rows))
-        group_numbers = None
-        if groups is not None:
-            check_consistent_length(matrix, groups)
-            group_numbers = np.unique(np.asarray(groups), return_inverse=True)[1].ravel()
-        split = partial(self._splits, X, outcomes, groups)
-        if is_splitter(self.cv) or groups is not None:
-            splits = split(np.arange(encoder.n_rows))
-            outcomes, split = merge_copies(matrix, outcomes, splits), partial(_given, splits)
-        model, _, _ = learn_and_test(
-            matrix, encoder.category_columns, outcomes, split, group_numbers, self.n_jobs
-        )
+        model = self._learn(X, encoder, matrix, outcomes, groups)
         state = {
             "_encoder": encoder,
             "_model": model,
@@ -101,7 +93,26 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         } | state
         return self
 
-    def _splits(self, X: Any, outcomes: Outcomes, groups: Any, places: np.ndarray) -> list[Split]:
+    def _learn(self, X: Any, encoder: Encoder, matrix: Any, outcomes: Outcomes, groups: Any) -> Model:
+        learn = partial(learn_and_test, matrix, encoder.category_columns, n_jobs=self.n_jobs)
+        if groups is None and not is_splitter(self.cv):
+            merged = merge_copies(matrix, outcomes)
+            model = learn(merged, partial(self._splits, X, merged, None))[0]
+            if has_many_copies(outcomes, merged):
+                return replace(model, originals=Originals.of(matrix[model.rows]))
+            return model
+        numbers = None if groups is None else _numbered(groups, len(outcomes))
+        splits = self._splits(X, outcomes, numbers, np.arange(len(outcomes)))
+        if numbers is not None and any(
+            np.isin(numbers[test], numbers[train]).any() for train, test in splits
+        ):
+            raise ValueError("`cv` splits the groups. Leave it out, or pass GroupKFold() or the like.")
+        warn_of_repeated_rows(matrix, outcomes, fingerprints(matrix, outcomes, 0, self.n_jobs), splits)
+        return learn(merge_copies(matrix, outcomes, splits), lambda places: splits, numbers)[0]
+
+    def _splits(
+        self, X: Any, outcomes: Outcomes, groups: np.ndarray | None, places: np.ndarray
+    ) -> list[Split]:
         cv = self.cv
         if cv is None:
             cv = min(DEFAULT_FOLDS, len(counted_rows(outcomes) if groups is None else np.unique(groups)))
@@ -166,8 +177,14 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         return tags
 
 
-def _given(splits: list[Split], places: np.ndarray) -> list[Split]:
-    return splits
+def _numbered(groups: Any, n_rows: int) -> np.ndarray:
+    """In sorted order, which splitters go by."""
+    labels = np.asarray(groups)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"`groups` needs one label for each of {n_rows} rows, but has shape {labels.shape}.")
+    if any(map(is_missing, set(labels.ravel().tolist()))):
+        raise ValueError("`groups` has missing values. Give every row a group.")
+    return np.unique(labels.ravel(), return_inverse=True)[1]
 
 
 def _checked(encoder: Encoder, matrix: Any) -> Any:

@@ -16,6 +16,9 @@ from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
 
+# With fewer held-out rows than this beyond each bound, the two sides are calibrated together.
+ROWS_IN_A_TAIL = 2
+
 
 @public("nearkin")
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -88,15 +91,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         """
         check_coverage(coverage)
         matrix = self._encoded(X)
-        errors = self._errors
-        outward = np.hstack([-errors.scores, errors.scores])
-        below, above = np.split(conformal_quantile(outward, (1 + coverage) / 2, errors.masses), 2)
-        bounds = np.array([-below, above])
-        if np.isfinite(bounds).all():
-            below, above = np.split(conformal_quantile(outward, coverage, errors.masses), 2)
-            endless = np.full(len(below), np.inf)
-            bounds = errors.narrowest(np.array([bounds, [-endless, above], [-below, endless]]))
-        low, high = self._at_scores(matrix, bounds)
+        low, high = self._at_scores(matrix, _bounds(self._errors, coverage))
         return low, high
 
     @property
@@ -117,3 +112,14 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
 
     def _describe(self, model: Model) -> State:
         return {"best_score_": -model.loss}
+
+
+def _bounds(errors: Errors, coverage: float) -> np.ndarray:
+    """The least and greatest score within the interval, in shape (2, outputs)."""
+    masses, outward = errors.masses, np.hstack([-errors.scores, errors.scores])
+    if masses.sum() ** 2 / (masses @ masses) * (1 - coverage) / 2 < ROWS_IN_A_TAIL:
+        return np.outer([-1, 1], conformal_quantile(abs(errors.scores), coverage, masses))
+    below, above = np.split(conformal_quantile(outward, (1 + coverage) / 2, masses), 2)
+    only_below, only_above = np.split(conformal_quantile(outward, coverage, masses), 2)
+    endless = np.full(len(below), np.inf)
+    return errors.narrowest(np.array([[-below, above], [-endless, only_above], [-only_below, endless]]))
