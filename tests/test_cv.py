@@ -410,3 +410,9 @@ def test_the_default_grid_stays_within_a_precomputed_graph():
 def test_errors_that_are_only_rounding_do_not_choose_k():
     rows = np.arange(200)[:, None] % 4
     assert KNeighborsRegressorCV().fit(rows, 0.1 + rows[:, 0] / 7).best_params_["n_neighbors"] == 1
+
+
+def test_default_folds_keep_rows_recorded_twice_together():
+    noise = np.random.default_rng(2).integers(2, size=90)
+    with pytest.warns(RepeatedRowsWarning, match="kept in one fold"):
+        assert KNeighborsClassifierCV().fit(np.tile(X, (2, 1)), np.tile(noise, 2)).best_score_ < 0.7

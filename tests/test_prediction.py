@@ -464,3 +464,22 @@ def test_narrow_types_vote_as_float64_does(dtype, rows):
     assert_allclose(narrow.predict_interval(X), wide.predict_interval(X))
     assert_allclose(narrow.predict(None), wide.predict(None))
     assert_allclose(narrow.explain(X[:2]).share_x0, wide.explain(X[:2]).share_x0)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_rows_that_point_the_same_way_tie(metric):
+    X, y = np.outer([1, 3, 7, 10, 0.1, 11, 13], [1, 2, 7, 3]), np.arange(7) * 10
+    for model in (
+        KNeighborsRegressor(2, metric=metric),
+        KNeighborsRegressor(7, metric=metric, weights="distance"),
+        RadiusNeighborsRegressor(0, metric=metric),
+    ):
+        assert_allclose(model.fit(X, y).predict(X), 30)
+
+
+def test_intervals_are_not_flattered_by_rows_recorded_twice():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 3)), rng.normal(size=1500)
+    model = KNeighborsRegressor(weights="distance").fit(np.tile(X[:500], (2, 1)), np.tile(y[:500], 2))
+    low, high = model.predict_interval(X[500:])
+    assert 0.86 < np.mean((low <= y[500:]) & (y[500:] <= high)) < 0.94

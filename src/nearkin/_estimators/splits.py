@@ -14,7 +14,7 @@ from nearkin._warnings import RepeatedRowsWarning, warn
 Split = tuple[np.ndarray, np.ndarray]
 
 DEFAULT_FOLDS = 5
-# Copies flatter a score once this share of the held-out rows have one to train on.
+# Copies flatter a score once about this share of the rows have one.
 FLATTERING_COPIES = 0.1
 # Copies are put down to chance if rows that differ in their outcome alone are this share as many,
 CHANCE_DISAGREEMENT = 0.1
@@ -28,10 +28,13 @@ def is_splitter(cv: Any) -> bool:
     return not (cv is None or isinstance(cv, str | Integral | LeaveOneOut))
 
 
-def make_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarray) -> list[Split] | None:
+def make_splits(
+    cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarray, repeated: bool = False
+) -> list[Split] | None:
     """Pairs (train, test), or None for leave-one-out. `keys` are the rows' `fingerprints`.
 
-    No row of weight 0 is held out, since it would count for nothing.
+    No row of weight 0 is held out, since it would count for nothing. If rows are `repeated`, a number of
+    folds keeps copies together.
     """
     if isinstance(cv, str) and cv != "loo":
         raise ValueError(f"cv must be a number of folds, 'loo', a splitter or splits, got {cv!r}.")
@@ -42,7 +45,7 @@ def make_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarr
     elif isinstance(cv, str | LeaveOneOut):
         return None
     else:
-        splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS if cv is None else int(cv))
+        splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS if cv is None else int(cv), repeated)
     if (given := outcomes.weights.given) is not None:
         splits = [(train, test[given[test] > 0]) for train, test in splits if given[test].any()]
     if not splits:
@@ -50,10 +53,14 @@ def make_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarr
     return splits
 
 
-def shuffled_splits(keys: np.ndarray, outcomes: Outcomes, count: int) -> list[Split]:
+def shuffled_splits(keys: np.ndarray, outcomes: Outcomes, count: int, repeated: bool = False) -> list[Split]:
+    """If rows are `repeated`, copies stay in one fold."""
     if not 2 <= count <= len(outcomes):
         raise ValueError(f"cv={count} folds need to be 2 or more, and at most n_samples={len(outcomes)}.")
     folds = dealt(keys, outcomes, count)
+    if repeated:
+        distinct, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+        folds = dealt(distinct, outcomes.take(first), count)[copy_of] if len(distinct) >= count else folds
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
@@ -66,6 +73,14 @@ def _given_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any) -> list[Spli
     if not splits:
         raise ValueError("`cv` gave no splits. A generator can be used only once: pass a list.")
     return splits
+
+
+def fewest_places(outcomes: Outcomes, splits: list[Split] | None) -> int:
+    """The largest k that every split, or leave-one-out, allows."""
+    if splits is None:
+        return (outcomes.weights.n_places or len(outcomes)) - 1
+    places = outcomes.weights.places
+    return min(len(train) if places is None else int(places[train].sum()) for train, _ in splits)
 
 
 def strata_of(outcomes: Outcomes) -> np.ndarray:
@@ -88,26 +103,28 @@ def dealt(keys: np.ndarray, outcomes: Outcomes, count: int) -> np.ndarray:
     return parts
 
 
-def warn_of_repeated_rows(
-    matrix: Any, outcomes: Outcomes, keys: np.ndarray, splits: list[Split] | None
-) -> None:
-    """Warn if held-out rows have copies to train on, unless the columns have so few values that they must."""
+def has_repeated_rows(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
+    """Whether enough cases are recorded twice, with their outcomes, to flatter a held-out score."""
     ordered = np.sort(keys)
-    repeated = ordered[1:] == ordered[:-1]
-    if 2 * np.count_nonzero(repeated) < FLATTERING_COPIES * len(keys):
-        return
-    if splits is None:
-        share = np.isin(keys, ordered[1:][repeated]).mean()
-    else:
-        train, test = splits[len(splits) // 2]
-        share = np.isin(keys[test], keys[train]).mean()
-    if share >= FLATTERING_COPIES and not _merely_coincide(matrix, outcomes, keys):
-        warn(
-            f"{share:.0%} of the held-out rows have an exact copy among the training rows, so the scores are "
-            "flattered and k is too small. Drop the copies, or keep them together with `groups` and "
-            "cv=GroupKFold().",
-            RepeatedRowsWarning,
+    copies = np.count_nonzero(ordered[1:] == ordered[:-1])
+    return 2 * copies >= FLATTERING_COPIES * len(keys) and not _merely_coincide(matrix, outcomes, keys)
+
+
+def warn_of_repeated_rows(keys: np.ndarray, splits: list[Split] | None, cv: Any) -> None:
+    """For rows of which `has_repeated_rows` holds. A splitter that keeps the copies together needs none."""
+    train, test = (None, slice(None)) if splits is None else splits[len(splits) // 2]
+    _, copy_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    share = np.mean(counts[copy_of] > 1)
+    if train is None or np.isin(keys[test], keys[train]).mean() >= FLATTERING_COPIES / 2:
+        effect = (
+            "Held-out rows find their own copies, so the scores are flattered and k is too small. Drop the "
+            "copies, or keep them together with a number of folds as `cv`, or with `groups`."
         )
+    elif is_splitter(cv):
+        return
+    else:
+        effect = "Copies were kept in one fold, but each still votes. Drop them if they are not meant."
+    warn(f"{share:.0%} of the rows have an exact copy, outcome included. {effect}", RepeatedRowsWarning)
 
 
 def _merely_coincide(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:

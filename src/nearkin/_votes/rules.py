@@ -61,7 +61,7 @@ class Rule(ABC):
         """The voters that the lists number. A pool cannot tell which of its rows is the earliest."""
         if not self.weighting.signed_distances:
             self.check_metric(voters.traits)
-        return voters if self.ties is Ties.EARLIEST else voters.pooled(queries)
+        return voters if self.ties is Ties.EARLIEST else voters.pooled(queries).tolerant()
 
     def votes(self, voters: Voters[Any], found: Neighborhoods) -> Votes:
         """The weighted votes in lists of `electorate`'s voters, which a rule of larger k may have found."""

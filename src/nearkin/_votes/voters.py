@@ -1,5 +1,6 @@
 """The training rows as voters: how they are found, and what they vote for."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -25,6 +26,8 @@ Combine = Callable[[Kind, Votes], np.ndarray]
 
 # If some column has no repeated value among this many rows, distances seldom tie.
 DISCRETE_SAMPLE = 64
+# Rounding leaves rows that point the same way this far apart at most, which no relative tolerance covers.
+ANGULAR_ROUNDING = 1e-24
 # With fewer, it is quicker to visit every row of their ties than to pool the copies of all rows again.
 QUERIES_THAT_REPAY_POOLING = 16
 
@@ -48,6 +51,8 @@ class Voters(ABC, Generic[Kind]):
     allow: np.ndarray | None = None
     # This many votes stay in the cache, and are worth handing to a thread.
     votes_per_chunk = 1 << 15
+    # Distances up to this are reported as 0.
+    _resolution = 0.0
 
     @abstractmethod
     def combined(self, combine: Combine[Kind], votes: Votes) -> np.ndarray:
@@ -60,6 +65,14 @@ class Voters(ABC, Generic[Kind]):
     def pooled(self, queries: Queries) -> "Voters[Kind]":
         """The same voters, with identical rows as one where that saves work."""
         return self
+
+    def tolerant(self) -> "Voters[Kind]":
+        """The same voters, but with distances that are only rounding as 0."""
+        if self._resolution or self.traits.formula not in ("COSINE", "CORRELATION"):
+            return self
+        twin = copy.copy(self)
+        twin._resolution = ANGULAR_ROUNDING
+        return twin
 
     def threads(self) -> int:
         return 1
@@ -90,13 +103,20 @@ class Voters(ABC, Generic[Kind]):
         return places
 
     def nearest(self, queries: Queries, count: int) -> Neighborhoods:
-        found = self.index.search(queries.matrix, count, self.allow, **self._options(queries))
-        return Neighborhoods.of_search(*found)
+        distances, indices = self.index.search(queries.matrix, count, self.allow, **self._options(queries))
+        return Neighborhoods.of_search(self._resolved(distances) if self._resolution else distances, indices)
 
     def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
         numbers = np.arange(queries.size)
-        found = self.index.within(queries.matrix, radii, self.allow, **self._options(queries))
-        return Neighborhoods(*found, numbers, numbers)
+        radii = np.maximum(radii, self._resolution) if self._resolution else radii
+        distances, indices, offsets = self.index.within(
+            queries.matrix, radii, self.allow, **self._options(queries)
+        )
+        distances = self._resolved(distances) if self._resolution else distances
+        return Neighborhoods(distances, indices, offsets, numbers, numbers)
+
+    def _resolved(self, distances: np.ndarray) -> np.ndarray:
+        return np.where(distances > self._resolution, distances, 0)
 
     def _options(self, queries: Queries) -> dict[str, Any]:
         # An index is quickest when it knows that every row is asked about.

@@ -21,7 +21,7 @@ from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.neighborhoods import Queries
-from nearkin._votes.voters import OtherGroups
+from nearkin._votes.voters import DistinctRows, OtherGroups
 
 # Folds run side by side, so that one's serial steps overlap another's search, while their copies of the
 # rows hold no more than this many values in all.
@@ -53,14 +53,6 @@ class Evaluation:
         return isinstance(self.scoring, Scorer) and self.scoring.needs_pooling(
             [test for _, test in self.splits]
         )
-
-    def most_neighbors(self) -> int:
-        """The largest k that every split allows."""
-        outcomes = self.models.outcomes
-        if self.splits is None:
-            return (outcomes.weights.n_places or len(outcomes)) - 1
-        places = outcomes.weights.places
-        return min(len(train) if places is None else int(places[train].sum()) for train, _ in self.splits)
 
     def records(self, grid: Grid) -> np.ndarray:
         """What is `RECORDED`, in shape (index settings, ks, vote settings, splits, fields)."""
@@ -107,10 +99,11 @@ class Evaluation:
         if _depends_on_the_split(self.models.new(**setting)) or (groups := self._partition(splits)) is None:
             return None
         model, rows = self.models.of_all_rows(setting), np.flatnonzero(groups >= 0)
-        voters = model.voters_
-        if model.rule_.electorate(voters, Queries(None, rows)) is not model.voters_:
+        if isinstance(model.rule_.electorate(model.voters_, Queries(None, rows)), DistinctRows):
             return None  # A pool of identical rows would span the groups.
-        return Fold(model, OtherGroups(voters, groups), Queries(None, rows), rows, groups[rows], len(splits))
+        return Fold(
+            model, OtherGroups(model.voters_, groups), Queries(None, rows), rows, groups[rows], len(splits)
+        )
 
     def _partition(self, splits: list[Split]) -> np.ndarray | None:
         """The split that holds each row out, or -1, if each split trains on all the rows but its own."""

@@ -20,7 +20,7 @@ from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
-from nearkin._estimators.splits import make_splits, warn_of_repeated_rows
+from nearkin._estimators.splits import fewest_places, has_repeated_rows, make_splits, warn_of_repeated_rows
 from nearkin._runtime.threads import thread_count
 from nearkin._search.metrics.table import traits_of
 
@@ -73,13 +73,15 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
         outcomes = models.outcomes
         keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
-        splits = make_splits(self.cv, X, outcomes, groups, keys)
+        repeated = has_repeated_rows(whole.matrix, outcomes, keys)
+        splits = make_splits(self.cv, X, outcomes, groups, keys, repeated)
         if splits is None and learns_weights(self):
             raise ValueError(
                 "feature_weights='learn' would flatter leave-one-out, as every row helps to choose the "
                 "weights. Pass a number of folds as `cv`."
             )
-        warn_of_repeated_rows(whole.matrix, outcomes, keys, splits)
+        if repeated:
+            warn_of_repeated_rows(keys, splits, self.cv)
         scoring = self._row_score(outcomes) or Scorer(self.scoring, X, outcomes, keys)
         evaluation = Evaluation(models, splits, scoring, thread_count(self.n_jobs))
         grid, results = _search(grid, evaluation)
@@ -163,7 +165,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
 
 def _search(grid: Grid, evaluation: Evaluation) -> tuple[Grid, Results]:
     """Score the candidates that every split allows, and then any that the grid widens to."""
-    most = evaluation.most_neighbors()
+    most = fewest_places(evaluation.models.outcomes, evaluation.splits)
 
     def allowed(ks: list[Any]) -> list[Any]:
         return [k for k in ks if k_as_number(k) <= most or k == "all"]

@@ -17,7 +17,7 @@ from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import Calibration, Errors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
-from nearkin._estimators.splits import DEFAULT_FOLDS, shuffled_splits
+from nearkin._estimators.splits import DEFAULT_FOLDS, Split, fewest_places, has_repeated_rows, shuffled_splits
 from nearkin._runtime.public import public
 from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
@@ -103,10 +103,8 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
 
     def _held_out_errors(self) -> Iterator[Errors]:
         outcomes, calibration = self._outcomes, self.calibration_
-        if calibration.splits is None and learns_weights(self) and len(outcomes) >= DEFAULT_FOLDS:
-            # A row that is only left out of its own vote has still helped to choose the weights.
-            keys = fingerprints(self._fit_X, outcomes, 0, self.n_jobs)
-            calibration = calibration.by_splits(shuffled_splits(keys, outcomes, DEFAULT_FOLDS), len(outcomes))
+        if calibration.splits is None and (splits := self._splits_where_leaving_one_out_flatters()):
+            calibration = calibration.by_splits(splits, len(outcomes))
         for train, test in calibration.held_out(outcomes):
             model, queries = self, Queries(None, test)
             if train is not None:
@@ -114,6 +112,19 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
                 queries = fit_split(model, Encoded(self._encoder, self._fit_X), outcomes, train, test)
             means, spreads = model._means_and_spreads(queries)
             yield Errors(test, np.abs(means - outcomes.values[test]), spreads)
+
+    def _splits_where_leaving_one_out_flatters(self) -> list[Split] | None:
+        """A row that is only left out of its own vote may have copies, or have helped to learn the weights."""
+        outcomes, rows = self._outcomes, self._fit_X
+        if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
+            return None
+        keys = fingerprints(rows, outcomes, 0, self.n_jobs)
+        repeated = has_repeated_rows(rows, outcomes, keys)
+        if not (repeated or learns_weights(self)):
+            return None
+        splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS, repeated)
+        k = self.rule_.k
+        return splits if k == np.inf or k <= fewest_places(outcomes, splits) else None
 
     def _means_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         both = self._answer(X, "means_and_spreads")
