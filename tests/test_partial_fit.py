@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from nearkin import KNeighborsClassifier, KNeighborsRegressor
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, SpellingWarning
 from nearkin._votes import voters
 
 rng = np.random.default_rng(0)
@@ -96,3 +96,8 @@ def test_a_stream_of_single_rows_does_not_pool_the_copies_each_time(monkeypatch)
         assert_allclose(model.predict(rows[[i]]), y[i % 4 : i + 1 : 4].mean())
     assert_allclose(model.predict(rows[:40]), [y[i % 4 :: 4].mean() for i in range(40)])
     assert pooled == [1003]
+
+
+def test_a_new_label_that_only_respells_an_old_one_is_pointed_out():
+    with pytest.warns(SpellingWarning, match="'yes' and 'Yes'"):
+        KNeighborsClassifier(1).fit([[0], [1]], ["yes", "no"]).partial_fit([[2]], ["Yes"])

@@ -68,7 +68,7 @@ class Voters(ABC, Generic[Kind]):
 
     def tolerant(self) -> "Voters[Kind]":
         """The same voters, but with distances that are only rounding as 0."""
-        if self._resolution or self.traits.formula not in ("COSINE", "CORRELATION"):
+        if self._resolution or not self.traits.angular:
             return self
         twin = copy.copy(self)
         twin._resolution = ANGULAR_ROUNDING

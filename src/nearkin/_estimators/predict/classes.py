@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
+from nearkin._tables.doubts import spelling_doubt
 from nearkin._tables.targets import Labels, as_floats, as_row_weights
+from nearkin._tables.text import respelt
 
 
 def widened(labels: Labels, further: Any) -> Labels:
@@ -28,6 +30,10 @@ def widened(labels: Labels, further: Any) -> Labels:
 
 
 def appended(old: Labels, new: Labels) -> Labels:
+    for known, seen in zip(old.classes, new.classes, strict=False):
+        unseen = set(seen.tolist()).difference(known.tolist()) if seen.dtype.kind in "OUT" else ()
+        if unseen and (pair := respelt(unseen, known.tolist())):
+            spelling_doubt("y", *pair).warn()
     new = widened(new, old.classes)
     return Labels(new.classes, np.hstack([widened(old, new.classes).codes, new.codes]))
 

@@ -114,7 +114,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             yield Errors(test, np.abs(means - outcomes.values[test]), spreads)
 
     def _splits_where_leaving_one_out_flatters(self) -> list[Split] | None:
-        """A row that is only left out of its own vote may have copies, or have helped to learn the weights."""
+        """A row that is left out of its own vote may have copies, or have helped to learn the weights."""
         outcomes, rows = self._outcomes, self._fit_X
         if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
             return None
