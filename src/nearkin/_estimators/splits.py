@@ -106,7 +106,7 @@ def dealt(keys: np.ndarray, outcomes: Outcomes, count: int) -> np.ndarray:
 def has_repeated_rows(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
     """Whether enough cases are recorded twice, with their outcomes, to flatter a held-out score."""
     ordered = np.sort(keys)
-    copies = np.count_nonzero(ordered[1:] == ordered[:-1])
+    copies = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
     return 2 * copies >= FLATTERING_COPIES * len(keys) and not _merely_coincide(matrix, outcomes, keys)
 
 
