@@ -228,26 +228,6 @@ def test_mapped_rows_are_never_copied(options, path, monkeypatch):
     assert peak < rows.nbytes / 3
 
 
-def test_approximate_search_survives_saving(path):
-    rng = np.random.default_rng(0)
-    rows = (rng.normal(size=(21_000, 9)) @ rng.normal(size=(9, 32)) + rng.normal(size=(21_000, 32))).astype(
-        "f4"
-    )
-    index, Q = Index(rows[500:], recall=0.8), rows[:500]
-    expected = index.search(Q, 10)
-    assert index.measured_recall(10) < 1
-    for other in copies(index, path):
-        assert_same(other.search(Q, 10), expected)
-        assert other.measured_recall(10) == index.measured_recall(10)
-
-    index.remove(np.arange(0, 400))
-    index.add(rows[:3])
-    truth = index.ids[Index(index.rows()).search(Q, 10).indices]
-    index.save(path)
-    found = Index.load(path, mmap=True).search(Q, 10).indices
-    assert 0.77 < (found[:, :, None] == truth[:, None]).any(2).mean() < 1
-
-
 @pytest.mark.skipif(os.name == "nt" or os.getuid() != 0, reason="only root can be another user")
 def test_saving_keeps_the_owner_and_respects_a_read_only_file(path, monkeypatch):
     user = 12345

@@ -8,6 +8,7 @@ from nearkin._search.index import Index
 from nearkin._search.methods.method import Method
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Ids
+from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
 
 
@@ -32,8 +33,9 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
 
 def sole_method(index: Index) -> Method | None:
     """The method that searches every row, if there is one whose positions are the ids."""
-    block = index._state.sole_block
-    return None if block is None else block.method
+    state = index._state
+    block = state.segments[0].block if state.whole and state.live == state.next_id else None
+    return block.method if isinstance(block, Block) else None
 
 
 def fitted_metric(index: Index) -> Metric:

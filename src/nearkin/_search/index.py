@@ -13,7 +13,6 @@ from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
 from nearkin._search.methods import choice, sparse
-from nearkin._search.methods.method import Request
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
@@ -237,13 +236,13 @@ class Index:
             Row ids.
         """
         state = self._state  # read once, so that an edit meanwhile is not seen
-        # One query takes microseconds, so the plainest search goes straight to its block.
-        block = state.sole_block if allow is ids is exclude is radius is None else None
-        if block is not None and block.approximate and (found := block.approximate.nearest_one(Q, k)):
+        # One query takes microseconds, so a plain search of one segment goes straight to it.
+        plain = allow is ids is exclude is radius is None and len(state.segments) == 1
+        if plain and (found := state.segments[0].nearest_one(Q, k)):
             return Neighbors(*found)
         k, queries, threads = as_k(k), self._queries(Q), thread_count(self.n_jobs)
-        if block is not None and queries is not None and block.can_answer(queries, k):
-            return Neighbors(*block.nearest(Request(queries, k, threads), block.size))
+        if plain and queries is not None and state.can_answer(queries, k):
+            return Neighbors(*state.segments[0].nearest(queries, k, threads))
         distances, indices = plan(
             state, self.metric, threads, queries, k, radius, allow, ids, exclude
         ).nearest()

@@ -34,12 +34,6 @@ class Block:
         """The same rows, searched exactly."""
         return self if self.approximate is None else cast(Block, self.approximate.exact)
 
-    def can_answer(self, queries: Rows, k: int) -> bool:
-        """Whether these queries can be searched for as they are."""
-        return (
-            k <= self.size and type(queries.values) is type(self.rows.values) and queries.values.shape[0] > 0
-        )
-
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return self.method.within(request)
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.rows import Ids, Mask, Rows
-from nearkin._search.store.block import positions
+from nearkin._search.methods.method import Request
+from nearkin._search.rows import Floats, Ids, Mask, Rows
+from nearkin._search.store.block import Block, positions
 from nearkin._search.store.copies import AnyBlock
 
 
@@ -31,6 +32,19 @@ class Segment:
         if self.listed is None and self.first == 0:
             return rows
         return np.where(rows < 0, -1, rows + self.first if self.listed is None else self.listed[rows])
+
+    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
+        """The answer to one query in one compiled call, if there is such a call for these arguments."""
+        block = self.block
+        if block.approximate is None or not isinstance(block, Block):
+            return None
+        found = block.approximate.nearest_one(Q, k, self.alive)
+        return found and (found[0], self.ids_at(found[1]))
+
+    def nearest(self, queries: Rows, k: int, threads: int) -> tuple[Floats, Ids]:
+        """Among all its live rows."""
+        distances, rows = self.block.nearest(Request(queries, k, threads, None, self.alive), self.live)
+        return distances, self.ids_at(rows)
 
     def rows_of(self, ids: Ids) -> Ids:
         """Where these ids are, or -1 for those that are not here or have been removed."""

@@ -9,7 +9,6 @@ import numpy as np
 from nearkin._search.methods import tuning_lead as tuning
 from nearkin._search.methods.method import Request, joined, merge
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
-from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
 
@@ -54,11 +53,10 @@ class Snapshot(NamedTuple):
         """Whether the live rows are exactly one block."""
         return len(self.segments) == 1 and self.segments[0].alive is None
 
-    @property
-    def sole_block(self) -> Block | None:
-        """The block whose positions are all the ids ever given out, if there is one."""
-        block = self.segments[0].block if self.live == self.next_id and len(self.segments) == 1 else None
-        return block if isinstance(block, Block) else None
+    def can_answer(self, queries: Rows, k: int) -> bool:
+        """Whether these queries can be searched for as they are."""
+        laid_out = type(queries.values) is type(self.no_rows.values)
+        return laid_out and k <= self.live and queries.values.shape[0] > 0
 
     def exact(self) -> "Snapshot":
         """The same rows, searched exactly."""
