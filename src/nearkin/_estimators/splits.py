@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils import check_random_state
 
-from nearkin._estimators.fingerprints import fingerprints
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._runtime.threads import thread_count
+from nearkin._votes.fingerprints import fingerprints
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._warnings import RepeatedRowsWarning, warn
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -23,6 +25,14 @@ CHANCE_COPIES = 0.02
 CHANCE_SAMPLE = 1000
 
 
+def row_keys(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | None) -> np.ndarray:
+    """A random number for each row, the same for rows with the same values, outcome and weight."""
+    seed = check_random_state(random_state).randint(np.iinfo(np.uint64).max, dtype=np.uint64)
+    given = outcomes.weights.given
+    known = outcomes.numbers if given is None else np.column_stack([outcomes.numbers, given])
+    return fingerprints(matrix, known, seed, thread_count(n_jobs)).rows
+
+
 def is_splitter(cv: Any) -> bool:
     """Whether the user chose the splits, where a number or leave-one-out treats all rows alike."""
     return not (cv is None or isinstance(cv, str | Integral | LeaveOneOut))
@@ -31,7 +41,7 @@ def is_splitter(cv: Any) -> bool:
 def make_splits(
     cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarray, repeated: bool = False
 ) -> list[Split] | None:
-    """Pairs (train, test), or None for leave-one-out. `keys` are the rows' `fingerprints`.
+    """Pairs (train, test), or None for leave-one-out. `keys` come from `row_keys`.
 
     No row of weight 0 is held out, since it would count for nothing. If rows are `repeated`, a number of
     folds keeps copies together.
@@ -130,7 +140,7 @@ def warn_of_repeated_rows(keys: np.ndarray, splits: list[Split] | None, cv: Any)
 def _merely_coincide(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
     """Whether identical rows are different cases that look alike, and not one case recorded twice."""
     distinct = np.unique(keys, return_index=True)[1]
-    without_outcomes = fingerprints(matrix, ValueOutcomes(np.zeros((len(keys), 1))), 0, 1)
+    without_outcomes = fingerprints(matrix, None, 0, 1).rows
     disagreeing = len(distinct) - len(np.unique(without_outcomes))
     if disagreeing > CHANCE_DISAGREEMENT * (len(keys) - len(distinct)):
         return True

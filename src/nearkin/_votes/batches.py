@@ -90,7 +90,7 @@ def check_all(voters: Voters[Any], queries: Queries) -> None:
 def with_whole_ties(
     voters: Voters[Any], queries: Queries, found: Neighborhoods, radii: np.ndarray | None
 ) -> Iterator[Neighborhoods]:
-    """`found`, with a new list for each query that `Lists.unsettled` gave a radius."""
+    """`found`, with a new list for each query that `NeighborLists.unsettled` gave a radius."""
     if radii is None:
         yield found
         return

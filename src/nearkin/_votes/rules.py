@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Lists, Ties, Votes
+from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, NeighborLists, Ties, Votes
 from nearkin._search.arguments import as_radii
 from nearkin._search.metrics.table import Traits
 from nearkin._votes.batches import check_all, gathered, in_batches, search_within, with_whole_ties
@@ -168,7 +168,7 @@ class Nearest(Rule):
             yield from with_whole_ties(voters, queries, found, radii)
 
     def _unsettled(self, voters: Voters[Any], found: Neighborhoods) -> np.ndarray | None:
-        return Lists(found, voters.places).unsettled(int(self.k), self.weighting.tapers, self.ties)
+        return NeighborLists(found, voters.places).unsettled(int(self.k), self.weighting.tapers, self.ties)
 
     def _width(self, voters: Voters[Any], queries: Queries, total: int) -> int:
         """How many voters to search for. One past the k-th shows the edge, and whether a tie goes on."""

@@ -1,7 +1,7 @@
 # Votes on labels.
 
 @cython.final
-cdef class Tally:
+cdef class LabelTally:
     """One query's weight by label. Only the labels seen are visited, so many classes cost no more."""
 
     cdef double* weight  # by label
@@ -36,7 +36,7 @@ cdef class Tally:
         self.top = max(self.top, before + weight)
         self.total += weight
 
-    cdef inline void add_part(self, Tally other, double part) noexcept nogil:
+    cdef inline void add_part(self, LabelTally other, double part) noexcept nogil:
         cdef int32_t j
         for j in range(other.n_seen):
             self.add(other.seen[j], part * other.weight[other.seen[j]], other.closest[j])
@@ -155,7 +155,7 @@ cdef class VoterLabels:
             self.n_pools = self.first_entry.shape[0] - 1
             self.n_voters = self.voter_masses.shape[0]
 
-    cdef inline void count(self, Tally tally, const Vote* vote, const Vote* end) noexcept nogil:
+    cdef inline void count(self, LabelTally tally, const Vote* vote, const Vote* end) noexcept nogil:
         while vote < end:
             if self.pooled:
                 self.count_pool(tally, vote)
@@ -163,7 +163,7 @@ cdef class VoterLabels:
                 tally.add(self.labels[vote.voter], vote.weight, vote.distance)
             vote += 1
 
-    cdef void count_pool(self, Tally tally, const Vote* vote) noexcept nogil:
+    cdef void count_pool(self, LabelTally tally, const Vote* vote) noexcept nogil:
         cdef int64_t entry, pool = vote.voter, own_entry = -1, own_row = vote.voter - self.n_pools
         cdef double mass, per_mass = vote.weight / self.voter_masses[vote.voter]
         if own_row >= 0:
@@ -178,7 +178,7 @@ cdef class VoterLabels:
         require_voters(votes.last_voter, self.n_voters)
         result = np.zeros((votes.n_queries, self.n_classes))
         cdef double[:, ::1] out = result
-        cdef Tally tally = Tally(self.n_classes)
+        cdef LabelTally tally = LabelTally(self.n_classes)
         cdef int64_t query
         with nogil:
             for query in range(votes.n_queries):
@@ -196,7 +196,7 @@ cdef class VoterLabels:
         result = np.empty((votes.n_queries, 1), np.int64)
         cdef int64_t[:, ::1] out = result
         cdef const double* costs = address_of(cost)
-        cdef Tally tally = Tally(self.n_classes)
+        cdef LabelTally tally = LabelTally(self.n_classes)
         cdef int64_t query
         with nogil:
             for query in range(votes.n_queries):
@@ -211,7 +211,7 @@ cdef class VoterLabels:
         result = np.empty((votes.n_queries, ks.shape[0], 1), np.int64)
         cdef int64_t[:, :, ::1] out = result
         cdef const double* costs = address_of(cost)
-        cdef Tally tally = Tally(self.n_classes), tied = Tally(self.n_classes)
+        cdef LabelTally tally = LabelTally(self.n_classes), tied = LabelTally(self.n_classes)
         cdef int64_t query, c
         cdef const Vote* vote
         cdef double before, part, counted

@@ -1,7 +1,7 @@
 # The lists of neighbours that a search found, and whether they go far enough.
 
 @cython.final
-cdef class Lists:
+cdef class NeighborLists:
     """Reads `Neighborhoods`: the voters near each query, nearest first. `places` has an entry for each voter."""
 
     cdef const double[::1] distances, places, edges

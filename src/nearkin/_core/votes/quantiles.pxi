@@ -12,8 +12,8 @@ cdef struct Run:
     double mass_before
     double factor
 
-# Where a value cuts some runs: the weight up to it, and the nearest values on either side.
-cdef struct Cut:
+# Where a value crosses some runs: the weight up to it, and the nearest values on either side.
+cdef struct Crossing:
     double weight
     double at_most
     double above
@@ -23,11 +23,11 @@ cdef inline bint reaches(double weight, double target) noexcept nogil:
     return tie_limit(weight) >= target
 
 
-cdef inline double quantile_at(Cut cut, double target) noexcept nogil:
-    """`cut` is at the first value that reaches the target. If it only just does, the next has equal claim."""
-    if cut.above < INFINITY and cut.weight <= tie_limit(target):
-        return cut.at_most / 2 + cut.above / 2
-    return cut.at_most
+cdef inline double quantile_at(Crossing crossing, double target) noexcept nogil:
+    """`crossing` is at the first value that reaches the target. If it only just does, the next has equal claim."""
+    if crossing.above < INFINITY and crossing.weight <= tie_limit(target):
+        return crossing.at_most / 2 + crossing.above / 2
+    return crossing.at_most
 
 
 cdef int by_value(const void* a, const void* b) noexcept nogil:
@@ -41,7 +41,8 @@ cdef double quantile_of_steps(const Step* steps, int64_t count, double level) no
     cdef int64_t j = count - 1 if level >= 1 else 0
     while j < count - 1 and not reaches(steps[j].weight, target):
         j += 1
-    return quantile_at(Cut(steps[j].weight, steps[j].value, steps[j + 1].value if j < count - 1 else INFINITY), target)
+    cdef double above = steps[j + 1].value if j < count - 1 else INFINITY
+    return quantile_at(Crossing(steps[j].weight, steps[j].value, above), target)
 
 
 def row_quantiles(Votes votes not None, const double[:] values, const double[::1] levels):
@@ -113,8 +114,8 @@ cdef class SortedPools:
         runs[1] = Run(own + 1, end, self.cumulative[own], factor)
         return 2
 
-    cdef Cut cut_at(self, double value, const Run* runs, int64_t count) noexcept nogil:
-        cdef Cut cut = Cut(0, -INFINITY, INFINITY)
+    cdef Crossing crossing_at(self, double value, const Run* runs, int64_t count) noexcept nogil:
+        cdef Crossing crossing = Crossing(0, -INFINITY, INFINITY)
         cdef int64_t r, low, high, middle
         for r in range(count):
             low = runs[r].start
@@ -126,11 +127,11 @@ cdef class SortedPools:
                 else:
                     high = middle
             if low > runs[r].start:
-                cut.weight += runs[r].factor * (self.cumulative[low - 1] - runs[r].mass_before)
-                cut.at_most = max(cut.at_most, self.values[low - 1])
+                crossing.weight += runs[r].factor * (self.cumulative[low - 1] - runs[r].mass_before)
+                crossing.at_most = max(crossing.at_most, self.values[low - 1])
             if low < runs[r].end:
-                cut.above = min(cut.above, self.values[low])
-        return cut
+                crossing.above = min(crossing.above, self.values[low])
+        return crossing
 
     cdef double first_to_reach(self, const Run* run, double target) noexcept nogil:
         """Within a single run, positions can be bisected in place of values."""
@@ -144,20 +145,20 @@ cdef class SortedPools:
         return self.values[low]
 
     cdef double quantile(self, const Run* runs, int64_t count, double level) noexcept nogil:
-        cdef Cut cut = self.cut_at(INFINITY, runs, count)
-        cdef double middle, target = level * cut.weight
-        cdef double high = cut.at_most
-        cdef double low = high if level >= 1 else self.cut_at(-INFINITY, runs, count).above
+        cdef Crossing crossing = self.crossing_at(INFINITY, runs, count)
+        cdef double middle, target = level * crossing.weight
+        cdef double high = crossing.at_most
+        cdef double low = high if level >= 1 else self.crossing_at(-INFINITY, runs, count).above
         if count == 1 and low < high:
             low = high = self.first_to_reach(runs, target)
         while low < high:
             middle = low / 2 + high / 2
-            cut = self.cut_at(middle if low <= middle < high else low, runs, count)
-            if reaches(cut.weight, target):
-                high = cut.at_most
+            crossing = self.crossing_at(middle if low <= middle < high else low, runs, count)
+            if reaches(crossing.weight, target):
+                high = crossing.at_most
             else:
-                low = cut.above
-        return quantile_at(self.cut_at(high, runs, count), target)
+                low = crossing.above
+        return quantile_at(self.crossing_at(high, runs, count), target)
 
     def quantiles(self, Votes votes not None, const double[::1] levels):
         """Shape (queries, levels); NaN if silent."""

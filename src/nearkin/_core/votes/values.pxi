@@ -1,7 +1,7 @@
 # Votes on numbers: means and spreads.
 
 # A summary of weighted numbers. Two merge without cancellation, however unequal their weights.
-cdef struct Moments:
+cdef struct Summary:
     double weight
     double mean
     double squares  # the sum of w (y - mean)^2
@@ -13,12 +13,12 @@ cdef struct Sums:
     double weighted
 
 
-cdef inline Moments merged(Moments a, Moments b) noexcept nogil:
+cdef inline Summary merged(Summary a, Summary b) noexcept nogil:
     if not (a.weight > 0 and b.weight > 0):
         return a if a.weight > 0 else b
     cdef double weight = a.weight + b.weight
     cdef double step = b.mean - a.mean
-    return Moments(
+    return Summary(
         weight,
         a.mean + step * (b.weight / weight),
         a.squares + b.squares + a.weight * b.weight / weight * step * step,
@@ -26,9 +26,9 @@ cdef inline Moments merged(Moments a, Moments b) noexcept nogil:
     )
 
 
-cdef inline Moments repeated(double value, double weight, double repeats) noexcept nogil:
+cdef inline Summary repeated(double value, double weight, double repeats) noexcept nogil:
     """A value that occurs `repeats` times, with `weight` in all."""
-    return Moments(weight, value, 0, weight * weight * (1 - 1 / repeats) / 2 if repeats > 1 else 0)
+    return Summary(weight, value, 0, weight * weight * (1 - 1 / repeats) / 2 if repeats > 1 else 0)
 
 
 def pool_moments(
@@ -39,26 +39,26 @@ def pool_moments(
     int64_t n_pools,
     bint leave_out,
 ):
-    """The `Moments` of each voter and column, along a last axis. The voters are those of `pool_sums`."""
+    """The `Summary` of each voter and column, along a last axis. The voters are those of `pool_sums`."""
     cdef int64_t row, column, n_rows = pools.shape[0], n_columns = values.shape[1]
-    cdef int fields = sizeof(Moments) // sizeof(double)
+    cdef int fields = sizeof(Summary) // sizeof(double)
     result = np.zeros((n_pools + leave_out * n_rows, n_columns, fields))
     cdef double[:, :, ::1] voters = result
     cdef double[:, :, ::1] later = np.zeros((leave_out * n_pools, n_columns, fields))
-    cdef Moments* pool
-    cdef Moments* rest
+    cdef Summary* pool
+    cdef Summary* rest
     with nogil:
         for row in range(n_rows):
             for column in range(n_columns):
-                pool = <Moments*>&voters[pools[row], column, 0]
+                pool = <Summary*>&voters[pools[row], column, 0]
                 if leave_out:
-                    rest = <Moments*>&voters[n_pools + row, column, 0]
+                    rest = <Summary*>&voters[n_pools + row, column, 0]
                     rest[0] = pool[0]
                 pool[0] = merged(pool[0], repeated(values[row, column], masses[row], repeats[row]))
         for row in reversed(range(leave_out * n_rows)):
             for column in range(n_columns):
-                pool = <Moments*>&later[pools[row], column, 0]
-                rest = <Moments*>&voters[n_pools + row, column, 0]
+                pool = <Summary*>&later[pools[row], column, 0]
+                rest = <Summary*>&voters[n_pools + row, column, 0]
                 rest[0] = merged(rest[0], pool[0])
                 pool[0] = merged(pool[0], repeated(values[row, column], masses[row], repeats[row]))
     return result
@@ -89,12 +89,12 @@ cdef class VoterValues:
             vote += 1
         return sums
 
-    cdef inline Moments moments_of(self, const Vote* vote, int64_t column) noexcept nogil:
+    cdef inline Summary moments_of(self, const Vote* vote, int64_t column) noexcept nogil:
         if not self.pooled:
             return repeated(self.values[vote.voter, column], vote.weight, vote.places)
-        cdef const Moments* pool = <const Moments*>&self.moments[vote.voter, column, 0]
+        cdef const Summary* pool = <const Summary*>&self.moments[vote.voter, column, 0]
         cdef double factor = vote.weight / pool.weight
-        return Moments(vote.weight, pool.mean, pool.squares * factor, pool.pairs * factor * factor)
+        return Summary(vote.weight, pool.mean, pool.squares * factor, pool.pairs * factor * factor)
 
     def means(self, Votes votes not None):
         """Weighted means, shape (queries, columns); NaN if silent."""
@@ -146,11 +146,11 @@ cdef class VoterValues:
         result = np.empty((votes.n_queries, self.values.shape[1]))
         cdef double[:, ::1] out = result
         cdef int64_t query, j, column
-        cdef Moments total
+        cdef Summary total
         with nogil:
             for query in range(votes.n_queries):
                 for column in range(out.shape[1]):
-                    total = Moments(0, 0, 0, 0)
+                    total = Summary(0, 0, 0, 0)
                     for j in range(votes.starts[query], votes.starts[query + 1]):
                         if votes.votes[j].weight > 0:
                             total = merged(total, self.moments_of(votes.votes + j, column))

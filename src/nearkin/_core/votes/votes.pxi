@@ -11,7 +11,7 @@ cdef class Votes:
 
     cdef readonly object positions  # of the queries, among all that were asked
     cdef readonly Py_ssize_t n_queries, n_silent
-    cdef readonly Py_ssize_t n_cut_short  # queries whose list may end too soon, as `Lists.unsettled` would tell
+    cdef readonly Py_ssize_t n_cut_short  # queries whose list may end too soon, as `NeighborLists.unsettled` would tell
     cdef Vote* votes
     cdef int64_t* starts
     cdef int64_t last_voter
@@ -19,7 +19,7 @@ cdef class Votes:
     cdef Ties ties
 
     def __cinit__(self, found, double k, Ties ties, Weighting weighting not None, double bandwidth, places, masses):
-        cdef Lists lists = Lists(found, places)
+        cdef NeighborLists lists = NeighborLists(found, places)
         cdef int64_t query, most_votes = 0
         self.positions = found.positions
         self.n_queries = lists.n_queries
@@ -51,7 +51,7 @@ cdef class Votes:
     cdef inline Vote* end(self, int64_t query) noexcept nogil:
         return self.votes + self.starts[query + 1]
 
-    cdef inline bint gather_untied(self, Lists lists, int64_t query) noexcept nogil:
+    cdef inline bint gather_untied(self, NeighborLists lists, int64_t query) noexcept nogil:
         """The common case, quickly: rows that take a whole place each, and tie with no other, get 1."""
         cdef int64_t j, start = lists.start(query), count = lists.end(query) - start
         cdef int64_t last_voter = self.last_voter
@@ -73,7 +73,9 @@ cdef class Votes:
         self.last_voter = last_voter
         return True
 
-    cdef inline double gather(self, Lists lists, int64_t query, Weighting weighting, double* edge) noexcept nogil:
+    cdef inline double gather(
+        self, NeighborLists lists, int64_t query, Weighting weighting, double* edge
+    ) noexcept nogil:
         """Copy the query's voters and find its edge. Returns the number of places at a finite distance."""
         cdef int64_t at, count = self.starts[query], last_voter = self.last_voter
         cdef double filled = 0, comparable = 0, limit = -INFINITY, farthest = INFINITY, beyond = NAN

@@ -24,3 +24,5 @@ include "votes.pxi"
 include "labels.pxi"
 include "values.pxi"
 include "quantiles.pxi"
+
+Lists = NeighborLists

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._estimators.cv.folds import Fold, Scores, Voting
-from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, Grid
+from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, ParameterGrid
 from nearkin._estimators.cv.models import Models, Setting
 from nearkin._estimators.cv.results import RECORDED
 from nearkin._estimators.cv.row_scores import RowScore
@@ -54,7 +54,7 @@ class Evaluation:
             [test for _, test in self.splits]
         )
 
-    def records(self, grid: Grid) -> np.ndarray:
+    def records(self, grid: ParameterGrid) -> np.ndarray:
         """What is `RECORDED`, in shape (index settings, ks, vote settings, splits, fields)."""
         settings, votings = grid.settings(INDEX_KEYS), grid.settings(VOTE_KEYS)
         jobs = [job for setting in settings for job in self._jobs(setting)]
@@ -70,7 +70,7 @@ class Evaluation:
                 progress.advance(len(wave))
         return np.stack(np.split(np.concatenate(done, axis=2), len(settings), axis=2))
 
-    def _is_thread_safe(self, grid: Grid) -> bool:
+    def _is_thread_safe(self, grid: ParameterGrid) -> bool:
         """A user's function or scorer may not be."""
         given = [*grid.values["metric"], *grid.values["weights"]]
         return isinstance(self.scoring, RowScore) and all(isinstance(each, str | None) for each in given)

@@ -31,7 +31,7 @@ def k_as_number(k: Any) -> float:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ParameterGrid:
     """`values` lists each of the searched parameters, and `listed` those that the results show."""
 
     values: dict[str, list[Any]]

@@ -26,7 +26,7 @@ PROBABILITY_BITS = 36
 
 
 class Scorer:
-    """Scores against the `truth` of all rows. `X` and `keys` are the user's table and its fingerprints."""
+    """Scores against the `truth` of all rows. `X` and `keys` are the user's table and its `row_keys`."""
 
     negligible = 0.0
 
@@ -71,7 +71,7 @@ class Scorer:
 
     def _answers(
         self, folds: list[Fold], ks: list[Any], votings: list[Voting], present: np.ndarray | None
-    ) -> Iterator["Answers"]:
+    ) -> Iterator["HeldOutPredictions"]:
         """For each k, and within that for each voting."""
         for searches in zip(*(fold.searches(ks, votings) for fold in folds), strict=True):
             runs, batches = zip(*searches, strict=True)
@@ -79,7 +79,9 @@ class Scorer:
                 fold.queries._replace(found=list(each)) for fold, each in zip(folds, batches, strict=True)
             ]
             for k, voting in product(runs[0], votings):
-                yield Answers([self._relabelled(fold.candidate(k, voting)) for fold in folds], asked, present)
+                yield HeldOutPredictions(
+                    [self._relabelled(fold.candidate(k, voting)) for fold in folds], asked, present
+                )
 
     def _jackknife(self, rows: np.ndarray) -> list[np.ndarray]:
         """Positions in `rows` without each part in turn. The only row of its class is never left out."""
@@ -118,7 +120,7 @@ def _asks_for_weights(scorer: Callable[..., float]) -> bool:
     return "sample_weight" in inspect.signature(scorer).parameters
 
 
-class Answers:
+class HeldOutPredictions:
     """What one candidate's models say about their held-out rows, end to end, each worked out once.
 
     Given the codes of the classes `present`, probabilities are of those classes alone.
@@ -154,7 +156,7 @@ class Answers:
 class Replay:
     """Stands in for a model before a scorer. `X` is a `subset` of the held-out rows."""
 
-    def __init__(self, answers: Answers, X: Any, subset: np.ndarray) -> None:
+    def __init__(self, answers: HeldOutPredictions, X: Any, subset: np.ndarray) -> None:
         self._replayed = answers, X, subset
 
     def __getattr__(self, name: str) -> Any:

@@ -12,15 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import Encoded, describe_input, encode
 from nearkin._estimators.cv.evaluation import Evaluation
-from nearkin._estimators.cv.grid import INDEX_KEYS, SEARCHED, Grid, k_as_number
+from nearkin._estimators.cv.grid import INDEX_KEYS, SEARCHED, ParameterGrid, k_as_number
 from nearkin._estimators.cv.models import Models
 from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
-from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
-from nearkin._estimators.splits import fewest_places, has_repeated_rows, make_splits, warn_of_repeated_rows
+from nearkin._estimators.splits import (
+    fewest_places,
+    has_repeated_rows,
+    make_splits,
+    row_keys,
+    warn_of_repeated_rows,
+)
 from nearkin._runtime.threads import thread_count
 from nearkin._search.metrics.table import traits_of
 
@@ -72,7 +77,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         grid, whole = self._grid_and_rows(X)
         models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
         outcomes = models.outcomes
-        keys = fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
+        keys = row_keys(whole.matrix, outcomes, self.random_state, self.n_jobs)
         repeated = has_repeated_rows(whole.matrix, outcomes, keys)
         splits = make_splits(self.cv, X, outcomes, groups, keys, repeated)
         if splits is None and learns_weights(self):
@@ -101,9 +106,9 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         )
         return self
 
-    def _grid_and_rows(self, X: Any) -> tuple[Grid, Encoded]:
+    def _grid_and_rows(self, X: Any) -> tuple[ParameterGrid, Encoded]:
         """X encoded, and the candidates with the defaults that depend on it."""
-        given = Grid.read(type(self).__name__, self.__dict__)
+        given = ParameterGrid.read(type(self).__name__, self.__dict__)
         grid = given.with_default_metric(METRIC_IF_COMPLETE)
         whole = encode(self, X, metric := grid.values["metric"][0], None)
         if issparse(whole.matrix):
@@ -163,7 +168,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         return describe_input(super().__sklearn_tags__(), METRIC_IF_MISSING if metric == "auto" else metric)
 
 
-def _search(grid: Grid, evaluation: Evaluation) -> tuple[Grid, Results]:
+def _search(grid: ParameterGrid, evaluation: Evaluation) -> tuple[ParameterGrid, Results]:
     """Score the candidates that every split allows, and then any that the grid widens to."""
     most = fewest_places(evaluation.models.outcomes, evaluation.splits)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from nearkin._tables.doubts import spelling_doubt
 from nearkin._tables.targets import Labels, as_floats, as_row_weights

@@ -19,7 +19,7 @@ CALIBRATION_ROWS = 50_000
 LEAST_DIFFICULTY = 0.25
 
 
-class Errors(NamedTuple):
+class HeldOutErrors(NamedTuple):
     """The size of some rows' errors and the spread of their neighbours, with a column for each output."""
 
     rows: np.ndarray
@@ -44,7 +44,7 @@ class Calibration:
     weights: np.ndarray | None = None
     splits: np.ndarray | None = None
     settings: list[Any] | None = None
-    errors: Errors | None = None
+    errors: HeldOutErrors | None = None
 
     def by_splits(self, splits: list[Split], n_rows: int) -> Self:
         def packed(rows: np.ndarray) -> np.ndarray:
@@ -67,11 +67,11 @@ class Calibration:
             if len(rows := np.flatnonzero(test & counted)):
                 yield np.flatnonzero(train), _at_most(1 + CALIBRATION_ROWS * len(rows) // total, rows)
 
-    def measured(self, settings: list[Any], parts: Iterable[Errors]) -> Self:
+    def measured(self, settings: list[Any], parts: Iterable[HeldOutErrors]) -> Self:
         """With these errors, but for those of rows that got no prediction."""
-        errors = Errors(*map(np.concatenate, zip(*parts, strict=True)))
+        errors = HeldOutErrors(*map(np.concatenate, zip(*parts, strict=True)))
         answered = ~np.isnan(errors.sizes[:, 0])
-        return replace(self, settings=settings, errors=Errors(*(each[answered] for each in errors)))
+        return replace(self, settings=settings, errors=HeldOutErrors(*(each[answered] for each in errors)))
 
     def half_widths(self, coverage: float, spreads: np.ndarray | None) -> np.ndarray:
         """One for each output or, given the queries' `spreads`, one for each query and output."""
@@ -89,7 +89,7 @@ class Calibration:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        errors = Errors(**state["errors"]) if state.get("errors") else None
+        errors = HeldOutErrors(**state["errors"]) if state.get("errors") else None
         return cls(state.get("weights"), state.get("splits"), state.get("settings"), errors)
 
 

@@ -12,12 +12,18 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin._estimators.base import Encoded
-from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
-from nearkin._estimators.predict.intervals import Calibration, Errors, check_coverage, checked_levels
+from nearkin._estimators.predict.intervals import Calibration, HeldOutErrors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
-from nearkin._estimators.splits import DEFAULT_FOLDS, Split, fewest_places, has_repeated_rows, shuffled_splits
+from nearkin._estimators.splits import (
+    DEFAULT_FOLDS,
+    Split,
+    fewest_places,
+    has_repeated_rows,
+    row_keys,
+    shuffled_splits,
+)
 from nearkin._runtime.public import public
 from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
@@ -101,7 +107,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         """The R² of `predict`. As in `fit`, y may be sparse."""
         return RegressorMixin.score(self, X, y.toarray() if issparse(y) else y, sample_weight)
 
-    def _held_out_errors(self) -> Iterator[Errors]:
+    def _held_out_errors(self) -> Iterator[HeldOutErrors]:
         outcomes, calibration = self._outcomes, self.calibration_
         if calibration.splits is None and (splits := self._splits_where_leaving_one_out_flatters()):
             calibration = calibration.by_splits(splits, len(outcomes))
@@ -111,14 +117,14 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
                 model = copy.copy(self)
                 queries = fit_split(model, Encoded(self._encoder, self._fit_X), outcomes, train, test)
             means, spreads = model._means_and_spreads(queries)
-            yield Errors(test, np.abs(means - outcomes.values[test]), spreads)
+            yield HeldOutErrors(test, np.abs(means - outcomes.values[test]), spreads)
 
     def _splits_where_leaving_one_out_flatters(self) -> list[Split] | None:
         """A row that is left out of its own vote may have copies, or have helped to learn the weights."""
         outcomes, rows = self._outcomes, self._fit_X
         if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
             return None
-        keys = fingerprints(rows, outcomes, 0, self.n_jobs)
+        keys = row_keys(rows, outcomes, 0, self.n_jobs)
         repeated = has_repeated_rows(rows, outcomes, keys)
         if not (repeated or learns_weights(self)):
             return None
