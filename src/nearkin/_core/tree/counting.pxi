@@ -11,7 +11,7 @@ cdef struct Totals:
     double[FAN] weights
     Totals* children[FAN]
 
-cdef struct Tally:
+cdef struct BallCount:
     # One query's count.
     TreeView tree
     const double* centre  # a padded row
@@ -58,7 +58,7 @@ cdef Totals* add_up(const Node* node, const double* weights, Totals* totals) noe
     return unused
 
 
-cdef inline Py_ssize_t bin_of(const Tally* t, double value, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+cdef inline Py_ssize_t bin_of(const BallCount* t, double value, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     """The bin of a sum that is known to lie in one from `first` to `last`."""
     cdef Py_ssize_t half, count = last - first + 1
     while count > 1:
@@ -69,7 +69,7 @@ cdef inline Py_ssize_t bin_of(const Tally* t, double value, Py_ssize_t first, Py
 
 
 cdef inline void bins_of_boxes(
-    const Tally* t, const double* sums, Py_ssize_t first, Py_ssize_t last, double* bins
+    const BallCount* t, const double* sums, Py_ssize_t first, Py_ssize_t last, double* bins
 ) noexcept nogil:
     """`bin_of` FAN sums, or the nearer of `first` and `last` for one that lies outside them."""
     cdef dvec bin
@@ -86,7 +86,7 @@ cdef inline void bins_of_boxes(
         dstore(bins + v, bin)
 
 
-cdef inline double weight_of(const Tally* t, Py_ssize_t at, uint32_t mask) noexcept nogil:
+cdef inline double weight_of(const BallCount* t, Py_ssize_t at, uint32_t mask) noexcept nogil:
     """What the points that `mask` marks weigh, in the panel from `at` on."""
     cdef dvec total = dsplat(0)
     cdef int v
@@ -98,7 +98,7 @@ cdef inline double weight_of(const Tally* t, Py_ssize_t at, uint32_t mask) noexc
 
 
 cdef inline void tally_leaf(
-    Tally* t, const real* data, int squares, Py_ssize_t at, Py_ssize_t end, Py_ssize_t first, Py_ssize_t last
+    BallCount* t, const real* data, int squares, Py_ssize_t at, Py_ssize_t end, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """Count points that lie in the bins from `first` to `last`."""
     cdef double[PANEL] sums
@@ -122,7 +122,8 @@ cdef inline void tally_leaf(
 
 
 cdef void tally_node(
-    Tally* t, const real* data, int squares, const Node* node, const Totals* totals, Py_ssize_t first, Py_ssize_t last
+    BallCount* t, const real* data, int squares, const Node* node, const Totals* totals,
+    Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """Count a node whose points lie in the bins from `first` to `last`."""
     cdef double[FAN] sums, firsts, lasts
@@ -152,7 +153,7 @@ cdef void tally_node(
             tally_node(t, data, squares, node.children[slot], totals.children[slot] if totals else NULL, first, last)
 
 
-cdef void tally_tree(Tally* t, const Totals* totals) noexcept nogil:
+cdef void tally_tree(BallCount* t, const Totals* totals) noexcept nogil:
     """Add the query's weight times each point's to the point's bin. The last bin is left incomplete."""
     cdef const Points* p = t.tree.points
     if p.single:

@@ -71,8 +71,8 @@ cdef class RangeSearch:
                     pairs[i, 1] = max(rows[at], <int32_t>listing.rows[i])
         return pairs.base
 
-    cdef inline Tally tally(self, const double* centre, const double* thresholds, Py_ssize_t count, double* bins):
-        return Tally(self.tree, centre, thresholds, count, bins, 1, NULL, 0)
+    cdef inline BallCount tally(self, const double* centre, const double* thresholds, Py_ssize_t count, double* bins):
+        return BallCount(self.tree, centre, thresholds, count, bins, 1, NULL, 0)
 
     def counts(self, queries, const double[:] radii):
         """How many rows lie within each query's radius."""
@@ -83,7 +83,7 @@ cdef class RangeSearch:
         cdef double[PAD] centre
         cdef double[2] bins
         cdef double threshold = 0
-        cdef Tally t = self.tally(centre, &threshold, 1, bins)
+        cdef BallCount t = self.tally(centre, &threshold, 1, bins)
         cdef Py_ssize_t i
         with nogil:
             for i in range(Q.rows):
@@ -106,7 +106,7 @@ cdef class RangeSearch:
         cdef double[::1] thresholds = np.empty(radii.shape[0])
         cdef double[::1] bins = np.zeros(radii.shape[0] + 1)
         cdef double[PAD] centre
-        cdef Tally t = self.tally(centre, &thresholds[0], radii.shape[0], &bins[0])
+        cdef BallCount t = self.tally(centre, &thresholds[0], radii.shape[0], &bins[0])
         cdef const Totals* totals = NULL
         cdef Py_ssize_t i
         if weights is not None:
@@ -142,7 +142,7 @@ cdef class RangeSearch:
         cdef double[PAD] centre
         cdef double[2] bins = [0, 0]
         cdef double threshold = exact_threshold(self.tree.metric, radius)
-        cdef Tally t = self.tally(centre, &threshold, 1, bins)
+        cdef BallCount t = self.tally(centre, &threshold, 1, bins)
         if not self.read_one(point, centre):
             return None
         tally_tree(&t, NULL)
