@@ -31,10 +31,10 @@ BUILD_CHUNK_CELLS = 1 << 20  # values that a thread takes at once while building
 ASSIGN_CHUNK_CELLS = 1 << 28  # the same for finding nearest centres, as their values times rows
 
 # How far a query looks. `Effort` explains each.
-POOL_BASE = 22
-POOL_PER_NEIGHBOUR = 1.5
-FIRST_LISTS = 8
-LEAST_DEPTH = 1.5
+POOL_BASE = 22  # rows, ...
+POOL_PER_NEIGHBOUR = 1.5  # ... and so many more for each of the k
+FIRST_LISTS = 8  # at least
+LEAST_DEPTH = 1.5  # plus the next
 LEAST_DEPTH_PER_CAUTION = 1.0  # caution is log(1 / (1 - recall)); it multiplies the next two as well
 VERIFY_DEPTH = 1.3
 VERIFY_DEPTH_PER_ROOT = 0.4  # of the level: the dearer the lists, the less it pays to lose rows here
@@ -45,7 +45,7 @@ ROWS_PER_VERIFIED = 4.0
 MOST_VERIFIED_SHARE = 1 / 16  # of the rows
 LEAST_LEVEL = 2.0  # of `Effort.depth`
 LEVEL_GUESS = 4.0  # where the search for a level starts, times log(1 / (1 - recall))
-LEVEL_TOLERANCE = 1.1  # the search for a level ends once it is known within this factor
+LEVEL_TOLERANCE = 1.13  # the search for a level ends once it is known within this factor
 
 # Measuring recall.
 RECALL_TOLERANCE = 0.02  # how far below its target the recall of a checked batch may fall ...

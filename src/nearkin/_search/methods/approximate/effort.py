@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 
 def _rarity(target: float) -> float:
-    """How rare a miss must be. Rounded, since the last digit of a logarithm varies between systems."""
+    """How rare a miss must be, as a logarithm. Rounded, since its last digit varies between systems."""
     return round(-log(1 - target), 2)
 
 
@@ -110,7 +110,10 @@ def least_level(
     most_cost: float,
 ) -> Outcome | None:
     """The outcome at about the least level from `lowest` up that passes, or None if that costs too much."""
-    low, best, level = 0.0, None, start
+    level = start
+    low = 0.0  # the highest level that has failed
+    best: Outcome | None = None
+    rise = tuning.LEVEL_TOLERANCE  # small at first, since most failures are narrow
     while True:
         outcome = attempt(level)
         if passes(outcome):
@@ -120,7 +123,8 @@ def least_level(
         else:
             low = level
         if best is None:
-            level *= 2
+            level *= rise
+            rise = min(rise * rise, 2)
         elif best.level <= max(lowest, low * tuning.LEVEL_TOLERANCE):
             return best if best.cost <= most_cost else None
         else:
