@@ -95,10 +95,19 @@ def test_near_copies_do_not_flatter_the_measured_recall():
 def test_a_batch_widens_for_queries_that_do_not_look_far_enough(monkeypatch):
     monkeypatch.setattr(tuning, "LEAST_DEPTH", 0)
     monkeypatch.setattr(tuning, "LIKELY_DEVIATIONS", 0)
+    monkeypatch.setattr(tuning, "STRANGE_TOLERANCE", 1)
     queries = CLUSTERS[rng(3).integers(0, 40_000, (2000, 8))].mean(1)
     index, exact = Index(CLUSTERS, recall=0.95), Index(CLUSTERS).search(queries, 10).distances
     assert share_found(index.search(queries[:200], 10).distances, exact[:200]) < 0.8
     assert 0.93 <= share_found(index.search(queries, 10).distances, exact) < 1
+
+
+def test_strange_trials_hold_up_single_queries_that_do_not_look_far_enough(monkeypatch):
+    monkeypatch.setattr(tuning, "LEAST_DEPTH", 0)
+    monkeypatch.setattr(tuning, "LIKELY_DEVIATIONS", 0)
+    queries = CLUSTERS[rng(3).integers(0, 40_000, (200, 8))].mean(1)
+    found = one_at_a_time(Index(CLUSTERS, recall=0.95), queries, 10)
+    assert share_found(found, Index(CLUSTERS).search(queries, 10).distances) >= 0.95 - SINGLE_TOLERANCE
 
 
 def test_a_batch_of_easy_queries_does_less_work_than_the_trials_needed():
@@ -122,6 +131,7 @@ def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall,
     assert recall - BATCH_TOLERANCE <= share_found(index.search(Q, k).distances, truth)
     assert index.measured_recall(k) >= recall
 
+    index.search(Q[:1], k)  # makes the trials for small batches
     with counting() as work:
         found = index.search(Q[:250], k)
     assert work.methods == {"Approximate"}
@@ -275,7 +285,7 @@ def test_a_spoilt_model_is_refused(name, spoil):
     ids=["few rows", "few columns", "large k", "noise"],
 )
 def test_no_lists_are_built_where_exact_search_is_as_fast(rows, k, monkeypatch):
-    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
     queries = rng(1).normal(size=(50, rows.shape[1]))
     assert_same(Index(rows, recall=0.95).search(queries, k), Index(rows).search(queries, k))
 
@@ -294,5 +304,5 @@ def test_a_small_index_approximates_single_queries_but_not_batches(monkeypatch):
 
 
 def test_within_is_exact_and_builds_no_lists(monkeypatch):
-    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
     assert_same(Index(X, recall=0.5).within(Q, 7), Index(X).within(Q, 7))

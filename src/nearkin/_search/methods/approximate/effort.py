@@ -1,13 +1,14 @@
 """How far queries look, and how a sample with known answers sets that."""
 
 from collections.abc import Callable
+from functools import reduce
 from math import ceil, log, sqrt
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from nearkin._search.methods import tuning_approx as tuning
-from nearkin._search.rows import Floats, Ids
+from nearkin._search.rows import Floats, Ids, Rows
 
 
 class Effort(TypedDict):
@@ -81,6 +82,18 @@ def sample_size(target: float, k: int) -> int:
     variance = target * (1 - target) * (1 / k + tuning.MISS_CORRELATION)
     error = tuning.RECALL_TOLERANCE / tuning.STANDARD_ERRORS
     return max(tuning.LEAST_SAMPLE, ceil(variance / (error * error)))
+
+
+def strange_queries(X: Rows) -> list[Rows]:
+    """Two kinds of query unlike the rows: means of several, and rows with each column shuffled."""
+    rng = np.random.default_rng(5)
+
+    def drawn() -> Floats:
+        return np.asarray(X.values[rng.integers(len(X.values), size=tuning.STRANGE_QUERIES)], np.float64)
+
+    means = reduce(np.add, (drawn() / tuning.STRANGE_MEAN_OF for _ in range(tuning.STRANGE_MEAN_OF)))
+    shuffled = np.ascontiguousarray(rng.permuted(drawn(), axis=0))
+    return [X._replace(values=values, squares_fit=False) for values in (means, shuffled)]
 
 
 def passes_trials(target: float, outcome: Outcome) -> bool:

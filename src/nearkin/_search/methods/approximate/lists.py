@@ -8,7 +8,7 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods import work
-from nearkin._search.methods.approximate.model import Model, assigned, learn, sketched
+from nearkin._search.methods.approximate.model import Clustering, assigned, learn, sketched
 from nearkin._search.methods.method import Request
 from nearkin._search.rows import Ids, Rows
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 _BYTES_BESIDE_CODES = 8  # a row's step and bias
 
 
-class Lists:
+class InvertedLists:
     """Built from a model, which is learnt first if there is none."""
 
-    def __init__(self, compiled: "CompiledMetric", X: Rows, model: Model | None, threads: int) -> None:
+    def __init__(self, compiled: "CompiledMetric", X: Rows, model: Clustering | None, threads: int) -> None:
         self.model, sketches = learn(compiled, X, threads) if model is None else (model, None)
         origin, unit, basis, centres, labels = self.model
         self._sketcher = simd.kernels.Sketcher(compiled, origin, unit[0], basis)

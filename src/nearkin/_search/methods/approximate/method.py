@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods import work
 from nearkin._search.methods.approximate import effort as efforts
 from nearkin._search.methods.approximate.effort import Effort, Outcome
-from nearkin._search.methods.approximate.lists import Lists
+from nearkin._search.methods.approximate.lists import InvertedLists
 from nearkin._search.methods.approximate.model import checked, looks_like_noise
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.metrics.metric import Metric
@@ -45,13 +45,6 @@ def suits(metric: Metric, algorithm: str, recall: float | None, X: Rows) -> bool
     )
 
 
-class Plan(NamedTuple):
-    """What calibration found for one k."""
-
-    outcome: Outcome
-    effort: Effort
-
-
 class Approximate(Chunked):
     """Finds `target` of the k nearest rows, on average. Nothing is built until it is needed."""
 
@@ -78,9 +71,10 @@ class Approximate(Chunked):
         self.seconds = tuning.APPROXIMATE_SECONDS + self._exact_cost * tuning.APPROXIMATE_SECONDS_PER_COST
         self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
         # Threads that race to fill these in get equal values.
-        self._built: Lists | None = None
+        self._built: InvertedLists | None = None
         self._noise: bool | None = False if learnt else None
-        self._plans: dict[int, Plan | None] = {}
+        self._outcomes: dict[int, Outcome | None] = {}  # for each k, of calibration
+        self._unchecked: dict[int, Effort] = {}  # for each k, for batches too small to check
 
     @cached_property
     def exact(self) -> Exact:
@@ -91,8 +85,8 @@ class Approximate(Chunked):
         return {} if self._is_noise(threads) else (self._model or self._lists(threads).model)._asdict()
 
     def recall(self, k: int, threads: int) -> float:
-        plan = self._plan(k, threads)
-        return 1.0 if plan is None else plan.outcome.recall
+        outcome = self._calibrated(k, threads)
+        return 1.0 if outcome is None else outcome.recall
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return self.exact.within(request)
@@ -101,21 +95,24 @@ class Approximate(Chunked):
         """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
         if type(k) is not int or self._has_placeholder:
             return None
-        if (plan := self._plans.get(k)) is None or self._built is None:
+        if (effort := self._unchecked.get(k)) is None or self._built is None:
             return None
         if not self._allows_enough(allowed):
             return None
         mask = None if allowed is None else allowed.view(np.uint8)
-        return self._built.engine.search_one(Q, k, mask, plan.effort)
+        return self._built.engine.search_one(Q, k, mask, effort)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
-        plan = self._plan(request.k, request.threads) if self._allows_enough(request.allowed) else None
-        if plan is None or plan.outcome.cost > self._most_cost(request.size):
+        k, threads = request.k, request.threads
+        outcome = self._calibrated(k, threads) if self._allows_enough(request.allowed) else None
+        if outcome is None or outcome.cost > self._most_cost(request.size):
             self._fill_exactly(request, batch, slice(None))
         elif request.size >= tuning.CHECKED_FROM_QUERIES:
-            self._fill_checked(request, batch, plan.outcome.level)
+            self._fill_checked(request, batch, outcome.level)
         else:
-            left = self._probe(request, batch, plan.effort, np.arange(request.size))
+            if k not in self._unchecked:
+                self._unchecked[k] = self._effort(request, self._unchecked_level(k, threads, outcome.level))
+            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size))
             self._fill_exactly(request, batch, left)
         return []
 
@@ -133,9 +130,9 @@ class Approximate(Chunked):
             self._noise = looks_like_noise(self._compiled, self._X, own, neighbours)
         return self._noise
 
-    def _lists(self, threads: int) -> Lists:
+    def _lists(self, threads: int) -> InvertedLists:
         if self._built is None:
-            self._built = Lists(self._compiled, self._X, self._model, threads)
+            self._built = InvertedLists(self._compiled, self._X, self._model, threads)
         return self._built
 
     def _effort(self, request: Request, level: float) -> Effort:
@@ -168,26 +165,39 @@ class Approximate(Chunked):
         cost = (self._lists(sample.threads).cost(counters) + len(left) * self._exact_cost) / sample.size
         return efforts.outcome_of(level, batch.distances, exact_distances, cost)
 
-    def _plan(self, k: int, threads: int) -> Plan | None:
+    def _calibrated(self, k: int, threads: int) -> Outcome | None:
         """None where exact search is as fast."""
-        if k not in self._plans:
+        if k not in self._outcomes:
             is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
-            self._plans[k] = self._calibrate(k, threads) if is_small and not self._is_noise(threads) else None
-        return self._plans[k]
+            self._outcomes[k] = (
+                self._calibrate(k, threads) if is_small and not self._is_noise(threads) else None
+            )
+        return self._outcomes[k]
 
-    def _calibrate(self, k: int, threads: int) -> Plan | None:
+    def _calibrate(self, k: int, threads: int) -> Outcome | None:
         """Stored rows stand for new queries. Their near copies would make them too easy."""
         size = tuning.TRIALS_PER_SAMPLE * efforts.sample_size(self._target, k)
         own = np.random.default_rng(1).choice(self._count, min(size, self._count), replace=False)
         trials = self._lists(threads).without_near_copies(Request(self._X.take(own), k, threads, own=own))
-        outcome = efforts.least_level(
+        return efforts.least_level(
             partial(self._attempt, trials, self.exact.nearest(trials, self._count)[0]),
             partial(efforts.passes_trials, self._target),
             efforts.first_level(self._target),
             tuning.LEAST_LEVEL,
             self._most_cost(1),
         )
-        return None if outcome is None else Plan(outcome, self._effort(trials, outcome.level))
+
+    def _unchecked_level(self, k: int, threads: int, level: float) -> float:
+        """Raise the calibrated level until queries unlike the stored rows get nearly the recall too."""
+        highest = max(tuning.STRANGE_MOST_LEVEL, tuning.STRANGE_MOST_RISE * level)
+        for queries in efforts.strange_queries(self._X):
+            trials = Request(queries, k, threads)
+            attempt = partial(self._attempt, trials, self.exact.nearest(trials, self._count)[0])
+            while level < highest and not efforts.passes_trials(
+                self._target - tuning.STRANGE_TOLERANCE, attempt(level)
+            ):
+                level *= tuning.STRANGE_RISE
+        return level
 
     def _fill_checked(self, request: Request, batch: "Batch", level: float) -> None:
         """Answer a sample of the batch exactly, and the rest with as much effort as the sample needs."""

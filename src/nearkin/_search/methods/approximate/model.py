@@ -25,7 +25,7 @@ _BLOCK = 32  # ... or, if it is a projection, of this many
 _FARTHEST_CENTRE = 1e12  # beyond any sketch, and its square fits single precision
 
 
-class Model(NamedTuple):
+class Clustering(NamedTuple):
     """An index file holds these arrays, since finding them is most of the build."""
 
     origin: Floats  # of the sketches, among the embedded rows
@@ -46,11 +46,13 @@ class Sketches(NamedTuple):
         return Sketches(self.codes[which], self.steps[which], self.tails[which])
 
 
-def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: Rows) -> Model:
+def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: Rows) -> Clustering:
     """The model in these arrays, which may come from anywhere, if the kernels can safely take it."""
-    if set(arrays) != set(Model._fields):
-        raise ValueError(f"The arrays for approximate search must be {Model._fields}, not {tuple(arrays)}.")
-    model = Model(**arrays)
+    if set(arrays) != set(Clustering._fields):
+        raise ValueError(
+            f"The arrays for approximate search must be {Clustering._fields}, not {tuple(arrays)}."
+        )
+    model = Clustering(**arrays)
     padded = simd.kernels.embedded_rows(compiled, X.values[:1]).shape[1]
     width = max(_WORD, min(padded, model.basis.size // padded // _WORD * _WORD))
     lists = max(1, model.centres.size // width)
@@ -61,14 +63,14 @@ def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: R
         (np.float32, (lists, width), -_FARTHEST_CENTRE, _FARTHEST_CENTRE),
         (np.int32, (len(X.values),), 0, lists - 1),
     )
-    for name, (dtype, shape, low, high) in zip(Model._fields, forms, strict=True):
+    for name, (dtype, shape, low, high) in zip(Clustering._fields, forms, strict=True):
         array = arrays[name]
         if array.dtype != dtype or array.shape != shape or not low <= array.min() <= array.max() <= high:
             raise ValueError(
                 f"The array {name!r} for approximate search must be {np.dtype(dtype)} of shape {shape}, "
                 f"with values from {low} to {high}."
             )
-    return Model._make(np.array(array, order="C") for array in model)  # copies, which hold no file open
+    return Clustering._make(np.array(array, order="C") for array in model)  # copies, which hold no file open
 
 
 def looks_like_noise(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids) -> bool:
@@ -87,7 +89,7 @@ def looks_like_noise(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours:
     return bool(squared_cosine < min(by_chance, tuning.NOISE_SQUARED_COSINE))
 
 
-def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Model, Sketches]:
+def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Clustering, Sketches]:
     """The model, and the sketches of the rows, which are made on the way."""
     rng = np.random.default_rng(0)
     sample = X.values[rng.choice(len(X.values), tuning.BASIS_SAMPLE, replace=False)]
@@ -96,7 +98,7 @@ def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Model, Ske
     unit = np.median(extents, keepdims=True).clip(1 / LARGEST)
     basis = _basis(codes, compiled.embedded, rng)
     sketches = sketched(simd.kernels.Sketcher(compiled, origin, unit[0], basis), X, threads)
-    return Model(origin, unit, basis, *_k_means(sketches, rng, threads)), sketches
+    return Clustering(origin, unit, basis, *_k_means(sketches, rng, threads)), sketches
 
 
 def sketched(sketcher: "Sketcher", X: Rows, threads: int) -> Sketches:
