@@ -162,3 +162,14 @@ def test_rows_beyond_31_bits_of_values(tmp_path):
     batch = simd.kernels.Batch(np.full((1, columns), 4.0), 2)
     scan.search(batch, 0, 1)
     assert (batch.rows.tolist(), batch.distances.tolist()) == ([[count - 2, count - 1]], [[1, 3]])
+
+
+@pytest.mark.parametrize("stage", ["cells", "codes"])
+def test_weights_round_rows_far_from_the_origin(stage, monkeypatch):
+    """The rows differ in their last few bits, and embedding rounds those again."""
+    force(stage, monkeypatch)
+    rng = np.random.default_rng(6)
+    X, Q = (2.0**50 + rng.integers(40, size=(count, 24)) / 4 for count in (2100, 100))
+    index = scanned(X, feature_weights=rng.uniform(0.5, 2, 24))
+    expected = [part[:, :5] for part in index.search(Q, len(X))]
+    np.testing.assert_array_equal(index.search(Q, 5), expected)
