@@ -64,11 +64,16 @@ def test_a_box_keeps_a_row_at_the_limit_far_from_the_origin(weighted, monkeypatc
     assert_found_at_the_limit(index, X, Q, nearest)
 
 
+def codes_of(X, quantiser):
+    codes = simd.kernels.Codes(*X.shape)
+    quantiser.quantise(codes, X, np.arange(len(X), dtype=np.int32), 0, len(X))
+    return codes
+
+
 def quantised(X, metric):
     """The codes of the rows, and the gauge of every pair, in the units of the codes."""
     quantiser = quantiser_for(fitted_metric(scanned(X, metric)), Rows(X, np.abs(X).max()))
-    codes = simd.kernels.Codes(*X.shape)
-    quantiser.quantise(codes, X, np.arange(len(X), dtype=np.int32), 0, len(X))
+    codes = codes_of(X, quantiser)
     if metric == "euclidean":
         return codes, pairwise(X, X, "sqeuclidean") / 2 * quantiser.scale**2
     exact = X.astype(np.longdouble) * quantiser.scale
@@ -88,7 +93,7 @@ def worst_rows(rng, count, columns):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
-@pytest.mark.parametrize("offset", [0, 1e3, 1e7])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e12])
 def test_no_bound_of_wide_codes_exceeds_its_gauge(metric, offset, instruction_set):
     codes, gauges = quantised(offset + worst_rows(np.random.default_rng(2), 600, 256), metric)
     spare = gauges - bounds_of(codes)
@@ -100,14 +105,24 @@ def test_no_bound_of_wide_codes_exceeds_its_gauge(metric, offset, instruction_se
         assert (spare / margins).min() < 0.01  # these rows do come close
 
 
+def test_the_product_of_two_residuals_is_within_the_margins(instruction_set):
+    """It is a few thousandths of them, so the rows must be nearly parallel to their residuals."""
+    X = worst_rows(np.random.default_rng(2), 600, 4096)
+    quantiser = quantiser_for(fitted_metric(scanned(X)), Rows(X, 1))
+    squares = np.square(X).sum(1) / 2
+    gauges = (squares[:, None] + squares - X @ X.T) * quantiser.scale**2
+    assert (bounds_of(codes_of(X, quantiser)) <= gauges).all()
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
-@pytest.mark.parametrize("kind", ["orthonormal", "long", "repeated", "zero"])
-def test_no_bound_of_heads_exceeds_its_gauge(metric, kind, instruction_set):
+@pytest.mark.parametrize("kind", ["orthonormal", "mixed", "long", "repeated", "zero"])
+def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, instruction_set):
     """With any directions at all. The rows lie partly along them, and their tails are parallel."""
     rng = np.random.default_rng(3)
     X = worst_rows(rng, 400, 64)
     directions = {
         "orthonormal": np.eye(16, 64, 1),
+        "mixed": np.linalg.qr(rng.normal(size=(64, 16)))[0].T.copy(),
         "long": np.eye(16, 64, 1) * 1.5,
         "repeated": np.full((16, 64), 1 / 8),
         "zero": np.zeros((16, 64)),
@@ -117,34 +132,35 @@ def test_no_bound_of_heads_exceeds_its_gauge(metric, kind, instruction_set):
     heads = subspace.empty_heads(len(X))
     subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X))
     tails = heads.tails[0, : len(X)]
-    spare = gauges - (bounds_of(heads) - tails[:, None] * tails)
+    spare = bounds_of(codes) - (bounds_of(heads) - tails[:, None] * tails)
     assert 0 <= spare.min() < 0.02 * np.ptp(gauges)
 
 
 @pytest.mark.parametrize("stage", ["codes", "heads"])
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
-def test_a_shortlist_keeps_a_row_at_the_limit(stage, metric, monkeypatch, instruction_set):
-    """Estimates err here far more than they would by chance, so many first answers fail their check."""
+@pytest.mark.parametrize("rows", [worst_rows, lambda rng, *shape: rng.normal(size=shape)])
+def test_a_shortlist_keeps_a_row_at_the_limit(stage, metric, rows, monkeypatch, instruction_set):
+    """Estimates are made far too low, so that only the check of each answer can save it."""
     force(stage, monkeypatch)
+    monkeypatch.setattr(tuning, "ERROR_MARGINS", -20)
     rng = np.random.default_rng(4)
-    X, Q = worst_rows(rng, 2400, 48), worst_rows(rng, 200, 48)
+    X, Q = rows(rng, 2400, 48), rows(rng, 200, 48)
     index = scanned(X, metric)
     expected = [part[:, :5] for part in index.search(Q, len(X))]
     for radius in (None, expected[0][:, -1]):
         np.testing.assert_array_equal(index.search(Q, 5, radius=radius), expected)
 
 
-def test_the_length_of_a_row_stops_no_inner_product_early(monkeypatch, instruction_set):
+@pytest.mark.parametrize("longest", [9.0, 9.01, 9.02])
+def test_the_length_of_a_row_stops_no_inner_product_early(longest, monkeypatch, instruction_set):
     """All rows are parallel to the queries, so each product is that of the lengths."""
     force("codes", monkeypatch)
     rng = np.random.default_rng(5)
-    lengths = np.r_[np.full(1500, 9.0) + rng.random(1500) * 1e-7, rng.random(3000) + 4]
+    lengths = np.r_[longest + rng.random(20) * 1e-4, rng.random(3000) + 4]
     X, Q = in_phase(lengths, 1), in_phase(rng.uniform(1, 2, 30), 1)
-    allow = np.arange(len(X)) % 50 > 0
-    allow[:1500] = rng.random(1500) < 0.02  # few enough for a shortlist, and spread over several strips
-    index = scanned(X, "inner_product")
-    expected = np.flatnonzero(allow)[np.argsort(-lengths[allow])[:25]]
-    np.testing.assert_array_equal(index.search(Q, 25, allow).indices, np.tile(expected, (30, 1)))
+    expected = np.argsort(-lengths)[:5]
+    found = scanned(X, "inner_product").search(Q, 5, radius=-Q[:, 0] * lengths[expected[-1]])
+    np.testing.assert_array_equal(found.indices, np.tile(expected, (30, 1)))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")
@@ -169,7 +185,7 @@ def test_weights_round_rows_far_from_the_origin(stage, monkeypatch):
     """The rows differ in their last few bits, and embedding rounds those again."""
     force(stage, monkeypatch)
     rng = np.random.default_rng(6)
-    X, Q = (2.0**50 + rng.integers(40, size=(count, 24)) / 4 for count in (2100, 100))
+    X, Q = (2.0**52 + rng.integers(9, size=(count, 24)) for count in (2100, 100))
     index = scanned(X, feature_weights=rng.uniform(0.5, 2, 24))
     expected = [part[:, :5] for part in index.search(Q, len(X))]
     np.testing.assert_array_equal(index.search(Q, 5), expected)
