@@ -113,7 +113,7 @@ class WideStage(Stage):
 
     def _search(self, request: Request, caution: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
-        room = _least_room(request.k) + int(self._count * tuning.SHORTLIST_SHARE)
+        room = _least_room(request.k) + min(int(self._count * tuning.SHORTLIST_SHARE), tuning.SHORTLIST_MOST)
         search = partial(self._scan.search, unsettled, caution, room, self._by_group(request))
         if self._threads_share_rows(request):
             return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
