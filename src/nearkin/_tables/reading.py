@@ -5,7 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csc_array, issparse
 
 from nearkin._core.distinct import number_objects

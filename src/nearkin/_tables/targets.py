@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_series, is_pandas_series
+from narwhals.stable.v2.dependencies import is_into_series, is_pandas_series
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import (
+from narwhals.stable.v2.dependencies import (
     is_pandas_dataframe,
     is_pandas_series,
     is_pyarrow_chunked_array,

@@ -54,8 +54,8 @@ class AutoKNNImputer(Imputer):
     >>> side, noise = np.random.default_rng(0).uniform(1, 10, (2, 200))
     >>> squares = np.column_stack([side, side**2, noise])
     >>> imputer = AutoKNNImputer().fit(squares)
-    >>> imputer.transform([[5, np.nan, 1]]).round().tolist()
-    [[5.0, 25.0, 1.0]]
+    >>> imputer.transform([[3, np.nan, 5]]).round().tolist()
+    [[3.0, 9.0, 5.0]]
     """
 
     missing_values: Any = np.nan
