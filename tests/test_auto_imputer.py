@@ -56,6 +56,18 @@ def test_reported_errors_are_near_the_true_ones_in_each_columns_units():
     assert_allclose(report.baseline, damaged.std(), rtol=0.01)
 
 
+def test_copies_of_rows_do_not_flatter_it():
+    damaged = hide(curved(100)[["a", "b", "d"]])
+    once, twice = AutoKNNImputer().fit(damaged), AutoKNNImputer().fit(pd.concat([damaged, damaged]))
+    assert twice.errors_ == once.errors_
+
+
+def test_rows_that_coincide_are_each_others_donors():
+    towns = np.arange(300) % 20
+    X = pd.DataFrame({"town": [f"t{town}" for town in towns], "county": [f"c{town % 7}" for town in towns]})
+    assert AutoKNNImputer().fit_transform(X.assign(county=hide(X.county))).equals(X)
+
+
 def test_categories_are_filled_and_reported():
     X = load_penguins().dropna()
     damaged = hide(X)

@@ -1,8 +1,6 @@
-"""The loops of imputation that are not a search or a vote, with the GIL released."""
+"""Pick each missing value's donors out of its row's neighbours, with the GIL released."""
 
-from libc.math cimport isnan
-from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint8_t
 
 import numpy as np
 
@@ -38,39 +36,3 @@ def donor_lists(
                 count += present[column, row]
             offsets[cell + 1] = count
     return kept_distances[:count], kept_positions[:count], list_offsets
-
-
-cdef inline uint64_t mixed(uint64_t bits) noexcept nogil:
-    """The finaliser of SplitMix64: each bit of the input changes about half of the output's."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-    return bits ^ (bits >> 31)
-
-
-cdef inline uint64_t key_of(double value) noexcept nogil:
-    cdef uint64_t bits
-    value += 0.0  # makes the two zeros one
-    memcpy(&bits, &value, sizeof(bits))
-    return 1 if isnan(value) else mixed(~bits)
-
-
-def content_keys(const double[:, ::1] columns):
-    """A hash of each row and of each column of a table, given column by column.
-
-    They are sums, so shuffling rows or columns only shuffles the keys.
-    """
-    cdef Py_ssize_t i, j
-    cdef uint64_t total
-    row_keys = np.zeros(columns.shape[1], np.uint64)
-    column_keys = np.empty(columns.shape[0], np.uint64)
-    cdef uint64_t[::1] of_row = row_keys
-    cdef uint64_t[::1] of_column = column_keys
-    with nogil:
-        for j in range(columns.shape[0]):
-            total = 0
-            for i in range(columns.shape[1]):
-                total += key_of(columns[j, i])
-            of_column[j] = total
-            for i in range(columns.shape[1]):
-                of_row[i] += mixed(key_of(columns[j, i]) + total)
-    return row_keys, column_keys

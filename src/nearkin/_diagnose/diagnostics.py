@@ -12,7 +12,7 @@ from nearkin._core.distinct import number_objects, number_rows
 from nearkin._diagnose.report import Finding, Report
 from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
-from nearkin._tables.doubts import FEWEST_ROWS
+from nearkin._tables.doubts import FEWEST_ROWS, repeats_by_chance
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.reading import as_table
 from nearkin._tables.values import from_array
@@ -31,7 +31,7 @@ QUERIES, PAIRS, NEIGHBORS = 300, 1000, 10
 
 LOW_CONTRAST = 1.5
 IMBALANCE = 3
-REPEATED_SHARE = 0.05  # of the rows, beyond those that chance would repeat
+REPEATED_SHARE = 0.05  # of the rows
 FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
     IdentifierWarning: "identifier",
     PlaceholderWarning: "placeholder",
@@ -236,16 +236,7 @@ def _repeats(matrix: Any, copies: np.ndarray) -> Iterator[Finding]:
     count = len(copies) - distinct
     if count < REPEATED_SHARE * len(copies) or distinct < FEWEST_ROWS:
         return
-    rows = matrix[np.unique(copies, return_index=True)[1]]
-    if issparse(rows):
-        varied = len(np.unique(rows.data)) >= distinct
-    else:
-        # Were each column drawn anew, this would be the chance that two rows agree in all of them.
-        agree = np.prod(
-            [np.square(np.unique(each, return_counts=True)[1] / distinct).sum() for each in rows.T]
-        )
-        varied = agree * len(copies) < REPEATED_SHARE
-    if varied:
+    if len(np.unique(matrix.data)) >= distinct if issparse(matrix) else not repeats_by_chance(matrix):
         yield Finding(
             "repeated_rows",
             f"Repeated rows: {count:,} of {len(copies):,} rows examined are copies of another, more than "

@@ -32,6 +32,7 @@ SENTINELS = (-99999, -9999, -999.9, -999, -99.9, -99, 999, 999.9, 9999, 99999, 9
 SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other values away from them
 TOTAL_RATIO = 3  # a total is at least this many times any other sampled value
 TOTAL_TOLERANCE = 1e-3  # relative, since the terms may have been rounded for display
+CHANCE_COPIES = 0.05  # of each row; if chance would make fewer, copies have another cause
 RULING_SHARE = 0.99  # of the variance
 # A column with this much of the variance also rules if its deviation is this many times that of a third of
 # the columns.
@@ -152,6 +153,12 @@ def total_doubt(name: str) -> Doubt:
         f"In column {name} the last row is the sum of the others, which distorts the column's scale.",
         "If it is a row of totals, drop it.",
     )
+
+
+def repeats_by_chance(matrix: np.ndarray) -> bool:
+    """Whether the columns have so few values that rows would repeat if each column were shuffled."""
+    shares = (np.unique(column, return_counts=True)[1] / len(matrix) for column in matrix.T)
+    return bool((len(matrix) - 1) * np.prod([each @ each for each in shares]) >= CHANCE_COPIES)
 
 
 def ruling_column(sample: np.ndarray) -> tuple[int, float] | None:

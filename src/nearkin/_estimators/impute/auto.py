@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nearkin._core.distinct import number_rows
 from nearkin._estimators.impute.base import Imputer, voted_levels
 from nearkin._estimators.impute.blend import WAYS, Blend
 from nearkin._estimators.impute.guesses import fit_guesses
@@ -12,6 +13,7 @@ from nearkin._estimators.impute.learnt_table import LearntTable
 from nearkin._learning.order import content_order
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
+from nearkin._tables.doubts import repeats_by_chance
 from nearkin._tables.dummies import dummy_sets
 from nearkin._tables.scaling import Scaler, fit_scaler
 
@@ -71,6 +73,8 @@ class AutoKNNImputer(Imputer):
         """Learn to fill the columns of X from each other. `y` is ignored."""
         encoder, matrix = self._read(X, metric="nan_euclidean")
         dummies = dummy_sets(encoder, matrix)
+        counts = np.count_nonzero(~np.isnan(matrix), axis=0)
+        matrix = _without_copies(matrix)
         # In this order every sample and every sum is the same, however the table was arranged.
         rows, order = content_order(matrix, np.zeros((len(matrix), 1)))
         arranged = np.ascontiguousarray(matrix[np.ix_(rows, order)], np.float64)
@@ -80,13 +84,12 @@ class AutoKNNImputer(Imputer):
         index = Index(
             scaler.apply(arranged), "nan_euclidean", n_jobs=self.n_jobs, categorical=categorical or None
         )
-        counts = np.count_nonzero(~np.isnan(arranged), axis=0)
-        incomplete = (counts > 0) & (counts < len(matrix))
-        columns = np.flatnonzero(incomplete if incomplete.any() else counts).tolist()
+        incomplete = (counts > 0) & (counts < encoder.n_rows)
+        columns = np.flatnonzero((incomplete if incomplete.any() else counts)[order]).tolist()
         guesses = fit_guesses(index.rows(), index.metric.categorical)
         table = LearntTable(index, n_levels, encoder.origins[order], guesses)
         table.learn(columns)
-        self._adopt_columns(encoder, counts[order.argsort()], dummies)
+        self._adopt_columns(encoder, counts, dummies)
         self._table = table
         self._scaler = scaler
         self._order = order
@@ -127,6 +130,15 @@ class AutoKNNImputer(Imputer):
         self.feature_importances_ = (
             totals / totals.sum() if totals.any() else np.full(len(totals), 1 / len(totals))
         )
+
+
+def _without_copies(matrix: np.ndarray) -> np.ndarray:
+    """A hidden cell would be filled from its row's copy, as a missing one cannot be.
+
+    Rows that merely coincide are all kept: there, a missing value does have such donors.
+    """
+    first = number_rows(np.ascontiguousarray(matrix))[1]
+    return matrix if len(first) == len(matrix) or repeats_by_chance(matrix) else matrix[first]
 
 
 def _importances(blend: Blend) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin._core.donors import content_keys
 from nearkin._estimators.impute.training import TrainingTable
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
 from nearkin._tables.scaling import summarise_columns
+from nearkin._votes.fingerprints import fingerprints
 from nearkin._votes.rules import Nearest
 
 TRIAL_CELLS = 400
@@ -28,8 +28,8 @@ ROUNDING = 1e-20  # a squared error, in variances, that rounding alone may cause
 
 def _sampled(row_keys: np.ndarray, column_key: np.uint64, rows: np.ndarray, count: int) -> np.ndarray:
     """About `count` of `rows`, as if at random, and others for each column. Copies go together."""
-    # Multiplying by an odd number shuffles the integers modulo 2**64.
-    keys = row_keys[rows] * (column_key | np.uint64(1))
+    # Only the high bits are free of the columns' order. An odd factor shuffles them, modulo 2**64.
+    keys = (row_keys[rows] >> np.uint64(32)) * (column_key | np.uint64(1))
     return rows[keys <= np.partition(keys, count - 1)[count - 1]] if count else rows[:0]
 
 
@@ -80,7 +80,7 @@ def _cells_to_hide(table: TrainingTable) -> tuple[np.ndarray, np.ndarray, np.nda
     missing = np.where(counts > 0, n_rows - counts, 0)
     if not missing.any() or len(counts) < 2 or _amply_comparable(table):
         return None
-    row_keys, column_keys = content_keys(table.columns)
+    row_keys, column_keys = fingerprints(table.columns.T, None, 0, thread_count(table.index.n_jobs))
     last = np.lexsort((column_keys, -missing))[:TRIAL_COLUMNS][-1]
     tried = (missing > missing[last]) | ((missing == missing[last]) & (column_keys <= column_keys[last]))
     cells = []
