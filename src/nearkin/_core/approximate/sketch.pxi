@@ -63,7 +63,7 @@ def rounded_rows(CompiledMetric compiled, array, const double[::1] origin):
 
 @cython.final
 cdef class Sketcher:
-    """Makes sketches. `nearkin._search.methods.approximate.model.Model` explains the arguments."""
+    """Makes sketches. `nearkin._search.methods.approximate.model.Clustering` explains the arguments."""
     cdef CompiledMetric compiled
     cdef const double[::1] origin
     cdef double unit
