@@ -106,7 +106,7 @@ REAL = {
 
 @cache
 def load(name):
-    """Return `(X, y)` of a real set as published, gaps included. X is a frame if it has column names."""
+    """Return `(X, y)` of a real set as published, missing values included. X is a frame if it has column names."""
     path = CACHE / f"{name}.pickle"
     if not path.exists():
         fetch, package, read = REAL[name]
@@ -148,7 +148,7 @@ SYNTHETIC = {make.__name__: make for make in (normal, uniform, heavy, clusters, 
 
 
 def points(name, queries, dtype="float32"):
-    """Return training rows and unseen queries, as arrays without gaps.
+    """Return training rows and unseen queries, as arrays without missing values.
 
     `name` is a numeric real set, or a synthetic kind and its shape, such as "heavy 100000x32".
     """

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, Scal
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._plotting.columns import Plane
+from nearkin._plotting.columns import View
 from nearkin._plotting.pipelines import feature_names, listed_as_categorical, predict_interval, steps_of
 from nearkin._plotting.style import COLORS, MARKERS, add_legend, as_text, axes_or_new
 
@@ -113,12 +113,12 @@ def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | 
     features : two column names or positions, optional
         By default the first two that hold numbers or dates.
     """
-    classes, plane = _classes(model), Plane(X, features, 2, listed_as_categorical(model))
+    classes, view = _classes(model), View(X, features, 2, listed_as_categorical(model))
     predicted = _single(model.predict(X))
     wrong = predicted != _single(y)
     ax = axes_or_new(ax)
-    drawn = _scatter_classes(ax, plane, predicted, classes)
-    across, up = (column.positions()[drawn[wrong[drawn]]] for column in plane.shown)
+    drawn = _scatter_classes(ax, view, predicted, classes)
+    across, up = (column.positions()[drawn[wrong[drawn]]] for column in view.shown)
     label = f"wrong ({wrong.sum():,} of {len(wrong):,})"
     ax.scatter(across, up, s=110, facecolors="none", edgecolors="black", label=label)
     add_legend(ax, ["predicted", *_sampled(drawn, wrong)])
@@ -141,10 +141,10 @@ def decision_boundary(
     resolution : int, default=200
         The number of points along each axis.
     """
-    classes, plane = _classes(model), Plane(X, features, 2, listed_as_categorical(model))
-    across, up = (column.sweep(resolution, margin=0.05) for column in plane.shown)
+    classes, view = _classes(model), View(X, features, 2, listed_as_categorical(model))
+    across, up = (column.sweep(resolution, margin=0.05) for column in view.shown)
     places_up, places_across = np.indices((len(up.positions), len(across.positions))).reshape(2, -1)
-    predicted = _single(model.predict(plane.rows_at(across.take(places_across), up.take(places_up))))
+    predicted = _single(model.predict(view.rows_at(across.take(places_across), up.take(places_up))))
     # An outlier label is no class, and stays blank.
     codes = np.ma.masked_where(~np.isin(predicted, classes), np.searchsorted(classes, predicted))
     codes = codes.reshape(len(up.positions), -1)
@@ -153,8 +153,8 @@ def decision_boundary(
     limits: Any = {"vmin": -0.5, "vmax": len(classes) - 0.5}
     ax.pcolormesh(across.positions, up.positions, codes, cmap=colors, alpha=0.25, rasterized=True, **limits)
     labels = np.empty(0) if y is None else _single(y)
-    drawn = _scatter_classes(ax, plane, labels, classes)
-    add_legend(ax, [*_sampled(drawn, labels), *plane.describe_held()])
+    drawn = _scatter_classes(ax, view, labels, classes)
+    add_legend(ax, [*_sampled(drawn, labels), *view.describe_held()])
     return ax
 
 
@@ -185,10 +185,10 @@ def regression_curve(
         The number of points on the curve.
     """
     _check_regressor(model)
-    plane = Plane(X, None if feature is None else [feature], 1, listed_as_categorical(model))
-    (column,) = plane.shown
+    view = View(X, None if feature is None else [feature], 1, listed_as_categorical(model))
+    (column,) = view.shown
     along = column.sweep(resolution, margin=0)
-    rows = plane.rows_at(along)
+    rows = view.rows_at(along)
     predicted = _single(model.predict(rows))
     low, high = map(_single, predict_interval(model, rows, coverage, adaptive))
     ax = axes_or_new(ax)
@@ -207,7 +207,7 @@ def regression_curve(
         ax.fill_between(along.positions, low, high, color=COLORS[0], alpha=0.2, linewidth=0, label=band)
     column.label(ax.xaxis)
     ax.set_ylabel(_target_name(y))
-    add_legend(ax, [*_sampled(drawn, observed), *plane.describe_held()])
+    add_legend(ax, [*_sampled(drawn, observed), *view.describe_held()])
     return ax
 
 
@@ -247,9 +247,9 @@ def _sampled(drawn: np.ndarray, every: np.ndarray) -> list[str]:
     return [f"{len(drawn):,} of {len(every):,} rows drawn"] * (len(drawn) < len(every))
 
 
-def _scatter_classes(ax: Axes, plane: Plane, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _scatter_classes(ax: Axes, view: View, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Draw the rows, or a sample in which no class is lost, and return which."""
-    across, up = (column.positions() for column in plane.shown)
+    across, up = (column.positions() for column in view.shown)
     share, drawn = MAX_MARKERS / max(len(labels), 1), []
     for label, color, marker in zip(classes, cycle(COLORS), cycle(MARKERS)):
         rows = np.flatnonzero(labels == label) if len(labels) else np.empty(0, np.intp)
@@ -259,7 +259,7 @@ def _scatter_classes(ax: Axes, plane: Plane, labels: np.ndarray, classes: np.nda
         name = as_text(label) if len(classes) <= MAX_LEGEND_CLASSES else None
         style: Any = {"color": color, "marker": marker, "edgecolors": "white", "linewidths": 0.4}
         ax.scatter(across[rows], up[rows], s=24, label=name, **style)
-    for column, axis in zip(plane.shown, (ax.xaxis, ax.yaxis), strict=True):
+    for column, axis in zip(view.shown, (ax.xaxis, ax.yaxis), strict=True):
         column.label(axis)
     return np.concatenate(drawn)
 

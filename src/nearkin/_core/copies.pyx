@@ -28,7 +28,7 @@ cdef inline void sift_down(Cursor* heap, Py_ssize_t count, Py_ssize_t at) noexce
     heap[at] = moving
 
 
-cdef struct Filter:
+cdef struct CopyFilter:
     # The rows that one query may not have.
     const uint8_t* allowed  # NULL: all are allowed
     const int64_t* groups  # of each row, or NULL
@@ -36,14 +36,14 @@ cdef struct Filter:
     int64_t own_row
 
 
-cdef inline bint admits(const Filter* wanted, int32_t row) noexcept nogil:
+cdef inline bint admits(const CopyFilter* wanted, int32_t row) noexcept nogil:
     if row == wanted.own_row or (wanted.allowed != NULL and not wanted.allowed[row]):
         return False
     return wanted.groups == NULL or wanted.groups[row] != wanted.own_group
 
 
 cdef inline Py_ssize_t merge_tied(
-    Cursor* heap, Py_ssize_t tied, const Filter* wanted, int64_t* rows, Py_ssize_t room
+    Cursor* heap, Py_ssize_t tied, const CopyFilter* wanted, int64_t* rows, Py_ssize_t room
 ) noexcept nogil:
     """Write the lowest admitted rows of `tied` cursors, at most `room`, and return how many."""
     cdef Py_ssize_t count = 0, at
@@ -96,7 +96,7 @@ cdef class Members:
         cdef uint8_t[::1] memory = np.empty(longest * sizeof(Cursor), np.uint8)
         cdef Cursor* heap = <Cursor*>&memory[0]
         cdef const int64_t[::1] row_groups = None, query_groups = None
-        cdef Filter wanted = Filter(NULL, NULL, 0, -1)
+        cdef CopyFilter wanted = CopyFilter(NULL, NULL, 0, -1)
         cdef Py_ssize_t out = 0, first_out, last_out, i, j, at, tied, taken
         cdef double distance
         if allowed is not None:

@@ -27,7 +27,7 @@ class Sweep(NamedTuple):
         return Sweep(self.positions[which], None if self.rows is None else self.rows[which])
 
 
-class Column:
+class AxisColumn:
     """One column of a frame or of an array. `listed` says that a model takes it as categories."""
 
     def __init__(self, name: Any, cells: "nw.Series[Any] | np.ndarray", listed: bool) -> None:
@@ -119,7 +119,7 @@ def _is_numeric(cells: "nw.Series[Any] | np.ndarray") -> bool:
     return cells.dtype.kind in "fiu"
 
 
-class Plane:
+class View:
     """`count` columns of X on the axes: `features`, or else the first that hold numbers or dates."""
 
     def __init__(
@@ -133,7 +133,7 @@ class Plane:
             raise ValueError("X must be a frame or a dense array of shape (rows, features).")
         names = dict(enumerate(cells)) | {name: name for name in cells}  # by position or by name
         listed = {names.get(each) for each in categorical}
-        self.columns = {name: Column(name, each, name in listed) for name, each in cells.items()}
+        self.columns = {name: AxisColumn(name, each, name in listed) for name, each in cells.items()}
         if features is None:
             features = sorted(cells, key=lambda name: self.columns[name].has_levels)[:count]
         chosen = [names[each] for each in features if each in names]

@@ -10,7 +10,7 @@ from nearkin._search.arguments import as_groups, as_ids, as_mask, as_radii, too_
 from nearkin._search.methods.method import Request, joined
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.rows import Floats, Ids, Rows
-from nearkin._search.store.snapshot import Snapshot, Target, nearest, within
+from nearkin._search.store.snapshot import OpenSegment, Snapshot, nearest, within
 
 
 class Search(NamedTuple):
@@ -18,19 +18,19 @@ class Search(NamedTuple):
 
     size: int  # the number of queries
     k: int
-    targets: list[Target]
+    open_segments: list[OpenSegment]
     requests: Iterable[Request]  # for consecutive queries, in terms of ids
 
     def nearest(self) -> tuple[Floats, Ids]:
         if not self.size:
             return np.empty((0, self.k)), np.empty((0, self.k), np.int64)
-        return joined([nearest(self.targets, request) for request in self.requests])
+        return joined([nearest(self.open_segments, request) for request in self.requests])
 
     def within(self) -> tuple[Floats, Ids, Ids]:
         """The distances and ids of all queries end to end, and how many each query has."""
-        if not self.size or not self.targets:
+        if not self.size or not self.open_segments:
             return np.empty(0), np.empty(0, np.int64), np.zeros(self.size, np.int64)
-        return joined([within(self.targets, request) for request in self.requests])
+        return joined([within(self.open_segments, request) for request in self.requests])
 
 
 def plan(
@@ -46,7 +46,7 @@ def plan(
 ) -> Search:
     """The arguments are those of `Index.search`, with k = 0 for `within`."""
     mask = None if allow is None else as_mask(allow, state.next_id)
-    targets, eligible = state.targets(mask)
+    open_segments, eligible = state.open_segments(mask)
     own = None
     if queries is None:
         own = state.ids() if ids is None else as_ids(ids)
@@ -64,9 +64,11 @@ def plan(
     groups = None if exclude is None else as_groups(exclude, state.next_id, size, own)
 
     if queries is None and ids is None and state.whole:
-        return Search(size, k, targets, [Request(state.rows(None), k, threads, radii, None, own, groups)])
+        return Search(
+            size, k, open_segments, [Request(state.rows(None), k, threads, radii, None, own, groups)]
+        )
     if queries is not None and (queries.layout == state.layout or metric.traits.precomputed):
-        return Search(size, k, targets, [Request(queries, k, threads, radii, None, None, groups)])
+        return Search(size, k, open_segments, [Request(queries, k, threads, radii, None, None, groups)])
 
     # The queries have to be gathered or laid out anew, which is done for a few at a time.
     def request(span: slice) -> Request:
@@ -80,4 +82,4 @@ def plan(
             groups=None if groups is None else (groups[0], groups[1][span]),
         )
 
-    return Search(size, k, targets, map(request, state.spans(size)))
+    return Search(size, k, open_segments, map(request, state.spans(size)))

@@ -41,7 +41,9 @@ def check_metric(metric: MetricArguments) -> None:
 def build(metric: Metric, X: Rows, threads: int) -> Method:
     if not metric.traits.function:
         return InvertedIndex(metric, X, threads)
-    return Pairs(metric, X) if callable(metric.name) else Blocks(metric, X)  # an object with `pairwise`
+    return (
+        SparseFunction(metric, X) if callable(metric.name) else Blocks(metric, X)
+    )  # an object with `pairwise`
 
 
 class InvertedIndex(Chunked):
@@ -126,7 +128,7 @@ def lines_of(matrix: "csr_array") -> "Lines":
     return simd.kernels.Lines(matrix.indptr, matrix.indices, matrix.data)
 
 
-class Pairs(Blocks):
+class SparseFunction(Blocks):
     """A user's function, called on each pair of one-row sparse matrices."""
 
     def _distances(self, Q: Any, start: int, end: int) -> Floats:

@@ -13,7 +13,7 @@ from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
 
 
-class Target(NamedTuple):
+class OpenSegment(NamedTuple):
     """A segment in which a search may find something."""
 
     segment: Segment
@@ -97,16 +97,16 @@ class Snapshot(NamedTuple):
             return rows
         return rows.take(np.concatenate([np.flatnonzero(at >= 0) for at in places]).argsort())
 
-    def targets(self, allow: Mask | None) -> tuple[list[Target], int]:
+    def open_segments(self, allow: Mask | None) -> tuple[list[OpenSegment], int]:
         """The segments with a row that `allow` permits, and how many such rows there are in all."""
-        targets, eligible = [], 0
+        open_segments, eligible = [], 0
         for segment in self.segments:
             allowed = segment.allowed(allow)
             count = segment.live if allow is None or allowed is None else int(np.count_nonzero(allowed))
             if count:
                 eligible += count
-                targets.append(Target(segment, allowed, count))
-        return targets, eligible
+                open_segments.append(OpenSegment(segment, allowed, count))
+        return open_segments, eligible
 
     def added(self, rows: Rows, ids: Ids, build: Callable[[Rows], AnyBlock]) -> "Snapshot":
         """Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times."""
@@ -132,20 +132,20 @@ class Snapshot(NamedTuple):
         return self._replace(segments=tuple(kept), live=self.live - len(ids))
 
 
-def nearest(targets: list[Target], request: Request) -> tuple[Floats, Ids]:
+def nearest(open_segments: list[OpenSegment], request: Request) -> tuple[Floats, Ids]:
     """The request and the answer are in terms of ids."""
     parts = []
-    for target in targets:
-        distances, rows = target.segment.block.nearest(target.translated(request), target.eligible)
-        parts.append((distances, target.segment.ids_at(rows)))
+    for opened in open_segments:
+        distances, rows = opened.segment.block.nearest(opened.translated(request), opened.eligible)
+        parts.append((distances, opened.segment.ids_at(rows)))
     return parts[0] if len(parts) == 1 else merge(parts, request.k)
 
 
-def within(targets: list[Target], request: Request) -> tuple[Floats, Ids, Ids]:
+def within(open_segments: list[OpenSegment], request: Request) -> tuple[Floats, Ids, Ids]:
     parts = []
-    for target in targets:
-        distances, rows, counts = target.segment.block.within(target.translated(request))
-        parts.append((distances, target.segment.ids_at(rows), counts))
+    for opened in open_segments:
+        distances, rows, counts = opened.segment.block.within(opened.translated(request))
+        parts.append((distances, opened.segment.ids_at(rows), counts))
     return parts[0] if len(parts) == 1 else merge_within(parts)
 
 
