@@ -194,6 +194,17 @@ def test_too_few_rows_for_an_interval():
         assert np.isinf(model.predict_interval([[2]])).all()
 
 
+def test_units_and_order_change_nothing_among_many_ties():
+    rng = np.random.default_rng(0)
+    X = rng.integers(4, size=(7000, 6)).astype(float)
+    y = (X[:, 0] + X[:, 1] + rng.normal(size=7000)).round()
+    rows, units = y.argsort(), np.array([1, 1000, 1, 0.25, 1, 1])
+    other = AutoKNNRegressor().fit(X[rows] * units, y[rows], np.full(7000, 50_000))
+    np.testing.assert_allclose(
+        other.predict(X[:200] * units), AutoKNNRegressor().fit(X, y).predict(X[:200]), atol=1e-4
+    )
+
+
 def test_groups_and_splitters_keep_the_score_honest():
     rng = np.random.default_rng(0)
     groups = np.arange(60).repeat(8)
@@ -219,7 +230,8 @@ def test_copies_flatter_nothing_and_are_recognised():
     X = rng.normal(size=(2500, 4))
     y = X[:, 0] + rng.normal(size=2500)
     drawn = rng.integers(500, size=1000)
-    model = AutoKNNRegressor().fit(X[drawn], y[drawn])
+    model = AutoKNNRegressor().fit(X[[*drawn, drawn[0]]], [*y[drawn], 0])  # and one copy that disagrees
+    drawn = drawn[drawn != drawn[0]]
     assert -model.best_score_ == pytest.approx(rmse(model, X[500:], y[500:]) ** 2, rel=0.2)
     assert coverage(model, X[500:], y[500:]).mean() > 0.86
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[drawn]), y[drawn])

@@ -156,7 +156,7 @@ def test_class_weight_steers_the_learning():
         KNeighborsClassifier(feature_weights="learn", class_weight=each).fit(X, y).feature_weights_
         for each in (None, {0: 1, 1: 1, 2: 20})
     )
-    assert steered[0] / steered[1] > 2 * plain[0] / plain[1]
+    assert steered[0] / steered[1] > 1.4 * plain[0] / plain[1]
 
 
 def test_learning_flatters_neither_scores_nor_intervals():

@@ -41,7 +41,7 @@ SETTINGS = {
 }
 
 
-class Effort(NamedTuple):
+class Schedule(NamedTuple):
     """Each round searches for `queries` rows, and then takes `steps` steps."""
 
     rounds: int
@@ -54,10 +54,10 @@ def rows_to_learn_from(matrix: Any) -> int:
     return min(n_rows, MOST_ROWS, max(FEWEST_ROWS, MOST_VALUES * n_rows // max(matrix.size, 1)))
 
 
-def effort_for(n_rows: int) -> Effort:
+def schedule_for(n_rows: int) -> Schedule:
     """More rows repay more steps, up to a point."""
     queries = int(np.clip(n_rows // ROWS_PER_QUERY, *QUERY_LIMITS))
-    return Effort(ROUNDS, queries, min(VISITS * queries // BATCH, MOST_STEPS))
+    return Schedule(ROUNDS, queries, min(VISITS * queries // BATCH, MOST_STEPS))
 
 
 def weighted_index(
@@ -72,7 +72,7 @@ def learn_weights(
     targets: np.ndarray,
     masses: np.ndarray,
     start: np.ndarray,
-    effort: Effort,
+    schedule: Schedule,
     *,
     stand_ins: np.ndarray | None = None,
     groups: np.ndarray | None = None,
@@ -104,7 +104,7 @@ def learn_weights(
     caps = np.full(len(start), np.inf, np.float32)
     if categorical is not None:
         caps[categorical] = 1
-    sample = rows[: effort.queries]
+    sample = rows[: schedule.queries]
     typical = np.minimum(np.abs(sample - np.roll(sample, 1, axis=0)) ** power, caps).mean(axis=0) @ start
     count = min(NEIGHBORS + 1, len(rows) - (0 if groups is None else np.bincount(groups).max()))
     if count <= 2 or not typical > 0:
@@ -118,14 +118,14 @@ def learn_weights(
         np.log(start * (START_SUM / typical)),
         PRIOR / len(rows),
         count,
-        SETTINGS | {"batch": max(BATCH, VISITS * effort.queries // effort.steps)},
+        SETTINGS | {"batch": max(BATCH, VISITS * schedule.queries // schedule.steps)},
     )
-    size = min(effort.queries, len(queries))
+    size = min(schedule.queries, len(queries))
     first_step = min(STEP_SIZE * len(rows) ** STEP_POWER, LARGEST_STEP)
-    step_sizes = np.linspace(first_step, 0, effort.rounds * effort.steps, endpoint=False).reshape(
-        effort.rounds, -1
+    step_sizes = np.linspace(first_step, 0, schedule.rounds * schedule.steps, endpoint=False).reshape(
+        schedule.rounds, -1
     )
-    for done in range(effort.rounds):
+    for done in range(schedule.rounds):
         own = np.arange(done * size, (done + 1) * size, dtype=np.int64) % len(queries)
         index = weighted_index(rows, np.exp(descent.log_weights), categorical, power, n_jobs)
         asked = queries[own]

@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._learning.descent import NEIGHBORS, effort_for, learn_weights, rows_to_learn_from, weighted_index
-from nearkin._learning.order import content_order
-from nearkin._learning.targets import counted_rows, facts_of, masses_of, shows_signal, targets_of
+from nearkin._learning.descent import (
+    NEIGHBORS,
+    learn_weights,
+    rows_to_learn_from,
+    schedule_for,
+    weighted_index,
+)
+from nearkin._learning.targets import counted_rows, in_content_order, masses_of, shows_signal, targets_of
 from nearkin._votes.outcomes import Outcomes
 
 # Each part of the rows is held out in turn, to test the weights learnt from the others.
@@ -33,17 +38,14 @@ def learn_feature_weights(
             "AutoKNNRegressor, which take sparse rows."
         )
     equal = np.ones(matrix.shape[1])
-    rows = counted_rows(outcomes)
-    if len(rows) < 2 * PARTS or matrix.shape[1] == 1:
+    if len(counted_rows(outcomes)) < 2 * PARTS or matrix.shape[1] == 1:
         return equal
-    matrix = np.asarray(matrix)[rows]
-    # Scaling rounds differently for another order of the rows, but leaves their ranks as they are.
-    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in matrix.T])
-    order, columns = content_order(ranks, facts_of(outcomes, rows))
-    order = order[: rows_to_learn_from(matrix)]
+    matrix = np.asarray(matrix)
+    rows, columns = in_content_order(matrix, outcomes, n_jobs)
+    rows = rows[: rows_to_learn_from(matrix)]
     is_category = np.isin(columns, categorical or [])
-    points, units = _standardised(matrix[order][:, columns].astype(np.float64), is_category)
-    targets, masses = targets_of(outcomes, rows[order]), masses_of(outcomes, rows[order])
+    points, units = _standardised(matrix[rows][:, columns].astype(np.float64), is_category)
+    targets, masses = targets_of(outcomes, rows), masses_of(outcomes, rows)
 
     logs, predicted, tested = [], [], []
     parts = np.arange(len(points)) % PARTS
@@ -51,7 +53,7 @@ def learn_feature_weights(
         train, test = np.flatnonzero(parts != part), np.flatnonzero(parts == part)[:MOST_TESTED]
         metric: dict[str, Any] = {"categorical": is_category, "power": power, "n_jobs": n_jobs}
         weights = learn_weights(
-            points[train], targets[train], masses[train], equal, effort_for(len(train)), **metric
+            points[train], targets[train], masses[train], equal, schedule_for(len(train)), **metric
         )
         index = weighted_index(points[train], weights, **metric)
         found = train[index.search(points[test], min(NEIGHBORS, len(train) // 2)).indices]

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from nearkin._learning.blend import Weighed, weigh, weighted_sums
 from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
 from nearkin._learning.copies import Originals
-from nearkin._learning.space import Space
+from nearkin._learning.space import LearntSpace
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
@@ -42,7 +42,7 @@ class Model:
 
     rows: np.ndarray
     columns: np.ndarray
-    space: Space
+    space: LearntSpace
     index: Index
     outcomes: Outcomes
     smoothers: np.ndarray
@@ -110,7 +110,7 @@ class Model:
         state = dict(state)
         labels = state.pop("labels")
         parts: dict[str, Any] = {
-            "space": Space.from_state(state["space"]),
+            "space": LearntSpace.from_state(state["space"]),
             "outcomes": (LabelOutcomes if labels else ValueOutcomes).from_state(state["outcomes"]),
             "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
             "originals": None if state["originals"] is None else Originals(**state["originals"]),

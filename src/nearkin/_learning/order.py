@@ -7,55 +7,22 @@ same result however the table was arranged.
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-# The finaliser of SplitMix64, which scatters the bits of a number and keeps 0 as 0.
-MIXING = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-# Columns are told apart by their rows and rows by their columns, this many times over.
-REFINEMENTS = 2
+from nearkin._votes.fingerprints import fingerprints
 
 
-def content_order(matrix: Any, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def content_order(
+    matrix: Any, known: np.ndarray, masses: np.ndarray | None = None, threads: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows in an order that looks random, so that any first few are a fair sample, and the columns.
 
-    `matrix` is an array or CSR, and `outcomes` holds all else that is known of each row, as numbers.
+    `matrix` is an array or CSR, `known` holds the rows' outcomes as numbers, and `masses` their weights.
     """
-    cells = _cells(matrix)
-    outcome_keys = _mixed(row_hashes(outcomes))
-    row_keys = outcome_keys
-    for _ in range(REFINEMENTS):
-        column_keys = _mixed(cells.T @ (_mixed(row_keys) | 1))
-        row_keys = cells @ (column_keys | 1) + outcome_keys
+    row_keys, column_keys = fingerprints(matrix, known, 0, threads)
     columns = np.argsort(column_keys, kind="stable")
-    # Columns that mirror each other have one key, and only their places can tell their rows apart.
-    row_keys = _mixed(cells @ _by_place(columns.argsort()) + outcome_keys)
+    if len(columns) < matrix.shape[1]:  # only those in use have keys
+        used = np.unique(matrix.indices)[columns]
+        columns = np.append(used, np.delete(np.arange(matrix.shape[1]), used))
+    rows = row_keys.argsort() if masses is None else np.lexsort((masses, row_keys))
     # Sorting leaves identical rows side by side.
-    return np.argsort(row_keys)[np.random.default_rng(0).permutation(len(row_keys))], columns
-
-
-def row_hashes(matrix: Any) -> np.ndarray:
-    """A number for each row, the same for identical rows."""
-    return _cells(matrix) @ _by_place(np.arange(matrix.shape[1]))
-
-
-def _by_place(places: np.ndarray) -> np.ndarray:
-    return _hashed(places + 1) | 1
-
-
-def _cells(matrix: Any) -> Any:
-    if issparse(matrix):
-        return type(matrix)((_hashed(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-    return _hashed(matrix)
-
-
-def _hashed(numbers: np.ndarray) -> np.ndarray:
-    # One NaN of the many, and 0.0 for -0.0.
-    numbers = np.add(np.where(np.isnan(numbers), np.nan, numbers), 0.0, dtype=np.float64)
-    return _mixed(numbers.view(np.uint64))
-
-
-def _mixed(keys: np.ndarray) -> np.ndarray:
-    for shift, factor in MIXING:
-        keys = keys ^ (keys >> shift)
-        keys *= np.uint64(factor)
-    return keys
+    return rows[np.random.default_rng(0).permutation(len(rows))], columns

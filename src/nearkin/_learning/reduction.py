@@ -110,10 +110,11 @@ def _telling(matrix: Any, centred: np.ndarray, most: int) -> np.ndarray:
     # The size of a deviation tells where its sign does not, as in a ring.
     explained = [((each.T @ centred) ** 2).sum(axis=1) / _variation(each) for each in (matrix, abs(matrix))]
     relevance = np.maximum(*explained)
-    # The best of many noise columns explains about twice the log of their number, and less with more targets.
-    by_chance = 1 + (2 * np.log(len(relevance)) - 1) / np.sqrt(centred.shape[1])
-    count = np.clip(np.count_nonzero(relevance > by_chance), FEWEST_KEPT, most)
-    return np.argsort(-relevance, kind="stable")[:count]
+    best = np.argsort(-relevance, kind="stable")[:most]
+    # The k-th best of d noise columns explains under 2 + 2 log(d / k), and less with more targets.
+    ranks = np.arange(1, len(best) + 1)
+    by_chance = 1 + (1 + 2 * np.log(len(relevance) / ranks)) / np.sqrt(centred.shape[1])
+    return best[: ranks[relevance[best] > by_chance].max(initial=FEWEST_KEPT)]
 
 
 def _scoring(matrix: Any, centred: np.ndarray, skipped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

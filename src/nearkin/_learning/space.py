@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._learning.basis import Basis, Kind, fit_basis
-from nearkin._learning.descent import NEIGHBORS, Effort, learn_weights, weighted_index
+from nearkin._learning.descent import NEIGHBORS, Schedule, learn_weights, weighted_index
 from nearkin._learning.reduction import Reduction, dense, fit_reduction, is_wide
 from nearkin._learning.trend import Trend, fit_trend
 
@@ -37,7 +37,7 @@ VALUES_PER_CHUNK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class LearntSpace:
     """A row is reduced if the table is wide, expanded in the basis, and multiplied by `axes`."""
 
     reduction: Reduction | None
@@ -93,9 +93,9 @@ def fit_space(
     targets: np.ndarray,
     masses: np.ndarray,
     groups: np.ndarray | None,
-    effort: Effort,
+    schedule: Schedule,
     n_jobs: int | None,
-) -> tuple[Space, np.ndarray]:
+) -> tuple[LearntSpace, np.ndarray]:
     """The space for rows in random order, and their points in it. The arguments are as in `learn_weights`."""
     reduction, prominence = None, np.ones(matrix.shape[1])
     if is_wide(matrix):
@@ -104,7 +104,7 @@ def fit_space(
         categorical = np.pad(categorical[reduction.kept], (0, reduction.loadings.shape[1]))
     basis, functions = fit_basis(dense(matrix), categorical)
     if not len(basis.kinds):  # no column varies
-        return Space(reduction, basis, np.zeros((0, 1))), np.zeros((len(functions), 1), np.float32)
+        return LearntSpace(reduction, basis, np.zeros((0, 1))), np.zeros((len(functions), 1), np.float32)
     trend = fit_trend(basis, functions, targets, masses)
 
     plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
@@ -119,12 +119,12 @@ def fit_space(
     points = np.hstack([functions[:, plain], functions @ projecting])
 
     # A row's own target has moved its trend. As a query it stands where the other rows would put it.
-    asked = slice(effort.rounds * effort.queries)
+    asked = slice(schedule.rounds * schedule.queries)
     leverages, residuals = trend.left_out(functions[asked], targets[asked], masses[asked])
     stand_ins = points[asked].copy()
     stand_ins[:, len(plain) :] -= (leverages @ members) * (residuals @ directions)
     weights = learn_weights(
-        points, targets, masses, start, effort, stand_ins=stand_ins, groups=groups, n_jobs=n_jobs
+        points, targets, masses, start, schedule, stand_ins=stand_ins, groups=groups, n_jobs=n_jobs
     )
 
     variances = weights * points.var(axis=0)
@@ -135,7 +135,7 @@ def fit_space(
     kept = np.sort(ascending[n_dropped:])
     scales = np.sqrt(weights[kept] / (variances.sum() or 1))
     axes = np.hstack([np.arange(len(basis.kinds))[:, None] == plain, projecting])[:, kept] * scales
-    return Space(reduction, basis, axes), np.ascontiguousarray(points[:, kept] * scales, np.float32)
+    return LearntSpace(reduction, basis, axes), np.ascontiguousarray(points[:, kept] * scales, np.float32)
 
 
 def _parts(basis: Basis, trend: Trend) -> np.ndarray:

@@ -1,7 +1,11 @@
 """Outcomes as the numbers that learning needs."""
 
+from typing import Any
+
 import numpy as np
 
+from nearkin._learning.order import content_order
+from nearkin._runtime.threads import thread_count
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 # More targets than this are mixed at random into this many, which about keeps the distances between them.
@@ -26,11 +30,12 @@ def masses_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
     return np.ones(len(rows)) if masses is None else masses[rows] / masses[rows].mean()
 
 
-def facts_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
-    """All that sets these rows apart besides their features, as columns of numbers."""
-    known = outcomes.numbers[rows]
-    masses = outcomes.weights.masses
-    return known if masses is None else np.column_stack([known, masses[rows]])
+def in_content_order(matrix: Any, outcomes: Outcomes, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of weight above 0, and the columns, in `content_order`."""
+    rows, masses = counted_rows(outcomes), outcomes.weights.masses
+    masses = None if masses is None else masses[rows]
+    order, columns = content_order(matrix[rows], outcomes.numbers[rows], masses, thread_count(n_jobs))
+    return rows[order], columns
 
 
 def targets_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:

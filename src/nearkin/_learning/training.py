@@ -10,11 +10,10 @@ from threadpoolctl import ThreadpoolController
 
 from nearkin._learning.blend import candidates, choose_shares, weigh, weighted_sums
 from nearkin._learning.calibration import Errors, Probabilities, clues_of, fit_errors, fit_probabilities
-from nearkin._learning.descent import Effort, effort_for, rows_to_learn_from
+from nearkin._learning.descent import Schedule, rows_to_learn_from, schedule_for
 from nearkin._learning.model import Model, arranged
-from nearkin._learning.order import content_order
-from nearkin._learning.space import Space, fit_space
-from nearkin._learning.targets import counted_rows, facts_of, masses_of, targets_of
+from nearkin._learning.space import LearntSpace, fit_space
+from nearkin._learning.targets import in_content_order, masses_of, targets_of
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index
@@ -36,7 +35,7 @@ STEPS_OF_A_FIT = 2
 Split = tuple[np.ndarray, np.ndarray]
 
 
-class Table(NamedTuple):
+class Arranged(NamedTuple):
     """Training rows and columns in `content_order`."""
 
     matrix: Any
@@ -44,9 +43,9 @@ class Table(NamedTuple):
     outcomes: Outcomes
     groups: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> "Arranged":
         groups = None if self.groups is None else self.groups[rows]
-        return Table(self.matrix[rows], self.categorical, _taken(self.outcomes, rows), groups)
+        return Arranged(self.matrix[rows], self.categorical, _taken(self.outcomes, rows), groups)
 
 
 class Tested(NamedTuple):
@@ -71,10 +70,10 @@ def learn_and_test(
     `split(places)` gives pairs of rows to train on and to hold out, given each row's place in a shuffle that
     does not depend on their order, or -1. `groups` numbers the rows that must not teach about each other.
     """
-    counted = counted_rows(outcomes)
-    order, columns = content_order(matrix[counted], facts_of(outcomes, counted))
-    rows = counted[order]
-    whole = Table(arranged(matrix, columns), np.isin(columns, category_columns), outcomes, groups).take(rows)
+    rows, columns = in_content_order(matrix, outcomes, n_jobs)
+    whole = Arranged(arranged(matrix, columns), np.isin(columns, category_columns), outcomes, groups).take(
+        rows
+    )
     places = np.full(len(outcomes), -1)
     places[rows] = np.arange(len(rows))
     splits = _placed(split(places), places, _width(outcomes))
@@ -93,7 +92,7 @@ def _linear_algebra() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _fit_all(whole: Table, splits: list[Split], n_jobs: int | None) -> tuple[Space, Index, Tested]:
+def _fit_all(whole: Arranged, splits: list[Split], n_jobs: int | None) -> tuple[LearntSpace, Index, Tested]:
     """Fit all the rows and each fold, side by side."""
     threads, count = thread_count(n_jobs), len(splits) + 1
     threads_each = max(1, threads // count)
@@ -101,7 +100,7 @@ def _fit_all(whole: Table, splits: list[Split], n_jobs: int | None) -> tuple[Spa
     def fit(number: int, _: int) -> Any:
         with Progress.hidden():
             if number == 0:
-                return _indexed(whole, effort_for(len(whole.outcomes)), threads_each, progress)
+                return _indexed(whole, schedule_for(len(whole.outcomes)), threads_each, progress)
             train, test = splits[number - 1]
             return _tested(whole.take(train), whole.matrix[test], threads_each, progress)
 
@@ -155,7 +154,9 @@ def _placed(splits: Sequence[Split], places: np.ndarray, width: int) -> list[Spl
     return [(train, test[:most]) for train, test in placed]
 
 
-def _indexed(table: Table, effort: Effort, n_jobs: int, progress: Progress) -> tuple[Space, Index]:
+def _indexed(
+    table: Arranged, schedule: Schedule, n_jobs: int, progress: Progress
+) -> tuple[LearntSpace, Index]:
     n_rows = table.matrix.shape[0]
     count = rows_to_learn_from(table.matrix)
     sample, rows = slice(count), np.arange(count)
@@ -165,7 +166,7 @@ def _indexed(table: Table, effort: Effort, n_jobs: int, progress: Progress) -> t
         targets_of(table.outcomes, rows),
         masses_of(table.outcomes, rows),
         None if table.groups is None else table.groups[sample],
-        effort,
+        schedule,
         n_jobs,
     )
     progress.advance(1)
@@ -175,12 +176,12 @@ def _indexed(table: Table, effort: Effort, n_jobs: int, progress: Progress) -> t
     return space, Index(points, n_jobs=n_jobs)
 
 
-def _tested(train: Table, test: Any, n_jobs: int, progress: Progress) -> Tested:
+def _tested(train: Arranged, test: Any, n_jobs: int, progress: Progress) -> Tested:
     outcomes = train.outcomes
-    effort = effort_for(len(outcomes))
+    schedule = schedule_for(len(outcomes))
     if isinstance(outcomes, LabelOutcomes):
-        effort = effort._replace(rounds=effort.rounds - ROUNDS_SPARED)
-    space, index = _indexed(train, effort, n_jobs, progress)
+        schedule = schedule._replace(rounds=schedule.rounds - ROUNDS_SPARED)
+    space, index = _indexed(train, schedule, n_jobs, progress)
     weighed = weigh(index, outcomes.weights.masses, candidates(len(index)), space.points(test), False)
     sums = np.stack([weighted_sums(outcomes, weights, weighed.found) for weights in weighed.weights], axis=1)
     return Tested(sums, weighed.distances[:, :2].copy(), clues_of(outcomes, weighed))
@@ -195,7 +196,7 @@ def _comparable(outcomes: Outcomes, sums: np.ndarray, truth: np.ndarray) -> np.n
     return (sums.clip(values.min(axis=0), values.max(axis=0)) - truth) / np.where(units > 0, units, 1)
 
 
-def _importances(space: Space, sample: Any) -> np.ndarray:
+def _importances(space: LearntSpace, sample: Any) -> np.ndarray:
     functions = space.functions(sample)
     totals = space.shares(np.diff(functions, axis=0)).sum(axis=0, keepdims=True)
     shares = space.credit(totals, sample.shape[1])[0]

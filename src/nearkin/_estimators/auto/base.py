@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._core.learning.smoothers import Shape
-from nearkin._estimators.fingerprints import fingerprints
 from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.pickling import State, VersionedEstimator
 from nearkin._estimators.predict.explain import (
@@ -24,7 +23,14 @@ from nearkin._estimators.predict.explain import (
     frame_backend,
     row_labels,
 )
-from nearkin._estimators.splits import DEFAULT_FOLDS, is_splitter, make_splits, warn_of_repeated_rows
+from nearkin._estimators.splits import (
+    DEFAULT_FOLDS,
+    has_repeated_rows,
+    is_splitter,
+    make_splits,
+    row_keys,
+    warn_of_repeated_rows,
+)
 from nearkin._learning.copies import Originals, has_many_copies, merge_copies
 from nearkin._learning.model import Model
 from nearkin._learning.targets import counted_rows
@@ -107,7 +113,8 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
             np.isin(numbers[test], numbers[train]).any() for train, test in splits
         ):
             raise ValueError("`cv` splits the groups. Leave it out, or pass GroupKFold() or the like.")
-        warn_of_repeated_rows(matrix, outcomes, fingerprints(matrix, outcomes, 0, self.n_jobs), splits)
+        if has_repeated_rows(matrix, outcomes, keys := row_keys(matrix, outcomes, 0, self.n_jobs)):
+            warn_of_repeated_rows(keys, splits, splits)
         return learn(merge_copies(matrix, outcomes, splits), lambda places: splits, numbers)[0]
 
     def _splits(
