@@ -106,7 +106,7 @@ REAL = {
 
 @cache
 def load(name):
-    """Return `(X, y)` of a real set as published, missing values included. X is a frame if it has column names."""
+    """Return `(X, y)` of a real set as published. X is a frame if it has column names."""
     path = CACHE / f"{name}.pickle"
     if not path.exists():
         fetch, package, read = REAL[name]

@@ -224,3 +224,9 @@ def test_column_major_input_is_copied_once():
     tracemalloc.stop()
     np.testing.assert_array_equal(index.rows(), X)
     assert peak < 1.5 * X.nbytes
+
+
+@pytest.mark.parametrize(("values", "p", "weight"), [([3.0, 1.0], 0.5, 1e300), ([3e200, 1e200], 1, 1e200)])
+def test_weights_that_would_overflow_a_distance_are_refused(values, p, weight):
+    with pytest.raises(ValueError, match="overflow"):
+        Index(sparse.csr_array(np.array(values)[:, None]), "minkowski", p, feature_weights=[weight])

@@ -36,9 +36,13 @@ class Metric(MetricArguments):
         vars(self).update(vars(arguments))  # they have been checked
         if self.traits.learn is not None and not X.sparse:
             self.params = dict(self.traits.learn(X, self.params, self.categorical))
-        self._space = space = None if X.sparse else self._describe(X)
+        # Sparse rows need only the weights' range, and without weights they may have billions of columns.
+        unweighted_sparse = X.sparse and self.feature_weights is None and "w" not in self.params
+        self._space = space = None if unweighted_sparse else self._describe(X)
         self._gain = 1.0 if space is None else space.gain
-        self.compiled: CompiledMetric | None = None if space is None else simd.kernels.CompiledMetric(space)
+        self.compiled: CompiledMetric | None = None
+        if space is not None and not X.sparse:
+            self.compiled = simd.kernels.CompiledMetric(space)
         self._check_scale(X)
 
     def _check_scale(self, X: Rows) -> None:
