@@ -15,6 +15,7 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from nearkin._core.votes.voting import WEIGHTINGS
+from nearkin._estimators.predict import intervals
 
 N_QUERIES = 60
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
@@ -117,3 +118,11 @@ def test_equal_votes_that_sum_differently_still_tie():
     model = KNeighborsClassifier(4).fit(X, y, weights)
     assert model.predict([[0]]) == ["a"]
     assert model.predict_proba([[0]]).tolist() == [[0.5, 0.5]]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_intervals_from_a_sample_of_the_rows(kind, monkeypatch):
+    monkeypatch.setattr(intervals, "CALIBRATION_ROWS", 40)
+    case = Case(kind, 0)
+    model = KNeighborsRegressor(metric=case.metric, scale="standard")
+    assert_allclose(*(each.predict_interval(Q) for each, Q in case.fitted_both_ways(model, case.values)))

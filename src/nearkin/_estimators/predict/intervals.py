@@ -54,18 +54,20 @@ class Calibration:
 
         return type(self)(self.weights, np.array([[packed(train), packed(test)] for train, test in splits]))
 
-    def held_out(self, outcomes: Outcomes) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
+    def held_out(
+        self, outcomes: Outcomes, keys: np.ndarray
+    ) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
         """The rows to train on, or None for all the others, and the rows whose errors to measure."""
         allow = outcomes.weights.allow
         counted = np.ones(len(outcomes), bool) if allow is None else allow
         if self.splits is None:
-            yield None, _at_most(CALIBRATION_ROWS, np.flatnonzero(counted))
+            yield None, _at_most(CALIBRATION_ROWS, np.flatnonzero(counted), keys)
             return
         total = sum(int(np.count_nonzero(np.unpackbits(test))) for test in self.splits[:, 1])
         for split in self.splits:
             train, test = np.unpackbits(split, axis=1, count=len(outcomes)).view(bool)
             if len(rows := np.flatnonzero(test & counted)):
-                yield np.flatnonzero(train), _at_most(1 + CALIBRATION_ROWS * len(rows) // total, rows)
+                yield np.flatnonzero(train), _at_most(1 + CALIBRATION_ROWS * len(rows) // total, rows, keys)
 
     def measured(self, settings: list[Any], parts: Iterable[HeldOutErrors]) -> Self:
         """With these errors, but for those of rows that got no prediction."""
@@ -128,10 +130,11 @@ def conformal_quantile(scores: np.ndarray, coverage: float, weights: np.ndarray 
     return scores[order[ranks, columns], columns]
 
 
-def _at_most(count: int, rows: np.ndarray) -> np.ndarray:
-    return (
-        rows if len(rows) <= count else np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
-    )
+def _at_most(count: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Evenly spaced in the order of the `row_keys`, so that the order of the rows plays no part."""
+    if len(rows) <= count:
+        return rows
+    return np.sort(rows[keys[rows].argsort()[np.arange(count) * len(rows) // count]])
 
 
 def _difficulty(spreads: np.ndarray, typical: np.ndarray) -> np.ndarray:

@@ -109,9 +109,10 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
 
     def _held_out_errors(self) -> Iterator[HeldOutErrors]:
         outcomes, calibration = self._outcomes, self.calibration_
-        if calibration.splits is None and (splits := self._splits_where_leaving_one_out_flatters()):
+        keys = row_keys(self._fit_X, outcomes, 0, self.n_jobs)
+        if calibration.splits is None and (splits := self._splits_where_leaving_one_out_flatters(keys)):
             calibration = calibration.by_splits(splits, len(outcomes))
-        for train, test in calibration.held_out(outcomes):
+        for train, test in calibration.held_out(outcomes, keys):
             model, queries = self, Queries(None, test)
             if train is not None:
                 model = copy.copy(self)
@@ -119,12 +120,11 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             means, spreads = model._means_and_spreads(queries)
             yield HeldOutErrors(test, np.abs(means - outcomes.values[test]), spreads)
 
-    def _splits_where_leaving_one_out_flatters(self) -> list[Split] | None:
+    def _splits_where_leaving_one_out_flatters(self, keys: np.ndarray) -> list[Split] | None:
         """A row that is left out of its own vote may have copies, or have helped to learn the weights."""
         outcomes, rows = self._outcomes, self._fit_X
         if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
             return None
-        keys = row_keys(rows, outcomes, 0, self.n_jobs)
         repeated = has_repeated_rows(rows, outcomes, keys)
         if not (repeated or learns_weights(self)):
             return None
