@@ -24,5 +24,3 @@ include "votes.pxi"
 include "labels.pxi"
 include "values.pxi"
 include "quantiles.pxi"
-
-Lists = NeighborLists
