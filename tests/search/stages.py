@@ -23,6 +23,7 @@ STAGES = {
         "FLAT_BELOW_SHARE": -1,
         "FLAT_BELOW_GAIN": -1,
         "GROUP_ROWS": 300,
+        "WIDE": tuning_scan.WIDE | {"refine_from_bytes": 0, "refine_from_per_k": 1},
     },
 }
 

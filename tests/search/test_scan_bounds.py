@@ -14,6 +14,7 @@ from nearkin._runtime import simd
 from nearkin._search.distinct import fitted_metric
 from nearkin._search.methods import tuning_scan as tuning
 from nearkin._search.methods.scan.wide import quantiser_for
+from nearkin._search.methods.work import counting
 from nearkin._search.rows import Rows
 
 
@@ -189,3 +190,19 @@ def test_weights_round_rows_far_from_the_origin(stage, monkeypatch):
     index = scanned(X, feature_weights=rng.uniform(0.5, 2, 24))
     expected = [part[:, :5] for part in index.search(Q, len(X))]
     np.testing.assert_array_equal(index.search(Q, 5), expected)
+
+
+@pytest.mark.parametrize("rows", [worst_rows, lambda rng, *shape: rng.normal(size=shape)])
+def test_a_refined_shortlist_keeps_a_row_at_the_limit(rows, monkeypatch, instruction_set):
+    force("codes", monkeypatch)
+    rng = np.random.default_rng(7)
+    X, Q = rows(rng, 2100, 256), rows(rng, 200, 256)
+    expected = [part[:, :3] for part in scanned(X).search(Q, len(X))]
+    verified = []
+    for least_bytes in (X[0].nbytes + 1, 0):
+        monkeypatch.setitem(tuning.WIDE, "refine_from_bytes", least_bytes)
+        monkeypatch.setitem(tuning.WIDE, "refine_from_per_k", 0)
+        with counting() as work:
+            np.testing.assert_array_equal(scanned(X).search(Q, 3, radius=expected[0][:, -1]), expected)
+        verified.append(work.verified)
+    assert verified[1] < verified[0]

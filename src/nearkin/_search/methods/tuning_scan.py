@@ -123,6 +123,8 @@ WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
     "headed_strip_bytes": 1 << 19,  # with heads, since only survivors' codes are read
+    "refine_from_bytes": 3072,  # a shortlist is refined if a stored row is this long, ...
+    "refine_from_per_k": 3,  # ... and it lists more than this times k
     "dense_one_in": 10,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "fetched_lines": 48,  # of the next strip's codes, during each tile

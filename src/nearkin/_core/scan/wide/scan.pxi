@@ -141,6 +141,10 @@ cdef class WideScan(Engine):
         cdef PointBuffers buffers = point_buffers(job.metric, memory)
         cdef Answers answers = Answers(1)
         cdef Query* q = answers.queries
+        cdef bint refines = job.metric.embedded_norm == L2 and self.X.row_bytes >= self.tuning.refine_from_bytes
+        cdef Refiner refiner = Refiner(self.quantiser) if refines else None
+        cdef const double* embedded
+        cdef Shortlist* shortlist
         cdef Py_ssize_t i
         with nogil:
             for i in range(start, end):
@@ -148,8 +152,15 @@ cdef class WideScan(Engine):
                     break
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
                 begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
+                lists.drop_beyond_limit(i)
+                shortlist = lists.lists + i
+                if refiner is not None and shortlist.count > self.tuning.refine_from_per_k * job.k:
+                    if lists.limits[i] != -INFINITY:
+                        embedded = embed_point(job.metric, &q.point, buffers.mapped)
+                        refiner.refine(embedded, &self.rows.full, shortlist.listed, shortlist.count)
+                        lists.drop_beyond_limit(i)
                 lists.verify_listed(i, q, buffers.spare)
-                if not self.quantiser.limit_at(lists.lists[i].gauging, q.reach) <= lists.limits[i]:
+                if not self.quantiser.limit_at(shortlist.gauging, q.reach) <= lists.limits[i]:
                     unsettled[numbers[i]] = True
                 answers.deliver(job, q)
         return 0

@@ -122,11 +122,10 @@ cdef class Shortlists:
         return True
 
     cdef int verify_listed(self, Py_ssize_t i, Query* q, double* spare) except -1 nogil:
-        """Offer the rows that are still within the limit to the query, and free the list."""
+        """Offer the listed rows to the query, and free the list."""
         cdef Shortlist* shortlist = self.lists + i
         cdef int32_t* rows = <int32_t*>shortlist.listed  # they take the list's place
         cdef Py_ssize_t j
-        self.drop_beyond_limit(i)
         for j in range(shortlist.count):
             rows[j] = shortlist.listed[j].row
         verify(&self.job, q, rows, shortlist.count, spare)
