@@ -269,6 +269,15 @@ def test_cost_and_class_weight():
     assert np.mean(balanced == "rare") > 2 * np.mean(plain == "rare")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_levels_that_all_but_coincide(seed):
+    """Towns of one county get one point, but for rounding, and a plane through them must survive that."""
+    towns = np.random.default_rng(seed).integers(20, size=(260, 1))
+    model = AutoKNNClassifier(cv=4, categorical=[0]).fit(towns, towns[:, 0] % 7)
+    assert model.predict_proba(towns)[np.arange(260), towns[:, 0] % 7].min() > 0.9
+    assert model.best_score_ > -0.05
+
+
 def test_many_classes_and_one_seen_once():
     rng = np.random.default_rng(0)
     y = np.append(np.arange(50).repeat(6), 50)

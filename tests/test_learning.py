@@ -105,6 +105,16 @@ def test_the_plane_is_a_ridge_regression_in_the_metrics_units(width, k):
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_the_plane_is_the_same_in_any_unit(unit):
+    rng = np.random.default_rng(9)
+    X, Q, y = rng.normal(size=(60, 3)), rng.normal(size=(9, 3)), values(rng.normal(size=60))
+    found, expected = (
+        linear_answer(Index(X * each), y, Queries(Q * each), 12, "means") for each in (unit, 1)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 def test_the_plane_stays_within_the_range_of_y():
     X = np.arange(20.0)[:, None]
     found = linear_answer(Index(X), values(X), Queries(np.array([[-50.0], [500]])), 6, "means")

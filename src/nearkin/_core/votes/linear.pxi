@@ -5,6 +5,8 @@
 # These weights sum to 1, may be negative, and serve every output and class at once.
 
 cimport cython
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport sqrt
 
 import numpy as np
 
@@ -28,6 +30,7 @@ cdef class Plane:
     cdef real* direction
     cdef real* product
     cdef Py_ssize_t columns  # padded with zeros
+    cdef double per_unit  # what this query's offsets are multiplied by
     cdef double tolerance  # of the residual, relative to the right-hand side
 
     def __init__(self, neighbors, columns, tolerance):
@@ -54,10 +57,14 @@ cdef class Plane:
         cdef double trace = squares - dot(self.mean, self.mean, self.columns)
         if not trace > self.tolerance * squares:  # seen from the query, the neighbours are at one point
             return
-        self.solve(weights, count, ridge * trace)
+        if squares < (FLT_MIN if sizeof(real) == sizeof(float) else DBL_MIN):
+            return
+        # In units of the neighbours' distance, so that the products neither vanish nor overflow.
+        self.per_unit = 1 / sqrt(squares)
+        self.solve(weights, count, ridge * trace / squares)
         cdef double at_mean = dot(self.mean, self.solution, self.columns)
         for i in range(count):
-            weights[i] *= 1 + dot(&self.offsets[i, 0], self.solution, self.columns) - at_mean
+            weights[i] *= 1 + (dot(&self.offsets[i, 0], self.solution, self.columns) - at_mean) * self.per_unit
 
     cdef void solve(self, const double* weights, Py_ssize_t count, double penalty) noexcept nogil:
         cdef Py_ssize_t j, columns = self.columns
@@ -65,7 +72,7 @@ cdef class Plane:
         cdef real* direction = self.direction
         for j in range(columns):
             self.solution[j] = 0
-            residual[j] = direction[j] = -self.mean[j]
+            residual[j] = direction[j] = -self.mean[j] * self.per_unit
         cdef double step, before, left = dot(residual, residual, columns)
         cdef double enough = left * self.tolerance * self.tolerance
         # Exact arithmetic would end within half as many steps.
@@ -88,5 +95,5 @@ cdef class Plane:
         for j in range(self.columns):
             self.product[j] = penalty * self.direction[j]
         for i in range(count):
-            along = dot(&self.offsets[i, 0], self.direction, self.columns) - at_mean
-            add_multiple(self.product, weights[i] * along, &self.offsets[i, 0], self.columns)
+            along = (dot(&self.offsets[i, 0], self.direction, self.columns) - at_mean) * self.per_unit
+            add_multiple(self.product, weights[i] * along * self.per_unit, &self.offsets[i, 0], self.columns)
