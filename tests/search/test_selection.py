@@ -114,7 +114,7 @@ def test_chunks_that_find_too_many_rows_are_searched_in_pieces(monkeypatch, meth
 def test_a_query_short_of_rows_gets_blanks(method):
     index, X, _ = indexed(method)
     rows = index.metric.check(read(X, "X", 1), "X")
-    engine = choice.build(index.metric, METHODS[method][2].get("algorithm", "auto"), None, 1, rows)
+    engine = choice.exact_method(index.metric, METHODS[method][2].get("algorithm", "auto"), 1, rows)
     groups = (np.arange(1500) < 2).astype(np.int64), np.zeros(3, np.int64)
     distances, found = engine.nearest(Request(rows.take(slice(3)), 4, 1, groups=groups))
     assert np.sort(found[:, :2]).tolist() == [[0, 1]] * 3
