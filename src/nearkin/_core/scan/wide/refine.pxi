@@ -33,8 +33,10 @@ cdef class Refiner:
         self.query_term = square * ((1 - balance) / 2 - SINGLE_MARGIN)
         self.second_residual = parts.terms[1].step * sqrt(m.padded)
 
-    cdef void refine(self, const double* embedded, const CodeTable* table, Listed* listed, int32_t count) noexcept nogil:
-        """Raise the bounds of these rows."""
+    cdef void refine(
+        self, const double* embedded, const CodeTable* table, Listed* listed, int32_t count
+    ) noexcept nogil:
+        """Give these rows new bounds, which are nearly always higher."""
         cdef const CodeTable* parts = &self.parts.table
         cdef int32_t[RESCORED_AT_ONCE] rows, places, firsts, seconds
         cdef const Terms* row
