@@ -30,7 +30,8 @@ class CellStage(Stage):
 
     def __init__(self, metric: Metric, X: Rows, threads: int, quantised: bool) -> None:
         super().__init__(metric, X)
-        count, self._width = len(X.values), compiled_of(metric).embedded
+        count = len(X.values)
+        self._width = compiled_of(metric).embedded
         self._cell_rows = max(
             tuning.LEAST_CELL_ROWS, int(count**0.5 * for_width(tuning.CELL_ROWS_PER_ROOT, self._width))
         )

@@ -45,7 +45,8 @@ def plan(
     """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there
     are enough queries to repay a head. Costs are for one pair, in columns of the tile.
     """
-    count, columns = len(X.values), compiled_of(metric).embedded
+    count = len(X.values)
+    columns = compiled_of(metric).embedded
     if count < tuning.WIDE_FROM_ROWS:
         return WidePlan()
     has_cells = compiled_of(metric).embedded_norm == "L2"

@@ -41,7 +41,8 @@ class Scan(Method):
         self._X = X
         self._threads = threads
         self._locks: dict[int, Lock] = {}
-        self._count, self._width = len(X.values), compiled_of(metric).embedded
+        self._count = len(X.values)
+        self._width = compiled_of(metric).embedded
         norm = compiled_of(metric).embedded_norm if metric.quantises(X) else None
         self._has_cells = norm in ("L1", "L2", "LINF")
         # Category slots only bound the distance, and shortlists need an estimate of it.
@@ -95,7 +96,8 @@ class Scan(Method):
                     self.cells = CellStage(self._metric, self._X, self._threads, quantised=True)
                     self.plain = None
             return self.cells
-        plain = self.plain = self.plain or CellStage(self._metric, self._X, self._threads, quantised=False)
+        plain = self.plain or CellStage(self._metric, self._X, self._threads, quantised=False)
+        self.plain = plain
         return plain
 
     def _wide_for(self, request: Request, mutual: bool) -> WideStage | None:

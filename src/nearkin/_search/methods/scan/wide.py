@@ -55,7 +55,8 @@ class WideStage(Stage):
         head: Head | None,
     ) -> None:
         super().__init__(metric, X)
-        self._count, self._width = len(X.values), compiled_of(metric).embedded
+        self._count = len(X.values)
+        self._width = compiled_of(metric).embedded
         self._threads = building_threads(self._count * self._width, threads)
         self.quantiser = quantiser
         self.head = head
@@ -67,7 +68,7 @@ class WideStage(Stage):
         # A long row is likelier to have a large product, and a short one may be unable to.
         by_length = compiled_of(metric).embedded_norm == "PRODUCT" and _are_uneven(codes.lengths)
         if by_length:
-            upper_halves = (codes.lengths.view(np.uint32) >> 16).astype(np.uint16)
+            upper_halves = (codes.lengths.view(np.uint32) >> 16).astype(np.uint16)  # the rest are zeros
             order = order[upper_halves.argsort(kind="stable")[::-1]]
         if head is None:
             self._edges = np.array([0, self._count], np.int64)
@@ -99,16 +100,14 @@ class WideStage(Stage):
     def attempt(self, request: Request, mutual: bool) -> Attempt:
         """`mutual` says that the queries are the stored rows, in order."""
         search = self._search_itself if mutual else self._search
-        distances, rows, unsettled = search(
-            request, min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION)
-        )
-        if (
-            0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE)
-        ):  # their estimates may have erred
-            distances[unsettled], rows[unsettled], still = self._search(
-                request.take(unsettled), PROVEN_CAUTION
-            )
-            unsettled = unsettled[still]
+        caution = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION)
+        distances, rows, unsettled = search(request, caution)
+        # If they are few, their estimates may only have erred.
+        if 0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE):
+            again = self._search(request.take(unsettled), PROVEN_CAUTION)
+            distances[unsettled] = again.distances
+            rows[unsettled] = again.rows
+            unsettled = unsettled[again.unsettled]
         return Attempt(distances, rows, unsettled)
 
     def _search(self, request: Request, caution: float) -> Attempt:
