@@ -120,7 +120,7 @@ CLASSIFICATION = {
     "churn": Table(r("modeldata", "mlc_churn", "churn")),
     "letter": Table(r("mlbench", "LetterRecognition", "lettr")),
     "adult": Table(partial(datasets.load, "adult")),
-    "alzheimer": Table(r("modeldata", "ad_data", "Class"), unseen=True),
+    "alzheimer": Table(r("modeldata", "ad_data", "Class")),
     "house votes": Table(r("mlbench", "HouseVotes84", "Class"), unseen=True),
     "breast cancer": Table(sklearn(bundled.load_breast_cancer), unseen=True),
     "cells": Table(r("modeldata", "cells", "class", "case"), unseen=True),

@@ -182,3 +182,12 @@ def test_learning_flatters_neither_scores_nor_intervals():
         ratios.append(-model.best_score_ / np.mean((model.predict(X[300:]) - y[300:]) ** 2))
     assert np.mean(ratios) > 0.93
     assert 0.88 < np.mean(covered) < 0.93
+
+
+def test_the_outcomes_of_rows_of_weight_zero_do_not_move_an_interval():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y, weights = X[:, 0] + rng.normal(size=300), (np.arange(300) >= 50) * (rng.random(300) + 0.2)
+    model = KNeighborsRegressor(feature_weights="learn")
+    low, _ = model.fit(X, y, weights).predict_interval(X)
+    assert np.allclose(low, model.fit(X, np.where(weights > 0, y, 1e6), weights).predict_interval(X)[0])

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from released import answers, cases, read
+from released import FIXTURES, answers, cases, read
 
 import nearkin
 import nearkin.spatial
@@ -59,3 +59,9 @@ def test_a_new_pickle_names_only_public_classes():
         named |= recorder.names
     classes = {each for each in public if isinstance(getattr(sys.modules[each[0]], each[1]), type)}
     assert {name for _, name in classes - named if not name.endswith("Warning")} == set()
+
+
+def test_a_version_1_regressor_of_repeated_rows_keeps_its_intervals():
+    """It was fitted on 30 rows, each given twice."""
+    model = pickle.loads((FIXTURES / "repeated-rows-1.pickle").read_bytes())
+    assert_allclose(model.predict_interval([[0, 0]]), [[-0.49582100785844135], [0.44647673987567144]])

@@ -13,6 +13,7 @@ import numpy as np
 State = dict[str, Any]
 
 PACKAGES = ("nearkin.estimators", "nearkin.search", "nearkin.tables", "nearkin.dask.estimators")
+CALIBRATION_ROWS = 50_000
 
 
 def _find(module: str, name: str) -> Any:
@@ -92,13 +93,17 @@ def _outcomes(state: State) -> State:
         classes, codes, cost = (state.pop(name) for name in ("_classes", "_labels", "_cost"))
         return {"classes": classes, "codes": codes, "cost": cost, "weights": weights}
     del state["_calibration"]
-    state["calibration_"] = {}  # unweighted leave-one-out errors, measured again when asked for
+    # Intervals came from the unweighted leave-one-out errors of these rows.
+    rows = np.arange(state["n_samples_fit_"]) if state["_allow"] is None else np.flatnonzero(state["_allow"])
+    if len(rows) > CALIBRATION_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, CALIBRATION_ROWS, replace=False))
+    state["calibration_"] = {"rows": rows}
     return {"values": state.pop("_values"), "flat": state.pop("_flat"), "weights": weights}
 
 
 def _encoder(old: SimpleNamespace) -> State:
     """That of a sampler that only copies rows knew just the shape and the labels."""
-    fields = {"columns": [], "scaler": SimpleNamespace(), "_weights": None} | vars(old)
+    fields: State = {"columns": [], "scaler": SimpleNamespace(), "_weights": None} | vars(old)
     columns = [{"source": "text"} | vars(column) for column in fields["columns"]]
     return {name: fields[name] for name in ("owner", "labels", "n_rows", "n_features")} | {
         "widths": {},

@@ -29,7 +29,9 @@ def row_keys(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | N
     """A random number for each row, the same for rows with the same values, outcome and weight."""
     seed = check_random_state(random_state).randint(np.iinfo(np.uint64).max, dtype=np.uint64)
     given = outcomes.weights.given
-    known = outcomes.numbers if given is None else np.column_stack([outcomes.numbers, given])
+    known = outcomes.numbers
+    if given is not None:  # the outcome of a row of weight 0 counts for nothing
+        known = np.column_stack([known * (given > 0)[:, None], given])
     return fingerprints(matrix, known, seed, thread_count(n_jobs)).rows
 
 

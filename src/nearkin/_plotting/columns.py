@@ -92,7 +92,7 @@ class AxisColumn:
             commonest = Counter(cell for cell in cells if cell is not None).most_common(1)
             return cells.index(commonest[0][0]) if commonest else 0
         positions = self.positions()
-        known = np.count_nonzero(~np.isnan(positions))
+        known = int(np.count_nonzero(~np.isnan(positions)))
         return int(positions.argsort(kind="stable")[max(known - 1, 0) // 2])
 
     def describe(self, row: int) -> str:
@@ -107,7 +107,8 @@ class AxisColumn:
             axis.set_ticks(range(len(levels)), [as_text(level) for level in levels])
         elif self.is_date:
             zone = getattr(self.cells.dtype, "time_zone", None)
-            axis.set_major_locator(locator := AutoDateLocator(zone))
+            locator = AutoDateLocator(zone)
+            axis.set_major_locator(locator)
             axis.set_major_formatter(ConciseDateFormatter(locator, zone))
 
 

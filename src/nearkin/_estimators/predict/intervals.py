@@ -37,12 +37,15 @@ class Calibration:
         How much each training row's error counts.
     splits : ndarray of shape (splits, 2, bytes), or None
         The training and the held-out rows of each split, as packed masks. None leaves out one row at a time.
+    rows : ndarray or None
+        Without splits, the rows to leave out, if they have been chosen.
     settings : list
         The values of the regressor's parameters when `errors` were measured.
     """
 
     weights: np.ndarray | None = None
     splits: np.ndarray | None = None
+    rows: np.ndarray | None = None
     settings: list[Any] | None = None
     errors: HeldOutErrors | None = None
 
@@ -61,7 +64,8 @@ class Calibration:
         allow = outcomes.weights.allow
         counted = np.ones(len(outcomes), bool) if allow is None else allow
         if self.splits is None:
-            yield None, _at_most(CALIBRATION_ROWS, np.flatnonzero(counted), keys)
+            rows = self.rows
+            yield None, _at_most(CALIBRATION_ROWS, np.flatnonzero(counted), keys) if rows is None else rows
             return
         total = sum(int(np.count_nonzero(np.unpackbits(test))) for test in self.splits[:, 1])
         for split in self.splits:
@@ -92,7 +96,7 @@ class Calibration:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         errors = HeldOutErrors(**state["errors"]) if state.get("errors") else None
-        return cls(state.get("weights"), state.get("splits"), state.get("settings"), errors)
+        return replace(cls(**state), errors=errors)
 
 
 def check_coverage(coverage: Any) -> None:

@@ -110,7 +110,8 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
     def _held_out_errors(self) -> Iterator[HeldOutErrors]:
         outcomes, calibration = self._outcomes, self.calibration_
         keys = row_keys(self._fit_X, outcomes, 0, self.n_jobs)
-        if calibration.splits is None and (splits := self._splits_where_leaving_one_out_flatters(keys)):
+        undecided = calibration.splits is None and calibration.rows is None
+        if undecided and (splits := self._splits_where_leaving_one_out_flatters(keys)):
             calibration = calibration.by_splits(splits, len(outcomes))
         for train, test in calibration.held_out(outcomes, keys):
             model, queries = self, Queries(None, test)
