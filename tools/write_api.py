@@ -62,8 +62,11 @@ def blocks():
         for module in (nearkin, nearkin.spatial, nearkin.plot, nearkin.dask)
         for name in sorted(module.__all__, key=lambda name: (name != "Index", "Neighbors" not in name))
     }
+    warnings = {name: public.pop(name) for name in [*public] if name.endswith("Warning")}
     yield " · ".join(f"[{name}](#{name.lower().replace('.', '')})" for name in public)
     homes = {}
+    yield "## Warnings"
+    yield "\n".join(f"- `{name}`: {' '.join(thing.__doc__.split())}" for name, thing in warnings.items())
     for name, thing in public.items():
         yield f"## {name}\n\n`{name}{signature(thing)}`"
         yield from described(thing)

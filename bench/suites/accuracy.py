@@ -3,9 +3,9 @@
 The loss is the RMSE or the Brier score of held-out rows, in a shuffled 5-fold split of which large tables use
 the first folds. Each ratio is nearkin's loss over that of scikit-learn's default HistGradientBoosting or
 RandomForest, so below 1 is a win. Tuned boosting is the better, on its own validation rows, of shallow trees
-and of trees on a third of the columns, each stopped early. No choice in the design was made on the unseen tables.
-Fit times are medians over the folds; the forest gets its categories as codes, and one core, as by default.
-"""
+and of trees on a third of the columns, each stopped early. No choice in the design was made on the unseen
+tables. Fit times are medians over the folds; the forest gets its categories as codes, and one core, as by
+default."""
 
 import warnings
 from statistics import geometric_mean, mean, median
