@@ -11,6 +11,7 @@ import sklearnex.neighbors
 from bench.machine import THREADS
 from nearkin import Index
 
+FAISS_BATCH = 1024  # queries; FAISS is up to 1.6 times slower when given many more at once
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 FAISS_METRICS = {
     "euclidean": faiss.METRIC_L2,
@@ -62,7 +63,8 @@ def faiss_flat(X, Q, k, metric, blas=True):
     if metric == "cosine":
         X = X.astype(np.float32)
         faiss.normalize_L2(X)
-    return faiss_index(X, metric).search(Q, k)[1]
+    index = faiss_index(X, metric)
+    return np.vstack([index.search(Q[i : i + FAISS_BATCH], k)[1] for i in range(0, len(Q), FAISS_BATCH)])
 
 
 def scipy_index(X):

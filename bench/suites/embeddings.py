@@ -4,7 +4,6 @@ Build plus search, Euclidean and float32 unless the case says otherwise. "minilm
 embeddings with 384 and 768 columns. "normal" rows have no leading directions, so every column of every
 pair is multiplied. "uneven" multiplies each row by a lognormal number."""
 
-import faiss
 import numpy as np
 
 from bench import peers
@@ -12,19 +11,7 @@ from bench.datasets import points
 from bench.harness import Case
 from bench.search import same_neighbours, search_case
 
-FAISS_BATCH = 1024  # queries; FAISS is up to 1.6 times slower when given many more at once
-
-
-def faiss_in_batches(X, Q, k, metric):
-    faiss.cvar.distance_compute_blas_threshold = 0
-    if metric == "cosine":
-        X = X.copy()
-        faiss.normalize_L2(X)
-    index = peers.faiss_index(X, metric)
-    return np.vstack([index.search(Q[i : i + FAISS_BATCH], k)[1] for i in range(0, len(Q), FAISS_BATCH)])
-
-
-RIVALS = {"FAISS: batches": faiss_in_batches, "FAISS: BLAS": peers.faiss_flat, "NumPy": peers.numpy_baseline}
+RIVALS = {"FAISS": peers.faiss_flat, "NumPy": peers.numpy_baseline}
 
 
 def uneven(name, queries):

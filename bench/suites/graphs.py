@@ -5,8 +5,8 @@ its own rows, and for one more neighbour."""
 
 from bench.datasets import points
 from bench.harness import Case
+from bench.peers import faiss_flat
 from bench.search import same_neighbours
-from bench.suites.embeddings import faiss_in_batches
 from nearkin import Index
 
 K = 10
@@ -17,7 +17,7 @@ def without_own(X, Q, k, metric):
 
 
 def faiss_without_first(X, Q, k, metric):
-    return faiss_in_batches(X, Q, k + 1, metric)[:, 1:]
+    return faiss_flat(X, Q, k + 1, metric)[:, 1:]
 
 
 def graph_case(name, rows, metric="euclidean"):

@@ -5,8 +5,8 @@ from math import inf
 import numpy as np
 
 from nearkin import Index
-from nearkin._search.distinct import sole_method
-from nearkin._search.methods import tuning_scan
+from nearkin._search.internals import sole_method
+from nearkin._search.methods import tuning
 
 _NEVER_CELLS = {"POOR_CODES_FROM": inf, "CELL_PAIR_FACTOR": inf, "UNSETTLED_SHARE": 1, "WIDE_FROM_COLUMNS": 0}
 _CODES = _NEVER_CELLS | {"CODES_FROM_QUERIES": 0, "PLAN_FROM_QUERIES": 0, "PAIRS_FROM_COLUMNS": 0}
@@ -23,14 +23,14 @@ STAGES = {
         "FLAT_BELOW_SHARE": -1,
         "FLAT_BELOW_GAIN": -1,
         "GROUP_ROWS": 300,
-        "WIDE": tuning_scan.WIDE | {"refine_from_bytes": 0, "refine_from_per_k": 1},
+        "WIDE": tuning.WIDE | {"refine_from_bytes": 0, "refine_from_per_k": 1},
     },
 }
 
 
 def force(stage, monkeypatch):
     for name, value in STAGES[stage].items():
-        monkeypatch.setattr(tuning_scan, name, value)
+        monkeypatch.setattr(tuning, name, value)
 
 
 def scanned(X, metric="euclidean", **options):

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from nearkin import Index
-from nearkin._search.distinct import distinct_rows
+from nearkin._search.internals import distinct_rows
 from nearkin._search.methods.work import counting
 
 ROWS = 700

@@ -89,7 +89,7 @@ def test_a_query_far_from_all_rows_goes_to_the_floating_point_screen():
     ],
 )
 def test_a_row_at_the_limit_is_kept(monkeypatch, row):
-    """The bound's terms in docs/exactness-sparse.md, with a step of 1."""
+    """The bound's terms in docs/exactness.md, with a step of 1."""
     monkeypatch.setattr(missing, "choose_step", lambda X: 1.0)
     X, Q = 1e6 * (1 + np.random.default_rng(0).random((600, 4))), np.full((1, 4), 0.99)
     X[-1, 0] = np.nan

@@ -14,8 +14,8 @@ from shapes import SHAPES, sample
 from stages import STAGES, embeddings, force, scanned, stage_of
 
 from nearkin._runtime.simd import usable
-from nearkin._search.distinct import sole_method
-from nearkin._search.methods import tuning_scan
+from nearkin._search.internals import sole_method
+from nearkin._search.methods import tuning
 from nearkin._search.methods.scan import scan
 from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
 from nearkin._search.methods.work import counting
@@ -217,7 +217,7 @@ def test_threads_that_search_at_once_build_each_stage_once(monkeypatch):
     built = []
     original = scan.WideStage
     monkeypatch.setattr(scan, "WideStage", lambda *arguments: built.append(0) or original(*arguments))
-    monkeypatch.setattr(tuning_scan, "HEAD_FROM_PAIRS", 0)
+    monkeypatch.setattr(tuning, "HEAD_FROM_PAIRS", 0)
     X, Q = np.split(embeddings(np.random.default_rng(12), 6030, 160), [6000])
     index, expected, start = scanned(X), plainly(X, Q, 3), Barrier(6)
 

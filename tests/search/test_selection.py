@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearkin import Index
 from nearkin._runtime import simd
-from nearkin._search.methods import choice, tuning_select
+from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.work import counting
 from nearkin._search.rows import read
@@ -106,7 +106,7 @@ def test_a_large_k_a_rare_mask_and_single_queries_cut_the_same_ranking(method):
 def test_chunks_that_find_too_many_rows_are_searched_in_pieces(monkeypatch, method):
     index, X, _ = indexed(method)
     distances, rows = index.search(X[:90], 1500)
-    monkeypatch.setattr(tuning_select, "RADIUS_PAIRS_PER_CHUNK", 3000)
+    monkeypatch.setattr(tuning, "RADIUS_PAIRS_PER_CHUNK", 3000)
     assert_same(index.within(X[:90], 1e9), (distances.ravel(), rows.ravel(), np.arange(91) * 1500))
 
 

@@ -1,4 +1,4 @@
-"""Each term of the bounds on sparse rows in docs/exactness-sparse.md, with rows that are lost without it."""
+"""Each term of the bounds on sparse rows in docs/exactness.md, with rows that are lost without it."""
 
 import numpy as np
 import pytest

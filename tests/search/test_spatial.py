@@ -17,7 +17,7 @@ from shapes import sample
 
 from nearkin import BallTree
 from nearkin import KDTree as SklearnTree
-from nearkin._search.methods import tuning_tree
+from nearkin._search.methods import tuning
 from nearkin.spatial import KDTree, cKDTree
 
 BOX = np.array([12.0, 0, 7])
@@ -164,7 +164,7 @@ def test_counting_takes_whole_nodes():
 
 @pytest.mark.parametrize("p", [2, 3])
 def test_counting_does_not_hold_the_pairs(monkeypatch, p):
-    monkeypatch.setattr(tuning_tree, "PAIRS_PER_BATCH", 10_000)
+    monkeypatch.setattr(tuning, "PAIRS_PER_BATCH", 10_000)
     tree = cKDTree(np.random.default_rng(0).random((1000, 2)))
     tracemalloc.start()
     count = tree.count_neighbors(tree, 2, p)

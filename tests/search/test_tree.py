@@ -6,8 +6,8 @@ from oracle import assert_nearest, assert_same, pairwise
 from shapes import SHAPES, sample
 
 from nearkin import Index
-from nearkin._search.distinct import sole_method
-from nearkin._search.methods import trial, tuning_tree
+from nearkin._search.internals import sole_method
+from nearkin._search.methods import trial, tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counting
@@ -25,7 +25,7 @@ def nearest(tree, Q, k):
 
 @pytest.fixture
 def threads_build_every_tree(monkeypatch):
-    monkeypatch.setattr(tuning_tree, "BUILD_THREADS_FROM_VALUES", 0)
+    monkeypatch.setattr(tuning, "BUILD_THREADS_FROM_VALUES", 0)
 
 
 @pytest.mark.usefixtures("threads_build_every_tree")
@@ -147,7 +147,7 @@ def test_a_guessed_threshold_changes_no_answer(shape, options):
 def test_k_rows_within_a_guess_do_not_prove_it(monkeypatch):
     """Under p = 70 the tree bounds by the largest difference, which flatters rows on a diagonal."""
     tight = {"excess": 0, "least_excess": 0}
-    monkeypatch.setattr(tuning_tree, "THRESHOLD_GUESSING", tuning_tree.THRESHOLD_GUESSING | tight)
+    monkeypatch.setattr(tuning, "THRESHOLD_GUESSING", tuning.THRESHOLD_GUESSING | tight)
     rng = np.random.default_rng(0)
     directions = np.vstack([np.ones((200, 8)), np.eye(8)[rng.integers(8, size=200)]])
     X, Q = directions * rng.uniform(1, 1.1, (400, 1)), rng.normal(0, 0.005, (200, 8))

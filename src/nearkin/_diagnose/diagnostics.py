@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from nearkin._core.distinct import number_objects, number_rows
 from nearkin._diagnose.report import Finding, Report
-from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
+from nearkin._search.internals import fitted_metric
 from nearkin._tables.doubts import FEWEST_ROWS, repeats_by_chance
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.reading import as_table

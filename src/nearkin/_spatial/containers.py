@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin._core.tree.containers import Integers
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.rows import Floats, Ids
 from nearkin._spatial.ranges import Found, Pairs
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import thread_count
-from nearkin._search.distinct import fitted_metric, sole_method
 from nearkin._search.index import Index
+from nearkin._search.internals import fitted_metric, sole_method
 from nearkin._search.methods.tree import Tree
 from nearkin._search.rows import Floats, Ids, Mask, read
 from nearkin._spatial.arguments import Coordinates, with_jobs

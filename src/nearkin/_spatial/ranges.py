@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index, RadiusNeighbors
-from nearkin._search.methods import tuning_tree as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import order_by_row
 from nearkin._search.methods.tree import Tree
 from nearkin._search.rows import Floats, Ids

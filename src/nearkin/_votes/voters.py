@@ -12,8 +12,8 @@ from scipy.sparse import issparse
 from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import WEIGHTINGS, Ties, Votes
 from nearkin._runtime.threads import thread_count
-from nearkin._search.distinct import distinct_rows
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
+from nearkin._search.internals import distinct_rows
 from nearkin._search.metrics.table import Traits
 from nearkin._search.rows import read
 from nearkin._search.store.copies import find_copies

@@ -1,4 +1,4 @@
-# The margins of the scan's proof. Each names its section of docs/exactness-scan.md.
+# The margins of the scan's proof. Each names its section of docs/exactness.md.
 
 # "Rounding and overflow"
 cdef extern from *:

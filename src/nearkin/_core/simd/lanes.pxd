@@ -54,7 +54,6 @@ cdef extern from "simd/lanes.h" nogil:
     ivec iadd(ivec, ivec)
     ivec imin(ivec, ivec)
     ivec ixor(ivec, ivec)
-    ivec ior(ivec, ivec)
     int32_t isum(ivec)
     ivec imax(ivec, ivec)
     ivec iand(ivec, ivec)

@@ -1,11 +1,11 @@
 # The inverted file, and the score that it gives each row: a cheap number that rules most rows out.
-# docs/exactness-sparse.md defines the score of each formula.
+# docs/exactness.md defines the score of each formula.
 
 cdef enum:
     SCORED_ROWS = 4096  # rows scored at once, as a *strip*: their scores stay in the first-level cache
 
 cdef extern from *:
-    # "Sums" in docs/exactness-sparse.md: past this, errors of the second order matter, so no row is ruled out.
+    # "Sums" in docs/exactness.md: past this, errors of the second order matter, so no row is ruled out.
     const double GREATEST_SPARSE_MARGIN "0.1"
 
 cdef struct SparseQuery:
@@ -17,7 +17,7 @@ cdef struct SparseQuery:
 
 
 cdef inline double sparse_margin(SparseMetric metric) noexcept:
-    """μ: a share of the terms' magnitudes that covers all rounding. See "Sums" in docs/exactness-sparse.md."""
+    """μ: a share of the terms' magnitudes that covers all rounding. See "Sums" in docs/exactness.md."""
     return 0 if metric.formula == SPARSE_MAX else min(16 * (metric.columns + metric.p + 2048) * UNIT_ROUNDOFF, 1)
 
 

@@ -1,7 +1,7 @@
 # Searching inverted files: score a strip of rows, and verify those below the query's threshold.
 
 cdef extern from *:
-    # "Rows that share no column" in docs/exactness-sparse.md: a row's total this close to a whole number.
+    # "Rows that share no column" in docs/exactness.md: a row's total this close to a whole number.
     const double NEARLY_WHOLE "1e-9"
 
 

@@ -16,7 +16,7 @@ cdef struct Node:
     Node* children[FAN]  # NULL for a leaf
 
 cdef struct TreeShape:
-    # `nearkin._search.methods.tuning_tree` explains these.
+    # `nearkin._search.methods.tuning` explains these.
     Py_ssize_t leaf_size
     double leaf_fill, node_fill, node_excess, children_rounding
 

@@ -21,7 +21,7 @@ cdef struct Walk:
 
 cdef struct Guessing:
     # Queries in order of home have like thresholds, so each can start from the one before, times 1 + excess.
-    # `nearkin._search.methods.tuning_tree` explains how the excess follows failures and successes.
+    # `nearkin._search.methods.tuning` explains how the excess follows failures and successes.
     Py_ssize_t from_k
     double excess, least_excess, greatest_excess, after_failure, after_success
 

@@ -9,8 +9,8 @@ from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_datafra
 from scipy.sparse import issparse
 
 from nearkin._core.votes.voting import Votes
-from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
+from nearkin._search.internals import fitted_metric
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.rules import Rule

@@ -9,8 +9,8 @@ from nearkin._estimators.base import Encoded
 from nearkin._estimators.parameters import SearchParameters
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.linear import term_power
-from nearkin._search.distinct import fitted_metric
 from nearkin._search.index import Index
+from nearkin._search.internals import fitted_metric
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.outcomes import Outcomes
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import BATCH_CELLS, Bits, Floats, Ids, Rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_metrics as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Batched, Request
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin._runtime import simd
-from nearkin._search.methods import tuning_select as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.methods.sparse import lines_of

@@ -8,8 +8,7 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_tree as tuning
-from nearkin._search.methods import work
+from nearkin._search.methods import tuning, work
 from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Ids, Rows

@@ -3,8 +3,7 @@
 The columns alone cannot tell: rows on a surface, or in tight groups, suit a tree in any number of them.
 """
 
-from nearkin._search.methods import missing
-from nearkin._search.methods import tuning_tree as tuning
+from nearkin._search.methods import missing, tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree, spread_sample
 from nearkin._search.metrics.metric import Metric

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks, thread_count
-from nearkin._search.methods import tuning_metrics as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.rows.frames import column_names, is_frame, matrix_of_frame
 from nearkin._search.rows.matrix import MOST_SPARSE_COLUMNS, Rows, cells_of, check_count
 from nearkin._search.rows.numbers import (

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from nearkin._search.methods import tuning_lead as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from nearkin._core.copies import Members
 from nearkin._core.distinct import number_rows
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_lead as tuning
-from nearkin._search.methods import tuning_select
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.rows import Floats, Ids, Mask, Rows, raw
 from nearkin._search.store.block import Block
@@ -110,7 +109,7 @@ class FoldedBlock:
             out = distances[chunk].ravel(), rows[chunk].ravel()
             self._expand(request, found_distances.ravel(), found.ravel(), begins, begins + width, *out, chunk)
 
-        in_chunks(expand, request.size, 1 + tuning_select.PAIRS_PER_TASK // request.k, request.threads)
+        in_chunks(expand, request.size, 1 + tuning.PAIRS_PER_TASK // request.k, request.threads)
         if filters and width < available:
             unsettled = np.flatnonzero(
                 (found[lines, -1] >= 0) & (found_distances[lines, -1] <= distances[:, -1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._search.methods import tuning_lead as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request, joined, merge
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
 from nearkin._search.store.copies import AnyBlock

@@ -12,7 +12,7 @@ cdef extern from *:
     const double LEAST_SQUARED_LENGTH "1e-200"
 
 cdef struct AxesTuning:
-    # `tuning_scan.AXES` explains each field.
+    # `tuning.AXES` explains each field.
     Py_ssize_t sample, iterations
     double enough_share, enough_gain
 

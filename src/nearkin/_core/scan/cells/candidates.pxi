@@ -1,7 +1,7 @@
-# From a query's hits to its verified rows. See "Putting verification off" in docs/exactness-scan.md.
+# From a query's hits to its verified rows. See "Putting verification off" in docs/exactness.md.
 
 cdef struct VisitTuning:
-    # `tuning_scan.VISITS` explains each field.
+    # `tuning.VISITS` explains each field.
     double near_share, typical_radius
     Py_ssize_t strip_bytes, panel_rows, panel_queries
     Py_ssize_t first_room, most_room

@@ -5,7 +5,7 @@ cdef enum:
     WIDTH_SAMPLE = 3 * FEW  # rows that a grid's width is chosen from
 
 cdef struct GridTuning:
-    # `tuning_scan.GRIDS` explains each field.
+    # `tuning.GRIDS` explains each field.
     double light_quantile, light_factor
     double bulk_quantile, heavy_from, heavy_factor
     double inner_quantile, inner_factor

@@ -1,5 +1,5 @@
 # A query on a cell's grid, and the score that a wanted row must beat. A higher score is nearer.
-# "The 8-bit screen" in docs/exactness-scan.md proves the bounds, and its glossary gives each field's symbol.
+# "The 8-bit screen" in docs/exactness.md proves the bounds, and its glossary gives each field's symbol.
 
 cdef struct Unverified:
     # A row that the codes could not rule out, with lengths comparable to a query's reach.

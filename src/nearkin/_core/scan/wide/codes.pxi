@@ -1,7 +1,7 @@
 # Vectors as signed 8-bit codes, one vector after another, each with a step of its own.
 #
 # A pair's *bound* is a.offset + b.offset - a.step * b.step * (the product of their codes). It is at most their *gauge*:
-# half their squared distance, or minus their product. "Wide rows" in docs/exactness-scan.md proves it.
+# half their squared distance, or minus their product. "Wide rows" in docs/exactness.md proves it.
 
 cdef extern from *:
     # Either vector of a pair may be the tile's row, so both have one range. Where `dot4` saturates, 180 * 90 just fits.

@@ -1,6 +1,6 @@
 # A vector's *head* is its places along some leading directions, in *levels* of a few. After each level, its *tail* is
 # the length of the rest. The first levels bound a pair at a fraction of the cost of all the codes, with the product of
-# the tails taken off too. See "The head" in docs/exactness-scan.md.
+# the tails taken off too. See "The head" in docs/exactness.md.
 
 cpdef enum:
     LEVEL_COLUMNS = PAD

@@ -1,5 +1,5 @@
 # Very wide rows are dear to verify, so a shortlist is first bounded again with the query's residual quantised too.
-# That halves the margins. See "Refining a shortlist" in docs/exactness-scan.md.
+# That halves the margins. See "Refining a shortlist" in docs/exactness.md.
 
 @cython.final
 cdef class Refiner:

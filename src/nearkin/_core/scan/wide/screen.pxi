@@ -1,7 +1,7 @@
 # Strips of rows meet some queries, and those whose bounds are within a query's limit go on its shortlist.
 
 cdef struct WideTuning:
-    # `tuning_scan.WIDE` explains each field.
+    # `tuning.WIDE` explains each field.
     Py_ssize_t strip_bytes, short_strip_bytes, headed_strip_bytes, sets_per_wanted
     Py_ssize_t refine_from_bytes, refine_from_per_k
     Py_ssize_t dense_one_in, packing_rows, fetched_lines, near_groups
@@ -85,7 +85,7 @@ cdef class Screen:
             longest = self.rows.full.lengths[self.rows.order[first]]
         for i in range(n):
             query = self.present[i]
-            if self.rows.by_length:  # see "Inner products" in docs/exactness-scan.md
+            if self.rows.by_length:  # see "Inner products" in docs/exactness.md
                 least = self.rows.gauge_offset - longest * self.queries.full.lengths[self.queries.order[query]]
             self.present[kept] = <int32_t>query
             kept += not self.lists.limits[query] < least

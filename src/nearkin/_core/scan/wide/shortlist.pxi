@@ -1,7 +1,7 @@
 # Each query lists the rows that its codes cannot rule out, and nothing is verified until all rows have been seen.
 #
 # The limit for the list is assumed, from the k-th best estimate so far, and is checked at the end against the exact
-# answer. See "Shortlists" in docs/exactness-scan.md.
+# answer. See "Shortlists" in docs/exactness.md.
 
 cdef struct Listed:
     float bound

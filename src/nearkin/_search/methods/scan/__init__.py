@@ -1,4 +1,4 @@
-"""Exact search that screens every row it cannot skip. docs/exactness-scan.md proves its bounds."""
+"""Exact search that screens every row it cannot skip. docs/exactness.md proves its bounds."""
 
 from nearkin._search.methods.scan.scan import Scan
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.scan.stage import Stage, building_threads, compiled_of, for_width, seconds_for
 from nearkin._search.metrics.metric import Metric

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.scan.stage import building_threads, compiled_of
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows
@@ -110,7 +110,7 @@ class _Sample:
     ) -> None:
         count = len(X.values)
         size -= size % LEVEL_COLUMNS
-        tested = tuning.TRIAL_QUERIES + int(size * tuning.TEST_ROWS_SHARE)
+        tested = tuning.SCAN_TRIAL_QUERIES + int(size * tuning.TEST_ROWS_SHARE)
         drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
         self._threads = building_threads(size * columns, threads)
         self._codes = self._quantised(quantiser, X, drawn[:size], columns)
@@ -120,10 +120,10 @@ class _Sample:
         others = self._quantised(quantiser, X, drawn[size:], columns)
         _, self._offsets, other_margins, self._squares = others.terms()
 
-        trials = slice(tuning.TRIAL_QUERIES)
+        trials = slice(tuning.SCAN_TRIAL_QUERIES)
         products = self._by_row.products(self._quantised(quantiser, X, drawn[size:][trials], columns))
         bounds = self._offsets[trials, None] + offsets - products
-        rank = max(1, tuning.TRIAL_K * size // count)
+        rank = max(1, tuning.SCAN_TRIAL_K * size // count)
         self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
         self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
 
@@ -170,7 +170,7 @@ class _Sample:
     def visited_share(self) -> float:
         """The share of the rows that a query could not skip if they were in cells."""
         axes = self._along[: tuning.CELL_AXES]
-        trials = tuning.TRIAL_QUERIES
+        trials = tuning.SCAN_TRIAL_QUERIES
         gauges = np.square(axes[:, :trials, None] - axes[:, None, trials:]).sum(0) / 2
         return float(np.mean(gauges <= tuning.BOX_REACH**2 * self._limits[:, None]))
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 from threading import Lock
 
 from nearkin._runtime import simd
-from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Method, Request
 from nearkin._search.methods.scan.cells import CellStage
 from nearkin._search.methods.scan.plan import WidePlan, plan, spare_bytes

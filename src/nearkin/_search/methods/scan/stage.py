@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_scan as tuning
-from nearkin._search.methods import tuning_select
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled, Request, merge
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
@@ -49,7 +48,7 @@ class Stage(Compiled):
         return (
             request.threads > 1
             and request.size < tuning.SHARED_ROWS_BELOW_QUERIES * request.threads
-            and tuning_select.THREADS_FROM_SECONDS < self.seconds < tuning.SHARED_ROWS_BELOW_SECONDS
+            and tuning.THREADS_FROM_SECONDS < self.seconds < tuning.SHARED_ROWS_BELOW_SECONDS
         )
 
     def _in_parts(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_scan as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
 from nearkin._search.methods.scan.plan import Head
