@@ -18,6 +18,7 @@ FAISS_METRICS = {
     "manhattan": faiss.METRIC_L1,
     "chebyshev": faiss.METRIC_Linf,
     "cosine": faiss.METRIC_INNER_PRODUCT,
+    "inner_product": faiss.METRIC_INNER_PRODUCT,
 }
 
 

@@ -14,7 +14,10 @@ DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- Everything below is written by `make bench`. -->"
 ORDER = [
     "scan",
+    "embeddings",
+    "graphs",
     "scan-avx2",
+    "embeddings-avx2",
     "overheads",
     "tree",
     "auto",
@@ -27,6 +30,9 @@ ORDER = [
     "recall",
     "recall_uses",
     "recall_large",
+    "accuracy",
+    "imputing",
+    "learning",
 ]
 COLOURS = {
     OURS: "#0072B2",
@@ -42,7 +48,7 @@ GREY = "#B4B4B4"
 
 def headline(suites):
     """Throughput relative to each case's fastest peer, so that cases of any size share one axis."""
-    figure = Figure(figsize=(11, 4.8), layout="constrained")
+    figure = Figure(figsize=(15, 4.8), layout="constrained")
     panels = figure.subplots(1, len(suites), squeeze=False, sharex=True)[0]
     for ax, suite in zip(panels, suites, strict=True):
         labels = []
@@ -117,7 +123,7 @@ def publish(folder):
     if not suites:
         return
     parts = [machines(suites), *(section(name, suite) for name, suite in suites.items())]
-    if shown := [suites[name] for name in ("scan", "tree") if name in suites]:
+    if shown := [suites[name] for name in ("embeddings", "scan", "tree") if name in suites]:
         parts.insert(0, image(headline(shown), "headline", "Speed against the fastest peer on each set"))
     page = DOCS / "benchmarks.md"
     page.write_text("\n\n".join([page.read_text().partition(MARK)[0] + MARK, *parts]) + "\n")

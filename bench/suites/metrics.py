@@ -6,7 +6,6 @@ lognormal length. FAISS takes only float32, so it is given narrow rows already c
 
 from functools import partial
 
-import faiss
 import ml_dtypes
 import numpy as np
 
@@ -23,13 +22,6 @@ SETS = {
     "manhattan": [("glove", 1000), ("fashion", 1000), ("fashion", 200), *SYNTHETIC],
     "chebyshev": [("glove", 200), ("fashion", 200), *SYNTHETIC],  # fewer queries, so that a peer may finish
 }
-
-
-def faiss_products(X, Q, k, metric):
-    faiss.cvar.distance_compute_blas_threshold = 0
-    index = faiss.IndexFlatIP(X.shape[1])
-    index.add(X)
-    return index.search(Q, k)[1]
 
 
 def same_products(found, ours, X, Q, k, metric):
@@ -51,7 +43,7 @@ def product_case(name, queries, uneven=False):
         return X, Q, K, "inner_product"
 
     label = f"{name}{', uneven' if uneven else ''}, {queries:,} queries, k={K}, inner_product"
-    return Case(label, data, {"nearkin": peers.nearkin, "FAISS": faiss_products}, same_products)
+    return Case(label, data, {"nearkin": peers.nearkin, "FAISS": peers.faiss_flat}, same_products)
 
 
 def in_float32(X, Q, k, metric):
