@@ -21,6 +21,9 @@ TIES = {"share": Ties.SHARED, False: Ties.EARLIEST, True: Ties.INCLUDED}
 
 # Up to this many votes are found and combined in one go.
 FEW_VOTES = 512
+# For so few queries a second search would cost more than the first, so where rows may tie it looks further.
+LONE_QUERIES = 4
+LONE_EXTRA = 10
 # From this many queries on, a trial of a few shows how far past k to search, so that ties seldom need a
 # second search. The trial looks this much further, and its result serves this share of its queries.
 TRIAL_FROM = 1024
@@ -175,6 +178,8 @@ class Nearest(Rule):
         enough, available = voters.enough_for(int(self.k)), voters.available(queries)
         if self.ties is Ties.EARLIEST or not voters.sees_past_k(queries):
             return min(enough + self.weighting.tapers, available)
+        if total <= LONE_QUERIES and voters.may_tie:
+            return min(enough + LONE_EXTRA, available)
         if total < TRIAL_FROM or enough + 1 >= available or not voters.may_tie:
             return min(enough + 1, available)
         return self._tried_width(voters, queries, enough, min(2 * enough + TRIAL_EXTRA, available))
