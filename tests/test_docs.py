@@ -43,6 +43,8 @@ def test_python_blocks_run_in_order(page):
     text = page.read_text("utf-8")
     names = {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
+        if "imblearn" in block[1]:
+            pytest.importorskip("imblearn")  # `make test-newest` leaves it out
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
         exec(compile(padding + block[1], page, "exec"), names)
 

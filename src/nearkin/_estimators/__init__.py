@@ -1,1 +1,1 @@
-"""Estimators: `tables` encodes, `search` finds and `aggregate` combines."""
+"""The estimators: `_tables` encodes their rows, `_search` finds neighbours and `_votes` combines them."""

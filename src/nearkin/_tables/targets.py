@@ -38,9 +38,7 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError("Complex data not supported in y.")
     if y.dtype.kind in "US" and not isinstance(given, np.ndarray):
         # Beside text, NumPy has spelt each NaN as a label.
-        missing = (
-            np.vectorize(is_missing, [bool])(np.array(given, object)) if "nan" in y.astype(str) else False
-        )
+        missing = list(map(is_missing, np.array(given, object).flat)) if "nan" in y.astype(str) else False
         if np.any(missing):
             _refuse_missing(np.reshape(missing, (n_rows, -1)).any(axis=1))
     return y

@@ -67,7 +67,8 @@ def _real_cells(cells: NDArray[Any]) -> NDArray[Any]:
         if issubclass(found, _NOT_REAL):
             raise TypeError(f"it holds a {found.__name__}")
     if any(found.__name__ == "NAType" for found in types):
-        return np.where(np.frompyfunc(is_missing, 1, 1)(cells).astype(bool), np.nan, cells)
+        missing = np.fromiter(map(is_missing, cells.flat), bool, cells.size)
+        return np.where(missing.reshape(cells.shape), np.nan, cells)
     return cells
 
 
