@@ -11,17 +11,17 @@ from released import FIXTURES, answers, cases, read
 import nearkin
 import nearkin.spatial
 
-RECORD = read(1)
+RECORD = {f"{name}, format {version}": case for version in (1, 2) for name, case in read(version).items()}
 # scikit-learn warns of its own version in any older pickle.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def assert_same(found, expected, question):
+def assert_same(found, expected, question, tolerance):
     if isinstance(expected, list) and expected and isinstance(expected[0], list):
         for found_part, expected_part in zip(found, expected, strict=True):
-            assert_same(found_part, expected_part, question)
+            assert_same(found_part, expected_part, question, tolerance)
     elif isinstance(expected[0] if isinstance(expected, list) and expected else expected, float):
-        assert_allclose(found, expected, rtol=1e-12, atol=1e-14, err_msg=question)
+        assert_allclose(found, expected, rtol=tolerance, atol=tolerance / 100, err_msg=question)
     else:
         assert_array_equal(found, expected, err_msg=question)
 
@@ -30,10 +30,12 @@ def assert_same(found, expected, question):
 def test_it_answers_the_same_and_again_once_saved_anew(name):
     saved, kind, expected = RECORD[name]
     opened = pickle.loads(saved)
+    # Learnt metrics and local fits go through BLAS, whose rounding differs between CPUs.
+    tolerance = 1e-6 if name.startswith(("learn", "Auto")) else 1e-12
     for each in opened, pickle.loads(pickle.dumps(opened)):
         found = answers(each, kind)
         for question, answer in expected.items():
-            assert_same(found[question], answer, question)
+            assert_same(found[question], answer, question, tolerance)
 
 
 class NameRecorder(pickle.Unpickler):
