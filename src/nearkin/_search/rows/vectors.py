@@ -1,6 +1,7 @@
 """Vectors as people hold them: a column with one in each cell, or a tensor. No frame library is imported."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +97,9 @@ def _from_objects(cells: Any) -> _Vectors | None:
     first: Any = next((cell for cell in cells if _length(cell) not in (_MISSING, 0)), None)
     if _length(first) < 0 or (not is_tensor(first) and isinstance(next(iter(first)), str | bytes)):
         return None
+    if set(map(type, cells)) == {np.ndarray} and set(map(attrgetter("ndim"), cells)) == {1}:
+        # The usual column needs no Python call for each cell.
+        return _Vectors(np.fromiter(map(len, cells), np.int64, len(cells)), lambda: np.concatenate(cells))
     lengths = np.fromiter(map(_length, cells), np.int64, len(cells))
 
     def flatten() -> NDArray[Any]:
