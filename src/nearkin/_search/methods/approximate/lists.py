@@ -6,7 +6,8 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning, work
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import work
 from nearkin._search.methods.approximate.model import Clustering, assigned, learn, sketched
 from nearkin._search.methods.method import Request
 from nearkin._search.rows import Ids, Rows

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.methods import tuning, work
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import work
 from nearkin._search.methods.approximate import effort as efforts
 from nearkin._search.methods.approximate.effort import Effort, Outcome
 from nearkin._search.methods.approximate.lists import InvertedLists

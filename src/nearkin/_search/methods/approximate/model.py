@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning
+from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 if TYPE_CHECKING:
