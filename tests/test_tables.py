@@ -276,6 +276,24 @@ def test_a_column_constant_but_for_rounding_is_constant(scale, form, dtype, valu
     assert_allclose(found, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"scale": "minmax"}, {"scale": "robust"}, {"metric": "gower"}])
+@pytest.mark.parametrize(("dtype", "size"), [("f8", 1e-3), ("f8", 1), ("f8", 1e6), ("f4", 0.5)])
+def test_a_column_that_is_zero_but_for_rounding_is_constant(options, dtype, size):
+    a, b, c = (size * np.random.default_rng(1).random((3, 80))).astype(dtype)
+    balance = (a + b + c) - (c + b + a)
+    assert balance.any()
+    found, expected = (distances(FRAME.join(SEXES).assign(z=z), **options) for z in (balance, 0.0))
+    assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1.6e-19, 1e-30, 2.0**-20, 2.0**-100])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_column_in_tiny_units_is_stretched(unit, dtype):
+    table = FRAME.join(SEXES)
+    found, expected = (distances(table.assign(z=z.astype(dtype))) for z in (LABELS * unit, LABELS))
+    assert_allclose(found, expected)
+
+
 def test_a_small_spread_about_a_large_offset_is_kept():
     counts = LABELS[:, None] + np.array([0, 2.0**24 - 2, 1.7e15])
     assert_allclose(scaling.fit_scaler(counts, "standard", []).spread, 0.5)
