@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from nearkin import Index
 from nearkin._tables.encoding import Encoder, fit_encoder
 
 nan = np.nan
@@ -66,6 +67,15 @@ def test_every_mark_of_a_missing_value_is_missing():
     X = np.array([["a", 1], *([mark, mark] for mark in (None, nan, pd.NaT, pd.NA))], object)
     assert_array_equal(encoded(X, None), [[0, 1], *[[nan, nan]] * 4])
     assert_array_equal(encoded(np.ma.masked_equal([[1, 9]], 9)), [[1, nan]])
+
+
+@pytest.mark.parametrize("mark", [None, nan, np.float32(nan), pd.NA, pd.NaT])
+def test_an_index_and_a_table_agree_on_what_is_missing(mark):
+    cells = np.array([[1, 2], [3, mark]], object)
+    vectors = pd.Series([np.array([1, 2]), mark], dtype=object)
+    for X, expected in (cells, [[1, 2], [3, nan]]), (vectors, [[1, 2], [nan, nan]]):
+        assert_array_equal(Index(X, "nan_euclidean").rows(), expected)
+        assert_array_equal(encoded(X, None), expected)
 
 
 def test_times_do_not_depend_on_their_type():

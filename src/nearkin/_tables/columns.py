@@ -1,6 +1,7 @@
 """What a column is, learnt from the training rows, and how its values become numbers."""
 
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from nearkin._search.rows.numbers import EXACT_INTEGERS
 from nearkin._tables.text import refuse_misread
 from nearkin._tables.values import NUMERIC, ColumnValues, Kind
 
-UNSEEN = -1.0
+UNSEEN = -1
 HOLDS = {"date": "dates", "duration": "durations", "vector": "vectors", **dict.fromkeys(NUMERIC, "numbers")}
 
 
@@ -92,7 +93,7 @@ class Column:
     def _encode_levels(self, values: ColumnValues, name: str) -> np.ndarray:
         positions, levels = values.coded()
         values = ColumnValues("category", positions, levels)
-        codes = [self.codes.get(level, UNSEEN) for level in levels]
+        codes = list(map(self.codes.get, levels, repeat(UNSEEN)))
         if UNSEEN in codes:
             self._check_unseen(self.unseen(values), name)
         return values.lookup(codes)
@@ -158,4 +159,4 @@ def _sorted(levels: list[Any]) -> list[Any]:
 
 
 def _numbered(levels: list[Any]) -> dict[Any, int]:
-    return {level: code for code, level in enumerate(levels)}
+    return dict(zip(levels, range(len(levels)), strict=True))

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import names_with, traits_of
+from nearkin._search.rows.numbers import is_missing
 from nearkin._tables import doubts
 from nearkin._tables.columns import Column, check_distinguishable, learn, may_round
 from nearkin._tables.names import are_names, check_columns
@@ -18,7 +19,7 @@ from nearkin._tables.placeholders import PlaceholderTable
 from nearkin._tables.reading import Table, as_table
 from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
 from nearkin._tables.text import refuse_unsplit, respelt
-from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues, is_missing
+from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
 
 T = TypeVar("T")
 FEW_QUERIES = 16  # up to this many, taking a frame apart by column costs more than its cells do

@@ -47,16 +47,21 @@ def folded(level: Any) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _spelling(level: Any) -> str:
+def _spellings(levels: list[Any]) -> list[str]:
     """Also without invisible spaces or a final full stop."""
-    return folded(level).replace("\u200b", "").replace("\ufeff", "").removesuffix(".")
+    return [
+        text.replace("\u200b", "").replace("\ufeff", "").removesuffix(".") for text in map(folded, levels)
+    ]
 
 
 def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
     """Two levels that differ only in their spelling, of which the second is new."""
-    spellings = {_spelling(level): level for level in known}
-    for level in new:
-        if (other := spellings.setdefault(_spelling(level), level)) != level:
+    new, known = list(new), list(known)
+    if {*map(type, new), *map(type, known)} <= {int, float, bool}:  # a number has one spelling
+        return None
+    spellings = dict(zip(_spellings(known), known, strict=True))
+    for spelling, level in zip(_spellings(new), new, strict=True):
+        if (other := spellings.setdefault(spelling, level)) != level:
             return other, level
     return None
 

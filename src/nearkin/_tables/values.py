@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Sequence
 from decimal import Decimal
 from enum import Enum
+from itertools import chain, compress
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
@@ -12,6 +13,7 @@ import numpy as np
 
 from nearkin._core.distinct import number_objects
 from nearkin._search.rows import vectors_of
+from nearkin._search.rows.numbers import is_missing
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal[
@@ -35,6 +37,7 @@ KIND_OF_TYPE: dict[Kind, tuple[type, ...]] = {
     "text": (str, bytes, Enum, UUID),
 }
 NUMERIC = {"number", "integer", "boolean"}
+NEVER_MISSING = {str, bytes, int, bool}
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -54,7 +57,7 @@ class ColumnValues(NamedTuple):
 
     def lookup(self, numbers: Sequence[float]) -> np.ndarray:
         """Give each row the number of its level."""
-        return np.array([*numbers, np.nan], dtype=np.float64).take(self.values)
+        return np.fromiter(chain(numbers, [np.nan]), np.float64, len(numbers) + 1).take(self.values)
 
     def coded(self) -> tuple[np.ndarray, list[Any]]:
         """Positions and levels, whichever way the values are held."""
@@ -71,7 +74,7 @@ class ColumnValues(NamedTuple):
         """The distinct values that some row holds."""
         positions, levels = self.coded()
         counts = ColumnValues(self.kind, positions, levels).counts()
-        return [levels[code] for code in np.flatnonzero(counts).tolist()]
+        return list(compress(levels, counts.tolist()))
 
     def by_content(self, name: str) -> "ColumnValues":
         """Categories as the kind that their used levels are, such as numbers."""
@@ -164,15 +167,9 @@ def _unsupported(name: str, cls: type) -> Exception:
     )
 
 
-def is_missing(value: Any) -> bool:
-    """None, or what is unequal to itself: NaN and NaT. Comparing pandas' NA gives NA."""
-    if value is None:
-        return True
-    same = value == value
-    return not same if isinstance(same, bool | np.bool_) else same is value
-
-
 def _without_missing(codes: np.ndarray, levels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    if {*map(type, levels)} <= NEVER_MISSING:
+        return codes, levels
     kept = [code for code, level in enumerate(levels) if type(level) is str or not is_missing(level)]
     if len(kept) == len(levels):
         return codes, levels

@@ -11,16 +11,16 @@ from nearkin._search.rows.matrix import Floats, cells_of
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 _NOT_REAL = (complex, np.complexfloating, np.datetime64, np.timedelta64)  # which NumPy would convert anyway
+_PANDAS_MISSING = ("NAType", "NaTType")  # types that float() refuses, by name so as not to import pandas
 _ADVICE = "Convert it, or use NearestNeighbors, which takes mixed tables."
 
 
-def is_missing(cell: object) -> bool:
-    """None, NaN or pandas' NA, which is told by its name so that pandas need not be imported."""
-    return (
-        cell is None
-        or type(cell).__name__ == "NAType"
-        or (isinstance(cell, float | np.floating) and cell != cell)
-    )
+def is_missing(cell: Any) -> bool:
+    """None, or what is unequal to itself: NaN and NaT. Comparing pandas' NA gives NA."""
+    if cell is None:
+        return True
+    differs = cell != cell
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
 def may_be_rounded(values: NDArray[Any]) -> bool:
@@ -66,7 +66,7 @@ def _real_cells(cells: NDArray[Any]) -> NDArray[Any]:
     for found in types:
         if issubclass(found, _NOT_REAL):
             raise TypeError(f"it holds a {found.__name__}")
-    if any(found.__name__ == "NAType" for found in types):
+    if any(found.__name__ in _PANDAS_MISSING for found in types):
         missing = np.fromiter(map(is_missing, cells.flat), bool, cells.size)
         return np.where(missing.reshape(cells.shape), np.nan, cells)
     return cells
