@@ -206,3 +206,17 @@ def test_a_refined_shortlist_keeps_a_row_at_the_limit(rows, monkeypatch, instruc
             np.testing.assert_array_equal(scanned(X).search(Q, 3, radius=expected[0][:, -1]), expected)
         verified.append(work.verified)
     assert verified[1] < verified[0]
+
+
+def test_refining_allows_for_what_a_query_loses_twice(monkeypatch, instruction_set):
+    """One column sets the step of a query's residual, and the others again round alike."""
+    force("codes", monkeypatch)
+    monkeypatch.setitem(tuning.WIDE, "refine_from_bytes", 0)
+    monkeypatch.setitem(tuning.WIDE, "refine_from_per_k", 0)
+    monkeypatch.setattr(tuning, "WIDE_FROM_ROWS", 0)
+    monkeypatch.setattr(tuning, "PLAN_FROM_QUERIES", np.inf)
+    rng = np.random.default_rng(8)
+    X, Q = worst_rows(rng, 300, 2048), worst_rows(rng, 1500, 2048)
+    Q[:, 1] *= rng.uniform(0.98, 1, len(Q))
+    expected = [part[:, :1] for part in scanned(X).search(Q, len(X))]
+    np.testing.assert_array_equal(scanned(X).search(Q, 1, radius=expected[0][:, 0]), expected)

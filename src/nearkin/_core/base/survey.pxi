@@ -5,7 +5,7 @@ cdef enum:
 
 cdef struct Survey:
     double extent  # the largest magnitude
-    double missing  # how many values are NaN
+    double missing  # above 0 if some value is NaN
     double tiny  # the sum of the magnitudes below LEAST_SQUARABLE
 
 
@@ -28,6 +28,22 @@ cdef inline void survey_block(const real* values, Py_ssize_t count, Survey* foun
     found.tiny += dsum(tiny)
 
 
+cdef inline void survey_floats(const float* values, Py_ssize_t count, Survey* found) noexcept nogil:
+    """Without their signs, floats are in the order of their bits, and NaN comes last."""
+    cdef Py_ssize_t whole = count - count % LANES, i
+    cdef ivec largest = isplat(0)
+    cdef float[LANES] sizes
+    cdef int32_t[LANES] bits
+    for i from 0 <= i < whole by LANES:
+        largest = imax(largest, iand(iload(<const int32_t*>values + i), isplat(INT32_MAX)))
+    istore(bits, largest)
+    memcpy(sizes, bits, sizeof(bits))
+    survey_block(<const float*>sizes, LANES, found)
+    if found.missing:  # a NaN hides the other values of its lane
+        whole = 0
+    survey_block(values + whole, count - whole, found)
+
+
 def survey(array, copy=None):
     """Return the `extent`, `missing` and `squares_fit` of `Rows`. Fill `copy`, a like array, in the same pass."""
     cdef Matrix X = matrix_of(array)
@@ -43,7 +59,7 @@ def survey(array, copy=None):
             if out != NULL:
                 memcpy(out + start * value_bytes, block, count * value_bytes)
             if floats_of(&X) != NULL:
-                survey_block(<const float*>block, count, &found)
+                survey_floats(<const float*>block, count, &found)
             elif doubles_of(&X) != NULL:
                 survey_block(<const double*>block, count, &found)
             else:

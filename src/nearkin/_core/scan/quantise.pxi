@@ -26,27 +26,31 @@ cdef inline Quantised quantise(
 
     Under L2 the caller sees to it that nothing needs clipping. Meanwhile fetches row `coming` of X, unless X is NULL.
     """
-    cdef dvec rounder = dsplat(1.5 * 2.0**52)  # adding it rounds to a whole number
+    cdef dvec rounder = dsplat(1.5 * 2.0**52 + zero)  # adding it rounds, and leaves the byte in the lowest bits
     cdef dvec residual = dsplat(0), clipped = dsplat(0)
     cdef dvec code_sum = dsplat(0), code_squares = dsplat(0), value_squares = dsplat(0)
-    cdef dvec value, inside, code, lost
+    cdef dvec value, inside, rounded, code, lost
     cdef Py_ssize_t j
     cdef Quantised result
+    cdef Matrix fetched  # a copy, or the compiler would read X again after each byte that is stored
+    if X != NULL:
+        fetched = X[0]
     for j from 0 <= j < padded by WIDTH:
         if X != NULL:
-            prefetch_value(X, coming, j)
+            prefetch_value(&fetched, coming, j)
         value = inside = dmul(dsub(dload(values + j), dload(centre + j)), dsplat(steps_per_unit))
         if norm != L2:
             inside = dmin(dmax(value, dsplat(-largest_code)), dsplat(largest_code))
             clipped = combine(norm, clipped, dabs(dsub(value, inside)))
-        code = dsub(dadd(inside, rounder), rounder)
+        rounded = dadd(inside, rounder)
+        dstore_low_bytes(codes + j, rounded)
+        code = dsub(rounded, rounder)
         lost = dsub(inside, code)
-        residual = combine(norm, residual, dmul(lost, lost) if norm == L2 else dabs(lost))
+        residual = dmul_add(residual, lost, lost) if norm == L2 else combine(norm, residual, dabs(lost))
         code_sum = dadd(code_sum, code)
         if norm == L2:
-            code_squares = dadd(code_squares, dmul(code, code))
-            value_squares = dadd(value_squares, dmul(value, value))
-        dstore_bytes(codes + j, dadd(code, dsplat(zero)))
+            code_squares = dmul_add(code_squares, code, code)
+            value_squares = dmul_add(value_squares, value, value)
     result.residual = norm_of_lanes(norm, residual) + RESIDUAL_MARGIN * padded
     result.clipped = 0 if norm == L2 else norm_of_lanes(norm, clipped) * (1 - LENGTH_MARGIN)
     result.code_sum = dsum(code_sum)

@@ -14,11 +14,12 @@ LANE dvec dload_ints(const int32_t *p) { return _mm256_cvtepi32_pd(_mm_loadu_si1
 /* For each mask, the halves of the set lanes, four bits each. */
 static const int32_t PACKED[16] = {0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210, 0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
 LANE dvec dpack(uint32_t m, dvec a) { return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(a), _mm256_srlv_epi32(_mm256_set1_epi32(PACKED[m & 15]), _mm256_set_epi32(28, 24, 20, 16, 12, 8, 4, 0)))); }
-LANE void dstore_bytes(uint8_t *p, dvec a) { int32_t w = _mm_cvtsi128_si32(_mm_shuffle_epi8(_mm256_cvttpd_epi32(a), _mm_set1_epi32(0x0c080400))); memcpy(p, &w, 4); }
+LANE void dstore_low_bytes(uint8_t *p, dvec a) { int32_t w = _mm_cvtsi128_si32(_mm_shuffle_epi8(_mm_castps_si128(_mm_shuffle_ps(_mm256_castps256_ps128(_mm256_castpd_ps(a)), _mm256_extractf128_ps(_mm256_castpd_ps(a), 1), 0x88)), _mm_set1_epi32(0x0c080400))); memcpy(p, &w, 4); }
 LANE dvec dsplat(double v) { return _mm256_set1_pd(v); }
 LANE dvec dadd(dvec a, dvec b) { return _mm256_add_pd(a, b); }
 LANE dvec dsub(dvec a, dvec b) { return _mm256_sub_pd(a, b); }
 LANE dvec dmul(dvec a, dvec b) { return _mm256_mul_pd(a, b); }
+LANE dvec dmul_add(dvec s, dvec a, dvec b) { return _mm256_fmadd_pd(a, b, s); }
 LANE dvec ddiv(dvec a, dvec b) { return _mm256_div_pd(a, b); }
 LANE dvec dmin(dvec a, dvec b) { return _mm256_min_pd(a, b); }
 LANE dvec dmax(dvec a, dvec b) { return _mm256_max_pd(a, b); }

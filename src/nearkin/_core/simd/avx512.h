@@ -12,11 +12,12 @@ LANE dvec dload_uint8(const uint8_t *p) { return _mm512_cvtepi32_pd(_mm256_cvtep
 LANE void dstore(double *p, dvec a) { _mm512_storeu_pd(p, a); }
 LANE dvec dload_ints(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
 LANE dvec dpack(uint32_t m, dvec a) { return _mm512_mask_compress_pd(a, (__mmask8)m, a); }
-LANE void dstore_bytes(uint8_t *p, dvec a) { _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8(_mm512_cvttpd_epi64(a))); }
+LANE void dstore_low_bytes(uint8_t *p, dvec a) { _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8(_mm512_castpd_si512(a))); }
 LANE dvec dsplat(double v) { return _mm512_set1_pd(v); }
 LANE dvec dadd(dvec a, dvec b) { return _mm512_add_pd(a, b); }
 LANE dvec dsub(dvec a, dvec b) { return _mm512_sub_pd(a, b); }
 LANE dvec dmul(dvec a, dvec b) { return _mm512_mul_pd(a, b); }
+LANE dvec dmul_add(dvec s, dvec a, dvec b) { return _mm512_fmadd_pd(a, b, s); }
 LANE dvec ddiv(dvec a, dvec b) { return _mm512_div_pd(a, b); }
 LANE dvec dmin(dvec a, dvec b) { return _mm512_min_pd(a, b); }
 LANE dvec dmax(dvec a, dvec b) { return _mm512_max_pd(a, b); }

@@ -27,11 +27,12 @@ cdef extern from "simd/lanes.h" nogil:
     dvec dload_ints(const int32_t*)
     dvec dpack(uint32_t mask, dvec)  # moves the lanes whose bits are set to the front
     void dstore(double*, dvec)
-    void dstore_bytes(uint8_t*, dvec)  # whole numbers, modulo 256
+    void dstore_low_bytes(uint8_t*, dvec)  # the lowest eight bits of each lane's significand
     dvec dsplat(double)
     dvec dadd(dvec, dvec)
     dvec dsub(dvec, dvec)
     dvec dmul(dvec, dvec)
+    dvec dmul_add(dvec total, dvec a, dvec b)  # rounds once or twice, so never for a distance
     dvec ddiv(dvec, dvec)
     dvec dmin(dvec, dvec)
     dvec dmax(dvec, dvec)

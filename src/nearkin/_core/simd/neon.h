@@ -14,11 +14,12 @@ LANE dvec dload_uint8(const uint8_t *p) { return vsetq_lane_f64(p[1], vdupq_n_f6
 LANE void dstore(double *p, dvec a) { vst1q_f64(p, a); }
 LANE dvec dload_ints(const int32_t *p) { return vcvtq_f64_s64(vmovl_s32(vld1_s32(p))); }
 LANE dvec dpack(uint32_t m, dvec a) { return vbslq_f64(vdupq_n_u64(0 - (uint64_t)(m & 1)), a, vextq_f64(a, a, 1)); }
-LANE void dstore_bytes(uint8_t *p, dvec a) { int64x2_t w = vcvtq_s64_f64(a); p[0] = (uint8_t)vgetq_lane_s64(w, 0); p[1] = (uint8_t)vgetq_lane_s64(w, 1); }
+LANE void dstore_low_bytes(uint8_t *p, dvec a) { vst1q_lane_u8(p, vreinterpretq_u8_f64(a), 0); vst1q_lane_u8(p + 1, vreinterpretq_u8_f64(a), 8); }
 LANE dvec dsplat(double v) { return vdupq_n_f64(v); }
 LANE dvec dadd(dvec a, dvec b) { return vaddq_f64(a, b); }
 LANE dvec dsub(dvec a, dvec b) { return vsubq_f64(a, b); }
 LANE dvec dmul(dvec a, dvec b) { return vmulq_f64(a, b); }
+LANE dvec dmul_add(dvec s, dvec a, dvec b) { return vfmaq_f64(s, a, b); }
 LANE dvec ddiv(dvec a, dvec b) { return vdivq_f64(a, b); }
 LANE dvec dmin(dvec a, dvec b) { return vminq_f64(a, b); }
 LANE dvec dmax(dvec a, dvec b) { return vmaxq_f64(a, b); }

@@ -14,11 +14,12 @@ LANE dvec dload_uint8(const uint8_t *p) { return *p; }
 LANE void dstore(double *p, dvec a) { *p = a; }
 LANE dvec dload_ints(const int32_t *p) { return *p; }
 LANE dvec dpack(uint32_t m, dvec a) { (void)m; return a; }
-LANE void dstore_bytes(uint8_t *p, dvec a) { *p = (uint8_t)(int)a; }
+LANE void dstore_low_bytes(uint8_t *p, dvec a) { uint64_t bits; memcpy(&bits, &a, 8); *p = (uint8_t)bits; }
 LANE dvec dsplat(double v) { return v; }
 LANE dvec dadd(dvec a, dvec b) { return a + b; }
 LANE dvec dsub(dvec a, dvec b) { return a - b; }
 LANE dvec dmul(dvec a, dvec b) { return a * b; }
+LANE dvec dmul_add(dvec s, dvec a, dvec b) { return s + a * b; }
 LANE dvec ddiv(dvec a, dvec b) { return a / b; }
 LANE dvec dmin(dvec a, dvec b) { return a < b ? a : b; }
 LANE dvec dmax(dvec a, dvec b) { return a > b ? a : b; }

@@ -47,7 +47,7 @@ cdef inline void set_threshold(const Metric* m, const Grid* grid, GridQuery* g) 
     elif m.embedded_norm == L1:
         threshold = floor((g.base - reach) / 2) - SCORE_MARGIN
     else:
-        threshold = floor(-reach) - 1  # the score is exact, and must exceed this
+        threshold = floor(-reach)  # the score is exact, and the residuals' margins keep it above this
     g.threshold = <int32_t>min(max(threshold, INT32_MIN), INT32_MAX)
 
 
