@@ -6,6 +6,7 @@ A table loses only the columns that give its outcome away, and the rows whose ou
 import lzma
 import tempfile
 import warnings
+import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -17,8 +18,8 @@ from sklearn import datasets as bundled
 
 from bench import datasets
 
-# An entry of R's lazy-load database starts with its length and a letter for the compression.
-ENTRY_HEADER = 5
+# An entry of R's lazy-load database starts with its length in this many bytes.
+LENGTH_BYTES = 4
 
 
 @cache
@@ -30,7 +31,7 @@ def _r_data(package):
         download = Path(tempfile.mkdtemp(dir=datasets.CACHE))
         datasets.from_debian(folder.name, download)
         download.replace(folder)
-    return folder / "usr/lib/R/site-library" / package / "data"
+    return next(folder.glob(f"usr/lib/R/*library/{package}/data"))
 
 
 def _from_r(package, name):
@@ -42,11 +43,17 @@ def _from_r(package, name):
         return pyreadr.read_r(folder / f"{name}.rda")[name]
     with warnings.catch_warnings(action="ignore"):
         start, size = rdata.read_rds(folder / "Rdata.rdx")["variables"][name]
-    entry = (folder / "Rdata.rdb").read_bytes()[start + ENTRY_HEADER : start + size]
+    entry = (folder / "Rdata.rdb").read_bytes()[start + LENGTH_BYTES : start + size]
     with tempfile.NamedTemporaryFile(suffix=".rds") as file:
-        file.write(lzma.decompress(entry, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 9}]))
+        file.write(_decompressed(entry))
         file.flush()
         return pyreadr.read_r(file.name)[None]
+
+
+def _decompressed(entry):
+    if entry.startswith(b"Z"):
+        return lzma.decompress(entry[1:], lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 9}])
+    return zlib.decompress(entry)
 
 
 def r(package, name, target, drop=""):
@@ -96,13 +103,22 @@ REGRESSION = {
     "doctor visits": Table(r("AER", "NMES1988", "visits")),
     "check times": Table(r("modeldata", "check_times", "check_time")),
     "diamonds": Table(sample("diamonds", 50_000)),
-    "penguins": Table(r("modeldata", "penguins", "body_mass_g"), unseen=True),
-    "house prices": Table(r("AER", "HousePrices", "price"), unseen=True),
-    "crime": Table(r("AER", "Guns", "violent", "murder robbery"), unseen=True),
-    "salaries": Table(r("modeldata", "stackoverflow", "Salary"), unseen=True),
-    "ridership": Table(r("modeldata", "Chicago", "ridership"), unseen=True),
-    "flights": Table(arrival_delays, unseen=True),
-    "wages": Table(r("AER", "CPS1988", "wage"), unseen=True),
+    "penguins": Table(r("modeldata", "penguins", "body_mass_g")),
+    "house prices": Table(r("AER", "HousePrices", "price")),
+    "crime": Table(r("AER", "Guns", "violent", "murder robbery")),
+    "salaries": Table(r("modeldata", "stackoverflow", "Salary")),
+    "ridership": Table(r("modeldata", "Chicago", "ridership")),
+    "flights": Table(arrival_delays),
+    "wages": Table(r("AER", "CPS1988", "wage")),
+    "soils": Table(r("MASS", "gilgais", "e80"), unseen=True),
+    "professors": Table(r("carData", "Salaries", "salary"), unseen=True),
+    "districts": Table(r("AER", "CASchools", "math", "read"), unseen=True),
+    "teaching": Table(r("AER", "TeachingRatings", "eval"), unseen=True),
+    "solder": Table(r("rpart", "solder", "skips"), unseen=True),
+    "hourly pay": Table(r("carData", "SLID", "wages"), unseen=True),
+    "panel wages": Table(r("AER", "PSID7682", "wage"), unseen=True),
+    "test scores": Table(r("AER", "CollegeDistance", "score"), unseen=True),
+    "light chains": Table(r("survival", "flchain", "lambda", "flc.grp"), unseen=True),
 }
 CLASSIFICATION = {
     "sonar": Table(r("mlbench", "Sonar", "Class")),
@@ -121,13 +137,25 @@ CLASSIFICATION = {
     "letter": Table(r("mlbench", "LetterRecognition", "lettr")),
     "adult": Table(partial(datasets.load, "adult")),
     "alzheimer": Table(r("modeldata", "ad_data", "Class")),
-    "house votes": Table(r("mlbench", "HouseVotes84", "Class"), unseen=True),
-    "breast cancer": Table(sklearn(bundled.load_breast_cancer), unseen=True),
-    "cells": Table(r("modeldata", "cells", "class", "case"), unseen=True),
-    "mortgages": Table(r("AER", "HMDA", "deny"), unseen=True),
-    "fashion": Table(sample("fashion", 2_000), unseen=True),
-    "satellite": Table(r("mlbench", "Satellite", "classes"), unseen=True),
-    "telecom": Table(r("modeldata", "wa_churn", "churn"), unseen=True),
+    "house votes": Table(r("mlbench", "HouseVotes84", "Class")),
+    "breast cancer": Table(sklearn(bundled.load_breast_cancer)),
+    "cells": Table(r("modeldata", "cells", "class", "case")),
+    "mortgages": Table(r("AER", "HMDA", "deny")),
+    "fashion": Table(sample("fashion", 2_000)),
+    "satellite": Table(r("mlbench", "Satellite", "classes")),
+    "telecom": Table(r("modeldata", "wa_churn", "churn")),
+    "parkinson": Table(r("modeldata", "pd_speech", "class"), unseen=True),
+    "musk": Table(r("kernlab", "musk", "Class"), unseen=True),
+    "school tracks": Table(r("AER", "GSOEP9402", "school"), unseen=True),
+    "biopsies": Table(r("mlbench", "BreastCancer", "Class", "Id"), unseen=True),
+    "labour": Table(r("AER", "SwissLabor", "participation"), unseen=True),
+    "vowel": Table(r("mlbench", "Vowel", "Class"), unseen=True),
+    "plebiscite": Table(r("carData", "Chile", "vote"), unseen=True),
+    "insurance": Table(r("AER", "HealthInsurance", "insurance"), unseen=True),
+    "incomes": Table(r("kernlab", "income", "INCOME"), unseen=True),
+    "caravans": Table(r("kernlab", "ticdata", "CARAVAN"), unseen=True),
+    "loans": Table(r("modeldata", "lending_club", "Class"), unseen=True),
+    "shuttle": Table(sample("shuttle", 50_000), unseen=True),
 }
 TABLES = REGRESSION | CLASSIFICATION
 
