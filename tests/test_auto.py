@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import brier_score_loss, log_loss
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.utils import estimator_checks as checks
 
 from nearkin import (
@@ -18,6 +18,7 @@ from nearkin import (
     AutoKNNRegressor,
     CalibrationWarning,
     IdentifierWarning,
+    KNeighborsRegressorCV,
     RepeatedRowsWarning,
 )
 
@@ -83,7 +84,46 @@ def test_beats_a_forest_among_noise_columns():
     assert ours < 0.75 * theirs
     assert model.feature_importances_[:5].min() > model.feature_importances_[5:].max()
     assert model.best_params_["degree"] == 1
-    assert sum(part["share"] for part in model.best_params_["blend"]) == pytest.approx(1)
+    assert -model.best_score_ == pytest.approx(ours, rel=0.15)
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_results_are_those_of_a_search(model):
+    X, y = mixed(400)
+    fitted = model(cv=3).fit(X, outcome(model, y))
+    results = pd.DataFrame(fitted.cv_results_)
+    search = KNeighborsRegressorCV([1], cv=3).fit(y[:, None], y)
+    assert {key for key in search.cv_results_ if not key.startswith("param_")} < set(results)
+    assert fitted.n_splits_ == 3
+    np.testing.assert_allclose(results.filter(like="split").mean(axis=1), results["mean_test_score"])
+    assert results["share"].sum() == pytest.approx(1)
+    assert fitted.best_params_ == results["params"][results["share"].argmax()]
+    assert fitted.best_score_ > results["mean_test_score"].median()
+
+
+def test_a_smoothers_score_is_that_of_its_held_out_predictions():
+    """With no column to go by, and fewer rows than it takes, the widest mean is that of the fold's rows."""
+    rng = np.random.default_rng(0)
+    y, weights, cv = rng.normal(size=60), rng.uniform(1, 9, 60), KFold(3)
+    model = AutoKNNRegressor(cv=cv).fit(np.ones((60, 1)), y, weights)
+    widest = pd.DataFrame(model.cv_results_).query("param_weights == 'trend'").iloc[0]
+    for number, (train, test) in enumerate(cv.split(y)):
+        squares = (y[test] - np.average(y[train], weights=weights[train])) ** 2
+        expected = np.sqrt(np.average(squares, weights=weights[test]))
+        assert -widest[f"split{number}_test_score"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("unit", [2.0**-570, 2.0**570])
+def test_outcomes_whose_squares_are_out_of_range(unit):
+    X, y = make_friedman1(300, 5, noise=1, random_state=0)
+    plain, scaled = AutoKNNRegressor().fit(X, y), AutoKNNRegressor().fit(X, y * unit)
+    assert scaled.best_score_ / unit == pytest.approx(plain.best_score_)
+    np.testing.assert_allclose(scaled.standard_errors_ / unit, plain.standard_errors_)
+    np.testing.assert_allclose(np.divide(scaled.predict_interval(X), unit), plain.predict_interval(X))
+    np.testing.assert_allclose(np.divide(scaled.predict(X, True), unit), plain.predict(X, True))
+    plain, scaled = (KNeighborsRegressorCV().fit(X, each) for each in (y, y * unit))
+    assert scaled.best_params_ == plain.best_params_
+    np.testing.assert_array_equal(scaled.cv_results_["rank_test_score"], plain.cv_results_["rank_test_score"])
 
 
 def test_takes_a_table_as_it_is():
@@ -157,7 +197,7 @@ def test_noise_flatters_neither_the_score_nor_the_intervals():
         rng = np.random.default_rng(seed)
         X, y = rng.normal(size=(1200, 40)), rng.normal(size=1200)
         model = AutoKNNRegressor().fit(X[:200], y[:200])
-        scores.append(-model.best_score_ / y[:200].var())
+        scores.append(-model.best_score_ / y[:200].std())
         errors.append(rmse(model, X[200:], y[200:]))
         covered.append(coverage(model, X[200:], y[200:]).mean())
     assert np.mean(scores) > 0.99
@@ -210,9 +250,9 @@ def test_groups_and_splitters_keep_the_score_honest():
     groups = np.arange(60).repeat(8)
     X = rng.normal(size=(60, 4))[groups] + 0.01 * rng.normal(size=(480, 4))
     y = rng.normal(size=60)[groups]
-    assert -AutoKNNRegressor().fit(X, y).best_score_ < 0.2 * y.var()
-    assert -AutoKNNRegressor().fit(X, y, groups=groups).best_score_ > 0.9 * y.var()
-    assert -AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X, y).best_score_ > 0.8 * y.var()
+    assert -AutoKNNRegressor().fit(X, y).best_score_ < 0.45 * y.std()
+    assert -AutoKNNRegressor().fit(X, y, groups=groups).best_score_ > 0.92 * y.std()
+    assert -AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X, y).best_score_ > 0.87 * y.std()
     with pytest.raises(ValueError, match="number of folds"):
         AutoKNNRegressor(cv="loo").fit(X, y)
 
@@ -232,7 +272,7 @@ def test_copies_flatter_nothing_and_are_recognised():
     drawn = rng.integers(500, size=1000)
     model = AutoKNNRegressor().fit(X[[*drawn, drawn[0]]], [*y[drawn], 0])  # and one copy that disagrees
     drawn = drawn[drawn != drawn[0]]
-    assert -model.best_score_ == pytest.approx(rmse(model, X[500:], y[500:]) ** 2, rel=0.2)
+    assert -model.best_score_ == pytest.approx(rmse(model, X[500:], y[500:]), rel=0.1)
     assert coverage(model, X[500:], y[500:]).mean() > 0.86
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[drawn]), y[drawn])
     with pytest.warns(RepeatedRowsWarning):
@@ -243,7 +283,7 @@ def test_intervals_on_a_random_walk_are_as_wide_as_the_folds_errors():
     time, y = np.arange(1000.0)[:, None] / 7, np.random.default_rng(1).normal(size=1000).cumsum()
     model = AutoKNNRegressor(cv=TimeSeriesSplit()).fit(time, y)
     (low, high), predicted = model.predict_interval(time + 200), model.predict(time + 200)
-    assert min((high - predicted).min(), (predicted - low).min()) > np.sqrt(-model.best_score_)
+    assert min((high - predicted).min(), (predicted - low).min()) > -model.best_score_
 
 
 def test_probabilities_are_calibrated_and_scored_as_brier():

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, KNeighborsRegressorCV
+from nearkin._core.learning.smoothers import Shape
+from nearkin._learning.blend import SETTINGS, SMOOTHER, Neighbors
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.linear import RIDGE, LocalLinear, Planes
 from nearkin._learning.order import content_order
+from nearkin._learning.space import Placed
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
@@ -191,3 +194,30 @@ def test_the_outcomes_of_rows_of_weight_zero_do_not_move_an_interval():
     model = KNeighborsRegressor(feature_weights="learn")
     low, _ = model.fit(X, y, weights).predict_interval(X)
     assert np.allclose(low, model.fit(X, np.where(weights > 0, y, 1e6), weights).predict_interval(X)[0])
+
+
+@pytest.mark.parametrize(("k", "columns"), [(1, 2), (6, 1), (7, 3), (8, 9), (38, 20)])
+def test_kriging_solves_its_equations(k, columns):
+    rng = np.random.default_rng(k)
+    rows, queries = rng.normal(size=(2, 60, columns)).astype(np.float32)
+    masses, blank = rng.uniform(0.1, 1, 60), np.zeros((60, 1), np.float32)
+    smoothers = np.array([(k, Shape.KRIGING, 0.03, 1)], SMOOTHER)
+    weighed = Neighbors(Index(rows), blank, masses).weigh(smoothers, Placed(queries, blank), True)
+    for query, distances, found, weights in zip(queries, *weighed[:2], weighed.weights[0], strict=True):
+        points = np.vstack([rows[found[:k]], query]).astype(np.float64)
+        manhattan = abs(points[:, None] - points).sum(axis=2)
+        covariance = 1 / (1 + manhattan / (SETTINGS["kriging_reach"] * manhattan[k, :k].mean()))
+        plain = masses[found[:k]] * (1 - distances[:k] / distances[k])
+        system = np.pad(covariance[:k, :k] + np.diag(0.03 * plain.mean() / plain), (0, 1), constant_values=1)
+        system[k, k] = 0
+        np.testing.assert_allclose(weights, np.linalg.solve(system, [*covariance[k, :k], 1])[:k], atol=1e-4)
+
+
+def test_the_trend_smoother_brings_the_neighbours_forecasts_to_the_querys():
+    rows, forecasts = np.random.default_rng(0).normal(size=(2, 80, 1)).astype(np.float32)
+    smoothers = np.array([(30, Shape.TREND, 1e-6, 1)], SMOOTHER)
+    neighbors = Neighbors(Index(rows[:70]), forecasts[:70], None)
+    _, found, (weights,) = neighbors.weigh(smoothers, Placed(rows[70:], forecasts[70:]), True)
+    np.testing.assert_allclose(
+        (weights * forecasts[found[:, :30], 0]).sum(axis=1), forecasts[70:, 0], atol=1e-4
+    )

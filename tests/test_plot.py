@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nearkin import (
+    AutoKNNRegressor,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -36,6 +37,18 @@ def ax():
 
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_score_curve_of_a_blend(ax):
+    model = AutoKNNRegressor().fit(X, X[:, 0] * X[:, 1])
+    *curves, blend = plot.score_curve(model, ax=ax).lines
+    results = model.cv_results_
+    drawn = np.vstack([curve.get_xydata() for curve in curves]).tolist()
+    assert sorted(map(tuple, drawn)) == sorted(
+        zip(results["param_n_neighbors"], results["mean_test_score"], strict=True)
+    )
+    assert blend.get_ydata()[0] == model.best_score_
+    assert sorted(text.get_text() for text in ax.texts) == sorted(f"{s:.0%}" for s in results["share"] if s)
 
 
 def test_score_curve(ax):

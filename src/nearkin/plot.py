@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, Scal
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._plotting.candidates import curve_names, mark_blend, mark_choice
 from nearkin._plotting.columns import View
 from nearkin._plotting.pipelines import feature_names, listed_as_categorical, predict_interval, steps_of
 from nearkin._plotting.style import COLORS, MARKERS, add_legend, as_text, axes_or_new
@@ -28,7 +29,7 @@ __all__ = [
 
 MAX_LEGEND_CLASSES = 20
 MAX_MARKERS = 600  # more would hide what lies under them
-LOG_AXIS_FROM = 50  # the ratio of the largest k to the least
+LOG_AXIS_FROM = 40  # the ratio of the largest k to the least
 
 
 def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -36,8 +37,9 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : fitted KNeighborsClassifierCV or KNeighborsRegressorCV
-        Each combination of its other candidates gets a curve.
+    model : a fitted CV estimator, AutoKNNClassifier or AutoKNNRegressor
+        Each combination of its other candidates gets a curve. An Auto estimator chooses no one k: its
+        candidates are labelled with their shares in the blend, whose score is drawn across.
 
     Examples
     --------
@@ -47,24 +49,28 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     'accuracy'
     """
     model = steps_of(model)[-1]
-    check_is_fitted(model, "cv_results_", msg="score_curve needs a fitted CV estimator, not this %(name)s.")
+    check_is_fitted(
+        model, "cv_results_", msg="score_curve needs a fitted CV or Auto estimator, not this %(name)s."
+    )
     params, means = model.cv_results_["params"], model.cv_results_["mean_test_score"]
-    n_rows = model.best_estimator_.n_samples_fit_
+    n_rows = getattr(model, "best_estimator_", model).n_samples_fit_
     ks = np.array([n_rows if each["n_neighbors"] == "all" else each["n_neighbors"] for each in params])
-    varied = [
-        key for key in params[0] if key != "n_neighbors" and any(p[key] != params[0][key] for p in params)
-    ]
-    names = np.array([", ".join(_setting(key, each[key]) for key in varied) for each in params])
+    shares, names = model.cv_results_.get("share"), np.array(curve_names(params))
     ax = axes_or_new(ax)
     for name, color, marker in zip(dict.fromkeys(names), cycle(COLORS), cycle(MARKERS)):
         rows = np.flatnonzero(names == name)
         rows = rows[ks[rows].argsort()]
         mean, error = means[rows], model.standard_errors_[rows]
-        ax.plot(ks[rows], mean, color=color, marker=marker, markersize=3, label=name or "mean")
-        ax.fill_between(ks[rows], mean - error, mean + error, color=color, alpha=0.15, linewidth=0)
-    chosen, score = ks[model.best_index_], means[model.best_index_]
-    ax.axvline(chosen, color="black", linestyle=":", label=f"chosen: k = {model.best_params_['n_neighbors']}")
-    ax.scatter([chosen], [score], s=90, facecolors="none", edgecolors="black", zorder=3)
+        if shares is None and len(rows) > 1:
+            ax.fill_between(ks[rows], mean - error, mean + error, color=color, alpha=0.15, linewidth=0)
+        else:
+            ax.vlines(ks[rows], mean - error, mean + error, color=color, alpha=0.2, linewidth=4)
+        size = 3 if shares is None else 6
+        ax.plot(ks[rows], mean, color=color, marker=marker, markersize=size, label=name or "mean")
+    if shares is None:
+        mark_choice(ax, ks[model.best_index_], model.best_score_, model.best_params_["n_neighbors"])
+    else:
+        mark_blend(ax, ks, means, shares, model.best_score_)
     if ks.max() >= LOG_AXIS_FROM * ks.min():
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(ScalarFormatter())
@@ -72,7 +78,7 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     weighted = getattr(model, "class_weight", None) is not None
-    scoring = model.scoring or "class-weighted " * weighted + model._default_scoring
+    scoring = getattr(model, "scoring", None) or "class-weighted " * weighted + model._default_scoring
     ax.set(xlabel="number of neighbours, k", ylabel=as_text(scoring).replace("_", " "))
     add_legend(ax, ["band: ± 1 standard error"])
     return ax
@@ -283,10 +289,6 @@ def _single(y: Any) -> np.ndarray:
             f"A picture shows one output, but there are {y.shape[1]}. Fit a model on one of them."
         )
     return y.ravel()
-
-
-def _setting(key: str, value: Any) -> str:
-    return f"{key} = {value:g}" if isinstance(value, int | float) else as_text(value)
 
 
 def _target_name(y: Any) -> str:

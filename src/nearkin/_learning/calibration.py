@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from nearkin._core.learning.smoothers import calibrated
 from nearkin._learning.blend import Weighed
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
+from nearkin._votes.row_weights import shrunk
 
 # The powers to try on the shares of the vote. Above 1 they are sharpened, since a vote takes in rows from
 # across the boundary.
@@ -51,25 +52,46 @@ class Probabilities(NamedTuple):
     def predict(self, sums: np.ndarray, distances: np.ndarray) -> np.ndarray:
         return calibrated(sums, self.remoteness(distances), *self[:-1])
 
+    def near(self, centre: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The effect of `power` on each of a stack of `sums`, to first order about `centre`.
 
-def fit_probabilities(
+        Shares that suit the raw votes do not suit sharpened ones: they shun a wide smoother for being unsure.
+        """
+        starts, sizes = np.append(0, self.ends[:-1]), np.diff(self.ends, prepend=0)
+        positive = np.maximum(centre, np.finfo(np.float32).eps)
+        sharpened = positive**self.power
+        sharpened /= np.add.reduceat(sharpened, starts, axis=-1).repeat(sizes, axis=-1)
+        rises = (sums - centre) * (self.power * sharpened / positive * (centre > 0))
+        return rises + sharpened * (1 - np.add.reduceat(rises, starts, axis=-1).repeat(sizes, axis=-1))
+
+
+def sharpening(
     outcomes: LabelOutcomes, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, distances: np.ndarray
 ) -> Probabilities:
-    """All but `outcomes` are held-out rows'. The floor is one row's worth of the classes' rates."""
+    """With the best power, no factors, and a floor of one row's worth of the classes' rates."""
     by_output = zip(outcomes.codes, outcomes.classes, strict=True)
     totals = [np.bincount(codes, outcomes.weights.masses, len(classes)) for codes, classes in by_output]
     floor = np.concatenate([total / total.sum() for total in totals]) / len(outcomes)
     ends = np.cumsum([len(total) for total in totals], dtype=np.int64)
     zeros = np.zeros(len(floor))
-    fitted = Probabilities(ends, 1, zeros, zeros, floor, float(distances[:, 0].mean()) or np.inf)
+    plain = Probabilities(ends, 1, zeros, zeros, floor, float(distances[:, 0].mean()) or np.inf)
+    return _with_best_power(plain, sums, truth, masses, distances)
 
-    def with_best_power(given: Probabilities) -> Probabilities:
-        tried = [given._replace(power=power) for power in POWERS]
-        return min(tried, key=lambda each: (masses @ np.square(each.predict(sums, distances) - truth)).sum())
 
-    fitted = with_best_power(fitted)
+def _with_best_power(
+    given: Probabilities, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, distances: np.ndarray
+) -> Probabilities:
+    tried = [given._replace(power=power) for power in POWERS]
+    return min(tried, key=lambda each: (masses @ np.square(each.predict(sums, distances) - truth)).sum())
+
+
+def fit_probabilities(
+    outcomes: LabelOutcomes, sums: np.ndarray, truth: np.ndarray, masses: np.ndarray, distances: np.ndarray
+) -> Probabilities:
+    """All but `outcomes` are held-out rows'."""
+    fitted = sharpening(outcomes, sums, truth, masses, distances)
     terms = np.array([np.ones(len(sums)), fitted.remoteness(distances)])
-    logs = np.zeros((2, len(floor)))
+    logs = np.zeros((2, len(fitted.floor)))
     for _ in range(NEWTON_STEPS):
         predicted = fitted.predict(sums, distances)
         gradient = terms * masses @ (truth - predicted) - FACTOR_PRIOR * logs
@@ -77,7 +99,7 @@ def fit_probabilities(
         # Half a step, as what one class gains the others lose.
         logs += (gradient / curvature).clip(-1, 1) / 2
         fitted = fitted._replace(offsets=logs[0], slopes=logs[1])
-    return with_best_power(fitted)
+    return _with_best_power(fitted, sums, truth, masses, distances)
 
 
 class Errors(NamedTuple):
@@ -158,6 +180,7 @@ def fit_errors(
 def _folds_err_as_one(errors: np.ndarray, folds: np.ndarray) -> bool:
     """Whether much of the error is common to a fold's rows, as when each is a stretch of time."""
     counts = np.bincount(folds)
+    errors = shrunk(abs(errors.T)).T * np.sign(errors)  # so that their squares stay in range
     common = np.array([np.bincount(folds, output) ** 2 @ (1 / counts) for output in errors.T])
     by_chance = len(counts) / len(folds)
     return bool((common > (COMMON_ERROR + COMMON_MARGIN * by_chance) * np.square(errors).sum(axis=0)).any())

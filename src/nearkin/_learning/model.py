@@ -1,13 +1,13 @@
 """A model: training rows as points in a learnt space, and a blend of smoothers over their neighbours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._learning.blend import Weighed, weigh, weighted_sums
+from nearkin._learning.blend import Neighbors, Weighed, weighted_sums
 from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
 from nearkin._learning.copies import Originals
 from nearkin._learning.space import LearntSpace
@@ -20,20 +20,18 @@ QUERIES_PER_BATCH = 1 << 13
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Predicts from a matrix of numbers, category codes and NaN. `learn_and_test` makes one.
+    """Predicts from a matrix of numbers, category codes and NaN.
 
     Attributes
     ----------
     rows, columns
         The training matrix's, in the order that the model holds them.
-    space, index, outcomes
-        The map to points, the training rows' points, and their outcomes.
+    space, index, forecasts, outcomes
+        The map to points, and the training rows' points, forecasts and outcomes.
     smoothers
         Those in the blend, with their shares.
     calibration
         Turns the blend's sums into predictions.
-    loss
-        The mean squared error, or Brier score, of held-out rows.
     importances
         Each column's mean share of the squared distance between two rows.
     originals
@@ -44,10 +42,10 @@ class Model:
     columns: np.ndarray
     space: LearntSpace
     index: Index
+    forecasts: np.ndarray
     outcomes: Outcomes
     smoothers: np.ndarray
     calibration: Probabilities | Errors
-    loss: float
     importances: np.ndarray
     originals: Originals | None = None
 
@@ -69,10 +67,9 @@ class Model:
 
     def weigh(self, matrix: Any) -> Weighed:
         """Each row's neighbours, and their weights in the blend."""
-        points = self.space.points(arranged(matrix, self.columns))
-        weighed = weigh(
-            self.index, self.outcomes.weights.masses, self.smoothers, points, True, JUDGING_NEIGHBORS
-        )
+        neighbors = Neighbors(self.index, self.forecasts, self.outcomes.weights.masses)
+        queries = self.space.place(arranged(matrix, self.columns))
+        weighed = neighbors.weigh(self.smoothers, queries, True, JUDGING_NEIGHBORS)
         if self.originals is not None:
             self.originals.answer(matrix, weighed)
         return weighed
@@ -107,15 +104,15 @@ class Model:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        state = dict(state)
-        labels = state.pop("labels")
+        labels = state["labels"]
         parts: dict[str, Any] = {
             "space": LearntSpace.from_state(state["space"]),
             "outcomes": (LabelOutcomes if labels else ValueOutcomes).from_state(state["outcomes"]),
             "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
             "originals": None if state["originals"] is None else Originals(**state["originals"]),
         }
-        return cls(**state | parts)
+        given = {"forecasts": np.zeros((len(state["rows"]), 1), np.float32)} | state | parts
+        return cls(*(given[field.name] for field in fields(cls)))
 
 
 def arranged(matrix: Any, columns: np.ndarray) -> Any:

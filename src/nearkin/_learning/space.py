@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin._learning.basis import Basis, Kind, fit_basis
 from nearkin._learning.descent import NEIGHBORS, Schedule, learn_weights, weighted_index
+from nearkin._learning.forecast import Forecaster, fit_forecaster
 from nearkin._learning.reduction import Reduction, dense, fit_reduction, is_wide
 from nearkin._learning.trend import Trend, fit_trend
 
@@ -36,6 +37,17 @@ MEASURED_ROWS = 32
 VALUES_PER_CHUNK = 1 << 20
 
 
+class Placed(NamedTuple):
+    """Rows as points in a learnt space, and what its trend forecasts for each."""
+
+    points: np.ndarray
+    forecasts: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: "list[Placed]") -> Self:
+        return cls(*map(np.vstack, zip(*parts, strict=True)))
+
+
 @dataclass(frozen=True, eq=False)
 class LearntSpace:
     """A row is reduced if the table is wide, expanded in the basis, and multiplied by `axes`."""
@@ -43,13 +55,17 @@ class LearntSpace:
     reduction: Reduction | None
     basis: Basis
     axes: np.ndarray
+    forecaster: Forecaster
 
-    def points(self, matrix: Any) -> np.ndarray:
+    def place(self, matrix: Any) -> Placed:
         n_rows = matrix.shape[0]
         size = max(1, VALUES_PER_CHUNK // max(len(self.axes), matrix.size // n_rows, 1))
         if n_rows > size:
-            return np.vstack([self.points(matrix[start : start + size]) for start in range(0, n_rows, size)])
-        return (self.functions(matrix) @ self.axes).astype(np.float32)
+            return Placed.joined(
+                [self.place(matrix[start : start + size]) for start in range(0, n_rows, size)]
+            )
+        functions = self.functions(matrix)
+        return Placed((functions @ self.axes).astype(np.float32), self.forecaster.forecast(functions))
 
     def functions(self, matrix: Any) -> np.ndarray:
         return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))
@@ -71,12 +87,14 @@ class LearntSpace:
 
     def to_state(self) -> dict[str, Any]:
         reduction = None if self.reduction is None else self.reduction._asdict()
-        return {"reduction": reduction, "basis": self.basis._asdict(), "axes": self.axes}
+        parts = {"basis": self.basis._asdict(), "forecaster": self.forecaster._asdict()}
+        return {"reduction": reduction, "axes": self.axes, **parts}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         reduction = None if state["reduction"] is None else Reduction(**state["reduction"])
-        return cls(reduction, Basis(**state["basis"]), state["axes"])
+        forecaster = Forecaster.blank(len(state["axes"]))._replace(**state.get("forecaster", {}))
+        return cls(reduction, Basis(**state["basis"]), state["axes"], forecaster)
 
 
 class Projections(NamedTuple):
@@ -95,8 +113,8 @@ def fit_space(
     groups: np.ndarray | None,
     schedule: Schedule,
     n_jobs: int | None,
-) -> tuple[LearntSpace, np.ndarray]:
-    """The space for rows in random order, and their points in it. The arguments are as in `learn_weights`."""
+) -> tuple[LearntSpace, Placed]:
+    """The space for rows in random order, and their places in it. The arguments are as in `learn_weights`."""
     reduction, prominence = None, np.ones(matrix.shape[1])
     if is_wide(matrix):
         reduction, matrix = fit_reduction(matrix, categorical, targets, masses)
@@ -104,7 +122,8 @@ def fit_space(
         categorical = np.pad(categorical[reduction.kept], (0, reduction.loadings.shape[1]))
     basis, functions = fit_basis(dense(matrix), categorical)
     if not len(basis.kinds):  # no column varies
-        return LearntSpace(reduction, basis, np.zeros((0, 1))), np.zeros((len(functions), 1), np.float32)
+        zeros = np.zeros((len(functions), 1), np.float32)
+        return LearntSpace(reduction, basis, np.zeros((0, 1)), Forecaster.blank(0)), Placed(zeros, zeros)
     trend = fit_trend(basis, functions, targets, masses)
 
     plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
@@ -135,7 +154,11 @@ def fit_space(
     kept = np.sort(ascending[n_dropped:])
     scales = np.sqrt(weights[kept] / (variances.sum() or 1))
     axes = np.hstack([np.arange(len(basis.kinds))[:, None] == plain, projecting])[:, kept] * scales
-    return LearntSpace(reduction, basis, axes), np.ascontiguousarray(points[:, kept] * scales, np.float32)
+    forecaster = fit_forecaster(trend, functions, targets, masses)
+    placed = Placed(
+        np.ascontiguousarray(points[:, kept] * scales, np.float32), forecaster.forecast(functions)
+    )
+    return LearntSpace(reduction, basis, axes, forecaster), placed
 
 
 def _parts(basis: Basis, trend: Trend) -> np.ndarray:

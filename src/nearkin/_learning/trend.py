@@ -1,7 +1,7 @@
 """The trend: an additive model of the targets, by ridge regression on a basis.
 
-It predicts nothing itself. It lends the learnt space its coordinates: the trend as a whole, and each column's
-part in it, which for a category places levels with like outcomes near each other.
+It lends the learnt space its coordinates: the trend as a whole, and each column's part in it, which for a
+category places levels with like outcomes near each other.
 """
 
 from typing import NamedTuple
@@ -26,6 +26,7 @@ class Trend(NamedTuple):
     means: np.ndarray
     covariance: np.ndarray
     coefficients: np.ndarray
+    penalties: np.ndarray
     root: np.ndarray
 
     def left_out(
@@ -72,7 +73,7 @@ def fit_trend(basis: Basis, functions: np.ndarray, targets: np.ndarray, masses: 
         variances = (_totals(groups, squares) + pooling * pooled) / (_totals(groups, decided) + pooling)
         penalties = np.clip(noise / np.maximum(variances, np.finfo(float).eps), *PENALTY_LIMITS)
         root, coefficients = _solve(gram, penalties * units, products)
-    return Trend(means, covariance, coefficients, root)
+    return Trend(means, covariance, coefficients, penalties * units, root)
 
 
 def _totals(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -6,12 +6,22 @@ from libc.stdint cimport int32_t, int64_t
 ctypedef float real
 
 include "votes/linear.pxi"
+include "learning/kriging.pxi"
 
 
 cpdef enum Shape:
     UNIFORM
     TRIANGULAR
     PEAKED  # triangular, over the square of the distance
+    KRIGING  # triangular, and then kriged with the ridge as the noise
+    TREND  # uniform, and then tilted to a plane over the trend's forecasts
+
+
+cdef struct Settings:
+    # `nearkin._learning.blend` gives the values, and says what each is.
+    double peak_width
+    double tolerance
+    double kriging_reach
 
 
 cdef packed struct Smoother:
@@ -31,7 +41,7 @@ cdef void weigh(
     cdef double near, total = 0, edge = distances[smoother.k]
     for i in range(smoother.k):
         weights[i] = 1 if masses == NULL else masses[found[i]]
-        if smoother.shape != UNIFORM and distances[0] < edge:
+        if smoother.shape not in (UNIFORM, TREND) and distances[0] < edge:
             near = distances[i] / edge
             weights[i] *= 1 - near
             if smoother.shape == PEAKED:
@@ -41,42 +51,62 @@ cdef void weigh(
         weights[i] /= total
 
 
+cdef void write_offsets(
+    Plane plane, const float[:, ::1] rows, const float* query, const int64_t* found
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const float* row
+    cdef float* offset
+    for i in range(plane.offsets.shape[0]):
+        row = &rows[found[i], 0]
+        offset = &plane.offsets[i, 0]
+        for j in range(rows.shape[1]):
+            offset[j] = row[j] - query[j]
+
+
 def smoother_weights(
-    const Smoother[::1] smoothers, const float[:, ::1] rows, const double[::1] masses,
-    const float[:, ::1] queries, const double[:, ::1] distances, const int64_t[:, ::1] found,
-    double peak_width, double tolerance, bint blended,
+    const Smoother[::1] smoothers, const float[:, ::1] rows, const float[:, ::1] row_forecasts,
+    const double[::1] masses, const float[:, ::1] queries, const float[:, ::1] query_forecasts,
+    const double[:, ::1] distances, const int64_t[:, ::1] found, Settings settings, bint blended,
 ):
     """Weights of shape (smoothers, queries, neighbours), or if `blended` (1, queries, neighbours).
 
     `distances` has a column more than the largest k. `masses` multiplies each row's weight, or is None.
     """
-    cdef Py_ssize_t query, s, i, j, reach = 0, width = distances.shape[1] - 1
+    cdef Py_ssize_t query, s, i, width = distances.shape[1] - 1
+    cdef Py_ssize_t most_in_space = 0, most_kriged = 0, most_by_trend = 0
+    cdef Smoother smoother
     for s in range(smoothers.shape[0]):
-        if smoothers[s].ridge > 0:
-            reach = max(reach, smoothers[s].k)
+        smoother = smoothers[s]
+        if smoother.shape == TREND:
+            most_by_trend = max(most_by_trend, smoother.k)
+        elif smoother.ridge > 0:
+            most_in_space = max(most_in_space, smoother.k)
+        if smoother.shape == KRIGING:
+            most_kriged = max(most_kriged, smoother.k)
+    cdef Plane in_space = Plane(most_in_space, rows.shape[1], settings.tolerance)
+    cdef Plane by_trend = Plane(most_by_trend, row_forecasts.shape[1], settings.tolerance)
+    cdef Kriging kriging = Kriging(most_kriged, rows.shape[1], settings.kriging_reach)
     result = np.zeros((1 if blended else smoothers.shape[0], queries.shape[0], width))
     cdef double[:, :, ::1] out = result
     cdef double[::1] weights = np.empty(width)
-    cdef Plane plane = Plane(reach, rows.shape[1], tolerance)
     cdef const double* row_masses = NULL
     if masses is not None:
         row_masses = &masses[0]
-    cdef const float* row
-    cdef float* offset
-    cdef Smoother smoother
     cdef double total
     with nogil:
         for query in range(queries.shape[0]):
-            for i in range(reach):
-                row = &rows[found[query, i], 0]
-                offset = &plane.offsets[i, 0]
-                for j in range(rows.shape[1]):
-                    offset[j] = row[j] - queries[query, j]
+            write_offsets(in_space, rows, &queries[query, 0], &found[query, 0])
+            write_offsets(by_trend, row_forecasts, &query_forecasts[query, 0], &found[query, 0])
             for s in range(smoothers.shape[0]):
                 smoother = smoothers[s]
-                weigh(smoother, &distances[query, 0], &found[query, 0], row_masses, peak_width, &weights[0])
-                if smoother.ridge > 0:
-                    plane.tilt(&weights[0], smoother.k, smoother.ridge)
+                weigh(smoother, &distances[query, 0], &found[query, 0], row_masses, settings.peak_width, &weights[0])
+                if smoother.shape == KRIGING:
+                    kriging.fit(in_space.offsets, &weights[0], smoother.k, smoother.ridge)
+                elif smoother.shape == TREND:
+                    by_trend.tilt(&weights[0], smoother.k, smoother.ridge)
+                elif smoother.ridge > 0:
+                    in_space.tilt(&weights[0], smoother.k, smoother.ridge)
                 # Single precision leaves the total a little off 1.
                 total = 0
                 for i in range(smoother.k):

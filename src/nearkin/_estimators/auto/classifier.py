@@ -8,10 +8,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nearkin._estimators.auto.base import AutoKNN
-from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.classes import checked_cost, weights_by_class
 from nearkin._learning.linear import merits
-from nearkin._learning.model import Model
 from nearkin._runtime.public import public
 from nearkin._tables.targets import read_labels
 from nearkin._votes.outcomes import LabelOutcomes
@@ -35,11 +33,15 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
 
     Attributes
     ----------
-    best_params_ : dict
-        "blend" lists the smoothers whose predictions are averaged, each with its share. "n_neighbors",
-        "weights" and "degree" are those of the largest share.
+    cv_results_ : dict
+        With the keys of `GridSearchCV`: the held-out score of each smoother by itself. "share" is its part
+        in the blend that predicts.
+    best_params_, best_index_
+        Those of the smoother with the largest share.
     best_score_ : float
-        Minus the Brier score of the held-out rows, as scikit-learn's "neg_brier_score".
+        The blend's held-out score: minus the Brier score, as scikit-learn's "neg_brier_score".
+    standard_errors_, n_splits_
+        As in `KNeighborsClassifierCV`.
     feature_importances_ : ndarray of shape (features,)
         Each column's mean share of the squared distance between two rows.
     classes_, n_features_in_, n_samples_fit_, feature_names_in_
@@ -58,6 +60,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     cost: Any = None
 
     _enough_held_out = 500
+    _default_scoring = "neg_brier_score"
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label or, with `cost`, the one of least expected cost."""
@@ -78,15 +81,6 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
             by_class = weights_by_class(self.class_weight, labels, weights.places)
             weights = RowWeights.of(weights.given, weights.repeats, by_class)
         return LabelOutcomes(*labels, checked_cost(self.cost, labels.classes), weights=weights)
-
-    def _describe(self, model: Model) -> State:
-        assert isinstance(model.outcomes, LabelOutcomes)
-        classes = model.outcomes.classes
-        binary = all(len(each) == 2 for each in classes)
-        return {
-            "classes_": classes if len(classes) > 1 else classes[0],
-            "best_score_": -model.loss / (2 if binary else 1),
-        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

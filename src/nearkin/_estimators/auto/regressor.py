@@ -7,10 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from nearkin._estimators.auto.base import AutoKNN
-from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
 from nearkin._learning.calibration import Errors
-from nearkin._learning.model import Model
 from nearkin._runtime.public import public
 from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.outcomes import ValueOutcomes
@@ -26,7 +24,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     """Predict numbers from nearest neighbours in a metric learnt from y. It takes any table as it is.
 
     It has the parameters and attributes of `AutoKNNClassifier`, without those about classes.
-    `best_score_` is minus the mean squared error of the held-out rows.
+    Its scores are minus the root mean squared error of the held-out rows.
 
     Examples
     --------
@@ -40,6 +38,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
 
     # More than a classifier's, since they calibrate the intervals.
     _enough_held_out = 1200
+    _default_scoring = "neg_root_mean_squared_error"
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction, within the range of y. With `return_std`, also the RMS error to expect in each."""
@@ -109,9 +108,6 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     def _read(self, y: Any, n_rows: int, weights: RowWeights) -> ValueOutcomes:
         y = as_targets(y, n_rows)
         return ValueOutcomes(as_values(y), y.ndim == 1, weights=weights)
-
-    def _describe(self, model: Model) -> State:
-        return {"best_score_": -model.loss}
 
 
 def _bounds(errors: Errors, coverage: float) -> np.ndarray:

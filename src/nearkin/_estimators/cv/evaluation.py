@@ -1,32 +1,26 @@
 """Fit each split, search it once, and score every k and weighting on it."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-from nearkin._estimators.cv.folds import Fold, Scores, Voting
+from nearkin._estimators.cv.folds import Fold, Voting
 from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, ParameterGrid
 from nearkin._estimators.cv.models import Models, Setting
-from nearkin._estimators.cv.results import RECORDED
+from nearkin._estimators.cv.results import records_of
 from nearkin._estimators.cv.row_scores import RowScore
+from nearkin._estimators.cv.running import run_folds, side_by_side
 from nearkin._estimators.cv.scorers import Scorer
+from nearkin._estimators.cv.scores import Scores
 from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.splits import Split
-from nearkin._runtime.progress import Progress
-from nearkin._runtime.threads import in_chunks
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.voters import DistinctRows, OtherGroups
 
-# Folds run side by side, so that one's serial steps overlap another's search, while their copies of the
-# rows hold no more than this many values in all.
-CONCURRENT_VALUES = 1 << 25
-SMALLEST_FOLD = 1 << 20  # A fold counts as at least this many, so that progress still shows.
 # With fewer folds than threads, their held-out rows are cut into a piece for each thread, of at least:
 FEWEST_IN_PIECE = 256
 # From this many splits on, one search that skips each row's own fold beats an index for each.
@@ -59,15 +53,8 @@ class Evaluation:
         settings, votings = grid.settings(INDEX_KEYS), grid.settings(VOTE_KEYS)
         jobs = [job for setting in settings for job in self._jobs(setting)]
         threads = self.threads if self._is_thread_safe(grid) else 1
-        matrix = self.models.whole.matrix
-        size = matrix.nnz if issparse(matrix) else matrix.size
-        together = 1 if threads == 1 else max(1, CONCURRENT_VALUES // max(size, SMALLEST_FOLD))
-        done = []
-        with Progress(len(jobs), "folds") as progress:
-            for first in range(0, len(jobs), together):
-                wave = jobs[first : first + together]
-                done += self._run(wave, grid.ks, votings, threads)
-                progress.advance(len(wave))
+        test = partial(self._test, grid.ks, votings, threads)
+        done = [records_of(run) for run in run_folds(jobs, test, self.models.whole.matrix, threads)]
         return np.stack(np.split(np.concatenate(done, axis=2), len(settings), axis=2))
 
     def _is_thread_safe(self, grid: ParameterGrid) -> bool:
@@ -117,22 +104,12 @@ class Evaluation:
             groups[test] = number
         return groups
 
-    def _run(self, jobs: list[Job], ks: list[Any], votings: list[Voting], threads: int) -> list[np.ndarray]:
-        """Each job's records. Their times are equal shares of the whole."""
-        start = time.perf_counter()
-        fitted = _each(jobs, threads)
-        middle = time.perf_counter()
+    def _test(
+        self, ks: list[Any], votings: list[Voting], threads: int, fitted: list[list[Fold]]
+    ) -> list[Scores]:
         if isinstance(self.scoring, Scorer):
-            scores = [self.scoring.scores(folds, ks, votings, self.over_rows) for folds in fitted]
-        else:
-            scores = self._row_scores(self.scoring, [fold for (fold,) in fitted], ks, votings, threads)
-        n_splits = sum(each.means.shape[2] for each in scores)
-        times = {
-            "fit_time": (middle - start) / n_splits,
-            "score_time": (time.perf_counter() - middle) / (n_splits * len(ks) * len(votings)),
-        }
-        fields = [each._asdict() | times for each in scores]
-        return [np.stack(np.broadcast_arrays(*(each[name] for name in RECORDED)), axis=-1) for each in fields]
+            return [self.scoring.scores(folds, ks, votings, self.over_rows) for folds in fitted]
+        return self._row_scores(self.scoring, [fold for (fold,) in fitted], ks, votings, threads)
 
     def _row_scores(
         self, scoring: RowScore[Any], folds: list[Fold], ks: list[Any], votings: list[Voting], threads: int
@@ -142,12 +119,8 @@ class Evaluation:
         work = [
             partial(scoring.sums, piece, ks, votings, self.over_rows) for each in pieces for piece in each
         ]
-        sums = iter(_each(work, threads))
-        return [scoring.scores(np.sum([next(sums) for _ in each], axis=0)) for each in pieces]
-
-
-def _each(work: list[Any], threads: int) -> list[Any]:
-    return in_chunks(lambda start, end: work[start](), len(work), 1, threads)
+        sums = iter(side_by_side(work, threads))
+        return [Scores.of_sums(np.sum([next(sums) for _ in each], axis=0)) for each in pieces]
 
 
 def _depends_on_the_split(model: Any) -> bool:

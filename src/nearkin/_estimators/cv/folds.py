@@ -15,18 +15,6 @@ from nearkin._votes.voters import Voters
 Voting = dict[str, Any]
 
 
-class Scores(NamedTuple):
-    """Each of shape (ks, votings, splits). The last two are over the rows, and NaN where splits give them."""
-
-    means: np.ndarray
-    deviations: np.ndarray
-    errors: np.ndarray
-
-    @classmethod
-    def of_splits(cls, means: np.ndarray) -> "Scores":
-        return cls(means, np.full_like(means, np.nan), np.full_like(means, np.nan))
-
-
 class Fold(NamedTuple):
     """`queries` are the `rows` of the whole, and `voters` may vote on them.
 

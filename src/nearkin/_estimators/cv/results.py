@@ -7,21 +7,37 @@ from scipy.stats import rankdata
 
 from nearkin._core.votes.voting import TIE_TOLERANCE
 from nearkin._estimators.cv.grid import k_as_number
+from nearkin._estimators.cv.running import Run
+from nearkin._estimators.cv.scores import Scores
 
 # What is recorded for each candidate and split.
 RECORDED = ("means", "deviations", "errors", "fit_time", "score_time")
 
 
+def records_of(run: Run[Scores]) -> np.ndarray:
+    """Shape (candidates..., splits, RECORDED). One fit served all the candidates of a split."""
+    scores = run.result
+    times = run.fit_time / scores.means.shape[-1], run.score_time / scores.means.size
+    return np.stack(np.broadcast_arrays(*scores, *times), axis=-1)
+
+
 class Results:
     """`records` has shape (candidates, splits, RECORDED). With `over_rows` its single split holds the spread.
 
-    Mean scores that are within rounding of the best, relatively or by `negligible`, tie with it.
+    Mean scores that are within rounding of the best, relatively or by `negligible`, tie with it. Scores are
+    compared in units of 2 ** `exponent`, in which they cannot overflow or vanish, and reported in plain ones.
     """
 
     def __init__(
-        self, params: list[dict[str, Any]], records: np.ndarray, over_rows: bool, negligible: float
+        self,
+        params: list[dict[str, Any]],
+        records: np.ndarray,
+        over_rows: bool,
+        negligible: float = 0,
+        exponent: int = 0,
     ) -> None:
         self.params = params
+        self._exponent = exponent
         self.n_splits = records.shape[1]
         self._fields = {name: np.ascontiguousarray(records[..., i]) for i, name in enumerate(RECORDED)}
         self.means = self._fields["means"].mean(axis=1)
@@ -50,7 +66,25 @@ class Results:
         ]
         return max(close, key=lambda i: (k_as_number(self.params[i]["n_neighbors"]), self._ranked[i]))
 
-    def as_dict(self) -> dict[str, Any]:
+    def score(self, candidate: int) -> float:
+        return float(self._reported(self.means[candidate]))
+
+    def attributes(self, chosen: int) -> dict[str, Any]:
+        """Those that a fitted estimator has from its search."""
+        return {
+            "best_index_": chosen,
+            "best_params_": self.params[chosen],
+            "best_score_": self.score(chosen),
+            "cv_results_": self._as_dict(),
+            "standard_errors_": self._reported(self.errors),
+            "n_splits_": self.n_splits,
+        }
+
+    def _reported(self, scores: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", under="ignore"):
+            return np.ldexp(scores, self._exponent)
+
+    def _as_dict(self) -> dict[str, Any]:
         """Under GridSearchCV's keys."""
         results: dict[str, Any] = {}
         for name in "fit_time", "score_time":
@@ -61,9 +95,10 @@ class Results:
             dtype = np.int64 if all(isinstance(value, int) for value in values) else object
             results[f"param_{name}"] = np.ma.MaskedArray(np.fromiter(values, dtype), mask=False)
         results["params"] = self.params
-        results |= {f"split{f}_test_score": split for f, split in enumerate(self._fields["means"].T)}
+        by_split = self._reported(self._fields["means"].T)
+        results |= {f"split{f}_test_score": split for f, split in enumerate(by_split)}
         return results | {
-            "mean_test_score": self.means,
-            "std_test_score": self.deviations,
+            "mean_test_score": self._reported(self.means),
+            "std_test_score": self._reported(self.deviations),
             "rank_test_score": rankdata(-self._ranked, method="min").astype(np.int32),
         }

@@ -7,7 +7,8 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from nearkin._core.votes.voting import Votes
-from nearkin._estimators.cv.folds import Fold, Scores, Voting
+from nearkin._estimators.cv.folds import Fold, Voting
+from nearkin._estimators.cv.scores import exponent_of, negated_squared_errors, score_sums
 from nearkin._estimators.predict.predictor import combiner
 from nearkin._votes.batches import in_small_chunks
 from nearkin._votes.neighborhoods import Neighborhoods
@@ -32,6 +33,8 @@ class RowScore(ABC, Generic[Kind]):
 
     # Scores that differ by less than this differ by rounding alone.
     negligible = 0.0
+    # Scores are in units of 2 to this power.
+    exponent = 0
 
     def __init__(self, truth: Kind, weights: RowWeights) -> None:
         self.truth = truth
@@ -50,29 +53,15 @@ class RowScore(ABC, Generic[Kind]):
         """Shape (rows, ks), from predictions of shape (rows, ks, outputs)."""
 
     def sums(self, fold: Fold, ks: list[Any], votings: list[Voting], over_rows: bool) -> np.ndarray:
-        """The sums of weight ** (a + 1) * score ** b, in shape (a, b, ks, votings, splits).
-
-        Only with `over_rows` are there the powers that give a deviation and a standard error.
-        """
+        """The `score_sums`, with the axes (ks, votings) for the candidates."""
         runs = []
         for run, batches in fold.searches(ks, votings):
             passes = [self._passes(fold, run, voting) for voting in votings]
             threaded = all(each[0].rule.function is None for each in passes)
-            work = partial(self._sums_in, fold, len(run), passes, over_rows)
+            work = partial(self._sums_in, fold, passes, over_rows)
             parts = (in_small_chunks(fold.voters, found, work, len(run), threaded) for found in batches)
             runs.append(sum(sums for part in parts for sums in part))
         return np.concatenate(runs, axis=2)
-
-    @staticmethod
-    def scores(sums: np.ndarray) -> Scores:
-        total, weighted = sums[0, :2]
-        means = weighted / np.where(total > 0, total, np.nan)
-        if len(sums) == 1:
-            return Scores.of_splits(means)
-        squares = np.maximum(sums[:, 2] - 2 * means * sums[:, 1] + means**2 * sums[:, 0], 0)
-        pairs = total**2 - sums[1, 0]
-        errors = np.sqrt(squares[1] / np.where(pairs > 0, pairs, np.inf))
-        return Scores(means, np.sqrt(squares[0] / total), errors)
 
     def _passes(self, fold: Fold, ks: list[Any], voting: Voting) -> list[Pass]:
         """One for all the `ks` if a running sum serves them, and else one for each."""
@@ -84,29 +73,13 @@ class RowScore(ABC, Generic[Kind]):
         return [Pass(fold.candidate(k, voting).rule_, predict) for k in ks]
 
     def _sums_in(
-        self, fold: Fold, n_ks: int, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods
+        self, fold: Fold, passes: list[list[Pass]], over_rows: bool, found: Neighborhoods
     ) -> np.ndarray:
         rows = fold.rows[found.positions]
-        weights = self._weight_powers(rows, over_rows)
-        sums = np.zeros((len(weights), 2 + over_rows, n_ks, len(passes), fold.n_splits))
-        for v, each in enumerate(passes):
-            scores = self.score(_predictions(fold, each, found), rows)
-            powers = [np.ones((len(rows), 1)), scores, *([scores**2] if over_rows else [])]
-            for a, b in np.ndindex(sums.shape[:2]):
-                by_split = sums[a, b, :, v].T
-                if fold.splits is None:
-                    by_split[0] = np.einsum("i,ij->j", weights[a], powers[b])
-                else:
-                    np.add.at(by_split, fold.splits[found.positions], weights[a][:, None] * powers[b])
-        return sums
-
-    def _weight_powers(self, rows: np.ndarray, squares: bool) -> list[np.ndarray]:
-        """The rows' weights, and perhaps their squares. A row drawn several times counts as several rows."""
-        masses, given = self.weights.masses, self.weights.given
-        weights = np.ones(len(rows)) if masses is None else masses[rows]
-        if not squares:
-            return [weights]
-        return [weights, weights**2 / (given[rows] if self.weights.repeats and given is not None else 1)]
+        splits = None if fold.splits is None else fold.splits[found.positions]
+        by_voting = (self.score(_predictions(fold, each, found), rows) for each in passes)
+        sums = [score_sums(each, self.weights, rows, splits, fold.n_splits, over_rows) for each in by_voting]
+        return np.stack(sums, axis=3)
 
 
 def _predictions(fold: Fold, passes: list[Pass], found: Neighborhoods) -> np.ndarray:
@@ -145,7 +118,9 @@ class NegatedSquaredError(RowScore[ValueOutcomes]):
 
     def __init__(self, truth: ValueOutcomes, weights: RowWeights) -> None:
         super().__init__(truth, weights)
-        self.negligible = float(np.square(ROUNDING * np.abs(truth.values).max()))
+        self._error_exponent = exponent_of(truth.values)
+        self.exponent = 2 * self._error_exponent
+        self.negligible = float(np.ldexp(ROUNDING * np.abs(truth.values).max(), -self._error_exponent) ** 2)
 
     def predict(self, by: Any, outcomes: ValueOutcomes, votes: Votes) -> np.ndarray:
         return by.means(outcomes, votes)
@@ -154,5 +129,4 @@ class NegatedSquaredError(RowScore[ValueOutcomes]):
         return outcomes.means_by_k(votes, ks)
 
     def score(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        errors = predicted - self.truth.values[rows, None]
-        return np.einsum("ijk,ijk->ij", errors, errors) / -errors.shape[-1]
+        return negated_squared_errors(predicted, self.truth.values[rows], self._error_exponent)

@@ -11,7 +11,8 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from nearkin._estimators.cv.folds import Fold, Scores, Voting
+from nearkin._estimators.cv.folds import Fold, Voting
+from nearkin._estimators.cv.scores import Scores
 from nearkin._estimators.splits import dealt, strata_of
 from nearkin._tables.writing import take
 from nearkin._votes.neighborhoods import Queries
@@ -29,6 +30,7 @@ class Scorer:
     """Scores against the `truth` of all rows. `X` and `keys` are the user's table and its `row_keys`."""
 
     negligible = 0.0
+    exponent = 0
 
     def __init__(self, scoring: Any, X: Any, truth: Outcomes, keys: np.ndarray) -> None:
         self.scorer = get_scorer(scoring)

@@ -95,15 +95,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         best = models.of_all_rows({key: setting[key] for key in INDEX_KEYS})
         vars(best).update(setting)
         self._calibrate(best, evaluation)
-        self.__dict__.update(
-            best_estimator_=best,
-            best_index_=chosen,
-            best_params_=results.params[chosen],
-            best_score_=float(results.means[chosen]),
-            cv_results_=results.as_dict(),
-            standard_errors_=results.errors,
-            n_splits_=results.n_splits,
-        )
+        self.__dict__.update(results.attributes(chosen), best_estimator_=best)
         return self
 
     def _grid_and_rows(self, X: Any) -> tuple[ParameterGrid, Encoded]:
@@ -188,6 +180,7 @@ def _search(grid: ParameterGrid, evaluation: Evaluation) -> tuple[ParameterGrid,
             grid.in_order(records),
             evaluation.over_rows,
             evaluation.scoring.negligible,
+            evaluation.scoring.exponent,
         )
         best_k = results.params[results.choose("best")]["n_neighbors"]
         if grid.ks[-1] == most or not (further := allowed(grid.further_ks(best_k))):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearkin._estimators.cv.blending import search_blend
 from nearkin._estimators.impute.donors import outcomes_of
-from nearkin._learning.blend import choose_shares
 from nearkin._learning.model import Model
-from nearkin._learning.training import learn_and_test
+from nearkin._learning.shares import choose_shares
 from nearkin._search.index import Index
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
@@ -83,7 +83,7 @@ class Round(NamedTuple):
 
 def learn_round(target: Target, features: np.ndarray, categorical: np.ndarray, n_jobs: int | None) -> Round:
     splits = [(np.flatnonzero(donors), hidden) for donors, hidden in target.folds()]
-    model, rows, estimates = learn_and_test(
+    search = search_blend(
         features,
         np.flatnonzero(categorical).tolist(),
         target.outcomes(target.known),
@@ -91,8 +91,9 @@ def learn_round(target: Target, features: np.ndarray, categorical: np.ndarray, n
         n_jobs=n_jobs,
     )
     hidden = np.concatenate([hidden for _, hidden in splits])
+    rows = search.held_out_rows
     order = rows.argsort()
-    return Round(model, estimates[order[rows[order].searchsorted(hidden)]])
+    return Round(search.model, search.blended.predicted[order[rows[order].searchsorted(hidden)]])
 
 
 class Blend(NamedTuple):
