@@ -3,7 +3,7 @@
 cdef enum:
     FACTOR_BLOCK = 64  # rows of a Factor that lie together: a multiple of every tile's width
     FACTOR_TOP = 64  # the largest code that every instruction set's dot4 takes
-    FACTOR_TILE = 4  # vectors that are multiplied by a Factor at once
+    FACTOR_TILE = 4  # vectors that are multiplied at once, by a Factor or by a shelf
 
 cdef double DEPENDENT = 1e-12  # a vector that keeps less of its squared length lies in the span of those before
 

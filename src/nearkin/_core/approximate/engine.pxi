@@ -29,18 +29,22 @@ cdef class ListEngine:
         except IndexError:
             return Prober(self.store)
 
-    def search(self, Batch batch, Effort effort, const int64_t[::1] numbers):
-        """Answer these queries, in this order. Return the numbers of those that need exact search instead."""
+    def search(self, Batch batch, Effort effort, const int64_t[::1] numbers, Py_ssize_t cohort_size):
+        """Answer these queries, so many at a time. Return the numbers of those that need exact search instead."""
         cdef Job job = self.store.job_for(batch)
         cdef Prober prober = self.borrow()
+        cdef Cohort cohort = None
         cdef Py_ssize_t i
         left = []
+        if cohort_size > 1 and len(numbers):
+            cohort = Cohort(prober, min(cohort_size, len(numbers)))
+            with nogil:
+                cohort.answer(&job, &numbers[0], numbers.shape[0], &effort)
+            numbers = np.array(cohort.left, np.int64)
         with nogil:
             for i in range(numbers.shape[0]):
                 if job.stop[0]:
                     break
-                if i + 1 < numbers.shape[0]:
-                    prefetch_row(&job.Q, numbers[i + 1])
                 if not prober.answer(&job, numbers[i], &effort):
                     with gil:
                         left.append(numbers[i])
@@ -85,22 +89,25 @@ cdef class ListEngine:
         """
         cdef Job job = self.store.job_for(batch)
         cdef Prober prober = self.borrow()
+        cdef Estimates found = prober.alone
         cdef int32_t[::1] least = np.empty(self.store.centres.count, np.int32)
         cdef Py_ssize_t number, place, i
         cdef double tail, total
         with nogil:
             for number in range(job.Q.rows):
-                if not prober.start(&job, number, False):
+                prober.start_alone(&job, number, False)
+                if not found.sketched:
                     continue
-                prober.probe_nearest(lists)
-                least[:prober.list_count] = ABSENT
-                for place in range(prober.shelf_count * SHELF):
-                    least[prober.list_at(place)] = min(least[prober.list_at(place)], prober.keys[place])
-                tail = self.store.tail_weight * prober.sketch.tail  # which estimates leave out
+                found.choose_nearest(lists)
+                prober.probe(found)
+                least[:found.list_count] = ABSENT
+                for place in range(found.visitor.kept * SHELF):
+                    least[found.list_at(place)] = min(least[found.list_at(place)], found.visitor.keys[place])
+                tail = self.store.tail_weight * found.visitor.sketch.tail  # which estimates leave out
                 total = 0
-                for i in range(prober.list_count):
+                for i in range(found.list_count):
                     total += tail + estimate_of(least[i])
-                for place in range(prober.shelf_count * SHELF):
-                    if tail + estimate_of(prober.keys[place]) < share * total / prober.list_count:
-                        groups[prober.row_at(place)] = number
+                for place in range(found.visitor.kept * SHELF):
+                    if tail + estimate_of(found.visitor.keys[place]) < share * total / found.list_count:
+                        groups[found.row_at(place)[0]] = number
         self.idle.append(prober)

@@ -7,120 +7,129 @@ cdef enum:
 cdef float RULING_OUT = 2
 
 
+cdef int32_t* enlarged(Memory memory, Py_ssize_t size, const int32_t* words, Py_ssize_t used) except NULL:
+    """A new block of `size` words, which begins with those that are used of the old one."""
+    cdef void* new = memory.take(size * sizeof(int32_t), False)
+    return <int32_t*>(memcpy(new, words, used * sizeof(int32_t)) if used else new)
+
+
+@cython.final
 cdef class Estimates:
     """Working memory for one query after another.
 
-    The rows of the shelves that have been probed are numbered from 0, in that order. These are their *places*.
+    Lists are first *chosen*, and then probed by a Schedule. The rows of the shelves that are kept are numbered from 0,
+    in that order. These are their *places*.
     """
     cdef ListStore store
     cdef Memory memory
-    cdef Sketch sketch
+    cdef Py_ssize_t number  # the query's, in its batch
+    cdef bint sketched  # if not, nothing below is of use
     cdef bint products  # whether estimates are of inner products
-    cdef const Filter* filter
+    cdef Filter filter
+    cdef ListVisitor visitor
 
-    cdef int32_t* centre_keys  # ABSENT once the list has been probed or ruled out
-    cdef Py_ssize_t centre_count  # in whole runs
-    cdef Py_ssize_t list_count, shelf_count  # probed so far
-    cdef Py_ssize_t ruled_out  # lists
-    cdef int32_t* lists  # for each probed list: its number ...
+    cdef int32_t* centre_keys  # ABSENT once the list has been chosen or ruled out
+    cdef int32_t* lists  # for each chosen list: its number ...
     cdef int32_t* list_keys  # ... and its centre's key
-    cdef int32_t* shelf_numbers  # for each probed shelf: where it is stored, ...
-    cdef int32_t* shelf_lists  # ... its list's place in `lists` ...
-    cdef float* shelf_bases  # ... and its centre's estimate
-    cdef int32_t* keys  # for each place
-    cdef int32_t* minima  # for key_cut
+    cdef Py_ssize_t list_count, shelf_count  # chosen so far
+    cdef Py_ssize_t waiting_lists, waiting_shelves  # the last of those, which have yet to be probed
+    cdef Py_ssize_t ruled_out  # lists
 
+    cdef Memory places  # holds the visitor's arrays and the next four
+    cdef int32_t* minima  # for key_cut
     cdef int32_t* shortlist  # the places before `seen` that are admitted, and whose keys are below `cut`
     cdef int32_t* shortlist_keys
+    cdef int32_t* rows  # of the shortlist, once it is sorted
+    cdef Py_ssize_t capacity  # of `places`, in shelves
     cdef Py_ssize_t shortlisted, seen
     cdef int32_t cut
     cdef Py_ssize_t thinning  # rows to draw for each one wanted, since the filter refuses some
 
     def __init__(self, ListStore store):
-        cdef Py_ssize_t shelves = max(store.shelf_count, store.centres.shelf_count) + KEY_RUN
         self.store = store
         self.memory = Memory()
-        self.sketch.codes = <int8_t*>self.memory.take(store.sketcher.width)
+        self.visitor.sketch.codes = <int8_t*>self.memory.take(store.sketcher.width)
         self.centre_keys = store.centres.new_keys(self.memory)
         self.lists = store.centres.new_keys(self.memory)
         self.list_keys = store.centres.new_keys(self.memory)
-        # Only the part of these that a query reaches is ever touched.
-        self.shelf_numbers = self.words(shelves)
-        self.shelf_lists = self.words(shelves)
-        self.shelf_bases = <float*>self.words(shelves)
-        self.keys = self.words(shelves * SHELF)
-        self.minima = self.words(shelves * SHELF)
-        self.shortlist = self.words(shelves * SHELF)
-        self.shortlist_keys = self.words(shelves * SHELF)
+        self.grow(store.centres.key_count // SHELF)
 
-    cdef int32_t* words(self, Py_ssize_t count) except NULL:
-        return <int32_t*>self.memory.take(count * sizeof(int32_t), False)
+    cdef int grow(self, Py_ssize_t capacity) except -1:
+        cdef Memory new = Memory()
+        cdef Py_ssize_t kept = self.visitor.kept, places = capacity * SHELF + KEY_RUN
+        self.visitor.kept_shelves = enlarged(new, capacity, self.visitor.kept_shelves, kept)
+        self.visitor.kept_turns = enlarged(new, capacity, self.visitor.kept_turns, kept)
+        self.visitor.keys = enlarged(new, places, self.visitor.keys, kept * SHELF)
+        self.shortlist = enlarged(new, places, self.shortlist, self.shortlisted)
+        self.shortlist_keys = enlarged(new, places, self.shortlist_keys, self.shortlisted)
+        self.rows = enlarged(new, places, self.rows, self.shortlisted)
+        self.minima = enlarged(new, places, NULL, 0)
+        self.places = new
+        self.capacity = capacity
+        return 0
 
-    @cython.final
-    cdef inline int32_t row_at(self, size_t place) noexcept nogil:
-        return self.store.rows[<size_t>self.shelf_numbers[place // SHELF] * SHELF + place % SHELF]
+    cdef inline const int32_t* row_at(self, size_t place) noexcept nogil:
+        return &self.store.rows[<size_t>self.visitor.kept_shelves[place // SHELF] * SHELF + place % SHELF]
 
-    @cython.final
     cdef inline int32_t list_at(self, size_t place) noexcept nogil:
-        return self.shelf_lists[place // SHELF]
+        return self.visitor.kept_turns[place // SHELF]
 
-    @cython.final
-    cdef void estimate_centres(self, bint products, const Filter* filter) noexcept nogil:
-        """Start afresh, for the query in `sketch`."""
+    cdef inline bint chose_all(self) noexcept nogil:
+        return self.list_count + self.ruled_out == self.store.centres.count
+
+    cdef void restart(self, const Job* job, Py_ssize_t number, bint products) noexcept nogil:
+        """Start afresh. The caller writes the sketch and the centres' keys."""
+        self.number = number
         self.products = products
-        self.filter = filter
-        self.centre_count = self.store.centres.estimate(&self.sketch, products, self.centre_keys)
-        self.list_count = self.shelf_count = self.ruled_out = 0
-        self.cut = ABSENT
+        self.filter = filter_for(job, number)
+        self.list_count = self.shelf_count = self.waiting_lists = self.waiting_shelves = self.ruled_out = 0
+        self.visitor.kept = self.shortlisted = 0
+        self.cut = self.visitor.limit = ABSENT
         self.thinning = 1
 
-    @cython.final
-    cdef void probe_lists(self, Py_ssize_t count) noexcept nogil:
-        """Estimate the rows of the `count` lists that have been appended to `lists`."""
+    cdef void choose(self, Py_ssize_t count) noexcept nogil:
+        """Choose the `count` lists that have been appended to `lists`."""
         cdef const int32_t* first_shelves = self.store.first_shelves
-        cdef float spread_weight = 0 if self.products else self.store.spread_weight
-        cdef Py_ssize_t first = self.shelf_count, end = first, i, shelves, s
-        cdef int32_t number, key
-        cdef float estimate
-        cdef int32_t[LANES] lanes
-        for i in range(LANES):
-            lanes[i] = <int32_t>i
-        for i in range(self.list_count, self.list_count + count):
-            number = self.lists[i]
-            key = self.list_keys[i] = self.centre_keys[number]
+        cdef Py_ssize_t shelves = 0, turn
+        cdef int32_t number
+        for turn in range(self.list_count, self.list_count + count):
+            number = self.lists[turn]
+            self.list_keys[turn] = self.centre_keys[number]
             self.centre_keys[number] = ABSENT
-            estimate = estimate_of(key) - spread_weight * self.store.spreads[number]
-            shelves = first_shelves[number + 1] - first_shelves[number]
-            for s from 0 <= s < shelves by LANES:  # whole vectors, since a loop of one shelf at a time is mispredicted
-                istore(self.shelf_numbers + end + s, iadd(iload(lanes), isplat(first_shelves[number] + <int32_t>s)))
-                istore(self.shelf_lists + end + s, isplat(<int32_t>i))
-                sstore(self.shelf_bases + end + s, ssplat(estimate))
-            end += shelves
+            shelves += first_shelves[number + 1] - first_shelves[number]
+        self.waiting_lists = count
+        self.waiting_shelves = shelves
         self.list_count += count
-        self.shelf_count = end
-        estimate_shelves(
-            &self.store.shelves, &self.sketch, self.products, True, self.shelf_numbers + first,
-            self.shelf_bases + first, end - first, self.keys + first * SHELF,
-        )
+        self.shelf_count += shelves
 
-    @cython.final
-    cdef void probe_nearest(self, Py_ssize_t wanted) noexcept nogil:
-        """Probe the nearest `wanted` lists that are left, or a few more."""
-        cdef int32_t cut = key_cut(self.centre_keys, self.centre_count, wanted, self.minima)
-        self.probe_lists(places_below(self.centre_keys, self.centre_count, cut, self.lists + self.list_count))
+    cdef int book(self, Schedule schedule) except -1 nogil:
+        """Add a visit to each list that waits, and make room for their keys."""
+        cdef Py_ssize_t needed = self.visitor.kept + self.waiting_shelves, turn
+        cdef float spread_weight = 0 if self.products else self.store.spread_weight, base
+        if needed > self.capacity:
+            with gil:
+                self.grow(2 * needed)
+        for turn in range(self.list_count - self.waiting_lists, self.list_count):
+            base = estimate_of(self.list_keys[turn]) - spread_weight * self.store.spreads[self.lists[turn]]
+            schedule.add(self.lists[turn], ListVisit(&self.visitor, base, <int32_t>turn))
+        return 0
 
-    @cython.final
+    cdef void choose_nearest(self, Py_ssize_t wanted) noexcept nogil:
+        """Choose the nearest `wanted` lists that are left, or a few more."""
+        cdef Py_ssize_t count = self.store.centres.key_count
+        cdef int32_t cut = key_cut(self.centre_keys, count, wanted, self.minima)
+        self.choose(places_below(self.centre_keys, count, cut, self.lists + self.list_count))
+
     cdef inline uint32_t lists_left(self, Py_ssize_t first) noexcept nogil:
-        """Which of LANES lists have been neither probed nor ruled out."""
+        """Which of LANES lists have been neither chosen nor ruled out."""
         return iabove(isplat(ABSENT), iload(self.centre_keys + first))
 
-    @cython.final
     cdef inline uint32_t lists_reaching(self, Py_ssize_t first, float limit, float squared_cosine) noexcept nogil:
         """In which of LANES lists a typical row has an estimate up to `limit`, if its residual points so nearly
         towards the query.
         """
         cdef svec centre = estimates_of(iload(self.centre_keys + first)), excess = centre, spreads
-        cdef svec squares = ssplat(self.sketch.squares)  # of the vector that the residual is multiplied by
+        cdef svec squares = ssplat(self.visitor.sketch.squares)  # of the vector that the residual is multiplied by
         if not self.products:
             spreads = sload(self.store.spreads + first)
             squares = smax(ssub(centre, smul(spreads, ssplat(self.store.spread_weight))), ssplat(0))
@@ -129,9 +138,8 @@ cdef class Estimates:
         squares = smul(smul(squares, ssplat(4 * squared_cosine)), sload(self.store.squared_radii + first))
         return sat_most(smul(excess, excess), squares)
 
-    @cython.final
-    cdef void probe_likely(self, float limit, float squared_cosine) noexcept nogil:
-        """Probe every list whose rows could well reach `limit` by chance.
+    cdef void choose_likely(self, float limit, float squared_cosine) noexcept nogil:
+        """Choose every list whose rows could well reach `limit` by chance.
 
         A list can hold the nearest rows though many of another width have nearer centres.
         """
@@ -143,9 +151,8 @@ cdef class Estimates:
             if mask:
                 store_set_lanes(lists + count, mask, <int32_t>first)
                 count += bit_count(mask)
-        self.probe_lists(count)
+        self.choose(count)
 
-    @cython.final
     cdef void rule_out_lists(self) noexcept nogil:
         """Pass over the lists that are too tight to reach the shortlist, however near their centres are."""
         cdef float limit = estimate_of(self.cut)
@@ -158,35 +165,35 @@ cdef class Estimates:
                 self.centre_keys[first + lowest_bit(mask)] = ABSENT
                 mask &= mask - 1
 
-    @cython.final
     cdef void extend_shortlist(self) noexcept nogil:
         """Take in the places from `seen` on."""
         cdef Py_ssize_t kept = self.shortlisted, i
         cdef int32_t* shortlist = self.shortlist
-        cdef int32_t* keys = self.keys + self.seen
-        cdef Py_ssize_t runs = fill_runs(keys, self.shelf_count * SHELF - self.seen)
+        cdef int32_t* keys = self.visitor.keys + self.seen
+        cdef Py_ssize_t runs = fill_runs(keys, self.visitor.kept * SHELF - self.seen)
         cdef int32_t place
         for i in range(kept, kept + places_below(keys, runs, self.cut, shortlist + kept)):
             place = shortlist[i]
             shortlist[kept] = place + <int32_t>self.seen
             self.shortlist_keys[kept] = keys[place]
-            kept += not self.filter.refuses or admits(self.filter, self.row_at(shortlist[kept]))
+            kept += not self.filter.refuses or admits(&self.filter, self.row_at(shortlist[kept])[0])
         self.shortlisted = kept
-        self.seen = self.shelf_count * SHELF
+        self.seen = self.visitor.kept * SHELF
 
-    @cython.final
     cdef void draw_shortlist(self, Py_ssize_t wanted) noexcept nogil:
         """Start a shortlist of at least `wanted` rows. If there are too few, it has them all and `cut` is ABSENT."""
-        cdef Py_ssize_t runs = fill_runs(self.keys, self.shelf_count * SHELF)
+        cdef Py_ssize_t runs = fill_runs(self.visitor.keys, self.visitor.kept * SHELF)
         while True:
-            self.cut = key_cut(self.keys, runs, wanted * self.thinning + (self.filter.own >= 0), self.minima)
+            self.cut = key_cut(self.visitor.keys, runs, wanted * self.thinning + (self.filter.own >= 0), self.minima)
             self.shortlisted = self.seen = 0
             self.extend_shortlist()
             if self.shortlisted >= wanted or self.cut == ABSENT:
                 return
             self.thinning *= 2
 
-    @cython.final
+    cdef inline int32_t shortlist_cut(self, Py_ssize_t wanted) noexcept nogil:
+        return key_cut(self.shortlist_keys, fill_runs(self.shortlist_keys, self.shortlisted), wanted, self.minima)
+
     cdef void update_shortlist(self, Py_ssize_t wanted) noexcept nogil:
         """Make the shortlist the least `wanted` of all probed rows, or a few more."""
         cdef Py_ssize_t kept = 0, i
@@ -197,14 +204,24 @@ cdef class Estimates:
             self.extend_shortlist()
         if self.shortlisted <= wanted + wanted // 2:
             return
-        self.cut = min(self.cut, key_cut(keys, fill_runs(keys, self.shortlisted), wanted, self.minima))
+        self.cut = min(self.cut, self.shortlist_cut(wanted))
         for i in range(self.shortlisted):
             self.shortlist[kept] = self.shortlist[i]
             keys[kept] = keys[i]
             kept += keys[i] < self.cut
         self.shortlisted = kept
 
-    @cython.final
+    cdef int sort_shortlist(self, Collector* sorter) except -1 nogil:
+        """Sort it, and list its `rows`. This overwrites `shortlist_keys`."""
+        cdef Py_ssize_t i
+        for i in range(self.shortlisted):
+            self.shortlist_keys[i] = self.visitor.keys[self.shortlist[i]]
+            prefetch(self.row_at(self.shortlist[i]))
+        sort_by_key(self.shortlist_keys, self.shortlist, self.shortlisted, sorter)
+        for i in range(self.shortlisted):
+            self.rows[i] = self.row_at(self.shortlist[i])[0]
+        return 0
+
     cdef double mean_rank(self) noexcept nogil:
         """Of the lists in which the rows of the shortlist lie. The nearest list has rank 1."""
         cdef Py_ssize_t runs = fill_runs(self.list_keys, self.list_count), count = 0, i

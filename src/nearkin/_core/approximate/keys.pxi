@@ -56,13 +56,23 @@ cdef inline Py_ssize_t count_below(const int32_t* keys, Py_ssize_t count, int32_
     return isum(count_lanes_below(keys, count, cut))
 
 
+cdef inline int32_t least_lane(ivec keys) noexcept nogil:
+    cdef int32_t[LANES] lanes
+    cdef int32_t least = INT32_MAX
+    cdef int i
+    istore(lanes, keys)
+    for i in range(LANES):
+        least = min(least, lanes[i])
+    return least
+
+
 cdef int32_t key_cut(const int32_t* keys, Py_ssize_t count, Py_ssize_t wanted, int32_t* minima) noexcept nogil:
     """A key with a little over `wanted` keys below it, or ABSENT if there are too few. `minima` is working memory.
 
     The keys are dealt into groups. The least few mostly fall in different ones, so a group's least stands for it.
     """
     cdef Py_ssize_t groups = min(count, round_up(GROUPS_PER_KEY * wanted, KEY_RUN)), start, i, below
-    cdef int32_t least = ABSENT, most = INT32_MIN
+    cdef ivec least = isplat(ABSENT), most = isplat(INT32_MIN), absent
     cdef ivec[KEY_RUN] run
     cdef int v
     for start from 0 <= start < groups by KEY_RUN:
@@ -73,13 +83,13 @@ cdef int32_t key_cut(const int32_t* keys, Py_ssize_t count, Py_ssize_t wanted, i
                 run[v] = imin(run[v], iload(keys + i + v * LANES))
         for v in range(KEY_RUN // LANES):
             istore(minima + start + v * LANES, run[v])
+            least = imin(least, run[v])
+            absent = icount_above(isplat(0), run[v], isplat(ABSENT - 1))
+            most = imax(most, ixor(run[v], isub(isplat(0), absent)))  # ABSENT's complement is below any other key
     if count_below(minima, groups, ABSENT) <= wanted:
         return ABSENT
-    for i in range(groups):
-        least = min(least, minima[i])
-        most = max(most, minima[i] if minima[i] < ABSENT else INT32_MIN)
 
-    cdef int64_t low = least, high = most + 1, middle
+    cdef int64_t low = least_lane(least), high = ~least_lane(ixor(most, isplat(-1))) + 1, middle
     while high - low > 1:
         middle = (low + high) >> 1
         below = count_below(minima, groups, <int32_t>middle)

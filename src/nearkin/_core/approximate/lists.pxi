@@ -6,6 +6,7 @@ cdef class ListCentres:
     cdef Memory memory
     cdef Shelves shelves
     cdef Py_ssize_t count, shelf_count, width, padded
+    cdef Py_ssize_t key_count  # `count` in whole runs
     cdef double* points  # what the codes stand for, padded
 
     def __init__(self, const float[:, ::1] centres):
@@ -14,6 +15,7 @@ cdef class ListCentres:
         self.memory = Memory()
         self.count = centres.shape[0]
         self.shelf_count = round_up(self.count, SHELF) // SHELF
+        self.key_count = round_up(self.count, KEY_RUN)
         self.width = centres.shape[1]
         self.padded = round_up(self.width, PAD)
         self.shelves = new_shelves(self.memory, self.shelf_count, self.width)
@@ -32,23 +34,43 @@ cdef class ListCentres:
     cdef int32_t* new_keys(self, Memory memory) except NULL:
         return <int32_t*>memory.take((self.shelf_count * SHELF + KEY_RUN) * sizeof(int32_t))
 
-    cdef Py_ssize_t estimate(self, const Sketch* query, bint products, int32_t* keys) noexcept nogil:
-        """Write a key for each centre. Return their count in whole runs."""
-        estimate_shelves(&self.shelves, query, products, False, NULL, NULL, self.shelf_count, keys)
-        return fill_runs(keys, self.shelf_count * SHELF)
+    cdef inline void estimate(self, int count, const Sketch** queries, bint products, int32_t** keys) noexcept nogil:
+        """Write `key_count` keys for each of a constant number of queries, up to FACTOR_TILE."""
+        cdef Multiplier[FACTOR_TILE] multipliers
+        cdef ivec[FACTOR_TILE] found
+        cdef Shelves shelves = self.shelves
+        cdef const int32_t* points
+        cdef size_t slot, slots = self.shelf_count * SHELF
+        cdef int i
+        for i in range(count):
+            multipliers[i] = multiplier_of(queries[i], 0 if products else queries[i].squares)
+            fill_runs(keys[i], slots)
+        for slot from 0 <= slot < slots by LANES:
+            points = shelf_at(&shelves, slot // SHELF) + slot % SHELF
+            estimate_points(points, shelves.words, NULL, count, multipliers, products, found)
+            for i in range(count):
+                istore(keys[i] + slot, found[i])
 
     def assign(self, const int8_t[:, ::1] codes, const float[::1] steps, int32_t[::1] labels):
         """Write the number of the centre that is nearest to each sketch."""
         cdef Memory memory = Memory()
-        cdef int32_t* keys = self.new_keys(memory)
-        cdef Sketch sketch
-        cdef Py_ssize_t i
+        cdef Sketch[FACTOR_TILE] sketches
+        cdef const Sketch* tile[FACTOR_TILE]
+        cdef int32_t* keys[FACTOR_TILE]
+        cdef Py_ssize_t count = codes.shape[0], first, row, i
+        for i in range(FACTOR_TILE):
+            tile[i] = &sketches[i]
+            keys[i] = self.new_keys(memory)
         with nogil:
-            for i in range(codes.shape[0]):
-                sketch.codes = <int8_t*>&codes[i, 0]
-                sketch.step = steps[i]
-                sum_codes(&sketch, self.width)
-                labels[i] = <int32_t>place_of_least(keys, self.estimate(&sketch, False, keys))
+            for first from 0 <= first < count by FACTOR_TILE:
+                for i in range(FACTOR_TILE):
+                    row = min(first + i, count - 1)
+                    sketches[i].codes = <int8_t*>&codes[row, 0]
+                    sketches[i].step = steps[row]
+                    sum_codes(&sketches[i], self.width)
+                self.estimate(FACTOR_TILE, tile, False, keys)
+                for i in range(min(FACTOR_TILE, count - first)):
+                    labels[first + i] = <int32_t>place_of_least(keys[i], self.key_count)
 
 
 def add_sketches(const int8_t[:, ::1] codes, const float[::1] steps, const int32_t[::1] labels, float[:, ::1] totals):

@@ -12,8 +12,6 @@ cdef enum:
     NIBBLES = 8  # in a word
     NIBBLE = 16  # values that one can take
     BYTE_MIDDLE = 120  # the code of 0, for a byte or for a low nibble times NIBBLE
-    SHELF_TILE = 4  # vectors of points that are estimated at once, and so share the query's loads
-    SHELVES_AHEAD = 8  # how early a shelf is fetched
 
 cdef float ABOVE_ANY_BIAS = 1e38
 
@@ -65,51 +63,58 @@ cdef inline svec biases_of(const int32_t* line, bint products) noexcept nogil:
     return smax(ssub(biases, ssplat(ABOVE_ANY_BIAS)), ssplat(0)) if products else biases
 
 
-cdef inline void estimate_shelves(
-    const Shelves* shelves, const Sketch* query, bint products, bint listed, const int32_t* numbers,
-    const float* bases, Py_ssize_t count, int32_t* keys,
-) noexcept nogil:
-    """Write the keys of the estimates for `count` shelves. `keys` has room for SHELF_TILE more.
+cdef struct Multiplier:
+    # A sketch, and its estimate for a centre, in the form that `estimate_points` keeps in registers.
+    const int8_t* codes
+    ivec start  # takes the offsets of the points' codes out of a product
+    svec step, base
 
-    If `listed`, which is a constant, these are the shelves in `numbers`, and their centres' estimates are `bases`.
-    If not, they are the first shelves, and their centre is the origin.
-    """
-    cdef ivec[SHELF_TILE] lows, highs
-    cdef const int32_t* points[SHELF_TILE]
-    cdef const int32_t* coming[SHELF_TILE]
-    cdef float[SHELF_TILE] base
-    cdef const int8_t* codes = query.codes
-    cdef ivec word, low_nibbles = isplat(0x0f0f0f0f)
-    cdef ivec low_start = isplat((BYTE_ZERO - ROW_OFFSET) * query.totals[0])
-    cdef ivec high_start = isplat(
-        (BYTE_ZERO - ROW_OFFSET) * query.totals[1] - BYTE_MIDDLE * (query.totals[0] + query.totals[1])
+
+cdef inline Multiplier multiplier_of(const Sketch* sketch, float base) noexcept nogil:
+    cdef Multiplier multiplier
+    multiplier.codes = sketch.codes
+    multiplier.start = isplat(
+        (BYTE_ZERO - ROW_OFFSET) * (NIBBLE * sketch.totals[0] + sketch.totals[1])
+        - BYTE_MIDDLE * (sketch.totals[0] + sketch.totals[1])
     )
-    cdef svec factor = ssplat(-2 * query.step), estimate
-    cdef Py_ssize_t words = shelves.words, first, w, shelf
+    multiplier.step = ssplat(-2 * sketch.step)
+    multiplier.base = ssplat(base)
+    return multiplier
+
+
+cdef inline void estimate_points(
+    const int32_t* points, Py_ssize_t words, const int32_t* coming, int count, const Multiplier* queries,
+    bint products, ivec* keys,
+) noexcept nogil:
+    """The keys of LANES points of a shelf, for a constant number of queries up to FACTOR_TILE.
+
+    Meanwhile fetches the shelf `coming`, unless it is NULL.
+    """
+    cdef ivec[FACTOR_TILE] lows, highs
+    cdef ivec word, low_nibbles
+    cdef svec estimate
+    cdef Py_ssize_t w
     cdef int32_t low, high
-    cdef int v
-    for first from 0 <= first < count * SHELF by SHELF_TILE * LANES:
-        for v in range(SHELF_TILE):
-            shelf = min(<Py_ssize_t>(<size_t>(first + v * LANES) // SHELF), count - 1)
-            points[v] = shelf_at(shelves, numbers[shelf] if listed else shelf) + v * LANES % SHELF
-            base[v] = bases[shelf] if listed else 0 if products else query.squares
-            lows[v] = low_start
-            highs[v] = high_start
-            if listed and v * LANES % SHELF == 0:
-                coming[v] = shelf_at(shelves, numbers[min(shelf + SHELVES_AHEAD, count - 1)])
-                prefetch(coming[v] + words * SHELF)
-                prefetch(coming[v] + (words + 1) * SHELF)
-        for w in range(words):
-            memcpy(&low, codes + 4 * w, sizeof(int32_t))
-            memcpy(&high, codes + 4 * (words + w), sizeof(int32_t))
-            for v in range(SHELF_TILE):
-                if listed and v * LANES % SHELF == 0:
-                    prefetch(coming[v] + w * SHELF)
-                word = iload(points[v] + w * SHELF)
-                highs[v] = dot4(highs[v], word, isplat(high))
-                lows[v] = dot4(lows[v], iand(word, low_nibbles), isplat(low))
-        for v in range(SHELF_TILE):
-            estimate = sfrom_ints(iadd(imul(lows[v], isplat(NIBBLE)), highs[v]))
-            estimate = smul(smul(estimate, factor), sload(<const float*>points[v] + words * SHELF))
-            estimate = sadd(sadd(estimate, biases_of(points[v] + (words + 1) * SHELF, products)), ssplat(base[v]))
-            istore(keys + first + v * LANES, keys_of(estimate))
+    cdef int i
+    for i in range(count):
+        lows[i] = isplat(0)
+        highs[i] = queries[i].start
+    if coming != NULL:
+        prefetch(coming + words * SHELF)
+        prefetch(coming + (words + 1) * SHELF)
+    for w in range(words):
+        if coming != NULL:
+            prefetch(coming + w * SHELF)
+        word = iload(points + w * SHELF)
+        low_nibbles = iand(word, isplat(0x0f0f0f0f))
+        for i in range(count):
+            memcpy(&low, queries[i].codes + 4 * w, sizeof(int32_t))
+            memcpy(&high, queries[i].codes + 4 * (words + w), sizeof(int32_t))
+            highs[i] = dot4(highs[i], word, isplat(high))
+            lows[i] = dot4(lows[i], low_nibbles, isplat(low))
+    cdef svec steps = sload(<const float*>points + words * SHELF)
+    cdef svec biases = biases_of(points + (words + 1) * SHELF, products)
+    for i in range(count):
+        estimate = sfrom_ints(iadd(imul(lows[i], isplat(NIBBLE)), highs[i]))
+        estimate = smul(estimate, smul(queries[i].step, steps))
+        keys[i] = keys_of(sadd(estimate, sadd(biases, queries[i].base)))

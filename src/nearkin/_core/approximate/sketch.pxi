@@ -106,17 +106,11 @@ cdef class Sketcher:
         if width < self.compiled.metric.embedded:
             out.tail = <float>max(squared_bytes(values, self.compiled.metric.padded) * step * step - out.squares, 0.0)
 
-    cdef bint sketch_query(
-        self, const double* embedded, bint centred, uint8_t* values, int32_t* products, Sketch* out
-    ) noexcept nogil:
-        """Return whether the query is near enough for its sketch to be true."""
+    cdef inline double round_query(self, const double* embedded, bint centred, uint8_t* values) noexcept nogil:
+        """Write the `values` for `finish`, and return their step."""
         cdef const Metric* m = &self.compiled.metric
         cdef double step = to_bytes(embedded, &self.origin[0] if centred else m.origin, m.padded, values)
-        if not centred:  # an inner product ranks rows alike at any length of the query
-            step = self.unit / LARGEST_CODE
-        self.basis.multiply(1, values, products)
-        self.finish(values, step, products, out)
-        return step / self.unit < LARGEST_STEP
+        return step if centred else self.unit / LARGEST_CODE  # an inner product ranks rows alike at any length
 
     def sketch(self, array, int8_t[:, ::1] codes, float[::1] steps, float[::1] tails):
         """Write the sketches of these stored rows."""

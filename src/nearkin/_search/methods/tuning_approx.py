@@ -51,6 +51,11 @@ LEAST_LEVEL = 2.0  # of `Effort.depth`
 LEVEL_GUESS = 4.0  # where the search for a level starts, times log(1 / (1 - recall))
 LEVEL_TOLERANCE = 1.13  # the search for a level ends once it is known within this factor
 
+# Queries of a batch that probe together.
+COHORT_SIZE = 128
+COHORT_POOLS_VERIFIED = 4
+COHORT_SHELVES = 8192
+
 # Measuring recall.
 RECALL_TOLERANCE = 0.02  # how far below its target the recall of a checked batch may fall ...
 STANDARD_ERRORS = 2.5  # ... with this many standard errors to spare

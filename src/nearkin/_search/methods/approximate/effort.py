@@ -24,6 +24,8 @@ class Effort(TypedDict):
     verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
     rows_per_verified: float  # the fewest rows to estimate for each that is verified
     most_verified: int  # a query that needs more is left to exact search
+    most_verified_in_cohort: int  # one that needs more rows than this, ...
+    most_shelves_in_cohort: int  # ... or room for more shelves, is answered alone
 
 
 class Outcome(NamedTuple):
@@ -49,15 +51,19 @@ def _rarity(target: float) -> float:
 def effort_at(level: float, target: float, k: int, rows: int, width: int, norm: str) -> Effort:
     """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
     caution = _rarity(target) + tuning.CAUTION_BEYOND_L2 * (norm in ("L1", "LINF"))
+    pool = int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k)
+    most_verified = int(tuning.MOST_VERIFIED_SHARE * rows)
     return Effort(
-        pool=int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k),
+        pool=pool,
         first_lists=max(tuning.FIRST_LISTS, int(level)),
         depth=level,
         least_depth=tuning.LEAST_DEPTH + tuning.LEAST_DEPTH_PER_CAUTION * caution,
         squared_cosine=min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * caution),
         verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution,
         rows_per_verified=tuning.ROWS_PER_VERIFIED,
-        most_verified=int(tuning.MOST_VERIFIED_SHARE * rows),
+        most_verified=most_verified,
+        most_verified_in_cohort=min(most_verified, tuning.COHORT_POOLS_VERIFIED * pool),
+        most_shelves_in_cohort=tuning.COHORT_SHELVES,
     )
 
 

@@ -112,7 +112,7 @@ class Approximate(Chunked):
         else:
             if k not in self._unchecked:
                 self._unchecked[k] = self._effort(request, self._unchecked_level(k, threads, outcome.level))
-            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size))
+            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size), 1)
             self._fill_exactly(request, batch, left)
         return []
 
@@ -143,12 +143,12 @@ class Approximate(Chunked):
         """What exact search costs each of so many queries."""
         return self._exact_cost * max(1, tuning.EXACT_LEAST_QUERIES / queries)
 
-    def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids) -> Ids:
+    def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids, cohort: int = 0) -> Ids:
         """Answer the queries with these numbers, in this order. Return those that need exact search."""
         engine = self._lists(request.threads).engine
 
         def search(start: int, end: int) -> list[int]:
-            return engine.search(batch, effort, numbers[start:end])
+            return engine.search(batch, effort, numbers[start:end], cohort or tuning.COHORT_SIZE)
 
         return np.array([number for left in self._run(request, batch, search) for number in left], np.int64)
 

@@ -1,0 +1,89 @@
+# Queries that take their steps together, so that they share the reading of the basis, the centres and the lists.
+#
+# To hold many at once, each keeps only the shelves that reach its first shortlist. A query that turns out to need more
+# is left to be answered alone. No query's answer depends on which others are in its cohort.
+
+@cython.final
+cdef class Cohort:
+    """Answers up to `size` queries at a time. As one finishes, another takes its place."""
+    cdef Prober prober
+    cdef Memory memory
+    cdef Schedule schedule
+    cdef void** members  # Estimates, of which the first `active` hold queries
+    cdef Py_ssize_t size, active
+    cdef list left  # the numbers of the queries that were not answered
+
+    def __init__(self, Prober prober, Py_ssize_t size):
+        cdef Py_ssize_t i
+        prober.members += [Estimates(prober.store) for _ in range(size - len(prober.members))]
+        self.prober = prober
+        self.memory = Memory()
+        self.schedule = Schedule(prober.store, size)
+        self.members = <void**>self.memory.take(size * sizeof(void*))
+        for i in range(size):
+            self.members[i] = <void*>prober.members[i]
+        self.size = size
+        self.left = []
+
+    cdef Py_ssize_t admit(self, const Job* job, const int64_t* numbers, Py_ssize_t count) noexcept nogil:
+        """Start a tile of these queries, or one if they are too few. Return how many."""
+        cdef bint products = job.metric.embedded_norm == PRODUCT
+        if count >= FACTOR_TILE:
+            self.prober.start(job, FACTOR_TILE, numbers, self.members + self.active, products)
+            return FACTOR_TILE
+        self.prober.start(job, 1, numbers, self.members + self.active, products)
+        return 1
+
+    cdef int leave(self, Estimates found) except -1 nogil:
+        with gil:
+            self.left.append(found.number)
+        return 0
+
+    cdef int deliver(self, const Job* job, Estimates found, const Effort* effort) except -1 nogil:
+        if not self.prober.deliver(job, found, effort, effort.most_verified_in_cohort):
+            self.leave(found)
+        return 0
+
+    cdef bint book(self, Estimates found, const Effort* effort) except -1 nogil:
+        """Book the visits to the lists that the query has chosen, or leave it and return False."""
+        if found.visitor.kept + found.waiting_shelves > effort.most_shelves_in_cohort:
+            self.leave(found)
+            return False
+        if found.visitor.limit == ABSENT:
+            found.visitor.limit = found.cut
+        found.book(self.schedule)
+        return True
+
+    cdef int advance(self, const Job* job, Py_ssize_t first, Py_ssize_t end, const Effort* effort) except -1 nogil:
+        """Let each of these members, the last that hold queries, book more visits or else finish."""
+        cdef void* member
+        cdef void* closed = NULL  # one that is held back while its first rows are fetched
+        cdef Py_ssize_t i
+        self.active = first
+        for i in range(first, end):
+            member = self.members[i]
+            if not (<Estimates>member).sketched:
+                self.leave(<Estimates>member)
+            elif not choose_more(<Estimates>member, effort):
+                if closed != NULL:
+                    self.deliver(job, <Estimates>closed, effort)
+                self.prober.close_shortlist(<Estimates>member, job.k, effort)
+                closed = member
+            elif self.book(<Estimates>member, effort):
+                self.members[i] = self.members[self.active]
+                self.members[self.active] = member
+                self.active += 1
+        if closed != NULL:
+            self.deliver(job, <Estimates>closed, effort)
+        return 0
+
+    cdef int answer(self, const Job* job, const int64_t* numbers, Py_ssize_t count, const Effort* effort) except -1 nogil:
+        cdef Py_ssize_t started = 0, added
+        while (started < count or self.active) and not job.stop[0]:
+            while started < count and self.active < self.size:
+                added = self.admit(job, numbers + started, min(count - started, self.size - self.active))
+                self.advance(job, self.active, self.active + added, effort)
+                started += added
+            self.schedule.run(job.metric.embedded_norm == PRODUCT)
+            self.advance(job, 0, self.active, effort)
+        return 0
