@@ -13,6 +13,7 @@ from nearkin._runtime.simd import usable
 from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods.approximate import Approximate
+from nearkin._search.methods.approximate.effort import Outcome, check_size, passes_check
 from nearkin._search.methods.work import counting
 from nearkin._search.rows import read
 
@@ -123,7 +124,7 @@ def test_a_batch_of_easy_queries_does_less_work_than_the_trials_needed():
     assert share_found(found, Index(rows).search(rows[:6000], 10).distances) >= 0.95
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "manhattan", "seuclidean"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "seuclidean"])
 @pytest.mark.parametrize(("recall", "k"), [(0.8, 10), (0.95, 10), (0.9, 60), (0.9, 1)])
 def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall, k):
     index, exact = Index(X, metric, recall=recall), Index(X, metric)
@@ -141,6 +142,42 @@ def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall,
     everything = exact.search(Q[:5], len(X))
     by_row = np.take_along_axis(everything.distances, everything.indices.argsort(), 1)
     assert np.array_equal(found.distances[:5], np.take_along_axis(by_row, found.indices[:5], 1))
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+def test_other_norms_are_approximated_only_in_batches_that_are_checked(metric):
+    index, exact = Index(X, metric, recall=0.9), Index(X, metric)
+    assert 0.88 <= share_found(index.search(Q, 10).distances, exact.search(Q, 10).distances) < 1
+    for queries in (3 * rng(3).normal(size=Q.shape), Q * (rng(3).random(Q.shape) < 0.5)):
+        truth = exact.search(queries, 10).distances
+        assert share_found(index.search(queries, 10).distances, truth) >= 0.9 - BATCH_TOLERANCE
+        assert np.array_equal(one_at_a_time(index, queries[:100], 10), truth[:100])
+
+
+def test_a_sample_without_misses_does_not_pass_unless_it_is_large_enough():
+    assert not passes_check(0.99, 1, 5000, Outcome(2, recall=1, variance=0, size=128, cost=0))
+    assert passes_check(
+        0.99, 1, 5000, Outcome(2, recall=1, variance=0, size=check_size(0.99, 1, 5000), cost=0)
+    )
+
+
+@pytest.mark.parametrize("allow", [None, X[:, 0] < 1], ids=["all", "mask"])
+def test_a_query_gets_the_same_in_any_cohort(allow, monkeypatch):
+    index = Index(X, recall=0.9)
+    queries = np.r_[Q, 1e30 * Q[:3], 3 * rng(3).normal(size=(50, 50))]
+    expected = index.search(queries, 10, allow)
+    for size in (2, 7, 500):
+        monkeypatch.setattr(tuning, "COHORT_SIZE", size)
+        assert_same(index.search(queries, 10, allow), expected)
+
+
+@pytest.mark.parametrize("limit", ["COHORT_SHELVES", "COHORT_POOLS_VERIFIED"])
+def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, monkeypatch):
+    monkeypatch.setattr(tuning, limit, 0)
+    found = Index(X, recall=0.9).search(Q, 10)
+    monkeypatch.setattr(tuning, "COHORT_SIZE", 1)
+    assert_same(found, Index(X, recall=0.9).search(Q, 10))
+    assert 0.88 <= share_found(found.distances, Index(X).search(Q, 10).distances) < 1
 
 
 @pytest.mark.parametrize(
@@ -290,7 +327,20 @@ def test_no_lists_are_built_where_exact_search_is_as_fast(rows, k, monkeypatch):
     assert_same(Index(rows, recall=0.95).search(queries, k), Index(rows).search(queries, k))
 
 
-def test_a_batch_that_needs_most_lists_is_answered_exactly():
+@pytest.mark.parametrize(
+    "rows",
+    [low_rank(40_500, 60, 80), rng(0).normal(size=(40_500, 32)), 1000 * CLUSTERS[LABELS % 10] + CLUSTERS],
+    ids=["high rank", "noise in few columns", "clusters too tight for the codes"],
+)
+def test_no_lists_are_built_for_a_batch_that_they_would_not_speed_up(rows, monkeypatch):
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
+    assert_same(
+        Index(rows[500:], recall=0.95).search(rows[:500], 10), Index(rows[500:]).search(rows[:500], 10)
+    )
+
+
+def test_a_batch_that_needs_most_lists_is_answered_exactly(monkeypatch):
+    monkeypatch.setattr(Approximate, "_is_promising", lambda *arguments: True)
     rows, queries = np.split(low_rank(20_500, 70, 100), [20_000])
     assert_same(Index(rows, recall=0.99).search(queries, 10), Index(rows).search(queries, 10))
 

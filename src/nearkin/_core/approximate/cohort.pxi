@@ -77,7 +77,9 @@ cdef class Cohort:
             self.deliver(job, <Estimates>closed, effort)
         return 0
 
-    cdef int answer(self, const Job* job, const int64_t* numbers, Py_ssize_t count, const Effort* effort) except -1 nogil:
+    cdef int answer(
+        self, const Job* job, const int64_t* numbers, Py_ssize_t count, const Effort* effort
+    ) except -1 nogil:
         cdef Py_ssize_t started = 0, added
         while (started < count or self.active) and not job.stop[0]:
             while started < count and self.active < self.size:

@@ -11,8 +11,14 @@ APPROXIMATE_FROM_CELLS = 500_000
 APPROXIMATE_ROWS_PER_NEIGHBOUR = 64  # the fewest rows for each of the k
 APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow ...
 MASK_SAMPLE = 256  # ... as judged from this many
-NOISE_SAMPLE = (16, 10)  # rows, and neighbours of each, that show whether the rows are mere noise ...
-NOISE_SQUARED_COSINE = 0.25  # ... and the squared cosine to them above which lists help even so
+
+# The forecast, which spares a build that would not pay. `Forecast` explains the terms.
+FORECAST_SAMPLE = (24, 8)  # rows, and neighbours of each; whole tiles
+FORECAST_MOST_CENTRES = 1024  # there are as many as the root of the number of rows, up to this
+NOISE_RANK = 0.16
+PROBED_PER_RANK = 0.35  # times the square of log(1 / (1 - recall)), as a share of the rows
+TIED_WITHIN = 0.04  # of a row's distance from the origin
+PROMISING_SHARE = 0.6  # of the cost of exact search
 
 # The sketches.
 SKETCH_WIDTH_FACTOR = 9  # a sketch has about this times the root of the number of columns ...
@@ -51,17 +57,19 @@ LEAST_LEVEL = 2.0  # of `Effort.depth`
 LEVEL_GUESS = 4.0  # where the search for a level starts, times log(1 / (1 - recall))
 LEVEL_TOLERANCE = 1.13  # the search for a level ends once it is known within this factor
 
-# Queries of a batch that probe together.
-COHORT_SIZE = 128
-COHORT_POOLS_VERIFIED = 4
-COHORT_SHELVES = 8192
+# Queries that probe together.
+COHORT_SIZE = 128  # more would share more lists, but their own state would not fit the cache
+COHORT_POOLS_VERIFIED = 4  # a query leaves its cohort if it verifies more than this many times its pool, ...
+COHORT_SHELVES = 8192  # ... or needs room for more shelves than this
 
 # Measuring recall.
 RECALL_TOLERANCE = 0.02  # how far below its target the recall of a checked batch may fall ...
 STANDARD_ERRORS = 2.5  # ... with this many standard errors to spare
 MISS_CORRELATION = 0.07  # between two neighbours of one query, which sets the size of a sample
 LEAST_SAMPLE = 128  # queries; fewer could miss a failing part of the batch
-TRIALS_PER_SAMPLE = 2  # calibration measures this many times as many
+QUERIES_PER_CHECKED = 20  # a sample above the least is at most one in this many of its batch
+CHECK_ROOM = 1.5  # times the standard errors, of which a sample without misses is clear
+TRIALS_PER_SAMPLE = 2  # calibration measures this many times a full sample
 CHECKED_FROM_QUERIES = 256
 EASED_FROM_SAMPLES = 12  # a batch this many times its sample may take less effort than the trials did ...
 EASY_MISSES = 0.5  # ... if it misses under this share of what it may
@@ -74,15 +82,17 @@ STRANGE_MOST_LEVEL = 16.0  # ... or to this
 NEAR_COPY_LISTS = 8  # see ListEngine.mark_near_copies
 NEAR_COPY_SHARE = 0.4
 
-# Costs, in the time to read one byte of a list.
-QUERY_COST = 2.5e5  # to sketch a query, rank the centres and keep a shortlist
-VERIFIED_CELL_COST = 8.0  # one column of an exact distance
-EXACT_CELL_COST = 0.075  # one column of one row, in an exact search of many queries ...
-EXACT_ROW_COST = 6.0  # ... which also pays this for the row
+# Costs, in nanoseconds. Only their ratios matter.
+QUERY_COST = 3300.0  # to sketch a query, rank the centres and keep a shortlist
+ESTIMATED_ROW_COST = 0.23  # for a row of a list, ...
+ESTIMATED_CELL_COST = 0.0022  # ... and for each column of its sketch
+VERIFIED_ROW_COST = 30.0  # for an exact distance, ...
+VERIFIED_CELL_COST = 0.15  # ... and for each column
+EXACT_ROW_COST = 0.06  # for a row in an exact search of many queries, ...
+EXACT_CELL_COST = 0.0014  # ... and for each column
 EXACT_LEAST_QUERIES = 10  # an exact search of fewer queries takes as long, since it reads all rows
-ORDERED_FROM_COST = 1.5e6  # for a query, from which it pays to take near ones together
 
 # Sharing a batch among threads.
 APPROXIMATE_SECONDS = 6e-6  # for a query ...
-APPROXIMATE_SECONDS_PER_COST = 2e-12  # ... and for each unit of what exact search would cost it
+APPROXIMATE_SECONDS_PER_COST = 1.5e-10  # ... and for each unit of what exact search would cost it
 APPROXIMATE_CHUNK_RANGE = (16, 2048)  # queries

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     recall: float
     variance: float  # of one query's recall
     size: int
-    cost: float  # of a query, in the units of the tuned costs
+    cost: float  # of a query, see `costs`
 
     @property
     def error(self) -> float:
@@ -43,14 +43,14 @@ class Outcome(NamedTuple):
         return sqrt(self.variance / self.size)
 
 
-def _rarity(target: float) -> float:
+def rarity(target: float) -> float:
     """How rare a miss must be, as a logarithm. Rounded, since its last digit varies between systems."""
     return round(-log(1 - target), 2)
 
 
-def effort_at(level: float, target: float, k: int, rows: int, width: int, norm: str) -> Effort:
+def effort_at(level: float, target: float, k: int, rows: int, width: int, euclidean: bool) -> Effort:
     """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
-    caution = _rarity(target) + tuning.CAUTION_BEYOND_L2 * (norm in ("L1", "LINF"))
+    caution = rarity(target) + (0 if euclidean else tuning.CAUTION_BEYOND_L2)
     pool = int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k)
     most_verified = int(tuning.MOST_VERIFIED_SHARE * rows)
     return Effort(
@@ -68,7 +68,7 @@ def effort_at(level: float, target: float, k: int, rows: int, width: int, norm: 
 
 
 def first_level(target: float) -> float:
-    return max(tuning.LEAST_LEVEL, tuning.LEVEL_GUESS * _rarity(target))
+    return max(tuning.LEAST_LEVEL, tuning.LEVEL_GUESS * rarity(target))
 
 
 def outcome_of(level: float, found: Floats, exact: Floats, cost: float) -> Outcome:
@@ -88,6 +88,23 @@ def sample_size(target: float, k: int) -> int:
     variance = target * (1 - target) * (1 / k + tuning.MISS_CORRELATION)
     error = tuning.RECALL_TOLERANCE / tuning.STANDARD_ERRORS
     return max(tuning.LEAST_SAMPLE, ceil(variance / (error * error)))
+
+
+def _failing_recall(target: float) -> float:
+    return max(target - tuning.RECALL_TOLERANCE, 0)
+
+
+def check_size(target: float, k: int, queries: int) -> int:
+    """How many of a batch to answer exactly.
+
+    With fewer than `sample_size` the rest must do better than the target, which is cheaper unless they
+    are very many. With fewer than `least` hardly a miss would be allowed.
+    """
+    size = sample_size(target, k)
+    failing = _failing_recall(target)
+    errors = tuning.STANDARD_ERRORS / (1 - failing) * tuning.CHECK_ROOM
+    least = max(tuning.LEAST_SAMPLE, ceil(errors * errors * failing * (1 - failing) / k))
+    return min(queries // 2, max(least, size * queries // (tuning.QUERIES_PER_CHECKED * size + queries)))
 
 
 def strange_queries(X: Rows) -> list[Rows]:
@@ -112,13 +129,16 @@ def is_easy(target: float, outcome: Outcome) -> bool:
     return 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
 
 
-def passes_check(target: float, queries: int, outcome: Outcome) -> bool:
+def passes_check(target: float, k: int, queries: int, outcome: Outcome) -> bool:
     """Whether the rest of a batch of so many queries may be answered as its exactly answered sample was."""
     rest = queries - outcome.size
+    # A lucky sample also varies little, so take at least the variance of a batch that just fails.
+    failing = _failing_recall(target)
+    variance = max(outcome.variance, failing * (1 - failing) / k)
     # The rest are a sample too, so their own recall varies.
-    error = sqrt(outcome.variance * (1 / outcome.size + 1 / rest))
+    error = sqrt(variance * (1 / outcome.size + 1 / rest))
     worst_miss = (1 - outcome.recall + tuning.STANDARD_ERRORS * error) * rest / queries
-    return outcome.recall + outcome.error >= target and 1 - worst_miss >= target - tuning.RECALL_TOLERANCE
+    return outcome.recall + outcome.error >= target and 1 - worst_miss >= failing
 
 
 def least_level(

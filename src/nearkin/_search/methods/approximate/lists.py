@@ -8,14 +8,13 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods import work
-from nearkin._search.methods.approximate.model import Clustering, assigned, learn, sketched
+from nearkin._search.methods.approximate.costs import lists_cost
+from nearkin._search.methods.approximate.model import Clustering, learn, sketched
 from nearkin._search.methods.method import Request
 from nearkin._search.rows import Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
-
-_BYTES_BESIDE_CODES = 8  # a row's step and bias
 
 
 class InvertedLists:
@@ -32,24 +31,16 @@ class InvertedLists:
         size = 1 + len(centres) * tuning.BUILD_CHUNK_CELLS // codes.size
         in_chunks(lambda start, end: store.fill(codes, steps, tails, start, end), len(centres), size, threads)
         self.engine = simd.kernels.ListEngine(store)
-        self._screened_cost = len(basis) / 2 + _BYTES_BESIDE_CODES
-        self._verified_cost = X.values.shape[1] * tuning.VERIFIED_CELL_COST
+        self._X = X
 
     def cost(self, counters: Ids) -> float:
-        """That of the queries with these counters, all together."""
-        totals = counters.sum(axis=0)
-        screening = totals[work.SCREENED] * self._screened_cost
-        verifying = totals[work.VERIFIED] * self._verified_cost
-        return float(len(counters) * tuning.QUERY_COST + screening + verifying)
+        """That of a query, on average over these counters."""
+        totals = counters.sum(axis=0) / len(counters)
+        return lists_cost(self._X, self._sketcher.width, totals[work.SCREENED], totals[work.VERIFIED])
 
-    def order(self, request: Request, cost: float) -> Ids:
-        """The queries' numbers. Where it pays, near ones come together, to find their lists in the cache."""
-        if request.own is not None:
-            return self.model.labels[request.own].argsort()
-        if cost < tuning.ORDERED_FROM_COST or request.Q.missing:
-            return np.arange(request.size)
-        sketches = sketched(self._sketcher, request.Q, request.threads)
-        return assigned(self.model.centres, sketches, request.threads).argsort()
+    def order(self, request: Request) -> Ids:
+        """The queries' numbers. Stored rows of one list come together, since they probe the same lists."""
+        return np.arange(request.size) if request.own is None else self.model.labels[request.own].argsort()
 
     def without_near_copies(self, request: Request) -> Request:
         """The request of some stored rows, with each one's near copies left out of its answer."""

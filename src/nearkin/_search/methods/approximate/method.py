@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
+from math import isqrt
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 from nearkin._search.methods import tuning_approx as tuning
 from nearkin._search.methods import work
+from nearkin._search.methods.approximate import costs
 from nearkin._search.methods.approximate import effort as efforts
 from nearkin._search.methods.approximate.effort import Effort, Outcome
 from nearkin._search.methods.approximate.lists import InvertedLists
-from nearkin._search.methods.approximate.model import checked, looks_like_noise
+from nearkin._search.methods.approximate.model import checked
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Mask, Rows
@@ -63,16 +65,17 @@ class Approximate(Chunked):
         self._compiled = metric.compiled
         self._has_placeholder = "missing_values" in metric.params  # which only a full check replaces
         self._X = X
-        self._count, columns = X.values.shape
+        self._count = len(X.values)
+        self._euclidean = metric.compiled.embedded_norm not in ("L1", "LINF")  # as the estimates are
         self._target = target
         self._build_exact = exact
         self._model = checked(learnt, metric.compiled, X) if learnt else None
-        self._exact_cost = self._count * (columns * tuning.EXACT_CELL_COST + tuning.EXACT_ROW_COST)
+        self._exact_cost = costs.exact_cost(X)
         self.seconds = tuning.APPROXIMATE_SECONDS + self._exact_cost * tuning.APPROXIMATE_SECONDS_PER_COST
         self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
         # Threads that race to fill these in get equal values.
         self._built: InvertedLists | None = None
-        self._noise: bool | None = False if learnt else None
+        self._forecasted: costs.Forecast | None = None
         self._outcomes: dict[int, Outcome | None] = {}  # for each k, of calibration
         self._unchecked: dict[int, Effort] = {}  # for each k, for batches too small to check
 
@@ -82,10 +85,12 @@ class Approximate(Chunked):
 
     def learnt(self, threads: int) -> dict[str, NDArray[Any]]:
         """What spares another `Approximate` of the same rows most of its build."""
-        return {} if self._is_noise(threads) else (self._model or self._lists(threads).model)._asdict()
+        if self._model is None and not self._is_promising(1, threads):
+            return {}
+        return (self._model or self._lists(threads).model)._asdict()
 
     def recall(self, k: int, threads: int) -> float:
-        outcome = self._calibrated(k, threads)
+        outcome = self._calibrated(k, 1, threads)
         return 1.0 if outcome is None else outcome.recall
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
@@ -104,15 +109,18 @@ class Approximate(Chunked):
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         k, threads = request.k, request.threads
-        outcome = self._calibrated(k, threads) if self._allows_enough(request.allowed) else None
-        if outcome is None or outcome.cost > self._most_cost(request.size):
+        is_checked = request.size >= tuning.CHECKED_FROM_QUERIES
+        # Under other norms the estimates do not show that a query is missing neighbours. Only a check does.
+        may_probe = (is_checked or self._euclidean) and self._allows_enough(request.allowed)
+        outcome = self._calibrated(k, request.size, threads) if may_probe else None
+        if outcome is None:
             self._fill_exactly(request, batch, slice(None))
-        elif request.size >= tuning.CHECKED_FROM_QUERIES:
+        elif is_checked:
             self._fill_checked(request, batch, outcome.level)
         else:
             if k not in self._unchecked:
                 self._unchecked[k] = self._effort(request, self._unchecked_level(k, threads, outcome.level))
-            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size), 1)
+            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size), alone=True)
             self._fill_exactly(request, batch, left)
         return []
 
@@ -121,14 +129,18 @@ class Approximate(Chunked):
         least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.MASK_SAMPLE
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
-    def _is_noise(self, threads: int) -> bool:
-        """A quick test that spares building lists which calibration would reject."""
-        if self._noise is None:
-            count, k = tuning.NOISE_SAMPLE
-            own = np.random.default_rng(4).integers(self._count, size=count)
+    def _is_promising(self, queries: int, threads: int) -> bool:
+        """Whether lists are likely to be clearly faster than exact search, for batches of this size."""
+        if self._forecasted is None:
+            count, k = tuning.FORECAST_SAMPLE
+            size = count + min(isqrt(self._count), tuning.FORECAST_MOST_CENTRES)
+            own, centres = np.split(
+                np.random.default_rng(4).choice(self._count, size, replace=False), [count]
+            )
             _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
-            self._noise = looks_like_noise(self._compiled, self._X, own, neighbours)
-        return self._noise
+            self._forecasted = costs.forecast(self._compiled, self._X, own, neighbours, centres)
+        most_cost = tuning.PROMISING_SHARE * self._most_cost(queries)
+        return not self._forecasted.is_noise and self._forecasted.cost(self._X, self._target) <= most_cost
 
     def _lists(self, threads: int) -> InvertedLists:
         if self._built is None:
@@ -136,19 +148,23 @@ class Approximate(Chunked):
         return self._built
 
     def _effort(self, request: Request, level: float) -> Effort:
-        width, norm = len(self._lists(request.threads).model.basis), self._compiled.embedded_norm
-        return efforts.effort_at(level, self._target, request.k, self._count, width, norm)
+        width = len(self._lists(request.threads).model.basis)
+        return efforts.effort_at(level, self._target, request.k, self._count, width, self._euclidean)
 
     def _most_cost(self, queries: int) -> float:
         """What exact search costs each of so many queries."""
         return self._exact_cost * max(1, tuning.EXACT_LEAST_QUERIES / queries)
 
-    def _probe(self, request: Request, batch: "Batch", effort: Effort, numbers: Ids, cohort: int = 0) -> Ids:
+    def _probe(
+        self, request: Request, batch: "Batch", effort: Effort, numbers: Ids, alone: bool = False
+    ) -> Ids:
         """Answer the queries with these numbers, in this order. Return those that need exact search."""
         engine = self._lists(request.threads).engine
+        # Under other norms most queries verify too many rows to stay in a cohort.
+        cohort_size = 1 if alone or not self._euclidean else tuning.COHORT_SIZE
 
         def search(start: int, end: int) -> list[int]:
-            return engine.search(batch, effort, numbers[start:end], cohort or tuning.COHORT_SIZE)
+            return engine.search(batch, effort, numbers[start:end], cohort_size)
 
         return np.array([number for left in self._run(request, batch, search) for number in left], np.int64)
 
@@ -162,17 +178,19 @@ class Approximate(Chunked):
         batch = self._batch(sample, counters)
         left = self._probe(sample, batch, self._effort(sample, level), np.arange(sample.size))
         batch.distances[left] = exact_distances[left]
-        cost = (self._lists(sample.threads).cost(counters) + len(left) * self._exact_cost) / sample.size
+        cost = self._lists(sample.threads).cost(counters) + self._exact_cost * len(left) / sample.size
         return efforts.outcome_of(level, batch.distances, exact_distances, cost)
 
-    def _calibrated(self, k: int, threads: int) -> Outcome | None:
-        """None where exact search is as fast."""
+    def _calibrated(self, k: int, queries: int, threads: int) -> Outcome | None:
+        """None where exact search is as fast, for batches of this size."""
+        if k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR > self._count or not self._is_promising(
+            queries, threads
+        ):
+            return None
         if k not in self._outcomes:
-            is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
-            self._outcomes[k] = (
-                self._calibrate(k, threads) if is_small and not self._is_noise(threads) else None
-            )
-        return self._outcomes[k]
+            self._outcomes[k] = self._calibrate(k, threads)
+        outcome = self._outcomes[k]
+        return outcome if outcome and outcome.cost <= self._most_cost(queries) else None
 
     def _calibrate(self, k: int, threads: int) -> Outcome | None:
         """Stored rows stand for new queries. Their near copies would make them too easy."""
@@ -201,12 +219,11 @@ class Approximate(Chunked):
 
     def _fill_checked(self, request: Request, batch: "Batch", level: float) -> None:
         """Answer a sample of the batch exactly, and the rest with as much effort as the sample needs."""
-        size = efforts.sample_size(self._target, request.k)
-        size = max(tuning.LEAST_SAMPLE, size * request.size // (size + request.size))
+        size = efforts.check_size(self._target, request.k, request.size)
         drawn = np.random.default_rng(2).choice(request.size, size, replace=False)
         self._fill_exactly(request, batch, drawn)
         attempt = cache(partial(self._attempt, request.take(drawn), batch.distances[drawn]))
-        passes = partial(efforts.passes_check, self._target, request.size)
+        passes = partial(efforts.passes_check, self._target, request.k, request.size)
         if request.size >= tuning.EASED_FROM_SAMPLES * size and efforts.is_easy(self._target, attempt(level)):
             passes, lowest = partial(efforts.passes_trials, self._target), tuning.LEAST_LEVEL
         else:
@@ -217,6 +234,6 @@ class Approximate(Chunked):
         if outcome is None:
             left = np.flatnonzero(undrawn)
         else:
-            order = self._lists(request.threads).order(request, outcome.cost)
+            order = self._lists(request.threads).order(request)
             left = self._probe(request, batch, self._effort(request, outcome.level), order[undrawn[order]])
         self._fill_exactly(request, batch, left)

@@ -1,7 +1,7 @@
 """What approximate search learns: a basis for the rows' sketches, the centres, and each row's list."""
 
 from collections.abc import Mapping
-from math import isqrt, log
+from math import isqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -73,27 +73,11 @@ def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: R
     return Clustering._make(np.array(array, order="C") for array in model)  # copies, which hold no file open
 
 
-def looks_like_noise(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids) -> bool:
-    """Whether the neighbours of these rows are at angles as wide as among independent random values.
-
-    Lists cannot help then. The least of n random angles in d columns has a squared cosine under 2 log(n) / d.
-    """
-    origin = _origin(compiled, X)
-    left, right = (
-        simd.kernels.rounded_rows(compiled, X.values[which], origin)[0].astype(np.int64)
-        for which in (rows.repeat(neighbours.shape[1]), neighbours.ravel())
-    )
-    products = (left * right).sum(axis=1).astype(np.float64)
-    squared_cosine = np.median(products * products / _squares(left).clip(1) / _squares(right).clip(1))
-    by_chance = 2 * round(log(len(X.values) / neighbours.shape[1]), 2) / compiled.embedded
-    return bool(squared_cosine < min(by_chance, tuning.NOISE_SQUARED_COSINE))
-
-
 def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Clustering, Sketches]:
     """The model, and the sketches of the rows, which are made on the way."""
     rng = np.random.default_rng(0)
     sample = X.values[rng.choice(len(X.values), tuning.BASIS_SAMPLE, replace=False)]
-    origin = _origin(compiled, X)
+    origin = origin_of(compiled, X)
     codes, extents = simd.kernels.rounded_rows(compiled, sample, origin)
     unit = np.median(extents, keepdims=True).clip(1 / LARGEST)
     basis = _basis(codes, compiled.embedded, rng)
@@ -125,7 +109,8 @@ def assigned(centres: Singles, sketches: Sketches, threads: int) -> Labels:
     return labels
 
 
-def _origin(compiled: "CompiledMetric", X: Rows) -> Floats:
+def origin_of(compiled: "CompiledMetric", X: Rows) -> Floats:
+    """The median of a sample of the embedded rows."""
     drawn = np.random.default_rng(1).integers(len(X.values), size=tuning.ORIGIN_SAMPLE)
     return np.asarray(np.median(simd.kernels.embedded_rows(compiled, X.values[drawn]), axis=0))
 
@@ -144,13 +129,13 @@ def _basis(sample: Codes, columns: int, rng: np.random.Generator) -> Codes:
     for _ in range(tuning.BASIS_ITERATIONS):  # subspace iteration
         basis = _orthonormal(multiply(by_column, _rounded(multiply(basis, halved))).T)
     rows = halved[-tuning.VARIANCE_SAMPLE :]
-    kept = np.cumsum(_squares(multiply(basis, rows)) / _squares(basis).clip(1))
-    needed = int(kept.searchsorted(tuning.SKETCH_VARIANCE * _squares(rows).sum()))
+    kept = np.cumsum(squares_of(multiply(basis, rows)) / squares_of(basis).clip(1))
+    needed = int(kept.searchsorted(tuning.SKETCH_VARIANCE * squares_of(rows).sum()))
     width = min(width, max(tuning.SKETCH_LEAST_WIDTH, (needed // _BLOCK + 1) * _BLOCK))
     return _orthonormal(multiply(_random_codes(rng, width, width), np.ascontiguousarray(basis[:width].T)))
 
 
-def _squares(matrix: NDArray[Any]) -> Ids:
+def squares_of(matrix: NDArray[Any]) -> Ids:
     """Each row's sum of squares."""
     return np.asarray(np.square(matrix, dtype=np.int64).sum(axis=1))
 

@@ -1,0 +1,69 @@
+"""What a query costs, in nanoseconds on a typical core, and a forecast of that before any build.
+
+Costs come from counted work, and never from a clock.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nearkin._runtime import simd
+from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods.approximate.effort import rarity
+from nearkin._search.methods.approximate.model import origin_of, squares_of
+from nearkin._search.rows import Ids, Rows
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import CompiledMetric
+
+
+def exact_cost(X: Rows) -> float:
+    """Of one query among many."""
+    count, columns = X.values.shape
+    return float(count * (tuning.EXACT_ROW_COST + columns * tuning.EXACT_CELL_COST))
+
+
+def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
+    """Of a query that estimates and verifies so many rows, whose sketches have this width."""
+    estimating = tuning.ESTIMATED_ROW_COST + width * tuning.ESTIMATED_CELL_COST
+    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_CELL_COST
+    return float(tuning.QUERY_COST + estimated * estimating + verified * verifying)
+
+
+class Forecast(NamedTuple):
+    """How well lists would suit some rows, as shown by random rows that stand in for the centres."""
+
+    rank: float  # the share of the centres that a row finds nearer than its neighbour's: a half by chance
+    tied: float  # the share of the rows that are too near a row for their codes to rank them
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether even a single query would have to probe most lists."""
+        return self.rank > tuning.NOISE_RANK
+
+    def cost(self, X: Rows, target: float) -> float:
+        count, columns = X.values.shape
+        share = min(1, tuning.PROBED_PER_RANK * self.rank * rarity(target) * rarity(target))
+        return lists_cost(X, min(columns, tuning.SKETCH_LEAST_WIDTH), share * count, self.tied * count)
+
+
+def forecast(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, centres: Ids) -> Forecast:
+    """From some rows, their true neighbours and some other rows.
+
+    Centres are ranked by angle, since by distance the few that lie nearest the origin would get most rows.
+    """
+    drawn = np.concatenate([rows, neighbours.ravel(), centres])
+    codes, extents = simd.kernels.rounded_rows(compiled, X.values[drawn], origin_of(compiled, X))
+    first_centre = len(drawn) - len(centres)
+    codes[first_centre:] //= 2  # as `byte_products` needs
+    lengths = np.sqrt(squares_of(codes).clip(1))
+    products = simd.kernels.byte_products(codes[:first_centre], codes[first_centre:])
+    cosines = products / lengths[first_centre:] / lengths[:first_centre, None]
+    own = cosines[: len(rows)]
+    labels = cosines[len(rows) :].argmax(axis=1).reshape(neighbours.shape)
+    nearer = own[:, None] > np.take_along_axis(own, labels, axis=1)[:, :, None]
+
+    extents, centre_extents = extents[: len(rows), None], extents[first_centre:]
+    alike = np.abs(extents - centre_extents) < tuning.TIED_WITHIN * extents
+    tied = alike & (own > 1 - tuning.TIED_WITHIN * tuning.TIED_WITHIN / 2)
+    return Forecast(float(nearer.mean()), float(tied.mean()))
