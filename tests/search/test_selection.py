@@ -11,8 +11,9 @@ from scipy import sparse
 
 from nearkin import Index
 from nearkin._runtime import simd
+from nearkin._search.internals import search_with_ties
 from nearkin._search.methods import choice, tuning
-from nearkin._search.methods.method import Request
+from nearkin._search.methods.method import Request, TieRule
 from nearkin._search.methods.work import counting
 from nearkin._search.rows import read
 
@@ -160,3 +161,66 @@ def test_within_holds_its_answer_less_than_twice():
         distances, rows, _ = index.within(X[:600], 99)
         print((megabytes("VmHWM") - before) * 1e6 / (distances.nbytes + rows.nbytes))"""
     assert float(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) < 2
+
+
+def nearly_whole(rng, shape, levels):
+    """Distances among these rows tie, exactly or but for rounding."""
+    return rng.integers(levels, size=shape) * (1 + rng.integers(2, size=shape) * 1e-12)
+
+
+def in_segments(X):
+    index = Index(X[:2500])
+    index.add(X[2500:2997])
+    index.add(X[2997:])
+    return index
+
+
+def with_missing(X):
+    return np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
+
+
+# The columns, the values in each, and how to index them.
+TIED_ROWS = {
+    "tree": (6, 9, lambda X: Index(X, algorithm="kd_tree")),
+    "tree, manhattan": (6, 9, lambda X: Index(X, "manhattan", algorithm="kd_tree")),
+    "tree, cosine": (6, 9, lambda X: Index(X, "cosine")),
+    "cells": (24, 2, lambda X: Index(X, "manhattan", algorithm="brute")),
+    "wide": (300, 2, Index),
+    "products": (300, 2, lambda X: Index(X, "inner_product")),
+    "bits": (40, 2, lambda X: Index(X > 0, "hamming")),
+    "masked": (30, 2, lambda X: Index(with_missing(X), "nan_euclidean")),
+    "sparse": (30, 2, lambda X: Index(sparse.csr_array(X))),
+    "sparse, cosine": (30, 2, lambda X: Index(sparse.csr_array(X), "cosine")),
+    "blocks": (8, 5, lambda X: Index(X, "canberra")),
+    "segments": (6, 9, in_segments),
+}
+
+
+@pytest.mark.parametrize("kind", TIED_ROWS)
+def test_a_search_with_ties_has_all_that_fit(kind):
+    columns, levels, build = TIED_ROWS[kind]
+    rng = np.random.default_rng(0)
+    index = build(nearly_whole(rng, (3000, columns), levels))
+    Q, some = index.rows(np.arange(300)), rng.random(3000) < 0.6
+    ties_seen = 0
+    for queries, k, allow in (Q[:1], 5, None), (Q, 1, some), (Q, 14, None), (Q, 150, None), (None, 3, None):
+        width = k + 6
+        found = search_with_ties(index, queries, TieRule(k, 1e-9), width, allow)
+        distances, indices = index.search(queries, width, allow)
+        last = distances[:, k - 1 : k]
+        wanted = distances <= last + 1e-9 * np.abs(last)
+        assert_same([part[wanted] for part in found], (distances[wanted], indices[wanted]))
+        assert (found.distances >= distances).all()
+        ties_seen += wanted[:, k:].sum()
+    assert ties_seen
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_room_for_ties_costs_little_work(algorithm):
+    rng = np.random.default_rng(0)
+    index, Q = Index(rng.random((20_000, 6)), algorithm=algorithm), rng.random((500, 6))
+    with counting() as plain:
+        index.search(Q, 5)
+    with counting() as tied:
+        search_with_ties(index, Q, TieRule(5, 1e-9), 40)
+    assert tied.verified < 1.1 * plain.verified

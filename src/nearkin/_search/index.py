@@ -13,6 +13,7 @@ from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
 from nearkin._search.methods import choice, sparse
+from nearkin._search.methods.method import TieRule
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
@@ -235,18 +236,33 @@ class Index:
         indices : int64 array of shape (n_queries, k)
             Row ids.
         """
-        state = self._state  # read once, so that an edit meanwhile is not seen
+        segments = self._state.segments
+        plain = allow is ids is exclude is radius is None and len(segments) == 1
+        if plain and (found := segments[0].nearest_one(Q, k)):
+            return Neighbors(*found)
+        return self._search(self._state, Q, as_k(k), allow, ids, exclude, radius)
+
+    def _search(
+        self,
+        state: Snapshot,
+        Q: ArrayLike | None,
+        k: int,
+        allow: ArrayLike | None,
+        ids: ArrayLike | None,
+        exclude: tuple[ArrayLike, ArrayLike | None] | None,
+        radius: ArrayLike | None,
+        ties: TieRule | None = None,
+    ) -> Neighbors:
+        """`state` is read once, so that an edit meanwhile is not seen."""
+        queries, threads = self._queries(Q), thread_count(self.n_jobs)
         # One query takes microseconds, so a plain search of one segment goes straight to it.
         plain = allow is ids is exclude is radius is None and len(state.segments) == 1
-        if plain and (found := state.segments[0].nearest_one(Q, k)):
-            return Neighbors(*found)
-        k, queries, threads = as_k(k), self._queries(Q), thread_count(self.n_jobs)
         if plain and queries is not None and state.can_answer(queries, k):
-            return Neighbors(*state.segments[0].nearest(queries, k, threads))
+            return Neighbors(*state.segments[0].nearest(queries, k, threads, ties))
         distances, indices = plan(
-            state, self.metric, threads, queries, k, radius, allow, ids, exclude
+            state, self.metric, threads, queries, k, radius, allow, ids, exclude, ties
         ).nearest()
-        if exclude is not None and radius is None and (short := indices[:, -1] < 0).any():
+        if exclude is not None and radius is ties is None and (short := indices[:, -1] < 0).any():
             raise too_few_outside_group(k, int(short.argmax()), indices)
         return Neighbors(distances, indices)
 

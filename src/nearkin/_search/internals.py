@@ -1,13 +1,14 @@
 """What the layers above may know of how an index holds its rows."""
 
 import copy
+from typing import Any
 
 import numpy as np
 
-from nearkin._search.index import Index
-from nearkin._search.methods.method import Method
+from nearkin._search.index import Index, Neighbors
+from nearkin._search.methods.method import Method, TieRule
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Ids
+from nearkin._search.rows import Ids, Mask
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
 
@@ -29,6 +30,27 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
     places = np.full(state.next_id, -1, np.int64)
     places[state.ids()] = block.codes
     return distinct, places
+
+
+def search_with_ties(
+    index: Index,
+    Q: Any,
+    ties: TieRule,
+    width: int,
+    allow: Mask | None = None,
+    *,
+    ids: Ids | None = None,
+    exclude: Any = None,
+) -> Neighbors:
+    """The `ties.k` nearest rows and those that tie with the last, in up to `width` > `ties.k` places.
+
+    After them come farther rows or blanks, so a tie is whole unless it reaches the last place. Where further
+    places would slow the search, there is only one.
+    """
+    state = index._state
+    if state.keeps_ties:
+        return index._search(state, Q, width, allow, ids, exclude, None, ties)
+    return index.search(Q, ties.k + 1, allow, ids=ids, exclude=exclude)
 
 
 def sole_method(index: Index) -> Method | None:

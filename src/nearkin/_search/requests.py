@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin._search.arguments import as_groups, as_ids, as_mask, as_radii, too_few
-from nearkin._search.methods.method import Request, joined
+from nearkin._search.methods.method import Request, TieRule, joined
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.rows import Floats, Ids, Rows
 from nearkin._search.store.snapshot import OpenSegment, Snapshot, nearest, within
@@ -43,6 +43,7 @@ def plan(
     allow: ArrayLike | None,
     ids: ArrayLike | None,
     exclude: Any,
+    ties: TieRule | None = None,
 ) -> Search:
     """The arguments are those of `Index.search`, with k = 0 for `within`."""
     mask = None if allow is None else as_mask(allow, state.next_id)
@@ -64,11 +65,9 @@ def plan(
     groups = None if exclude is None else as_groups(exclude, state.next_id, size, own)
 
     if queries is None and ids is None and state.whole:
-        return Search(
-            size, k, open_segments, [Request(state.rows(None), k, threads, radii, None, own, groups)]
-        )
+        queries = state.rows(None)
     if queries is not None and (queries.layout == state.layout or metric.traits.precomputed):
-        return Search(size, k, open_segments, [Request(queries, k, threads, radii, None, None, groups)])
+        return Search(size, k, open_segments, [Request(queries, k, threads, radii, None, own, groups, ties)])
 
     # The queries have to be gathered or laid out anew, which is done for a few at a time.
     def request(span: slice) -> Request:
@@ -80,6 +79,7 @@ def plan(
             radii=None if radii is None else radii[span],
             own=mine,
             groups=None if groups is None else (groups[0], groups[1][span]),
+            ties=ties,
         )
 
     return Search(size, k, open_segments, map(request, state.spans(size)))

@@ -13,6 +13,8 @@ PAIRS = 1 << 21
 class Neighborhoods(NamedTuple):
     """The voters near some queries, nearest first. A list may go on past those that will vote.
 
+    What follows them may be blanks: voter -1, at infinity.
+
     Attributes
     ----------
     distances, indices, offsets

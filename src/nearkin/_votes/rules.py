@@ -9,8 +9,9 @@ import numpy as np
 
 from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, NeighborLists, Ties, Votes
 from nearkin._search.arguments import as_radii
+from nearkin._search.methods.method import tie_limits
 from nearkin._search.metrics.table import Traits
-from nearkin._votes.batches import check_all, gathered, in_batches, search_within, with_whole_ties
+from nearkin._votes.batches import gathered, in_batches, search_within, with_whole_ties
 from nearkin._votes.functions import WeightFunction, weigh_by_function
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.voters import Combine, Kind, Voters
@@ -21,15 +22,10 @@ TIES = {"share": Ties.SHARED, False: Ties.EARLIEST, True: Ties.INCLUDED}
 
 # Up to this many votes are found and combined in one go.
 FEW_VOTES = 512
-# For so few queries a second search would cost more than the first, so where rows may tie it looks further.
-LONE_QUERIES = 4
-LONE_EXTRA = 10
-# From this many queries on, a trial of a few shows how far past k to search, so that ties seldom need a
-# second search. The trial looks this much further, and its result serves this share of its queries.
-TRIAL_FROM = 1024
-TRIAL_QUERIES = 32
-TRIAL_EXTRA = 24
-TRIAL_SERVES = 0.93
+# A search has room for a tie of this many further rows, and half of k more, so few need a second search.
+TIE_ROOM = 10
+# From this many queries on the room costs more than finding out whether the rows may tie at all.
+CHECK_FOR_TIES_FROM = 1024
 
 
 class Rule(ABC):
@@ -119,7 +115,7 @@ class Nearest(Rule):
             return super().answer(voters, queries, combine)
         # For a few queries, batches and chunks would take longer than the search.
         voters = self.electorate(voters, queries)
-        found = voters.nearest(queries, self._width(voters, queries, count))
+        found = voters.nearest(queries, *self._extent(voters, queries, count))
         votes = self.votes(voters, found)
         if not (votes.n_cut_short or votes.n_silent):
             return voters.combined(combine, votes)
@@ -162,38 +158,24 @@ class Nearest(Rule):
             positions = np.arange(total) if positions is None else positions
             yield from search_within(voters, queries, positions, np.full(total, np.inf))
             return
-        width = self._width(voters, queries, total)
-        finds_all = voters.finds_all(queries, width)
+        needed, width = self._extent(voters, queries, total)
         for batch in in_batches(voters, queries, positions, width):
-            found = voters.nearest(queries if batch is None else queries.take(batch), width)
+            found = voters.nearest(queries if batch is None else queries.take(batch), needed, width)
             found = found if batch is None else found._replace(positions=batch)
-            radii = None if finds_all else self._unsettled(voters, found)
+            radii = None if voters.finds_all(queries, found.offsets[1]) else self._unsettled(voters, found)
             yield from with_whole_ties(voters, queries, found, radii)
 
     def _unsettled(self, voters: Voters[Any], found: Neighborhoods) -> np.ndarray | None:
         return NeighborLists(found, voters.places).unsettled(int(self.k), self.weighting.tapers, self.ties)
 
-    def _width(self, voters: Voters[Any], queries: Queries, total: int) -> int:
-        """How many voters to search for. One past the k-th shows the edge, and whether a tie goes on."""
-        enough, available = voters.enough_for(int(self.k)), voters.available(queries)
+    def _extent(self, voters: Voters[Any], queries: Queries, total: int) -> tuple[int, int]:
+        """How many voters are needed, and how many to have room for, which shows whether a tie goes on."""
+        available = voters.available(queries)
+        needed = min(voters.enough_for(int(self.k)) + self.weighting.tapers, available)
         if self.ties is Ties.EARLIEST or not voters.sees_past_k(queries):
-            return min(enough + self.weighting.tapers, available)
-        if total <= LONE_QUERIES and voters.may_tie:
-            return min(enough + LONE_EXTRA, available)
-        if total < TRIAL_FROM or enough + 1 >= available or not voters.may_tie:
-            return min(enough + 1, available)
-        return self._tried_width(voters, queries, enough, min(2 * enough + TRIAL_EXTRA, available))
-
-    def _tried_width(self, voters: Voters[Any], queries: Queries, enough: int, widest: int) -> int:
-        trial = queries.take(np.arange(0, queries.size, queries.size // TRIAL_QUERIES))
-        try:
-            distances = voters.nearest(trial, widest).distances.reshape(-1, widest)
-        except ValueError:
-            check_all(voters, queries)
-            raise
-        needed = (distances <= _tie_limits(distances[:, enough - 1 : enough])).sum(axis=1) + 1
-        needed = np.sort(needed[needed <= widest])
-        return int(needed[int(TRIAL_SERVES * len(needed))]) if len(needed) else enough + 1
+            return needed, needed
+        room = TIE_ROOM + needed // 2 if total < CHECK_FOR_TIES_FROM or voters.may_tie else 1
+        return needed, min(needed + room, available)
 
 
 class Within(Rule):
@@ -212,12 +194,6 @@ class Within(Rule):
     def find(self, voters: Voters[Any], queries: Queries) -> Iterator[Neighborhoods]:
         edges = as_radii(self.radius, queries.size, voters.traits.negative)
         bounded = not np.isinf(self.radius).all()
-        radii = edges if self.ties is Ties.EARLIEST or not bounded else _tie_limits(edges)
+        radii = edges if self.ties is Ties.EARLIEST or not bounded else tie_limits(edges, TIE_TOLERANCE)
         for found in search_within(self.electorate(voters, queries), queries, np.arange(queries.size), radii):
             yield found._replace(edges=edges[found.positions]) if bounded else found
-
-
-def _tie_limits(distances: np.ndarray) -> np.ndarray:
-    """The greatest distance that counts as equal to each."""
-    with np.errstate(over="ignore"):
-        return distances + TIE_TOLERANCE * np.abs(distances)

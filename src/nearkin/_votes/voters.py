@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._core.distinct import number_rows
-from nearkin._core.votes.voting import WEIGHTINGS, Ties, Votes
+from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Ties, Votes
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
-from nearkin._search.internals import distinct_rows
+from nearkin._search.internals import distinct_rows, search_with_ties
+from nearkin._search.methods.method import TieRule
 from nearkin._search.metrics.table import Traits
 from nearkin._search.rows import read
 from nearkin._search.store.copies import find_copies
@@ -28,6 +29,8 @@ Combine = Callable[[Kind, Votes], np.ndarray]
 DISCRETE_SAMPLE = 64
 # Rounding leaves rows that point the same way this far apart at most, which no relative tolerance covers.
 ANGULAR_ROUNDING = 1e-24
+# For so few queries a second search would cost more than a wider first one.
+LONE_QUERIES = 4
 # With fewer, it is quicker to visit every row of their ties than to pool the copies of all rows again.
 QUERIES_THAT_REPAY_POOLING = 16
 
@@ -102,9 +105,20 @@ class Voters(ABC, Generic[Kind]):
         """A number of voters, any of which fill that many places."""
         return places
 
-    def nearest(self, queries: Queries, count: int) -> Neighborhoods:
-        distances, indices = self.index.search(queries.matrix, count, self.allow, **self._options(queries))
+    def nearest(self, queries: Queries, needed: int, width: int) -> Neighborhoods:
+        """Lists of one length, at most `width`. Past the `needed` voters and their ties they may be blank."""
+        if needed < width:
+            distances, indices = self._search_with_ties(queries, needed, width)
+        else:
+            distances, indices = self._search(queries, needed)
         return Neighborhoods.of_search(self._resolved(distances) if self._resolution else distances, indices)
+
+    def _search(self, queries: Queries, count: int) -> Neighbors:
+        return self.index.search(queries.matrix, count, self.allow, **self._options(queries))
+
+    def _search_with_ties(self, queries: Queries, needed: int, width: int) -> Neighbors:
+        """One voter past those needed shows whether a tie goes on."""
+        return self._search(queries, width if queries.size <= LONE_QUERIES else needed + 1)
 
     def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
         numbers = np.arange(queries.size)
@@ -159,6 +173,10 @@ class TrainingRows(Voters[Kind]):
             self._pooled[leave_out] = DistinctRows(self, *distinct, leave_out)
         return self._pooled[leave_out]
 
+    def _search_with_ties(self, queries: Queries, needed: int, width: int) -> Neighbors:
+        ties = TieRule(needed, TIE_TOLERANCE, self._resolution)
+        return search_with_ties(self.index, queries.matrix, ties, width, self.allow, **self._options(queries))
+
     def threads(self) -> int:
         return thread_count(self.index.n_jobs)
 
@@ -203,9 +221,9 @@ class DistinctRows(TrainingRows[Kind]):
         # A row's own pool may hold nothing else.
         return int(self._fewest_places.searchsorted(places)) + 1 + self._numbering.leave_out
 
-    def nearest(self, queries: Queries, count: int) -> Neighborhoods:
+    def nearest(self, queries: Queries, needed: int, width: int) -> Neighborhoods:
         distinct, lists, _ = self._distinct(queries)
-        return self._spread(super().nearest(distinct, count), queries, lists)
+        return self._spread(super().nearest(distinct, needed, width), queries, lists)
 
     def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
         distinct, lists, first = self._distinct(queries, radii)

@@ -26,8 +26,8 @@ class ShardedRows(Voters[Kind]):
         self._y = y
         self._as_outcomes = as_outcomes
 
-    def nearest(self, queries: Queries, count: int) -> Neighborhoods:
-        return Neighborhoods._make(map(aligned, super().nearest(queries, count)))
+    def nearest(self, queries: Queries, needed: int, width: int) -> Neighborhoods:
+        return Neighborhoods._make(map(aligned, super().nearest(queries, needed, width)))
 
     def within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
         return Neighborhoods._make(map(aligned, super().within(queries, radii)))

@@ -95,12 +95,13 @@ cdef class Answers:
     cdef inline int deliver(self, const Job* job, Query* q) except -1 nogil:
         """Finish the query, and write its answer and its counters to the batch."""
         cdef Pairs pairs = finish(&q.found)
+        cdef Py_ssize_t width = answer_width(job)
         if job.work != NULL:
             job.work[q.number].screened += q.screened
             job.work[q.number].rescored += q.rescored
             job.work[q.number].verified += q.verified
         if job.k:
-            write_nearest(pairs, job.k, job.distances + q.number * job.k, job.rows + q.number * job.k)
+            write_nearest(pairs, width, job.distances + q.number * width, job.rows + q.number * width)
             return 0
         job.counts[q.number] = pairs.count
         job.starts[q.number] = self.rows_within.count

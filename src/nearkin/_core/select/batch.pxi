@@ -10,6 +10,7 @@ cdef struct Counters:
 cdef struct Job:
     # A batch as the kernels see it, without the GIL.
     Py_ssize_t k  # 0: every row within the radius
+    TieRule ties  # an answer has `ties.extra` places after the k-th
     const double* radii  # NULL: no limit
     const uint8_t* allowed  # NULL: every row
     const int64_t* own  # the row to leave out of each query's answer, or NULL
@@ -34,6 +35,10 @@ cdef struct Job:
     bint squares_fit  # no squared difference overflows or underflows
 
 
+cdef inline Py_ssize_t answer_width(const Job* job) noexcept nogil:
+    return job.k + job.ties.extra
+
+
 @cython.final
 cdef class Batch:
     """Queries with their k or radii. The kernels fill `distances` and `rows`, or `counts` when k is 0.
@@ -48,13 +53,16 @@ cdef class Batch:
 
     def __init__(
         self, Q, Py_ssize_t k, radii=None, allowed=None, own=None, bint squares_fit=False, groups=None, work=None,
-        bint heap=False, Py_ssize_t patience=0,
+        bint heap=False, Py_ssize_t patience=0, ties=None,
     ):
         cdef Py_ssize_t count = Q.shape[0]
         self.Q = Q
         self.stop = bytearray(1)
         self.arrays = []
         self.job.k = k
+        if ties is not None:
+            self.job.k = ties.k
+            self.job.ties = TieRule(k - ties.k, ties.tolerance, ties.floor)
         self.job.stop = <uint8_t*>self.stop
         self.job.heap = heap
         self.job.patience = patience

@@ -1,16 +1,24 @@
 # The collector keeps the k least (distance, row) pairs of those that it is offered.
 #
-# Its interface is `reset`, `offer` (or `offer_panel`), `limit_of` and `finish`; no other file reads its fields.
+# Its interface is `reset` (or `reset_with_ties`), `offer` (or `offer_panel`), `limit_of` and `finish`; no other
+# file reads its fields.
 # Behind that is a bounded max-heap, or else a buffer that is sorted and cut back to k now and then.
 
 cdef enum:
     STACK_PAIRS = 256  # a buffer up to this size is sorted with spare room on the stack
     LENT_PAIRS = 2 * FEW  # the size of a first buffer that the collector's owner lends it
 
+cdef const double ANY_ROW = 2.0**31  # comes after every row
+
 cdef struct Limit:
     # Only pairs that come before this one are wanted.
     double distance
-    double row  # infinity until k rows are held
+    double row  # infinity until k rows are held, and ANY_ROW while there is a place for another that ties
+
+cdef struct TieRule:
+    # Which pairs after the k-th are kept too. `nearkin._search.methods.method.TieRule` explains it. All zeros: none.
+    Py_ssize_t extra
+    double tolerance, floor
 
 cdef struct Pairs:
     # A finished collector's pairs, in order. They last until it is reset.
@@ -28,6 +36,7 @@ cdef struct Collector:
     double* rows
     Py_ssize_t count, capacity, k
     Limit limit
+    TieRule ties
     bint heap
     Budget* budget  # or NULL
     bint lent  # its buffer is not its own to free
@@ -44,7 +53,19 @@ cdef inline void reset(Collector* c, Py_ssize_t k, double radius, bint heap) noe
     c.count = c.settled = c.squares = 0
     c.k = k
     c.limit = Limit(radius, INFINITY)
+    c.ties = TieRule(0, 0, 0)
     c.heap = heap
+
+
+cdef inline void reset_with_ties(Collector* c, Py_ssize_t k, double radius, bint heap, TieRule ties) noexcept nogil:
+    """As `reset`, but also keep the pairs that tie with the k-th, which only a buffer can."""
+    reset(c, k, radius, heap and not ties.extra)
+    c.ties = ties
+
+
+cdef inline double tied_up_to(const TieRule* ties, double distance) noexcept nogil:
+    """The greatest distance that is kept if this is the k-th."""
+    return distance + ties.tolerance * fabs(distance) + ties.floor if ties.extra else distance
 
 
 cdef inline int offer(Collector* c, double distance, double row) except -1 nogil:
@@ -92,8 +113,8 @@ cdef inline int offer_panel(
 
 
 cdef inline Limit limit_of(Collector* c, Py_ssize_t patience) noexcept nogil:
-    """The k-th pair so far, or else the radius. A buffer may leave the latest `patience` rows out of account."""
-    if c.count >= c.k and (c.limit.row == INFINITY or c.count - c.k > patience):
+    """What a pair must come before to be kept. A buffer may leave the latest `patience` rows out of account."""
+    if c.count >= c.k and (c.limit.row == INFINITY or c.count - max(c.k, c.settled) > patience):
         settle(c)
     return c.limit
 
@@ -127,7 +148,7 @@ cdef inline void release(Collector* c) noexcept nogil:
 
 cdef int make_space(Collector* c, Py_ssize_t more) except -1 nogil:
     """Let `more` pairs be added, with the FEW after them that the sorts read."""
-    if c.count > max(2 * c.k, STACK_PAIRS // 2):
+    if c.count > max(2 * (c.k + c.ties.extra), STACK_PAIRS // 2):
         settle(c)
     if c.count + more + FEW <= c.capacity:
         return 0
@@ -187,19 +208,27 @@ cdef inline void take_roots(Collector* c) noexcept nogil:
 cdef void sort_many(Collector* c) noexcept nogil:
     cdef double[2 * STACK_PAIRS] on_stack
     cdef double* spare = &on_stack[0] if c.capacity <= STACK_PAIRS else c.rows + c.capacity
-    sort_pairs(c.distances, c.rows, c.count, c.k, spare)
+    sort_pairs(c.distances, c.rows, c.count, c.k + c.ties.extra, spare)
+
+
+cdef inline void drop_beyond_limit(Collector* c) noexcept nogil:
+    while c.count and c.distances[c.count - 1] > c.limit.distance:
+        c.count -= 1
 
 
 cdef inline void settle(Collector* c) noexcept nogil:
-    """Sort, keep the k least and lower the limit."""
+    """Sort, keep the k least with their ties, and lower the limit."""
+    cdef Py_ssize_t places = c.k + c.ties.extra
     take_roots(c)
     if c.count > max(c.settled, FEW):
         sort_many(c)
     elif c.count > max(c.settled, 1):
         sort_few(c.distances, c.rows, <int>c.count)
-    c.count = min(c.count, c.k)
-    while c.count and c.distances[c.count - 1] > c.limit.distance:  # `offer_panel` does not check
-        c.count -= 1
-    if c.count == c.k:
-        c.limit = Limit(c.distances[c.k - 1], c.rows[c.k - 1])
+    c.count = min(c.count, places)
+    drop_beyond_limit(c)  # `offer_panel` does not check
+    if c.ties.extra and c.count >= c.k:
+        c.limit = Limit(min(c.limit.distance, tied_up_to(&c.ties, c.distances[c.k - 1])), ANY_ROW)
+        drop_beyond_limit(c)
+    if c.count == places:
+        c.limit = Limit(c.distances[places - 1], c.rows[places - 1])
     c.settled = c.count

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._search.methods.method import TieRule
+
 _Floats = NDArray[np.float64]
 _Ids = NDArray[np.int64]
 
@@ -27,6 +29,7 @@ class Batch:
         work: _Ids | None = None,
         heap: bool = False,
         patience: int = 0,
+        ties: TieRule | None = None,
     ) -> None: ...
     def limit_chunks(self, pairs: int) -> None: ...
 

@@ -9,7 +9,8 @@ cdef struct Query:
     Collector found
     Budget* budget  # the one that `found` draws on, or NULL
     double limit  # no wanted row is farther, as of the latest `tighten` ...
-    bint full  # ... and whether k rows had been found by then
+    bint has_k  # ... whether k rows had been found by then ...
+    bint full  # ... and whether a later row at exactly the limit would be refused
     Py_ssize_t screened, rescored, verified  # its Counters
 
     # For dense rows.
@@ -23,22 +24,24 @@ cdef inline void open_query(const Job* job, Query* q, Py_ssize_t number) noexcep
     q.number = number
     q.k = job.k if job.k else INT32_MAX
     q.limit = INFINITY if job.radii == NULL else job.radii[number]
-    q.full = False
+    q.has_k = q.full = False
     q.patience = job.patience
     q.screened = q.rescored = q.verified = 0
     q.filter = filter_for(job, number)
     if q.budget != NULL:
         q.budget.most = job.pair_budget
-    reset(&q.found, q.k, q.limit, job.heap)
+    reset_with_ties(&q.found, q.k, q.limit, job.heap, job.ties)
 
 
 cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
-    """Bring `q.limit` and `q.full` up to date, but for `patience` rows. Return whether either changed."""
+    """Bring `q.limit` and its flags up to date, but for `patience` rows. Return whether any changed."""
     cdef Limit limit = limit_of(&q.found, patience)
-    if limit.row == INFINITY or (q.full and limit.distance == q.limit):
+    cdef bint full = limit.row < ANY_ROW
+    if limit.row == INFINITY or (q.has_k and q.full == full and limit.distance == q.limit):
         return False
     q.limit = limit.distance
-    q.full = True
+    q.has_k = True
+    q.full = full
     return True
 
 
@@ -91,9 +94,9 @@ cdef int verify_lanes(const Job* job, Query* q, const int32_t* rows, uint32_t ma
 
 
 cdef int answer_blank(const Job* job, Query* q, double* spare) except -1 nogil:
-    """A blank query is equally far from every row, so only the first k that it admits can matter."""
+    """A blank query is equally far from every row, so only the first few that it admits can matter."""
     cdef double value = distance(job.metric, &q.point, &job.X, 0, 0, spare)
-    cdef Py_ssize_t row = 0, wanted = q.k if value <= q.limit else 0
+    cdef Py_ssize_t row = 0, wanted = q.k + job.ties.extra if value <= q.limit else 0
     q.verified += 1
     while wanted and row < job.X.rows:
         if admits(&q.filter, row):

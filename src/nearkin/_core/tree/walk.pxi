@@ -12,7 +12,7 @@ cdef struct Walk:
     TreeView tree
     const Job* job
     bint exact  # a leaf's sums give the exact distances, so nothing needs verifying
-    double tie  # exact sums up to this many times another may give the same distance
+    double tie  # exact sums up to this many times another may give a distance that ties with it
     Py_ssize_t tighten_from  # how many rows the query must have been offered before sorting them pays
     const int32_t* groups  # each point's, if the job has groups and they were put in this order; else NULL
     double* raw  # a padded row each, for the query
@@ -35,8 +35,11 @@ cdef struct Frame:
 cdef inline Walk new_walk(
     TreeView tree, const Job* job, double* raw, double* transformed, double* spare
 ) noexcept nogil:
-    cdef bint exact = job.squares_fit and tree.metric.sums_are_exact
-    return Walk(tree, job, exact, 1 + ROOT_TIE if tree.metric.takes_root else 1, 0, NULL, raw, transformed, spare)
+    cdef bint exact = job.squares_fit and tree.metric.sums_are_exact and not job.ties.floor
+    cdef double tie = tied_up_to(&job.ties, 1) * (1 + ROOT_TIE) if job.ties.extra else 1
+    if tree.metric.takes_root:
+        tie *= tie * (1 + ROOT_TIE)
+    return Walk(tree, job, exact, tie, 0, NULL, raw, transformed, spare)
 
 
 cdef inline double kth_sum(const double* sums, int count, uint32_t mask, Py_ssize_t k) noexcept nogil:
@@ -148,12 +151,13 @@ cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Home
 
 
 cdef inline void prefetch_query(const Job* job, Py_ssize_t number) noexcept nogil:
+    cdef Py_ssize_t width = answer_width(job)
     prefetch_row(&job.Q, number)
-    if job.k:
-        prefetch(job.distances + number * job.k)
-        prefetch(job.distances + number * job.k + job.k - 1)
-        prefetch(job.rows + number * job.k)
-        prefetch(job.rows + number * job.k + job.k - 1)
+    if width:
+        prefetch(job.distances + number * width)
+        prefetch(job.distances + number * width + width - 1)
+        prefetch(job.rows + number * width)
+        prefetch(job.rows + number * width + width - 1)
 
 
 cdef inline int answer_query(
@@ -179,7 +183,7 @@ cdef inline int answer_query(
             tighten(w.job, q, 0)
         if not guessed:
             return 0
-        if q.full and q.threshold <= guess:
+        if q.has_k and q.threshold <= guess:
             guessing.excess = max(guessing.excess * guessing.after_success, guessing.least_excess)
             return 0
         guessing.excess = min(guessing.excess * guessing.after_failure, guessing.greatest_excess)

@@ -37,7 +37,8 @@ cdef class NeighborLists:
         cdef int64_t voter = self.voters[at]
         if self.leaves_out and voter == self.own_pools[query]:
             voter = self.own_rests[query]
-        if self.counts_places and voter < self.places.shape[0]:  # Any other is refused once it is gathered.
+        # A blank never votes, and any other voter without places is refused once it is gathered.
+        if self.counts_places and 0 <= voter < self.places.shape[0]:
             return Vote(voter, self.distances[at], self.places[voter], 0)
         return Vote(voter, self.distances[at], 1, 0)
 

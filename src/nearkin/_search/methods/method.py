@@ -22,6 +22,23 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class TieRule(NamedTuple):
+    """A search needs only its first `k` rows and those that tie with the k-th. Later ones may be left out.
+
+    So a search with room for a tie rules out as many rows as one for k does.
+    """
+
+    k: int
+    tolerance: float  # distances that differ by this share tie ...
+    floor: float = 0.0  # ... as do those that differ by this much
+
+
+def tie_limits(distances: Floats, tolerance: float, floor: float = 0.0) -> Floats:
+    """The greatest distance that ties with each. See `TieRule`."""
+    with np.errstate(over="ignore"):
+        return distances + tolerance * np.abs(distances) + floor
+
+
 class Request(NamedTuple):
     """Queries, and what they want. Rows are positions in the block searched. Arrays are contiguous."""
 
@@ -32,11 +49,17 @@ class Request(NamedTuple):
     allowed: Mask | None = None
     own: Ids | None = None  # the row to leave out of each query's answer, or -1
     groups: tuple[Ids, Ids] | None = None  # each row's and each query's; a query gets no row of its group
+    ties: TieRule | None = None  # with a k below the request's; only for a `Block` that is searched exactly
 
     @property
     def size(self) -> int:
         """How many queries there are."""
         return int(self.Q.values.shape[0])
+
+    @property
+    def needed(self) -> int:
+        """How many rows a query gets at the least, if there are so many."""
+        return self.k if self.ties is None else self.ties.k
 
     def take(self, which: slice | Ids | Mask) -> "Request":
         """The same for some of the queries."""
@@ -115,7 +138,8 @@ class Batched(Method):
             request.groups,
             counters_for(type(self).__name__, request.size) if counters is None else counters,
             uses_heap(request.k, request.size, self.heap_up_to),
-            request.k // tuning.K_PER_ROW_OF_LAG,
+            request.needed // tuning.K_PER_ROW_OF_LAG,
+            request.ties,
         )
 
     def _squares_fit(self, request: Request) -> bool:
@@ -180,7 +204,7 @@ class Chunked(Batched):
 
     def _share_out(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         count, threads = request.size, request.threads
-        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.k)
+        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.needed)
         if seconds < tuning.THREADS_FROM_SECONDS and self._cells * count < tuning.THREADS_FROM_CELLS:
             return [search(0, count)]
         size = max(count // (tuning.CHUNKS_PER_THREAD * threads), self.shortest_chunk)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
-from nearkin._search.methods.method import Method, Request
+from nearkin._search.methods.method import Method, Request, tie_limits
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows
 
 Builder = Callable[[Rows], Method]
@@ -42,7 +42,7 @@ class Block:
         if request.allowed is not None:
             if self._few_are_allowed(request, eligible):
                 return self._among(np.flatnonzero(request.allowed), request)
-        elif request.k >= tuning.GUESS_FROM and self._guessing_pays(request):
+        elif request.needed >= tuning.GUESS_FROM and self._guessing_pays(request):
             return self._from_guess(request)
         return self.method.nearest(request)
 
@@ -72,11 +72,15 @@ class Block:
     def _from_guess(self, request: Request) -> tuple[Floats, Ids]:
         """For large k, start from a radius that a sample says is enough, and redo where it is not."""
         sampled, method = self._sample
-        expected = request.k * tuning.GUESS_SAMPLE_SHARE
+        expected = request.needed * tuning.GUESS_SAMPLE_SHARE
         enough = int(expected + 2 * expected**0.5 + 2)  # two standard deviations above the expected count
-        guesses, _ = method.nearest(_for_subset(request._replace(k=enough, own=None), sampled))
-        distances, rows = self.method.nearest(request._replace(radii=guesses[:, -1].copy()))
-        if (short := np.flatnonzero(rows[:, -1] < 0)).size:
+        guesses, _ = method.nearest(_for_subset(request._replace(k=enough, own=None, ties=None), sampled))
+        radii = guesses[:, -1].copy()
+        distances, rows = self.method.nearest(request._replace(radii=radii))
+        unfilled = rows[:, -1] < 0
+        if (ties := request.ties) is not None:
+            unfilled &= tie_limits(distances[:, ties.k - 1], ties.tolerance, ties.floor) > radii
+        if (short := np.flatnonzero(unfilled)).size:
             distances[short], rows[short] = self.method.nearest(request.take(short))
         return distances, rows
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.methods.method import Request
+from nearkin._search.methods.method import Request, TieRule
 from nearkin._search.rows import Floats, Ids, Mask, Rows
 from nearkin._search.store.block import Block, positions
 from nearkin._search.store.copies import AnyBlock
@@ -41,9 +41,10 @@ class Segment:
         found = block.approximate.nearest_one(Q, k, self.alive)
         return found and (found[0], self.ids_at(found[1]))
 
-    def nearest(self, queries: Rows, k: int, threads: int) -> tuple[Floats, Ids]:
+    def nearest(self, queries: Rows, k: int, threads: int, ties: TieRule | None) -> tuple[Floats, Ids]:
         """Among all its live rows."""
-        distances, rows = self.block.nearest(Request(queries, k, threads, None, self.alive), self.live)
+        request = Request(queries, k, threads, None, self.alive, None, None, ties)
+        distances, rows = self.block.nearest(request, self.live)
         return distances, self.ids_at(rows)
 
     def rows_of(self, ids: Ids) -> Ids:

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request, joined, merge
 from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
+from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
 
@@ -31,6 +32,7 @@ class OpenSegment(NamedTuple):
             self.allowed,
             None if own is None else self.segment.rows_of(own),
             None if groups is None else (self.segment.by_row(groups[0]), groups[1]),
+            request.ties if request.needed < self.eligible else None,
         )
 
 
@@ -53,6 +55,14 @@ class Snapshot(NamedTuple):
         """Whether the live rows are exactly one block."""
         return len(self.segments) == 1 and self.segments[0].alive is None
 
+    @property
+    def keeps_ties(self) -> bool:
+        """Whether a request may have a `TieRule`."""
+        for segment in self.segments:
+            if not isinstance(segment.block, Block) or segment.block.approximate is not None:
+                return False
+        return True
+
     def can_answer(self, queries: Rows, k: int) -> bool:
         """Whether these queries can be searched for as they are."""
         laid_out = type(queries.values) is type(self.no_rows.values)
@@ -65,6 +75,8 @@ class Snapshot(NamedTuple):
         )
 
     def ids(self) -> Ids:
+        if self.live == self.next_id:
+            return np.arange(self.live, dtype=np.int64)
         return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in self.segments)])
 
     def find(self, ids: Ids) -> list[Ids]:

@@ -145,4 +145,4 @@ cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, Grid
             drop_refused(&q.filter, strip, hits)
             dropped = True
         else:
-            wanted = hits.count * BLOCK if q.full else tour.tuning.growth * wanted
+            wanted = hits.count * BLOCK if q.has_k else tour.tuning.growth * wanted
