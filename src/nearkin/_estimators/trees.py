@@ -12,7 +12,7 @@ from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_radii
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import ALIASES, TABLE
-from nearkin._search.rows import Floats, Ids
+from nearkin._search.rows import Floats, Ids, read
 from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import Coordinates
 from nearkin._spatial.points import PointSet
@@ -124,17 +124,17 @@ class KDTree:
         Q, threads = _as_matrix(X), thread_count(None)
         radii = as_radii(np.squeeze(r), len(Q))
         if count_only:
-            return self._points.ranges(Q).counts(Q, radii, threads)
+            return self._points.ranges(read(Q, "X", None)).counts(Q, radii, threads)
         if sort_results:
             parts = [Found.of_all(self.index.within(Q, radii))]
         else:
-            parts = self._points.ranges(Q).within(Q, radii, threads, False, return_distance)
+            parts = self._points.ranges(read(Q, "X", None)).within(Q, radii, threads, False, return_distance)
         indices = containers.as_arrays(parts, "rows")
         return (indices, containers.as_arrays(parts, "distances")) if return_distance else indices
 
     def two_point_correlation(self, X: ArrayLike, r: ArrayLike, dualtree: bool = False) -> Floats | Ids:
         """For each radius, the number of pairs of a query and a row that lie within it."""
-        return self._points.count_pairs(_as_matrix(X), arguments.as_radii(r, "r").ravel())
+        return self._points.count_pairs(read(_as_matrix(X), "X", None), arguments.as_radii(r, "r").ravel())
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": PICKLE_VERSION, "index": self.index}

@@ -121,7 +121,8 @@ class Index:
             raise ValueError(f"Metric {metric.name!r} not valid for algorithm 'kd_tree'. Use 'auto'.")
         if recall is not None and not (isinstance(recall, Real) and 0 < recall <= 1):
             raise ValueError(f"recall must be None, or above 0 and at most 1, got {recall!r}.")
-        thread_count(n_jobs)
+        if n_jobs is not None:
+            thread_count(n_jobs)
         self.metric, self.algorithm, self.recall, self.n_jobs = options
         self._locks: dict[int, Lock] = {}
 
@@ -145,7 +146,7 @@ class Index:
 
     def _checked(self, data: Any, what: str, rows: Rows) -> Rows:
         """`rows`, which were read from `data`, as the metric takes them."""
-        if type(data) is not np.ndarray:
+        if type(data) is not np.ndarray and data is not rows:
             check_names(names_of(data, rows.values.shape[1]), self.metric.names, what)
             if rows.sparse and self.metric.traits.precomputed:
                 check_graph(data)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin._search.index import Index
-from nearkin._search.rows import Floats, Ids, Mask
+from nearkin._search.rows import Floats, Ids, Mask, Rows, read
 
 Coordinates = NDArray[np.floating[Any]]
 
@@ -28,13 +28,14 @@ def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
     return array.astype(np.float64)
 
 
-def check_finite(points: Coordinates, what: str) -> None:
-    finite = np.isfinite(points)
-    if not finite.all():
-        row, column = np.argwhere(~finite)[0]
+def finite_rows(points: Coordinates, what: str, n_jobs: int | None = None, copy: bool = False) -> Rows:
+    rows = read(points, what, n_jobs, copy)
+    if rows.missing or rows.extent == inf:
+        row, column = np.argwhere(~np.isfinite(points))[0]
         raise ValueError(
             f"{what} must be finite, but point {row} has {points[row, column]} in column {column}."
         )
+    return rows
 
 
 def as_boxsize(boxsize: ArrayLike, columns: int) -> Floats:
@@ -67,11 +68,11 @@ def as_ranks(k: ArrayLike) -> tuple[int, Ids | None]:
 
 def as_radii(r: ArrayLike, what: str, eps: float = 0) -> Floats:
     radii = np.asarray(r, np.float64)
-    if not (radii >= 0).all():
+    if not (radii.min(initial=0) if radii.ndim else radii.item()) >= 0:
         raise ValueError(f"{what} must be at least 0, got {r!r}.")
     if not eps >= 0:
         raise ValueError(f"eps must be at least 0, got {eps!r}.")
-    return radii * (1 + min(float(eps), ROUNDING_ALLOWANCE))
+    return radii * (1 + min(float(eps), ROUNDING_ALLOWANCE)) if eps else radii
 
 
 def as_radius(r: ArrayLike, what: str, eps: float = 0) -> float:
@@ -92,10 +93,12 @@ def radius_below(bound: float | None) -> float:
 
 def one_for_each(radii: Floats, shape: tuple[int, ...]) -> Floats:
     """A flat array with a radius for each of the points, which came in this shape."""
+    each = np.empty(shape)
     try:
-        return np.broadcast_to(radii, shape).ravel()
+        each[...] = radii
     except ValueError:
         raise ValueError(f"r must be one number or have the shape {shape}, got {radii.shape}.") from None
+    return each.ravel()
 
 
 def as_jobs(workers: int | None) -> int | None:
@@ -106,6 +109,8 @@ def as_jobs(workers: int | None) -> int | None:
 
 def with_jobs(index: Index, n_jobs: int | None) -> Index:
     """The same index, searching in this many threads."""
+    if n_jobs == index.n_jobs:
+        return index
     twin = copy.copy(index)
     twin.n_jobs = n_jobs
     return twin

@@ -13,9 +13,11 @@ from nearkin._search.index import Index
 from nearkin._search.rows import Floats, Ids
 from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import Coordinates
-from nearkin._spatial.points import PointSet
+from nearkin._spatial.points import PointSet, minkowski
 
 PICKLE_VERSION = 1
+# Fewer points are indexed by the first search that needs it. Of two trees that meet, one never is.
+INDEXED_AT_ONCE_FROM = 10_000
 
 
 @public("nearkin.spatial")
@@ -69,29 +71,31 @@ class cKDTree:
             raise ValueError(f"data must be of shape (n, m), for n points of m columns, got {points.shape}.")
         if leafsize < 1:
             raise ValueError(f"leafsize must be at least 1, got {leafsize!r}.")
-        arguments.check_finite(points, "data")
         self.n, self.m = points.shape
+        if not self.m:
+            raise ValueError(f"data needs at least one column, but its shape is {points.shape}.")
         self.leafsize = int(leafsize)
         self.boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self.m)
-        self._by_power = {2.0: self._indexed(points, 2)}
+        rows = arguments.finite_rows(points, "data", copy=True)  # which a write to `data` cannot reach
+        self._rows = minkowski(2, self.m, self.boxsize).check(rows, "data")
+        self._rows.freeze()
+        self._by_power: dict[float, PointSet] = {}
+        if self.n >= INDEXED_AT_ONCE_FROM:
+            self._point_set(2)
         if points.dtype == np.float64 and points.flags.c_contiguous and not copy_data:
             self.data = np.asarray(points, np.float64)  # the same array
-
-    def _indexed(self, points: Coordinates, p: float) -> PointSet:
-        return PointSet(Index(points, "minkowski", p, {"boxsize": self.boxsize}))
 
     def _point_set(self, p: float) -> PointSet:
         """The points under the p-norm, which are indexed when first asked for."""
         if p not in self._by_power:
             if not p >= 1:
                 raise ValueError(f"Only p-norms with 1 <= p <= infinity are permitted, got p = {p!r}.")
-            self._by_power[p] = self._indexed(self._points, p)
+            self._by_power[p] = PointSet(Index(self._rows, minkowski(p, self.m, self.boxsize)))
         return self._by_power[p]
 
     @property
     def _points(self) -> Coordinates:
-        """The index's copy, which a write to `data` cannot reach."""
-        return self._by_power[2].index.rows()
+        return self._rows.values
 
     @cached_property
     def data(self) -> Floats:
@@ -107,7 +111,7 @@ class cKDTree:
 
     @cached_property
     def indices(self) -> Ids:
-        rows, ranges = np.arange(self.n), self._by_power[2].by_tree
+        rows, ranges = np.arange(self.n), self._point_set(2).by_tree
         return rows if ranges is None else ranges.tree.engine.in_leaf_order(rows)[: self.n].astype(np.int64)
 
     def _queries(self, x: ArrayLike) -> tuple[Coordinates, tuple[int, ...]]:
@@ -121,11 +125,15 @@ class cKDTree:
         Q = np.ascontiguousarray(Q if len(shape) == 2 else Q.reshape(-1, self.m))
         return Q if self.boxsize is None else arguments.wrapped(Q, self.boxsize), shape[:-1]
 
+    @property
+    def _periods(self) -> list[float] | None:
+        return None if self.boxsize is None else self.boxsize.tolist()
+
     def _beside(self, other: "cKDTree") -> "cKDTree":
         """`other`, which may be SciPy's, as a tree of ours in the same box as this one."""
         if other.m != self.m:
             raise ValueError(f"The trees differ in dimensionality: {self.m} columns against {other.m}.")
-        if isinstance(other, cKDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+        if isinstance(other, cKDTree) and other._periods == self._periods:
             return other
         return cKDTree(self._queries(other.data)[0], boxsize=self.boxsize)
 
@@ -174,9 +182,10 @@ class cKDTree:
         if len(Q) == 1 and mask is None and points.by_tree is not None:
             found = points.by_tree.kernel.nearest_to_one(Q, shape, count, radius)
         if found is None:
-            arguments.check_finite(Q, "x")
+            n_jobs = arguments.as_jobs(workers)
+            queries = arguments.finite_rows(Q, "x", n_jobs)
             allowed = None if mask is None else arguments.as_allowed(mask, self.n)
-            distances, indices = points.nearest(Q, count, radius, allowed, arguments.as_jobs(workers))
+            distances, indices = points.nearest(queries, count, radius, allowed, n_jobs)
             found = distances.reshape(shape), indices.reshape(shape)
 
         distances, indices = found
@@ -230,9 +239,9 @@ class cKDTree:
             if found is not None:
                 return np.intp(found) if return_length else found
 
-        arguments.check_finite(Q, "x")
+        threads = thread_count(arguments.as_jobs(workers))
+        ranges = points.ranges(arguments.finite_rows(Q, "x", threads))
         radii = arguments.one_for_each(arguments.as_radii(r, "r", eps), leading)
-        ranges, threads = points.ranges(Q), thread_count(arguments.as_jobs(workers))
         if return_length:
             return ranges.counts(Q, radii, threads).reshape(leading)[()]
         lists = containers.as_lists(ranges.within(Q, radii, threads, by_row, False), self.n)
@@ -244,7 +253,7 @@ class cKDTree:
         """For each point of this tree, an ascending list of the points of `other` within r of it."""
         Q, other = self._points, self._beside(other)
         radii = np.full(self.n, arguments.as_radius(r, "r", eps))
-        found = other._point_set(p).ranges(Q).within(Q, radii, thread_count(None), True, False)
+        found = other._point_set(p).ranges(self._rows).within(Q, radii, thread_count(None), True, False)
         return containers.as_lists(found, other.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
@@ -253,7 +262,7 @@ class cKDTree:
         `output_type` is "set", or "ndarray" for an array of two columns, which is much quicker.
         """
         arguments.check_choice(output_type, ("set", "ndarray"), "output_type")
-        ranges, threads = self._point_set(p).ranges(self._points), thread_count(None)
+        ranges, threads = self._point_set(p).ranges(self._rows), thread_count(None)
         parts = ranges.pairs(arguments.as_radius(r, "r", eps), threads)
         if output_type == "set":
             return containers.as_set(parts, self.n)
@@ -301,7 +310,7 @@ class cKDTree:
             small, large = large, small
             query_weights, row_weights = row_weights, query_weights
         counts = large._point_set(p).count_pairs(
-            small._points, radii.ravel(), cumulative, query_weights, row_weights
+            small._rows, radii.ravel(), cumulative, query_weights, row_weights
         )
         return counts if radii.ndim else counts.item()
 
@@ -316,7 +325,7 @@ class cKDTree:
         arguments.check_choice(output_type, containers.MATRIX_TYPES, "output_type")
         Q, other, threads = self._points, self._beside(other), thread_count(None)
         radii = np.full(self.n, arguments.as_radius(max_distance, "max_distance"))
-        found = other._point_set(p).ranges(Q).within(Q, radii, threads, False, True)
+        found = other._point_set(p).ranges(self._rows).within(Q, radii, threads, False, True)
         return containers.as_matrix(found, (self.n, other.n), output_type, threads)
 
     def __getstate__(self) -> dict[str, Any]:

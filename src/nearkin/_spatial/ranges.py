@@ -33,7 +33,7 @@ class Found(NamedTuple):
         return cls(np.arange(len(found.offsets) - 1), found.offsets, found.indices, found.distances)
 
     def query_of_each_row(self) -> Ids:
-        return np.repeat(self.queries, np.diff(self.offsets))
+        return self.queries.repeat(self.offsets[1:] - self.offsets[:-1])
 
 
 class Ranges(ABC):
@@ -82,8 +82,8 @@ class TreeRanges(Ranges):
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
     ) -> list[Found]:
         def work(start: int, end: int) -> Found:
-            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances))
-            return found._replace(queries=found.queries + start)
+            queries, *found = self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances)
+            return Found(queries + start, *found)
 
         return self._in_chunks(work, len(Q), threads)
 

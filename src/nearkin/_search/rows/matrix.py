@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         return "ndarray" if isinstance(self.values, _DENSE) else type(self.values).__name__
 
     def take(self, which: Any) -> "Rows":
-        return self._replace(values=self.values[which])
+        return Rows(self.values[which], self.extent, self.missing, self.squares_fit)
 
     def freeze(self) -> None:
         """Make the arrays read-only."""

@@ -23,9 +23,14 @@ from nearkin._search.structure import check_structure
 
 
 def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
-    """The same numbers in a stored type. Without `copy`, they may share memory with `data`."""
+    """The same numbers in a stored type. Without `copy`, they may share memory with `data`.
+
+    `Rows` are never copied: whoever passes them hands them over.
+    """
     if type(data) is np.ndarray and data.ndim == 2:
         return _read_array(data, data, what, n_jobs, copy)
+    if type(data) is Rows:
+        return data
     if hasattr(type(data), "tocsr"):
         return _read_sparse(data, what, n_jobs)
     if isinstance(data, Bits):
