@@ -14,6 +14,7 @@ from nearkin._estimators.parameters import SearchParameters, check_parameters, l
 from nearkin._estimators.pickling import State, VersionedEstimator
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import traits_of
+from nearkin._search.rows import read
 from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._votes.neighborhoods import Queries
 
@@ -81,10 +82,12 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
             arguments["metric"] = source.index.metric
         # Only a search for a number of neighbours can be approximate.
         recall = self.recall if hasattr(self, "n_neighbors") else None
+        # Scaling made a new matrix, which the index need not copy again.
+        stored: Any = matrix if encoder.scaler.spread is None else read(matrix, "X", self.n_jobs)
         state = {
             "_encoder": encoder,
             "_index": Index(
-                matrix, **arguments, recall=recall, n_jobs=self.n_jobs, **encoder.index_options()
+                stored, **arguments, recall=recall, n_jobs=self.n_jobs, **encoder.index_options()
             ),
             "_allow": None,
             "_dense_tree": self.algorithm in quirks.TREES and not issparse(matrix),
@@ -101,7 +104,10 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
 
     def _adopt(self, state: State, dropping: tuple[str, ...] = ()) -> Self:
         """Take on new fitted attributes in one step, which no interruption can cut in two."""
-        self.__dict__ = {name: value for name, value in vars(self).items() if name not in dropping} | state
+        kept = dict(vars(self))
+        for name in dropping:
+            kept.pop(name, None)
+        self.__dict__ = kept | state
         return self
 
     def _queries(self, X: Any) -> Queries:

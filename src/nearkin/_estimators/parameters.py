@@ -11,6 +11,9 @@ from nearkin._core.votes.voting import WEIGHTINGS
 from nearkin._search.metrics.table import traits_of
 
 Constraint = tuple[Callable[[Any], Any], str]
+# The built-in types come first, since they are several times quicker to test for.
+WHOLE = (int, Integral)
+REAL = (int, float, Real)
 
 
 # A dataclass only writes __init__, which for scikit-learn must store its arguments and do no more.
@@ -35,7 +38,7 @@ def learns_weights(given: SearchParameters) -> bool:
 
 
 def is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+    return isinstance(value, WHOLE) and not isinstance(value, bool) and int(value) >= 1
 
 
 def _is_among(value: Any, *options: str) -> bool:
@@ -51,17 +54,17 @@ CONSTRAINTS: dict[str, Constraint] = {
         lambda value: value is None or is_count(value) or _is_among(value, "all"),
         "an integer of 1 or more, or 'all'",
     ),
-    "radius": (lambda value: value is None or (isinstance(value, Real) and float(value) >= 0), "0 or more"),
+    "radius": (lambda value: value is None or (isinstance(value, REAL) and float(value) >= 0), "0 or more"),
     "weights": (
         lambda value: value is None or callable(value) or _is_among(value, *WEIGHTINGS),
         f"one of {tuple(WEIGHTINGS)} or a function",
     ),
-    "bandwidth": (lambda value: isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0"),
+    "bandwidth": (lambda value: isinstance(value, REAL) and 0 < float(value) < np.inf, "a number above 0"),
     "include_ties": (
         lambda value: isinstance(value, bool | np.bool_) or _is_among(value, "share"),
         "'share', True or False",
     ),
-    "degree": (lambda value: isinstance(value, Integral) and value in (0, 1), "0 or 1"),
+    "degree": (lambda value: isinstance(value, WHOLE) and value in (0, 1), "0 or 1"),
     "tie_break": _one_of("lowest", "nearest"),
     "class_weight": (
         lambda value: value is None or isinstance(value, Mapping | list) or _is_among(value, "balanced"),
@@ -69,10 +72,10 @@ CONSTRAINTS: dict[str, Constraint] = {
     ),
     "algorithm": _one_of("auto", "brute", "kd_tree", "ball_tree"),
     "leaf_size": (is_count, "an integer of 1 or more"),
-    "p": (lambda value: value is None or (isinstance(value, Real) and float(value) > 0), "a number above 0"),
+    "p": (lambda value: value is None or (isinstance(value, REAL) and float(value) > 0), "a number above 0"),
     "metric_params": (lambda value: value is None or isinstance(value, Mapping), "a dict or None"),
     "recall": (
-        lambda value: value is None or (isinstance(value, Real) and 0 < float(value) <= 1),
+        lambda value: value is None or (isinstance(value, REAL) and 0 < float(value) <= 1),
         "None, or above 0 and at most 1",
     ),
     "mode": _one_of("distance", "connectivity"),
@@ -83,7 +86,7 @@ CONSTRAINTS: dict[str, Constraint] = {
 def check_parameters(owner: str, values: Mapping[str, Any]) -> None:
     """Raise for the first of `values` that breaks the constraint of its name."""
     for name, value in values.items():
-        if name == "radius" and isinstance(value, Real) and traits_of(values.get("metric")).negative:
+        if name == "radius" and isinstance(value, REAL) and traits_of(values.get("metric")).negative:
             continue
         if name in CONSTRAINTS and not CONSTRAINTS[name][0](value):
             raise ValueError(

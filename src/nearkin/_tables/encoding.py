@@ -244,7 +244,6 @@ def fit_encoder(
     table = as_table(X)
     weights = column_weights(feature_weights, table)
     placeholder = None if is_missing(missing_values) else missing_values
-    encoder = Encoder(owner, table.labels, *table.shape, weights=weights, placeholder=placeholder)
     listed = listed_columns(categorical, table)
     if placeholder is not None:
         table = PlaceholderTable(table, placeholder, listed)
@@ -253,10 +252,11 @@ def fit_encoder(
     matrix = None if listed else table.block()
     if matrix is None and not listed and traits_of(metric).sparse:
         matrix = table.sparse_block()
+    is_array = isinstance(matrix, np.ndarray)
+    columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1] if is_array else []
+    encoder = Encoder(owner, table.labels, *table.shape, columns, weights=weights, placeholder=placeholder)
     if matrix is None:
         encoder, matrix = _learn_columns(encoder, table, listed, n_jobs)
-    elif not issparse(matrix):
-        encoder = replace(encoder, columns=[Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1])
     encoder = encoder.rescaled(matrix, scale, metric, n_jobs)
     # A plain array of numbers is taken as it is, as scikit-learn takes it.
     if not quiet and not (table.labels is None and encoder.numeric):

@@ -222,9 +222,9 @@ def _by_name(rows: Sequence[Any], order: Sequence[Any]) -> Sequence[Any]:
 def _wrap(X: Any) -> Table:
     if isinstance(X, Table):
         return X
-    if is_pandas_dataframe(X):
-        return PandasTable(X, X.columns.tolist())
     if not isinstance(X, np.ndarray | list | tuple) and not issparse(X):
+        if is_pandas_dataframe(X):
+            return PandasTable(X, X.columns.tolist())
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return FrameTable(frame, frame.columns)
@@ -266,7 +266,7 @@ def _as_array(X: Any) -> np.ndarray:
         array = array_of(X)
     except ValueError as error:
         raise ValueError(f"Each row of X must have the same number of single values: {error}") from error
-    if array.dtype.name == "bfloat16":
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
         return array.astype(np.float32)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.

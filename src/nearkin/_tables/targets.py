@@ -88,9 +88,10 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     """`as_labels` for y as the user gave it."""
     if isinstance(y, Labels):
         return y
-    positions, distinct = _number_text(y)
-    if len(positions) != n_rows:
+    text = None if type(y) is np.ndarray else _number_text(y)
+    if text is None or len(text[0]) != n_rows:
         return as_labels(as_targets(y, n_rows))
+    positions, distinct = text
     missing = [*map(is_missing, distinct), True]
     if any(missing[:-1]) or positions.min() < 0:
         _refuse_missing(np.take(missing, positions))
@@ -98,8 +99,8 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     return Labels(classes, codes.take(positions, axis=1))
 
 
-def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Positions among the distinct labels, or -1, for text that is slow to make an array of; else none."""
+def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Positions among the distinct labels, or -1, for text that is slow to make an array of; else None."""
     if is_pandas_series(y):
         if y.dtype.kind == "O":
             positions, distinct = y.array.factorize()
@@ -109,13 +110,13 @@ def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray]:
             positions, distinct = number_objects(y)
             # Beside text, NumPy would spell a NaN as a label.
             return positions, np.array(distinct, object if any(map(is_missing, distinct)) else None)
-    elif type(y) is not np.ndarray and is_into_series(y):
+    elif is_into_series(y):
         series = nw.from_native(y, series_only=True)
         if len(series) and series.dtype in (nw.String, nw.Categorical, nw.Enum) and not series.null_count():
             positions, levels = as_table(series.alias("y").to_frame().to_native()).column(0).coded()
             used = np.bincount(positions, minlength=len(levels)) > 0
             return (used.cumsum() - 1)[positions], np.array(levels, object)[used]
-    return np.empty(0), np.empty(0)
+    return None
 
 
 def as_floats(given: Any, name: str) -> np.ndarray:
@@ -160,9 +161,10 @@ def _factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Counting is many times faster than sorting.
         shifted = column.astype(np.intp, copy=False)
         shifted = shifted - low if low else shifted
-        present = np.bincount(shifted) > 0
-        codes = shifted if present.all() else (present.cumsum() - 1)[shifted]
-        return (np.flatnonzero(present) + low).astype(column.dtype), codes
+        counts = np.bincount(shifted)
+        (present,) = counts.nonzero()
+        codes = shifted if len(present) == len(counts) else ((counts > 0).cumsum() - 1)[shifted]
+        return (present + low).astype(column.dtype), codes
     return np.unique(column, return_inverse=True)
 
 

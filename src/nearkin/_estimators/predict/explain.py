@@ -31,14 +31,14 @@ class ListedVotes(NamedTuple):
 
 def row_labels(X: Any) -> np.ndarray | None:
     """A copy of a pandas frame's index. Other tables have none."""
-    return X.index.to_numpy(copy=True) if is_pandas_dataframe(X) else None
+    return X.index.to_numpy(copy=True) if type(X) is not np.ndarray and is_pandas_dataframe(X) else None
 
 
 def frame_backend(X: Any) -> str | None:
     """The name of the library that X is a frame of."""
     if X is None or isinstance(X, np.ndarray) or not is_into_dataframe(X):
         return None
-    return str(nw.from_native(X).implementation.value)
+    return "pandas" if is_pandas_dataframe(X) else str(nw.from_native(X).implementation.value)
 
 
 def listed_votes(

@@ -69,8 +69,13 @@ class MetricArguments:
         self.feature_weights = self._weights(feature_weights)
         self.categorical = self._categories(categorical)
         self.mixed = categorical is not None and bool(self.categorical.any())
-        if not self.traits.function:
+        if self.params and not self.traits.function:
             self._check_parameters()
+        if self.traits.formula == "HAVERSINE" and self.columns != 2:
+            raise ValueError(
+                "Haversine distance only valid in 2 dimensions (latitude and longitude, in radians), "
+                f"got {self.columns}."
+            )
 
     def _has(self, key: str) -> bool:
         """Whether this parameter was given, and not as a keyword for the user's own function."""
@@ -146,11 +151,6 @@ class MetricArguments:
             params["boxsize"] = per_column(sizes, columns, "boxsize") if np.any(sizes) else np.zeros(columns)
             if params["boxsize"][self.categorical].any():
                 raise ValueError("A categorical column cannot wrap round. Give it a boxsize of 0.")
-        if self.traits.formula == "HAVERSINE" and columns != 2:
-            raise ValueError(
-                "Haversine distance only valid in 2 dimensions (latitude and longitude, in radians), "
-                f"got {columns}."
-            )
 
     def column_shares(self) -> Floats:
         """What each column counts for: `feature_weights` times the parameter w."""

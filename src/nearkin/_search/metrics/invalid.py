@@ -14,9 +14,12 @@ def not_codes(rows: Rows, categorical: Mask) -> Mask:
     """Values in categorical columns that are neither whole numbers nor missing."""
     cells = cells_of(rows.values)
     coded = categorical[rows.values.indices] if rows.sparse else np.s_[:, categorical]
-    codes = cells[coded].astype(np.float64)
+    codes = cells[coded].astype(np.float64, copy=False)
+    wrong = (np.rint(codes) != codes) & (codes == codes)
+    wrong |= (codes > EXACT_INTEGERS) | (codes < -EXACT_INTEGERS)
     marked = np.zeros(cells.shape, bool)
-    marked[coded] = (np.abs(codes - np.rint(codes)) > 0) | (np.abs(codes) > EXACT_INTEGERS)
+    if wrong.any():
+        marked[coded] = wrong
     return marked
 
 

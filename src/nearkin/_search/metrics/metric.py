@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 QUANTISED_NORMS = ("L1", "L2", "LINF", "PRODUCT")  # those that the 8-bit screen has a bound for
 MOST_QUANTISED_COLUMNS = 1 << 19  # past this, even the coarsest codes could overflow a score
+_WEIGHING_PARAMETERS = ("w", "V", "ranges")
 # Sections "The one distance" and "Range" of docs/exactness.md explain these.
 _LEAST_SAFE_WEIGHT = 1e-6  # keeps the least squared difference that `Rows.squares_fit` allows above 1e-280
 _LEAST_TRUSTED = 1e-290  # as a divisor or a weighted value: near the end of the range, digits are lost
@@ -48,14 +49,15 @@ class Metric(MetricArguments):
     def _check_scale(self, X: Rows) -> None:
         """Refuse what would overflow or underflow, now that the weights are known."""
         self._check_range(X, "X")
-        scale = 1.0 if self._space is None or not self.p else float(self._space.scales.max())
+        space = self._space
+        scale = float(space.scales.max()) if space is not None and space.weighted and self.p else 1.0
         least = 1 / LARGEST_FACTOR if self.traits.multiplies else _LEAST_TRUSTED if scale < 1 else 0
         if X.extent and X.extent * scale < least:
             raise ValueError(
                 f"No value of X is farther than {X.extent:.0e} from 0, so {self.name} distances "
                 "underflow. Multiply the rows or the weights by a large number."
             )
-        moments = None if self._space is None else self._space.moments
+        moments = None if space is None else space.moments
         if moments and np.max([np.abs(moments.means), np.sqrt(moments.variances)]) > self.largest(X):
             raise ValueError("With these means and variances, distances overflow. Rescale the columns.")
 
@@ -86,12 +88,14 @@ class Metric(MetricArguments):
         sizes = self.params.get("boxsize")
         periods = np.where(sizes > 0, sizes, inf) if sizes is not None and sizes.any() else None
         formula = FORMULAS[self.traits.formula]
+        given = self.feature_weights is not None or not self.params.keys().isdisjoint(_WEIGHING_PARAMETERS)
         plain = weighted_sum(
             formula.operations,
             self.p,
             weights,
             shares,
             self.categorical,
+            self.mixed or (given and bool((weights != 1).any() or (shares != 1).any())),
             self._slots(X),
             self.traits.skips_missing,
             periods,
@@ -102,7 +106,7 @@ class Metric(MetricArguments):
         """A number has one embedded coordinate, and a category one for each code if those are few."""
         slots = np.ones(self.columns, np.int64)
         if self.mixed:
-            codes = np.asarray(X.values)[:, self.categorical].astype(np.float64)
+            codes = np.asarray(X.values)[:, self.categorical].astype(np.float64, copy=False)
             slots[self.categorical] = np.clip(np.fmax.reduce(codes, initial=0) + 1, 2, MOST_SLOTS)
         return slots
 

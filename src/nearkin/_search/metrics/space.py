@@ -104,13 +104,13 @@ def weighted_sum(
     weights: Floats,
     shares: Floats,
     categorical: Mask,
+    weighted: bool,
     slots: Ids,
     skips_missing: bool,
     periods: Floats | None,
 ) -> Space:
     """The space of a plain sum of p-th powers, which a formula may then adapt."""
     columns = len(weights)
-    weighted = bool(categorical.any() or (weights != 1).any() or (shares != 1).any())
     return Space(
         operations=operations,
         norm={0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP"),
