@@ -185,6 +185,21 @@ def test_identical_queries_are_combined_once(container, monkeypatch):
     assert sum(combined) < 100
 
 
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "chebyshev"])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_sparse_queries_that_share_no_column_share_their_lists(metric, weights, small_batches):
+    X, Q = np.eye(N, N + 40), np.eye(N + 40)[-48:] * np.tile([1, 2, 0.5], 16)[:, None]
+    X[0, 0] = 0.75
+    sparse_rows, dense_rows = (
+        voters_of(form(X), RowWeights(), metric)[0] for form in (csr_array, np.asarray)
+    )
+    rule, queries = Nearest(5, weights), Queries(csr_array(Q))
+    expected = rule.answer(dense_rows, Queries(Q), ValueOutcomes.means)
+    assert_allclose(rule.answer(sparse_rows, queries, ValueOutcomes.means), expected, atol=1e-12)
+    whole = [found for found in rule.find(sparse_rows, queries) if found.lengths().max() >= N - 1]
+    assert sum(len(found.offsets) - 1 for found in whole) <= 8 + 3  # those that share one, and the sizes
+
+
 def test_identical_queries_keep_their_own_radii():
     values, _ = voters_of(TABLES["copies"], RowWeights())
     found = Within(np.arange(N) % 2 * 9.0).answer(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearkin._core.distinct import number_rows
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
@@ -96,8 +97,28 @@ def with_whole_ties(
         return
     if (settled := np.isnan(radii)).any():
         yield found.take(settled)
-    if not settled.all():
-        yield from search_within(voters, queries, found.positions[~settled], radii[~settled])
+    found, radii = found.take(~settled), radii[~settled]
+    if (apart := voters.share_no_column(queries, found.positions)).any():
+        yield from _search_once_for_alike(voters, queries, found.take(apart), radii[apart])
+    if not apart.all():
+        yield from search_within(voters, queries, found.positions[~apart], radii[~apart])
+
+
+def _search_once_for_alike(
+    voters: Voters[Any], queries: Queries, found: Neighborhoods, radii: np.ndarray
+) -> Iterator[Neighborhoods]:
+    """For queries that share no column with any row, and so often tie with all of them.
+
+    Only its size then tells how far such a query is from a row, so those as far from their nearest are alike.
+    """
+    nearest = found.distances[found.offsets[found.lists]]
+    kinds, first = number_rows(np.column_stack([nearest, radii]))
+    searched = found.positions[first][kinds]  # for each query, the one that stands for it
+    for whole in search_within(voters, queries, found.positions[first], radii[first]):
+        lists = np.full(queries.size, -1)
+        lists[whole.positions] = whole.lists
+        served = lists[searched] >= 0
+        yield whole._replace(lists=lists[searched[served]], positions=found.positions[served])
 
 
 def search_within(

@@ -31,8 +31,8 @@ DISCRETE_SAMPLE = 64
 ANGULAR_ROUNDING = 1e-24
 # For so few queries a second search would cost more than a wider first one.
 LONE_QUERIES = 4
-# With fewer, it is quicker to visit every row of their ties than to pool the copies of all rows again.
-QUERIES_THAT_REPAY_POOLING = 16
+# With fewer, it is quicker to visit every row of their ties than to go through all rows to find a shortcut.
+QUERIES_THAT_REPAY_A_PASS = 16
 
 
 class Searchable(Protocol):
@@ -88,6 +88,10 @@ class Voters(ABC, Generic[Kind]):
     def sees_past_k(self, queries: Queries) -> bool:
         """Whether a search may ask for more neighbours than the user did."""
         return True
+
+    def share_no_column(self, queries: Queries, positions: np.ndarray) -> np.ndarray:
+        """A mask of these queries that are known to have values only where no row has."""
+        return np.zeros(len(positions), bool)
 
     @cached_property
     def _n_allowed(self) -> int:
@@ -186,6 +190,14 @@ class TrainingRows(Voters[Kind]):
             return True
         return not issparse(self.index.rows([]) if queries.matrix is None else queries.matrix)
 
+    def share_no_column(self, queries: Queries, positions: np.ndarray) -> np.ndarray:
+        few = len(positions) < QUERIES_THAT_REPAY_A_PASS
+        if few or self.traits.function or not (issparse(queries.matrix) and issparse(self.index.rows([]))):
+            return super().share_no_column(queries, positions)
+        asked = queries.matrix[positions]
+        shared = np.append(0, np.isin(asked.indices, self.index.rows().indices).cumsum())
+        return np.diff(shared[asked.indptr]) == 0
+
     @cached_property
     def may_tie(self) -> bool:
         ids = self.index.ids
@@ -199,7 +211,7 @@ class GrownRows(TrainingRows[Kind]):
     """The rows of an index that has just been added to, and may be again. Pooling them visits every row."""
 
     def pooled(self, queries: Queries) -> Voters[Kind]:
-        return self if queries.size < QUERIES_THAT_REPAY_POOLING else super().pooled(queries)
+        return self if queries.size < QUERIES_THAT_REPAY_A_PASS else super().pooled(queries)
 
 
 class DistinctRows(TrainingRows[Kind]):
