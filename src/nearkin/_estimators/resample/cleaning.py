@@ -45,8 +45,8 @@ class Cleaner(SearchingSampler):
     ) -> tuple[Any, Any]:
         open_ = np.array([label in plan for label in classes.labels])[classes.codes]
         rows = encoder.scaled(matrix, self.n_jobs)
-        kept = np.flatnonzero(self._select(rows, self._finder().for_table(encoder, rows), classes, open_))
-        self.sample_indices_ = kept[np.argsort(classes.codes[kept], kind="stable")]
+        kept = self._select(rows, self._finder().for_table(encoder, rows), classes, open_)
+        self.sample_indices_ = classes.order[kept[classes.order]]
         return take(X, self.sample_indices_), take(y, self.sample_indices_)
 
 
@@ -106,7 +106,7 @@ class CondensedNearestNeighbour(Cleaner):
 
     def _select(self, rows: Any, finder: Finder, classes: Classes, open_: np.ndarray) -> np.ndarray:
         # A vote that does not share ties gives them to the lowest row, so work in the order of the result.
-        order = np.argsort(classes.codes, kind="stable")
+        order = classes.order
         labels, kept = classes.codes[order], ~open_[order]
         visits = check_random_state(self.random_state).permutation(np.flatnonzero(~kept))
         for code in np.unique(labels[visits]):
@@ -115,7 +115,8 @@ class CondensedNearestNeighbour(Cleaner):
         condense(
             rows[order], finder, LabelOutcomes([np.arange(len(classes.labels))], labels[None]), kept, visits
         )
-        return kept[np.argsort(order)]
+        kept[order] = kept.copy()
+        return kept
 
 
 @public("nearkin")

@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._estimators.resample.finder import Finder, voters_of
+from nearkin._core.votes.voting import TIE_TOLERANCE
+from nearkin._estimators.resample.finder import Finder, ForeignIndex, voters_of
+from nearkin._search.index import Index, Neighbors
+from nearkin._search.internals import search_with_ties
+from nearkin._search.methods.method import TieRule, merge, tie_limits
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes
+from nearkin._votes.voters import ANGULAR_ROUNDING
 
 # How many of a candidate's nearest fellow candidates are looked at before it is kept.
 RIVALS = 8
@@ -18,8 +23,8 @@ def condense(rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray,
     That holds whether it gives ties to the earliest row or shares them.
     """
     while True:
-        _condense_by_earliest(rows, finder, labels, kept, visits[~kept[visits]])
-        wrong = _wrong_if_shared(rows, finder, labels, kept, visits[~kept[visits]])
+        tied = _condense_by_earliest(rows, finder, labels, kept, visits[~kept[visits]])
+        wrong = _wrong_if_shared(rows, finder, labels, kept, tied)
         if not len(wrong):
             return
         kept[wrong] = True
@@ -27,31 +32,35 @@ def condense(rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray,
 
 def _condense_by_earliest(
     rows: Any, finder: Finder, labels: LabelOutcomes, kept: np.ndarray, waiting: np.ndarray
-) -> None:
+) -> np.ndarray:
     """Each round keeps a batch of rows too far apart to correct one another.
 
     That is what visiting them one at a time would do. Waiting rows are then compared with that batch alone.
+    Returns those still waiting whose k-th neighbour ties with the next.
     """
     k, rule = finder.k, finder.rule(include_ties=False)
+    ties = TieRule(k, TIE_TOLERANCE, ANGULAR_ROUNDING)
     distances, neighbors = np.empty((len(waiting), 0)), np.empty((len(waiting), 0), np.int64)
-    added, batch = np.flatnonzero(kept), RIVALS
+    added, batch, limits = np.flatnonzero(kept), RIVALS, None
     while len(waiting):
         index = finder.index(rows[added])
-        new_distances, new = index.search(rows[waiting], min(k, len(added)))
-        distances, neighbors = _nearest(
-            np.hstack([distances, new_distances]), np.hstack([neighbors, added[new]]), k
-        )
+        new_distances, new = _nearest(index, rows[waiting], ties, limits)
+        new = np.where(new < 0, -1, added[new])
+        distances, neighbors = merge([(distances, neighbors), (new_distances, new)], k + 1)
+        limits = tie_limits(distances[:, k - 1], ties.tolerance, ties.floor)
         votes = rule.votes(voters_of(index, labels), Neighborhoods.of_search(distances, neighbors))
         wrong = labels.winners(votes)[:, 0] != labels.codes[0, waiting]
         # A row whose voters are all copies of it cannot be helped.
-        candidates = np.flatnonzero(wrong & (distances[:, -1] != 0))[:batch]
+        candidates = np.flatnonzero(wrong & (distances[:, k - 1] != 0))[:batch]
         if not len(candidates):
-            return
-        chosen = candidates[_independent(rows[waiting[candidates]], finder, distances[candidates, -1])]
+            return waiting[distances[:, k] <= limits]
+        chosen = candidates[_independent(rows[waiting[candidates]], finder, distances[candidates, k - 1])]
         added, batch = np.sort(waiting[chosen]), max(RIVALS, 4 * len(chosen))
         kept[added] = True
         still = ~kept[waiting]
         waiting, distances, neighbors = waiting[still], distances[still], neighbors[still]
+        limits = limits[still]
+    return waiting
 
 
 def _wrong_if_shared(
@@ -71,9 +80,13 @@ def _wrong_if_shared(
     return wrong[_independent(rows[wrong], finder, radii)]
 
 
-def _nearest(distances: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    first = np.lexsort((rows, distances))[:, :k]
-    return np.take_along_axis(distances, first, axis=1), np.take_along_axis(rows, first, axis=1)
+def _nearest(index: Index | ForeignIndex, Q: Any, ties: TieRule, limits: np.ndarray | None) -> Neighbors:
+    """The k nearest, and one more if it ties with the last. Rows beyond `limits` may be left out."""
+    if isinstance(index, ForeignIndex):  # which breaks ties itself
+        return index.search(Q, min(ties.k, len(index)))
+    if limits is None and len(index) > ties.k:
+        return search_with_ties(index, Q, ties, ties.k + 1)
+    return index.search(Q, min(ties.k + 1, len(index)), radius=limits)
 
 
 def _independent(candidates: Any, finder: Finder, radii: np.ndarray) -> np.ndarray:

@@ -27,9 +27,15 @@ class Classes:
     counts: np.ndarray
 
     @cached_property
+    def order(self) -> np.ndarray:
+        """The rows, class by class."""
+        # NumPy sorts small integers by counting.
+        return self.codes.astype(np.min_scalar_type(len(self.labels))).argsort(kind="stable")
+
+    @cached_property
     def members(self) -> list[np.ndarray]:
         """The rows of each class."""
-        return np.split(np.argsort(self.codes, kind="stable"), self.counts.cumsum()[:-1])
+        return np.split(self.order, self.counts.cumsum()[:-1])
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
