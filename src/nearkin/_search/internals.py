@@ -1,6 +1,7 @@
 """What the layers above may know of how an index holds its rows."""
 
 import copy
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ def search_with_ties(
     if state.keeps_ties:
         return index._search(state, Q, width, allow, ids, exclude, None, ties)
     return index.search(Q, ties.k + 1, allow, ids=ids, exclude=exclude)
+
+
+def spread_rows(index: Index, count: int) -> Any:
+    """Up to `count` evenly spaced rows of the first segment, removed ones included."""
+    block = index._state.segments[0].block
+    return block.take(np.arange(0, block.size, ceil(block.size / count))).values
 
 
 def sole_method(index: Index) -> Method | None:

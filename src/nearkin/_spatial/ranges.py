@@ -82,8 +82,8 @@ class TreeRanges(Ranges):
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
     ) -> list[Found]:
         def work(start: int, end: int) -> Found:
-            queries, *found = self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances)
-            return Found(queries + start, *found)
+            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances))
+            return found._replace(queries=found.queries + start) if start else found
 
         return self._in_chunks(work, len(Q), threads)
 

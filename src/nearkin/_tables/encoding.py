@@ -252,8 +252,9 @@ def fit_encoder(
     matrix = None if listed else table.block()
     if matrix is None and not listed and traits_of(metric).sparse:
         matrix = table.sparse_block()
-    is_array = isinstance(matrix, np.ndarray)
-    columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1] if is_array else []
+    columns = []
+    if isinstance(matrix, np.ndarray):
+        columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1]
     encoder = Encoder(owner, table.labels, *table.shape, columns, weights=weights, placeholder=placeholder)
     if matrix is None:
         encoder, matrix = _learn_columns(encoder, table, listed, n_jobs)

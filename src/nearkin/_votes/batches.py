@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,15 +72,21 @@ def _count_votes(found: Neighborhoods) -> int:
     return int(found.lengths().sum()) if shares_lists else len(found.indices)
 
 
-def in_batches(voters: Voters[Any], queries: Queries, positions: np.ndarray | None, width: int) -> list[Any]:
-    """Runs of the positions to find `width` rows for, or a lone None that stands for all the queries."""
-    size = max(1, PAIRS // width)
+def search_nearest(
+    voters: Voters[Any], queries: Queries, positions: np.ndarray | None, needed: int, width: int
+) -> Iterator[Neighborhoods]:
+    """`Voters.nearest` for these queries, or with None for all, in equal batches of up to `PAIRS` pairs."""
+    count = queries.size if positions is None else len(positions)
+    size = ceil(count / ceil(count * width / PAIRS)) if count else 1
+    if positions is None and size >= count:
+        yield voters.nearest(queries, needed, width)
+        return
     if positions is None:
-        if queries.size <= size:
-            return [None]
         check_all(voters, queries)
-        positions = np.arange(queries.size)
-    return [positions[start : start + size] for start in range(0, len(positions), size)]
+    for start in range(0, count, size):
+        span = slice(start, start + size)
+        found = voters.nearest(queries.take(span if positions is None else positions[span]), needed, width)
+        yield found._replace(positions=found.positions + start if positions is None else positions[span])
 
 
 def check_all(voters: Voters[Any], queries: Queries) -> None:

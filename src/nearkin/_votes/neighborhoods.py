@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin._search.rows import rows_at
+
 # The number of (query, neighbour) pairs to hold at a time.
 PAIRS = 1 << 21
 
@@ -81,4 +83,6 @@ class Queries(NamedTuple):
         return self.matrix.shape[0] if self.ids is None else len(self.ids)
 
     def take(self, positions: slice | np.ndarray) -> "Queries":
-        return Queries(self.matrix[positions]) if self.ids is None else Queries(None, self.ids[positions])
+        if self.ids is None:
+            return Queries(rows_at(self.matrix, positions))
+        return Queries(None, self.ids[positions])

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, NeighborLists, Ties, Votes
+from nearkin._runtime.threads import in_chunks
 from nearkin._search.arguments import as_radii
 from nearkin._search.methods.method import tie_limits
 from nearkin._search.metrics.table import Traits
-from nearkin._votes.batches import gathered, in_batches, search_within, with_whole_ties
+from nearkin._votes.batches import gathered, search_nearest, search_within, with_whole_ties
 from nearkin._votes.functions import WeightFunction, weigh_by_function
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.voters import Combine, Kind, Voters
@@ -22,6 +23,8 @@ TIES = {"share": Ties.SHARED, False: Ties.EARLIEST, True: Ties.INCLUDED}
 
 # Up to this many votes are found and combined in one go.
 FEW_VOTES = 512
+# Checking this many lists pays for a thread.
+LISTS_PER_CHUNK = 1 << 13
 # A search has room for a tie of this many further rows, and half of k more, so few need a second search.
 TIE_ROOM = 10
 # From this many queries on the room costs more than finding out whether the rows may tie at all.
@@ -144,7 +147,7 @@ class Nearest(Rule):
         That is a search of the `electorate`'s index for these queries, which need not heed `voters.allow`.
         """
         voters = self.electorate(voters, queries)
-        radii = self._unsettled(voters, earlier)
+        radii = self.unsettled(earlier, voters.places, voters.threads())
         if radii is not None and (short := radii == np.inf).any():
             yield from self._find(voters, queries, earlier.positions[short])
             earlier, radii = earlier.take(~short), radii[~short]
@@ -159,14 +162,16 @@ class Nearest(Rule):
             yield from search_within(voters, queries, positions, np.full(total, np.inf))
             return
         needed, width = self._extent(voters, queries, total)
-        for batch in in_batches(voters, queries, positions, width):
-            found = voters.nearest(queries if batch is None else queries.take(batch), needed, width)
-            found = found if batch is None else found._replace(positions=batch)
-            radii = None if voters.finds_all(queries, found.offsets[1]) else self._unsettled(voters, found)
+        for found in search_nearest(voters, queries, positions, needed, width):
+            finds_all = voters.finds_all(queries, found.offsets[1])
+            radii = None if finds_all else self.unsettled(found, voters.places, voters.threads())
             yield from with_whole_ties(voters, queries, found, radii)
 
-    def _unsettled(self, voters: Voters[Any], found: Neighborhoods) -> np.ndarray | None:
-        return NeighborLists(found, voters.places).unsettled(int(self.k), self.weighting.tapers, self.ties)
+    def unsettled(self, found: Neighborhoods, places: np.ndarray | None, threads: int) -> np.ndarray | None:
+        """The radii of `NeighborLists.unsettled`, or None if every list is settled."""
+        lists, radii = NeighborLists(found, places), np.empty(len(found.lists))
+        mark = partial(lists.unsettled, int(self.k), self.weighting.tapers, self.ties, radii)
+        return radii if any(in_chunks(mark, len(radii), LISTS_PER_CHUNK, threads)) else None
 
     def _extent(self, voters: Voters[Any], queries: Queries, total: int) -> tuple[int, int]:
         """How many voters are needed, and how many to have room for, which shows whether a tie goes on."""

@@ -13,7 +13,7 @@ from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Ties, Votes
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
-from nearkin._search.internals import distinct_rows, search_with_ties
+from nearkin._search.internals import distinct_rows, search_with_ties, spread_rows
 from nearkin._search.methods.method import TieRule
 from nearkin._search.metrics.table import Traits
 from nearkin._search.rows import read
@@ -200,8 +200,7 @@ class TrainingRows(Voters[Kind]):
 
     @cached_property
     def may_tie(self) -> bool:
-        ids = self.index.ids
-        sample = self.index.rows(ids[:: max(1, len(ids) // DISCRETE_SAMPLE)])
+        sample = spread_rows(self.index, DISCRETE_SAMPLE)
         if issparse(sample):
             return True
         return not (np.diff(np.sort(np.asarray(sample, np.float64), axis=0), axis=0) > 0).all(axis=0).any()

@@ -108,7 +108,7 @@ cdef class MaskedChunk:
         """
         cdef Py_ssize_t wanted = q.k + q.filter.refuses
         cdef double done = -1, cut = self.greatest_mean(q)
-        cdef bint many = not q.full or hits.count > 2 * q.k
+        cdef bint many = not q.has_k or hits.count > 2 * q.k
         mean_squares(hits, self.means)
         while cut > done:
             if many:

@@ -117,7 +117,7 @@ cdef class SparseChunk:
         if best.count == k:
             for i in range(k):
                 farthest = max(farthest, self.measure(file, q, first + <Py_ssize_t>best.rows[i], best.distances[i]))
-            q.query.limit = farthest
+            q.query.limit = tied_up_to(&self.batch.job.ties, farthest)
         return 0
 
     cdef double measure(self, InvertedFile file, SparseQuery* q, Py_ssize_t row, double score) noexcept nogil:

@@ -62,21 +62,17 @@ cdef class NeighborLists:
             return NAN
         return tie_limit(last_place) if self.distances[self.end(query) - 1] <= tie_limit(last_place) else NAN
 
-    def unsettled(self, int64_t k, bint tapers, Ties ties):
-        """None if every list holds all that its query's vote needs. Otherwise a number for each query.
+    def unsettled(self, int64_t k, bint tapers, Ties ties, double[::1] radii, int64_t start, int64_t end):
+        """How many of these queries have a list that lacks what their vote needs. Each gets a number in `radii`.
 
-        That is NaN if its list does, infinity if the list fills too few places, and else the radius that
+        That is NaN if its list lacks nothing, infinity if it fills too few places, and else the radius that
         holds the tie for the k-th place, which may go on past the end of the list.
         """
-        cdef int64_t query, first = 0
+        cdef int64_t query, count = 0
+        if not 0 <= start <= end <= self.n_queries == radii.shape[0]:
+            raise ValueError("The queries or their radii do not match the lists.")
         with nogil:
-            while first < self.n_queries and not self.radius_to_search(first, k, tapers, ties) <= INFINITY:
-                first += 1
-        if first == self.n_queries:
-            return None
-        result = np.full(self.n_queries, NAN)
-        cdef double[::1] radii = result
-        with nogil:
-            for query in range(first, self.n_queries):
+            for query in range(start, end):
                 radii[query] = self.radius_to_search(query, k, tapers, ties)
-        return result
+                count += radii[query] <= INFINITY
+        return count

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from nearkin._core.donors import donor_lists
-from nearkin._core.votes.voting import NeighborLists, Votes
+from nearkin._core.votes.voting import Votes
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index, Neighbors
@@ -143,7 +143,7 @@ class Donors:
         )
         settled = np.ones(len(cells), bool)
         if found.indices.shape[1] < len(self.index):
-            radii = NeighborLists(lists, None).unsettled(int(rule.k), rule.weighting.tapers, rule.ties)
+            radii = rule.unsettled(lists, None, 1)
             settled = settled if radii is None else np.isnan(radii)
         values = np.full(len(cells), np.nan)
         voted = self.n_levels[columns] > 0

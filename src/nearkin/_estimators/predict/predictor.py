@@ -24,6 +24,7 @@ from nearkin._estimators.predict.explain import (
 from nearkin._estimators.predict.learnt_weights import with_learnt_weights
 from nearkin._learning.linear import LocalLinear, Planes
 from nearkin._search.metrics.table import traits_of
+from nearkin._search.rows import rows_at
 from nearkin._votes.empty_rows import warn_if_empty_rows_dominate
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes
@@ -218,19 +219,12 @@ def fit_split(
     model: Predictor[Kind], whole: Encoded, outcomes: Kind, train: np.ndarray, test: np.ndarray
 ) -> Queries:
     """Fit `model` on the `train` rows, from which alone it learns its scaling. Returns the `test` rows."""
-    training, held_out = _rows(whole.matrix, train), _rows(whole.matrix, test)
+    training, held_out = rows_at(whole.matrix, train), rows_at(whole.matrix, test)
     if traits_of(model.metric).precomputed:
         training, held_out = training[:, train], held_out[:, train]
     encoder = whole.encoder.rescaled(training, model.scale, model.metric, model.n_jobs)
     model.fit(Encoded(encoder, training), outcomes.take(train))
     return Queries(encoder.scaled(held_out, model.n_jobs))
-
-
-def _rows(matrix: Any, rows: np.ndarray) -> Any:
-    # `take` is several times faster than indexing, but would first copy a matrix in any other order.
-    if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
-        return matrix.take(rows, axis=0)
-    return matrix[rows]
 
 
 def _joined_labels(

@@ -76,7 +76,7 @@ class MaskedScan(Chunked):
         limits = {
             "strip": 1 + tuning.MASKED_STRIP_BYTES // self._engine.slab_bytes,
             "budget": int(len(self._X.values) * tuning.MASKED_VERIFIED_SHARE)
-            + request.k * tuning.MASKED_VERIFIED_PER_K,
+            + request.needed * tuning.MASKED_VERIFIED_PER_K,
         }
         given_up = np.zeros(request.size, np.uint8)
         chunks = self._run(request, batch, partial(self._engine.search, limits, given_up, batch))

@@ -14,6 +14,7 @@ from nearkin._search.rows.matrix import (
     Rows,
     cells_of,
     check_count,
+    rows_at,
     stack,
 )
 from nearkin._search.rows.reading import read, with_missing
@@ -51,6 +52,7 @@ __all__ = [
     "raw",
     "read",
     "refuse",
+    "rows_at",
     "stack",
     "type_name",
     "vectors_of",

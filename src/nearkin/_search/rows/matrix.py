@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         return "ndarray" if isinstance(self.values, _DENSE) else type(self.values).__name__
 
     def take(self, which: Any) -> "Rows":
-        return Rows(self.values[which], self.extent, self.missing, self.squares_fit)
+        return Rows(rows_at(self.values, which), self.extent, self.missing, self.squares_fit)
 
     def freeze(self) -> None:
         """Make the arrays read-only."""
@@ -60,6 +60,15 @@ class Rows(NamedTuple):
         if not self.sparse:
             values = converted(values, common_type([type_name(values), "float32"]))
         return self._replace(values=_scipy_sparse(layout)(values))
+
+
+def rows_at(matrix: Any, which: Any) -> Any:
+    """`matrix[which]`, for a slice, a mask or positions."""
+    # `take` is several times faster than indexing, but would first copy a matrix in any other order.
+    by_position = isinstance(which, np.ndarray) and which.dtype.kind == "i"
+    if by_position and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.flags.aligned:
+        return matrix.take(which, axis=0)
+    return matrix[which]
 
 
 def _scipy_sparse(name: str) -> Any:

@@ -75,8 +75,6 @@ class Snapshot(NamedTuple):
         )
 
     def ids(self) -> Ids:
-        if self.live == self.next_id:
-            return np.arange(self.live, dtype=np.int64)
         return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in self.segments)])
 
     def find(self, ids: Ids) -> list[Ids]:

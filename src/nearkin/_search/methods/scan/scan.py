@@ -101,7 +101,7 @@ class Scan(Method):
         return plain
 
     def _wide_for(self, request: Request, mutual: bool) -> WideStage | None:
-        if request.k > min(tuning.WIDE_UP_TO_K, self._count * tuning.WIDE_UP_TO_SHARE):
+        if request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.WIDE_UP_TO_SHARE):
             return None
         if not self._metric.quantises(request.Q):
             return None

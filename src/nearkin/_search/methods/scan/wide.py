@@ -112,7 +112,9 @@ class WideStage(Stage):
 
     def _search(self, request: Request, caution: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
-        room = _least_room(request.k) + min(int(self._count * tuning.SHORTLIST_SHARE), tuning.SHORTLIST_MOST)
+        room = _least_room(request.needed) + min(
+            int(self._count * tuning.SHORTLIST_SHARE), tuning.SHORTLIST_MOST
+        )
         search = partial(self._scan.search, unsettled, caution, room, self._by_group(request))
         if self._threads_share_rows(request):
             return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
@@ -139,7 +141,7 @@ class WideStage(Stage):
         """Each pair of rows meets once, and goes on the shortlist of either."""
         unsettled = np.zeros(request.size, np.uint8)
         batch = self._batch(request)
-        lists = self._scan.shortlists(batch, caution, _least_room(request.k))
+        lists = self._scan.shortlists(batch, caution, _least_room(request.needed))
         least, most = tuning.PAIRED_ROWS
         size = min(max(self._count // (tuning.PAIRED_RANGES_PER_THREAD * request.threads), least), most)
         ranges = [
