@@ -114,6 +114,7 @@ WIDE_TREE_COLUMNS = 5  # ... from this many columns on
 
 # Building it in threads. Refit with the `tree` and `cores` suites.
 BUILD_THREADS_FROM_VALUES = 160_000  # rows times columns
+ROWS_PER_BUILDING_THREAD = 8192  # past the first two; smaller parts cost more to plan than they save
 PART_SAMPLE = 48  # the most sampled rows in a part
 SAMPLE_PER_THREAD = 136  # this gives each thread about four parts, which evens out the load
 BLOCK_VALUES = 1 << 17  # the most in a block, which must stay in the cache while it is cut
