@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Effort:
     # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
     Py_ssize_t pool, first_lists, most_verified, most_verified_in_cohort, most_shelves_in_cohort
-    double depth, least_depth, squared_cosine, verify_depth, rows_per_verified
+    double depth, least_depth, least_growth, squared_cosine, verify_depth, rows_per_verified
 
 
 cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:
@@ -35,7 +35,7 @@ cdef bint choose_more(Estimates found, const Effort* effort) noexcept nogil:
             wanted = 2 * found.list_count
         else:
             wanted = <Py_ssize_t>min(lists_for(effort, found.mean_rank()), 2.0 * lists)
-    if wanted <= found.list_count + found.list_count // SURPLUS_SHARE or found.chose_all():
+    if wanted <= <Py_ssize_t>(found.list_count * effort.least_growth) or found.chose_all():
         return False
     if found.cut != ABSENT and wanted > lists // RULED_OUT_FROM:
         found.rule_out_lists()

@@ -18,6 +18,7 @@ class Effort(TypedDict):
     first_lists: int  # probed before anything is known
     depth: float  # lists to probe if the pool is all in the first; more as its mean rank grows ...
     least_depth: float  # ... and at least this many times that rank
+    least_growth: float  # more lists are probed only if that multiplies their number by this
     squared_cosine: (
         float  # a list is also probed if a residual so near the query's direction would make the k
     )
@@ -58,6 +59,7 @@ def effort_at(level: float, target: float, k: int, rows: int, width: int, euclid
         first_lists=max(tuning.FIRST_LISTS, int(level)),
         depth=level,
         least_depth=tuning.LEAST_DEPTH + tuning.LEAST_DEPTH_PER_CAUTION * caution,
+        least_growth=tuning.LEAST_GROWTH,
         squared_cosine=min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * caution),
         verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution,
         rows_per_verified=tuning.ROWS_PER_VERIFIED,
@@ -100,11 +102,11 @@ def check_size(target: float, k: int, queries: int) -> int:
     With fewer than `sample_size` the rest must do better than the target, which is cheaper unless they
     are very many. With fewer than `least` hardly a miss would be allowed.
     """
-    size = sample_size(target, k)
     failing = _failing_recall(target)
-    errors = tuning.STANDARD_ERRORS / (1 - failing) * tuning.CHECK_ROOM
-    least = max(tuning.LEAST_SAMPLE, ceil(errors * errors * failing * (1 - failing) / k))
-    return min(queries // 2, max(least, size * queries // (tuning.QUERIES_PER_CHECKED * size + queries)))
+    errors = tuning.STANDARD_ERRORS * tuning.CHECK_ROOM
+    least = max(tuning.LEAST_SAMPLE, ceil(errors * errors * failing / (1 - failing) / k))
+    most = tuning.MOST_CHECKED_SAMPLES * sample_size(target, k)
+    return min(queries // 2, max(least, min(most, queries // tuning.QUERIES_PER_CHECKED)))
 
 
 def strange_queries(X: Rows) -> list[Rows]:
@@ -124,9 +126,10 @@ def passes_trials(target: float, outcome: Outcome) -> bool:
     return outcome.recall - outcome.error >= target
 
 
-def is_easy(target: float, outcome: Outcome) -> bool:
-    """Whether so few are missed that it pays to look for a lower level."""
-    return 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
+def pays_to_ease(target: float, queries: int, outcome: Outcome) -> bool:
+    """Whether a batch is so large, or its sample misses so few, that it pays to look for a lower level."""
+    is_easy = 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
+    return queries >= outcome.size * (tuning.EASY_EASED_FROM_SAMPLES if is_easy else tuning.EASED_FROM_SAMPLES)
 
 
 def passes_check(target: float, k: int, queries: int, outcome: Outcome) -> bool:

@@ -224,7 +224,7 @@ class Approximate(Chunked):
         self._fill_exactly(request, batch, drawn)
         attempt = cache(partial(self._attempt, request.take(drawn), batch.distances[drawn]))
         passes = partial(efforts.passes_check, self._target, request.k, request.size)
-        if request.size >= tuning.EASED_FROM_SAMPLES * size and efforts.is_easy(self._target, attempt(level)):
+        if efforts.pays_to_ease(self._target, request.size, attempt(level)):
             passes, lowest = partial(efforts.passes_trials, self._target), tuning.LEAST_LEVEL
         else:
             lowest = level
