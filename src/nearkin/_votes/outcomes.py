@@ -1,7 +1,7 @@
 """What the training rows vote for, labels or values, and how votes on them combine."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +18,7 @@ from nearkin._core.votes.voting import (
     pool_sums,
     row_quantiles,
 )
-from nearkin._votes.row_weights import RowWeights
+from nearkin._votes.row_weights import UNWEIGHTED, RowWeights
 
 
 class Pools(NamedTuple):
@@ -40,7 +40,7 @@ class Pools(NamedTuple):
 class Outcomes(ABC):
     """An outcome for each training row, and its weight. The voters are `pools`, or else the rows."""
 
-    weights: RowWeights = field(default_factory=RowWeights)
+    weights: RowWeights = UNWEIGHTED
     pools: Pools | None = None
 
     @abstractmethod

@@ -75,6 +75,9 @@ class RowWeights:
         return {"given": self.given, "repeats": self.repeats, "masses": self.masses}
 
 
+UNWEIGHTED = RowWeights()
+
+
 def shrunk(weights: np.ndarray) -> np.ndarray:
     """Exactly the same ratios along the last axis, in numbers whose sum cannot overflow."""
     return np.ldexp(weights, -np.frexp(weights.max(axis=-1, keepdims=True))[1])

@@ -54,7 +54,8 @@ class Request(NamedTuple):
     @property
     def size(self) -> int:
         """How many queries there are."""
-        return int(self.Q.values.shape[0])
+        count: int = self.Q.values.shape[0]
+        return count
 
     @property
     def needed(self) -> int:
@@ -128,6 +129,7 @@ class Batched(Method):
 
     def _batch(self, request: Request, counters: Ids | None = None) -> "Batch":
         """With `counters`, from `work.new_counters`, the work is counted there and nowhere else."""
+        count, needed = request.size, request.needed
         return simd.kernels.Batch(
             request.Q.values,
             request.k,
@@ -136,9 +138,9 @@ class Batched(Method):
             request.own,
             self._squares_fit(request),
             request.groups,
-            counters_for(type(self).__name__, request.size) if counters is None else counters,
-            uses_heap(request.k, request.size, self.heap_up_to),
-            request.needed // tuning.K_PER_ROW_OF_LAG,
+            counters_for(type(self).__name__, count) if counters is None else counters,
+            request.ties is None and uses_heap(needed, count, self.heap_up_to),
+            needed // tuning.K_PER_ROW_OF_LAG,
             request.ties,
         )
 

@@ -93,7 +93,7 @@ class MetricArguments:
                 f"Unknown metric {self.name!r}. Pass a function, or one of: {', '.join(sorted(TABLE))}."
             )
         traits = TABLE[self.name]
-        if unknown := self.params.keys() - {*traits.parameters, "p"}:
+        if self.params and (unknown := self.params.keys() - {*traits.parameters, "p"}):
             raise ValueError(
                 f"The {self.name} metric takes {traits.parameters} in metric_params, not {unknown}."
             )
@@ -188,7 +188,7 @@ class MetricArguments:
             )
         if self.packed:
             return self._as_packed(rows, what)
-        if self._has("missing_values") and not rows.sparse:
+        if self.params and self._has("missing_values") and not rows.sparse:
             rows = with_missing(rows, self.params["missing_values"])
         self._check_range(rows, what)
         self._check_meaning(rows, what)
@@ -237,7 +237,7 @@ class MetricArguments:
                 "of 0. Convert degrees with np.radians."
             )
             self._refuse_any(rows, invalid.not_radians(rows), what, advice)
-        if self._has("boxsize"):
+        if self.params and self._has("boxsize"):
             if rows.sparse:
                 raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
             advice = "A column that wraps round must be at least 0 and below its boxsize. Use np.mod."
