@@ -324,3 +324,20 @@ def test_a_pickle_names_only_public_classes_and_answers_the_same(tree):
 def test_the_trees_import_neither_scipy_nor_scikit_learn():
     code = "from nearkin import KDTree, spatial; import sys; assert not {'scipy', 'sklearn'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_tree_that_is_indexed_late_keeps_the_points_that_it_was_given():
+    X = np.array([[0.0, 0], [3, 4], [6, 8]])
+    tree = cKDTree(X)
+    X[:] = 100
+    assert tree.query([3, 3]) == (1, 1)
+    assert cKDTree([[0, 0]]).count_neighbors(tree, 5) == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "boxsize", "message"),
+    [([[0, np.nan]], None, "point 0 has nan in column 1"), ([[1e305]], None, "overflow"), ([[2]], 1, "boxsize")],
+)
+def test_bad_points_are_refused_before_any_search(data, boxsize, message):
+    with pytest.raises(ValueError, match=message):
+        cKDTree(data, boxsize=boxsize)

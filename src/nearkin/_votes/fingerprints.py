@@ -11,6 +11,8 @@ from nearkin._core.fingerprints import Values
 from nearkin._runtime.threads import in_chunks
 from nearkin._tables.scaling import VALUES_PER_CHUNK
 
+FEWEST_IN_CHUNK = 2**14  # values, which take as long to hash as a thread takes to wake
+
 
 class Fingerprints(NamedTuple):
     """A random uint64 for each row and each column. A very sparse matrix lists only the columns in use."""
@@ -35,7 +37,7 @@ def _dense(matrix: np.ndarray, seeds: np.ndarray, threads: int) -> Fingerprints:
     n_rows, n_columns = matrix.shape
 
     def each_chunk(work: Callable[[slice], Any]) -> list[Any]:
-        size = max(1, VALUES_PER_CHUNK // n_columns)
+        size = max(1, min(VALUES_PER_CHUNK, max(FEWEST_IN_CHUNK, matrix.size // threads)) // n_columns)
         return in_chunks(lambda start, end: work(slice(start, end)), n_rows, size, threads)
 
     def extremes(rows: slice) -> np.ndarray:

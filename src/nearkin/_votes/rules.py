@@ -26,7 +26,7 @@ FEW_VOTES = 512
 # Checking this many lists pays for a thread.
 LISTS_PER_CHUNK = 1 << 13
 # A search has room for a tie of this many further rows, and half of k more, so few need a second search.
-TIE_ROOM = 10
+TIE_ROOM = 5
 # From this many queries on the room costs more than finding out whether the rows may tie at all.
 CHECK_FOR_TIES_FROM = 1024
 

@@ -53,7 +53,7 @@ class Voters(ABC, Generic[Kind]):
     masses: np.ndarray | None = None
     allow: np.ndarray | None = None
     # This many votes stay in the cache, and are worth handing to a thread.
-    votes_per_chunk = 1 << 15
+    votes_per_chunk = 1 << 16
     # Distances up to this are reported as 0.
     _resolution = 0.0
 

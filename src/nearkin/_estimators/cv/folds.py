@@ -32,7 +32,7 @@ class Fold(NamedTuple):
         """Folds with a run of the queries each. Stored rows are searched faster together."""
         if count <= 1 or self.queries.matrix is None:
             return [self]
-        ends = np.linspace(0, len(self.rows), count + 1).astype(int)
+        ends = [len(self.rows) * piece // count for piece in range(count + 1)]
         runs = map(slice, ends, ends[1:])
         return [self._replace(queries=self.queries.take(run), rows=self.rows[run]) for run in runs]
 

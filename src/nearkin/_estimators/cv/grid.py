@@ -64,9 +64,12 @@ class ParameterGrid:
     def settings(self, keys: tuple[str, ...]) -> list[dict[str, Any]]:
         """Every combination of these parameters, the last varying fastest."""
         found = [dict(zip(keys, each, strict=True)) for each in product(*(self.values[key] for key in keys))]
-        for setting in found:
-            if setting.get("scale") == "by_metric":
-                setting["scale"] = None if keeps_units(setting["metric"], self.metric_params) else "standard"
+        if "scale" in keys and "by_metric" in self.values["scale"]:
+            # A metric may not be hashable.
+            keeps = {id(metric): keeps_units(metric, self.metric_params) for metric in self.values["metric"]}
+            for setting in found:
+                if setting["scale"] == "by_metric":
+                    setting["scale"] = None if keeps[id(setting["metric"])] else "standard"
         return found
 
     def in_order(self, records: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from nearkin._core.votes.voting import TIE_TOLERANCE
 from nearkin._estimators.cv.grid import k_as_number
@@ -100,5 +99,5 @@ class Results:
         return results | {
             "mean_test_score": self._reported(self.means),
             "std_test_score": self._reported(self.deviations),
-            "rank_test_score": rankdata(-self._ranked, method="min").astype(np.int32),
+            "rank_test_score": (np.sort(-self._ranked).searchsorted(-self._ranked) + 1).astype(np.int32),
         }

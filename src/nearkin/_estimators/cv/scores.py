@@ -61,11 +61,12 @@ def score_sums(
         masses.append(masses[0] ** 2 / draws)
         powers.append(scores**2)
     sums = np.zeros((len(masses), len(powers), scores.shape[1], n_splits))
-    for a, b in np.ndindex(sums.shape[:2]):
-        if splits is None:
-            sums[a, b, :, 0] = np.einsum("i,ij->j", masses[a], powers[b])
-        else:
-            np.add.at(sums[a, b].T, splits, masses[a][:, None] * powers[b])
+    for a, mass in enumerate(masses):
+        for b, power in enumerate(powers):
+            if splits is None:
+                sums[a, b, :, 0] = np.einsum("i,ij->j", mass, power)
+            else:
+                np.add.at(sums[a, b].T, splits, mass[:, None] * power)
     return sums
 
 

@@ -209,7 +209,7 @@ class Chunked(Batched):
         seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.needed)
         if seconds < tuning.THREADS_FROM_SECONDS and self._cells * count < tuning.THREADS_FROM_CELLS:
             return [search(0, count)]
-        size = max(count // (tuning.CHUNKS_PER_THREAD * threads), self.shortest_chunk)
+        size = max(ceil(count / (tuning.CHUNKS_PER_THREAD * threads)), self.shortest_chunk)
         size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
         size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
         slow = seconds > tuning.STOPPABLE_FROM_SECONDS or self._cells * size > tuning.STOPPABLE_FROM_CELLS

@@ -42,6 +42,7 @@ class Tree(Compiled):
         self.longest_chunk = min(max(least, count // tuning.ROWS_PER_CHUNK_QUERY), most)
         shape = tuning.WIDE_TREE_SHAPE if columns >= tuning.WIDE_TREE_COLUMNS else tuning.NARROW_TREE_SHAPE
         self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape, tuning.THRESHOLD_GUESSING)
+        threads = min(threads, 2 + count // tuning.ROWS_PER_BUILDING_THREAD)
         if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
             self.engine.build()
         else:

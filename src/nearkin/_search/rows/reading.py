@@ -149,11 +149,8 @@ def _survey(values: NDArray[Any], kept: NDArray[Any], n_jobs: int | None, conver
         return _survey_part(values[start:end], None if copy is None else copy[start:end], convert)
 
     threads = thread_count(n_jobs)
-    cells = (
-        tuning.CELLS_CONVERTED_AT_ONCE
-        if convert
-        else min(tuning.CELLS_READ_AT_ONCE, values.size // threads // 2)
-    )
+    least, most = tuning.CELLS_CONVERTED_AT_ONCE, tuning.CELLS_READ_AT_ONCE
+    cells = least if convert else min(max(least, values.size // threads // 2), most)
     found = in_chunks(survey_rows, len(values), max(1, cells // values.shape[1]), threads)
     extents, missing, squares_fit = zip(*found, strict=True)
     return Rows(kept, max(extents), any(missing), all(squares_fit))
