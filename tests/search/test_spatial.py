@@ -336,7 +336,11 @@ def test_a_tree_that_is_indexed_late_keeps_the_points_that_it_was_given():
 
 @pytest.mark.parametrize(
     ("data", "boxsize", "message"),
-    [([[0, np.nan]], None, "point 0 has nan in column 1"), ([[1e305]], None, "overflow"), ([[2]], 1, "boxsize")],
+    [
+        ([[0, np.nan]], None, "point 0 has nan in column 1"),
+        ([[1e305]], None, "overflow"),
+        ([[2]], 1, "boxsize"),
+    ],
 )
 def test_bad_points_are_refused_before_any_search(data, boxsize, message):
     with pytest.raises(ValueError, match=message):
