@@ -10,6 +10,7 @@ from math import isqrt
 
 import numpy as np
 
+from bench.datasets import normal
 from bench.harness import OURS, Case, Contender, Noted, timed
 from bench.machine import THREADS
 from nearkin import Index
@@ -21,6 +22,16 @@ TUNING_QUERIES = 1000
 SINGLE_QUERIES = 500
 REPEATS = 2
 MOST_EFFORT = 2048
+
+
+def mixture(rows, columns, queries):
+    """1,000 overlapping clusters in 24 dimensions, mapped into the columns, with noise."""
+    rng = np.random.default_rng(0)
+    count = rows + queries
+    latent = normal(rng, 1000, 24)[rng.integers(1000, size=count)] + 0.8 * normal(rng, count, 24)
+    points = normal(rng, count, columns)
+    points += np.einsum("ij,jk", latent, normal(rng, 24, columns))  # BLAS would start threads before the fork
+    return points[queries:], points[:queries]
 
 
 def _widened(X):
@@ -73,8 +84,8 @@ def scann(X):
 def faiss_fast_scan(X):
     import faiss
 
-    faiss.cvar.distance_compute_blas_threshold = 0
     columns = X.shape[1]
+    faiss.cvar.distance_compute_blas_threshold = columns + 1  # values: BLAS for all but a single query
     parts = columns if columns < 100 else columns // 2 if columns < 500 else columns // 4
     index = faiss.index_factory(columns, f"IVF{min(1024, 2 * isqrt(len(X)))},PQ{parts}x4fs,RFlat")
     lists = faiss.extract_index_ivf(index)

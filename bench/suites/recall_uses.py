@@ -1,14 +1,14 @@
 """Approximate search in other uses
 
 The graph is each row's 15 nearest, build included; nearkin is asked for the recall that pynndescent delivers
-by default, whose compilation is not timed. The other cases are a batch of 5,000 queries at `recall=0.95` and
-k = 10, against nearkin's exact search."""
+by default, whose compilation is not timed. The other cases are at `recall=0.95` and k = 10, against nearkin's
+exact search. They are a batch of 5,000 queries, or the build and 20,000 queries on synthetic clusters."""
 
 from functools import partial
 
 import numpy as np
 
-from bench.approximate import K, recall_of
+from bench.approximate import K, mixture, recall_of
 from bench.datasets import points
 from bench.harness import Case, Contender, Noted
 from bench.machine import THREADS
@@ -85,9 +85,24 @@ def batch_case(name, metric="euclidean", dtype="float32", edited=False):
     )
 
 
+def growth_case(rows):
+    def search(recall, X, Q):
+        return Index(X, recall=recall).search(Q, K).indices
+
+    return Case(
+        f"mixture {rows}x48, with build",
+        partial(mixture, rows, 48, 20_000),
+        {"nearkin": partial(search, 0.95), "exact": partial(search, None)},
+        lambda exact, ours, X, Q: recall_of(ours, exact),
+        limit=60,
+        rounds=1,
+    )
+
+
 CASES = [
     *(graph_case(name, recall) for name, recall in GRAPH_RECALLS.items()),
     *(batch_case(name, metric) for name in ("minilm", "glove") for metric in ("cosine", "inner_product")),
     *(batch_case("minilm", dtype=dtype) for dtype in ("float32", "float16", "int8")),
     batch_case("minilm", edited=True),
+    *(growth_case(rows) for rows in (10**6, 10**7)),
 ]

@@ -129,7 +129,9 @@ def passes_trials(target: float, outcome: Outcome) -> bool:
 def pays_to_ease(target: float, queries: int, outcome: Outcome) -> bool:
     """Whether a batch is so large, or its sample misses so few, that it pays to look for a lower level."""
     is_easy = 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
-    return queries >= outcome.size * (tuning.EASY_EASED_FROM_SAMPLES if is_easy else tuning.EASED_FROM_SAMPLES)
+    return queries >= outcome.size * (
+        tuning.EASY_EASED_FROM_SAMPLES if is_easy else tuning.EASED_FROM_SAMPLES
+    )
 
 
 def passes_check(target: float, k: int, queries: int, outcome: Outcome) -> bool:
