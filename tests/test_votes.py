@@ -67,7 +67,7 @@ def pool_small_tables(monkeypatch):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(batches, "PAIRS", 900)
-    monkeypatch.setattr(rules, "CHECK_FOR_TIES_FROM", 100)
+    monkeypatch.setattr(rules, "MANY_QUERIES", 100)
     monkeypatch.setattr(Voters, "votes_per_chunk", 200)
 
 

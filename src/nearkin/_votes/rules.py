@@ -27,8 +27,10 @@ FEW_VOTES = 512
 LISTS_PER_CHUNK = 1 << 13
 # A search has room for a tie of this many further rows, and half of k more, so few need a second search.
 TIE_ROOM = 5
-# From this many queries on the room costs more than finding out whether the rows may tie at all.
-CHECK_FOR_TIES_FROM = 1024
+# For fewer queries than this, the fixed cost of a second search outweighs that of more room ...
+MANY_QUERIES = 1024
+# ... so they get this much, whether the rows may tie or not.
+TIE_ROOM_FOR_FEW = 16
 
 
 class Rule(ABC):
@@ -179,7 +181,10 @@ class Nearest(Rule):
         needed = min(voters.enough_for(int(self.k)) + self.weighting.tapers, available)
         if self.ties is Ties.EARLIEST or not voters.sees_past_k(queries):
             return needed, needed
-        room = TIE_ROOM + needed // 2 if total < CHECK_FOR_TIES_FROM or voters.may_tie else 1
+        if total < MANY_QUERIES:
+            room = TIE_ROOM_FOR_FEW + needed // 2
+        else:
+            room = TIE_ROOM + needed // 2 if voters.may_tie else 1
         return needed, min(needed + room, available)
 
 
