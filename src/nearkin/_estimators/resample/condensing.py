@@ -9,6 +9,7 @@ from nearkin._estimators.resample.finder import Finder, ForeignIndex, voters_of
 from nearkin._search.index import Index, Neighbors
 from nearkin._search.internals import search_with_ties
 from nearkin._search.methods.method import TieRule, merge, tie_limits
+from nearkin._search.rows import rows_at
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.voters import ANGULAR_ROUNDING
@@ -44,7 +45,7 @@ def _condense_by_earliest(
     added, batch, limits = np.flatnonzero(kept), RIVALS, None
     while len(waiting):
         index = finder.index(rows[added])
-        new_distances, new = _nearest(index, rows[waiting], ties, limits)
+        new_distances, new = _nearest(index, rows_at(rows, waiting), ties, limits)
         new = np.where(new < 0, -1, added[new])
         distances, neighbors = merge([(distances, neighbors), (new_distances, new)], k + 1)
         limits = tie_limits(distances[:, k - 1], ties.tolerance, ties.floor)
@@ -57,9 +58,10 @@ def _condense_by_earliest(
         chosen = candidates[_independent(rows[waiting[candidates]], finder, distances[candidates, k - 1])]
         added, batch = np.sort(waiting[chosen]), max(RIVALS, 4 * len(chosen))
         kept[added] = True
-        still = ~kept[waiting]
-        waiting, distances, neighbors = waiting[still], distances[still], neighbors[still]
-        limits = limits[still]
+        still = np.flatnonzero(~kept[waiting])
+        waiting, distances, neighbors, limits = (
+            each.take(still, axis=0) for each in (waiting, distances, neighbors, limits)
+        )
     return waiting
 
 

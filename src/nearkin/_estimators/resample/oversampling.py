@@ -14,6 +14,7 @@ from nearkin._estimators.resample.interpolation import between, neighbors_vote, 
 from nearkin._estimators.resample.sampling import Classes, Sampler, SearchingSampler
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
+from nearkin._search.rows import rows_at
 from nearkin._tables.dummies import linked_flags
 from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._tables.reading import as_table
@@ -114,7 +115,7 @@ class SMOTE(SearchingSampler):
                     "k_neighbors, leave the class out of sampling_strategy, or use RandomOverSampler."
                 )
             if count:
-                pairs, block = self._breed(finder, encoder, matrix[members], count, linked)
+                pairs, block = self._breed(finder, encoder, rows_at(matrix, members), count, linked)
                 parents.append(members[pairs])
                 blocks.append(block)
         pairs = np.concatenate(parents)
