@@ -187,7 +187,9 @@ def test_identical_queries_are_combined_once(container, monkeypatch):
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "chebyshev"])
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
-def test_sparse_queries_that_share_no_column_share_their_lists(metric, weights, small_batches):
+def test_sparse_queries_that_share_no_column_share_their_lists(metric, weights, monkeypatch):
+    monkeypatch.setattr(batches, "PAIRS", 2 * N)  # so that the three sizes of query take two searches
+    monkeypatch.setattr(rules, "TIE_ROOM_FOR_FEW", 2)  # and all queries fit in the first
     X, Q = np.eye(N, N + 40), np.eye(N + 40)[-48:] * np.tile([1, 2, 0.5], 16)[:, None]
     X[0, 0] = 0.75
     sparse_rows, dense_rows = (

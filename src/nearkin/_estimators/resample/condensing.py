@@ -59,9 +59,8 @@ def _condense_by_earliest(
         added, batch = np.sort(waiting[chosen]), max(RIVALS, 4 * len(chosen))
         kept[added] = True
         still = np.flatnonzero(~kept[waiting])
-        waiting, distances, neighbors, limits = (
-            each.take(still, axis=0) for each in (waiting, distances, neighbors, limits)
-        )
+        waiting, limits = waiting[still], limits[still]
+        distances, neighbors = rows_at(distances, still), rows_at(neighbors, still)
     return waiting
 
 
