@@ -16,7 +16,7 @@ from nearkin._votes.row_weights import shrunk
 POWERS = (1, 0.8, 1.25, 1.5, 2, 3)
 # The classes' factors are fitted by this many of Newton's steps, with a prior of this precision.
 NEWTON_STEPS = 6
-FACTOR_PRIOR = 4.0
+FACTOR_PRIOR = 20.0
 # Remoteness levels off at these multiples of the typical distance to the nearest row.
 LEAST_DISTANCE = 0.25
 MOST_DISTANCE = 8.0

@@ -13,10 +13,15 @@ from scipy.special import expit, logit
 from nearkin._learning.trend import Trend
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
-# A logistic fit has this share of the trend's penalties, and takes this many steps on this many values.
-LOGISTIC_PENALTY = 0.2
-STEPS = 12
-MOST_VALUES = 1 << 22
+# A logistic fit takes this many steps, on this many values and targets at most.
+STEPS = 10
+MOST_VALUES = 1 << 21
+MOST_TARGETS = 12
+# For classes its penalties are this share of the trend's.
+CLASS_PENALTY = 0.25
+# Numbers get one from this skewness on. Each end of their range is first extended by this share.
+SKEWED = 0.5
+EXTENSION = 0.15
 
 
 class Forecaster(NamedTuple):
@@ -38,40 +43,55 @@ class Forecaster(NamedTuple):
 def fit_forecaster(
     trend: Trend, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray
 ) -> Forecaster:
-    """The trend itself or, if every target has two values as a class's does, a logistic model like it."""
+    """The trend itself, or a logistic model like it.
+
+    That suits classes, and skewed numbers such as prices and counts, on which effects tend to multiply.
+    """
     low, high = targets.min(axis=0), targets.max(axis=0)
-    if not ((low < high).all() and ((targets == low) | (targets == high)).all()):
+    classes = ((targets == low) | (targets == high)).all()
+    skewed = (
+        abs((targets**2 * targets).sum(axis=0)) > SKEWED * len(targets) * targets.std(axis=0) ** 3
+    ).all()
+    if len(low) > MOST_TARGETS or (low == high).any() or not (classes or skewed):
         return Forecaster(trend.coefficients, -trend.means @ trend.coefficients, False)
-    rates = np.average(targets == high, axis=0, weights=masses).clip(1 / len(masses), 1 - 1 / len(masses))
+    if not classes:
+        low, high = np.multiply([low, high], 1 + EXTENSION)
+    fractions = (targets - low) / (high - low)
+    rates = np.average(fractions, axis=0, weights=masses).clip(1 / len(masses), 1 - 1 / len(masses))
+    penalties = trend.penalties[:, None] * (CLASS_PENALTY if classes else rates * (1 - rates))
     sample = slice(MOST_VALUES // functions.shape[1])
+    centred = np.subtract(functions[sample], trend.means, dtype=np.float32)
     slopes, intercepts = _logistic(
-        trend, functions[sample] - trend.means, targets[sample] == high, masses[sample, None], rates
+        centred, fractions[sample], masses[sample, None], rates, penalties, trend.root
     )
     return Forecaster(slopes, intercepts - trend.means @ slopes, True)
 
 
 def _logistic(
-    trend: Trend, centred: np.ndarray, happened: np.ndarray, masses: np.ndarray, rates: np.ndarray
+    centred: np.ndarray,
+    fractions: np.ndarray,
+    masses: np.ndarray,
+    rates: np.ndarray,
+    penalties: np.ndarray,
+    root: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and intercepts. In the units of `trend.root` the loss curves about alike every way."""
-    penalties = LOGISTIC_PENALTY * trend.penalties[:, None]
+    """The slopes and intercepts. In the units of `root` the loss curves about evenly."""
     units, intercept_unit = 1 / np.sqrt(rates * (1 - rates)), 1 / np.sqrt(len(centred))
 
-    def unpacked(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        steps = steps.reshape(-1, len(rates)) * units
-        return trend.root.T @ steps[1:], logit(rates) + intercept_unit * steps[0]
+    def unpacked(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        position = position.reshape(-1, len(rates)) * units
+        return root.T @ position[1:], logit(rates) + intercept_unit * position[0]
 
-    def loss_and_gradient(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        slopes, intercepts = unpacked(steps)
-        log_odds = centred @ slopes + intercepts
+    def loss_and_gradient(position: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes, intercepts = unpacked(position)
+        log_odds = centred @ slopes.astype(np.float32) + intercepts
         chances = expit(log_odds)
-        surprises = np.maximum(log_odds, 0) - np.log(np.maximum(chances, 1 - chances)) - happened * log_odds
-        errors = masses * (chances - happened)
-        by_slope = trend.root @ (centred.T @ errors + penalties * slopes)
+        losses = np.maximum(log_odds, 0) - np.log(np.maximum(chances, 1 - chances)) - fractions * log_odds
+        errors = masses * (chances - fractions)
+        by_slope = root @ (centred.T @ errors.astype(np.float32) + penalties * slopes)
         gradient = np.vstack([intercept_unit * errors.sum(axis=0), by_slope]) * units
-        return (masses * surprises).sum() + (penalties * slopes**2).sum() / 2, gradient.ravel()
+        return (masses * losses).sum() + (penalties * slopes**2).sum() / 2, gradient.ravel()
 
-    start = np.zeros((1 + len(penalties)) * len(rates))
-    return unpacked(
-        minimize(loss_and_gradient, start, method="L-BFGS-B", jac=True, options={"maxiter": STEPS}).x
-    )
+    start = np.zeros((1 + len(root)) * len(rates))
+    found = minimize(loss_and_gradient, start, method="L-BFGS-B", jac=True, options={"maxiter": STEPS})
+    return unpacked(found.x)

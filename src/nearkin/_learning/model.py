@@ -111,7 +111,7 @@ class Model:
             "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
             "originals": None if state["originals"] is None else Originals(**state["originals"]),
         }
-        given = {"forecasts": np.zeros((len(state["rows"]), 1), np.float32)} | state | parts
+        given: dict[str, Any] = {"forecasts": np.zeros((len(state["rows"]), 1), np.float32)} | state | parts
         return cls(*(given[field.name] for field in fields(cls)))
 
 

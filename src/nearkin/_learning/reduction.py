@@ -60,7 +60,8 @@ def fit_reduction(
 ) -> tuple[Reduction, np.ndarray]:
     """The reduction for rows in random order, and the rows reduced as if each had played no part in it.
 
-    The mixtures are the principal components, and for each target a score that gathers the other columns.
+    The mixtures are the principal components that stand out from noise, and for each target a score that
+    gathers the other columns.
     """
     count = max(2 * COMPONENTS, SAMPLE_VALUES * matrix.shape[0] // max(matrix.size, 1))
     sample = matrix[:count].astype(np.float64)
@@ -84,10 +85,13 @@ def fit_reduction(
         sample.astype(np.float32), rank, n_iter=POWER_ITERATIONS, random_state=0
     )
     variances = spreads.astype(np.float64) ** 2 + np.finfo(float).tiny
-    left_over = 1 - variances.sum() / max((sample * sample).sum(), variances.sum())
+    total = max((sample * sample).sum(), variances.sum())
+    left_over = 1 - variances.sum() / total
+    above_noise = variances - _noise_edge(left_over * total, sample.shape, rank)
+    axes = axes[above_noise > 0]
     prominence = [
         np.full(len(kept), np.interp(left_over, (0, 1), KEPT_PROMINENCE)),
-        variances / variances.mean(),
+        above_noise[above_noise > 0] / variances.mean(),
         np.full(targets.shape[1], SCORE_PROMINENCE),
     ]
     scoring, own_parts = _scoring(sample, centred, telling)
@@ -96,6 +100,16 @@ def fit_reduction(
     reduced = reduction.apply(matrix)
     reduced[:count, -targets.shape[1] :] -= own_parts
     return reduction, reduced
+
+
+def _noise_edge(left_over: float, shape: tuple[int, int], rank: int) -> float:
+    """The largest sum of squares that a component of pure noise would have (Marchenko and Pastur, 1967).
+
+    The noise is what is `left_over` by `rank` components.
+    """
+    n_rows, n_columns = shape
+    variance = left_over / max((n_rows - rank) * (n_columns - rank), 1)
+    return float(variance * (n_rows**0.5 + n_columns**0.5) ** 2)
 
 
 def _most_kept(matrix: Any) -> int:

@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimators.auto.folds import Folding
+from nearkin._estimators.auto.folds import DefaultFolds, Folding
 from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.predict.explain import (
@@ -35,8 +35,7 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
     n_jobs: int | None = None
 
     _parts: ClassVar = {"_encoder": Encoder, "_model": Model}
-    # By default, no further fold is fitted once this many rows have been held out.
-    _enough_held_out: ClassVar[int]
+    _default_folds: ClassVar[DefaultFolds]
 
     @abstractmethod
     def _read(self, y: Any, n_rows: int, weights: RowWeights) -> Outcomes:
@@ -59,7 +58,7 @@ class AutoKNN(MultiOutputMixin, VersionedEstimator, metaclass=ABCMeta):
         encoder, matrix = fit_encoder(X, name, categorical=self.categorical, n_jobs=self.n_jobs)
         matrix = _checked(encoder, matrix)
         outcomes = self._read(y, encoder.n_rows, RowWeights.read(sample_weight, encoder.n_rows))
-        folding = Folding(name, self.cv, self._enough_held_out, X)
+        folding = Folding(name, self.cv, self._default_folds, X)
         search = folding.search(matrix, encoder.category_columns, outcomes, groups, self.n_jobs)
         model = search.model
         state = {

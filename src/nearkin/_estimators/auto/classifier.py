@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nearkin._estimators.auto.base import AutoKNN
+from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.classes import checked_cost, weights_by_class
 from nearkin._learning.linear import merits
 from nearkin._runtime.public import public
@@ -25,7 +26,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     ----------
     cv : int, splitter or list of splits, optional
         The folds on which k, the weighting and the degree are chosen, and the score is measured. The metric
-        is learnt again in each. The default takes five folds, or on a large table the first few of them.
+        is learnt again in each. The default takes four folds, or on a large table the first one or two.
     class_weight, cost
         As in `KNeighborsClassifier`.
     categorical, n_jobs
@@ -59,7 +60,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     class_weight: Any = None
     cost: Any = None
 
-    _enough_held_out = 500
+    _default_folds = DefaultFolds(count=4, enough=500)
     _default_scoring = "neg_brier_score"
 
     def predict(self, X: Any) -> np.ndarray:

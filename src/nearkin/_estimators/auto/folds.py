@@ -10,7 +10,6 @@ from sklearn.model_selection import GroupKFold
 
 from nearkin._estimators.cv.blending import BlendSearch, search_blend
 from nearkin._estimators.splits import (
-    DEFAULT_FOLDS,
     Split,
     has_repeated_rows,
     is_splitter,
@@ -24,12 +23,19 @@ from nearkin._search.rows.numbers import is_missing
 from nearkin._votes.outcomes import Outcomes
 
 
+class DefaultFolds(NamedTuple):
+    """Of `count` folds, no further one is fitted once `enough` rows have been held out."""
+
+    count: int
+    enough: int
+
+
 class Folding(NamedTuple):
-    """Without a `cv`, no further fold is fitted once `enough` rows are held out. X is for a splitter."""
+    """An estimator's name and `cv`, what None means for that, and the table to show a splitter."""
 
     owner: str
     cv: Any
-    enough: int
+    default: DefaultFolds
     X: Any
 
     def search(
@@ -57,7 +63,7 @@ class Folding(NamedTuple):
     def _splits(self, outcomes: Outcomes, groups: np.ndarray | None, places: np.ndarray) -> list[Split]:
         cv = self.cv
         if cv is None:
-            cv = min(DEFAULT_FOLDS, len(counted_rows(outcomes) if groups is None else np.unique(groups)))
+            cv = min(self.default.count, len(counted_rows(outcomes) if groups is None else np.unique(groups)))
             if cv < 2:
                 what = "n_samples=1" if groups is None else "one group"
                 raise ValueError(f"{self.owner} learns by holding rows out, and cannot with {what}.")
@@ -71,7 +77,7 @@ class Folding(NamedTuple):
         if self.cv is not None:
             return splits
         held_out = np.cumsum([len(test) for _, test in splits])
-        return splits[: held_out.searchsorted(self.enough) + 1]
+        return splits[: held_out.searchsorted(self.default.enough) + 1]
 
 
 def _numbered(groups: Any, n_rows: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from nearkin._estimators.auto.base import AutoKNN
+from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
 from nearkin._learning.calibration import Errors
 from nearkin._runtime.public import public
@@ -24,7 +25,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     """Predict numbers from nearest neighbours in a metric learnt from y. It takes any table as it is.
 
     It has the parameters and attributes of `AutoKNNClassifier`, without those about classes.
-    Its scores are minus the root mean squared error of the held-out rows.
+    Its scores are minus the root mean squared error of the held-out rows, and by default it has five folds.
 
     Examples
     --------
@@ -37,7 +38,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     """
 
     # More than a classifier's, since they calibrate the intervals.
-    _enough_held_out = 1200
+    _default_folds = DefaultFolds(count=5, enough=1200)
     _default_scoring = "neg_root_mean_squared_error"
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
