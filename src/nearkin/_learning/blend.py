@@ -18,6 +18,7 @@ CANDIDATES = [
     (4, Shape.TRIANGULAR, 0),
     (16, Shape.PEAKED, 0),
     (40, Shape.TRIANGULAR, 0),
+    (160, Shape.UNIFORM, 0),
     (20, Shape.TRIANGULAR, 0.1),
     (64, Shape.TRIANGULAR, 0.03),
     (64, Shape.TRIANGULAR, 0.001),
@@ -27,7 +28,7 @@ CANDIDATES = [
 ]
 SETTINGS = {
     "peak_width": 0.02,  # the peaked shape levels off within this share of the distance to its edge
-    "tolerance": 0.05,  # of the planes' conjugate gradients
+    "tolerance": 0.03,  # of the planes' conjugate gradients
     "kriging_reach": 2.0,  # covariance halves at this many times the neighbours' mean distance
 }
 QUERIES_PER_CHUNK = 128

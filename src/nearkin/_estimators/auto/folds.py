@@ -20,7 +20,7 @@ from nearkin._estimators.splits import (
 from nearkin._learning.copies import Originals, has_many_copies, merge_copies
 from nearkin._learning.targets import counted_rows
 from nearkin._search.rows.numbers import is_missing
-from nearkin._votes.outcomes import Outcomes
+from nearkin._votes.outcomes import Outcomes, ValueOutcomes
 
 
 class DefaultFolds(NamedTuple):
@@ -41,7 +41,8 @@ class Folding(NamedTuple):
     def search(
         self, matrix: Any, category_columns: list[int], outcomes: Outcomes, groups: Any, n_jobs: int | None
     ) -> BlendSearch:
-        search = partial(search_blend, matrix, category_columns, n_jobs=n_jobs)
+        for_intervals = isinstance(outcomes, ValueOutcomes)
+        search = partial(search_blend, matrix, category_columns, for_intervals=for_intervals, n_jobs=n_jobs)
         if groups is None and not is_splitter(self.cv):
             merged = merge_copies(matrix, outcomes)
             found = search(merged, partial(self._splits, merged, None))

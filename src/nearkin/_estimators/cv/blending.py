@@ -23,7 +23,7 @@ from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 # All folds together predict this many rows at most, or rows times classes.
 MOST_HELD_OUT = 8000
 MOST_HELD_OUT_VALUES = 1 << 20
-# For labels, a fold's descent is this many rounds shorter. Intervals need folds that are like the last fit.
+# A fold's descent is this many rounds shorter, unless intervals need it to be like the last fit.
 ROUNDS_SPARED = 2
 
 
@@ -68,6 +68,8 @@ def search_blend(
     outcomes: Outcomes,
     split: Callable[[np.ndarray], Sequence[Split]],
     groups: np.ndarray | None = None,
+    *,
+    for_intervals: bool = False,
     n_jobs: int | None = None,
 ) -> BlendSearch:
     """Choose the shares and the calibration on held-out rows, and learn a last space from all the rows.
@@ -85,7 +87,9 @@ def search_blend(
     held_out = [test for _, test in splits]
     folds = np.arange(len(splits)).repeat([len(test) for test in held_out])
     with _linear_algebra().limit(limits=1):  # its threads only slow down matrices this small
-        learnt, runs = _learn_and_test(whole, splits, thread_count(n_jobs))
+        learnt, runs = _learn_and_test(
+            whole, splits, 0 if for_intervals else ROUNDS_SPARED, thread_count(n_jobs)
+        )
         tested = Tested(*map(np.concatenate, zip(*(run.result for run in runs), strict=True)))
         blended = fit_blend(whole.outcomes, np.concatenate(held_out), folds, tested)
         importances = learnt.importances(whole.matrix)[columns.argsort()]
@@ -111,11 +115,12 @@ def _linear_algebra() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _learn_and_test(whole: Arranged, splits: list[Split], threads: int) -> tuple[Learnt, list[Run[Tested]]]:
-    """What all the rows teach, and each split's test."""
+def _learn_and_test(
+    whole: Arranged, splits: list[Split], spared: int, threads: int
+) -> tuple[Learnt, list[Run[Tested]]]:
+    """What all the rows teach, and each split's test after a descent that is `spared` rounds shorter."""
     n_fits = len(splits) + 1
     threads_each = max(1, threads // n_fits)
-    spared = ROUNDS_SPARED if isinstance(whole.outcomes, LabelOutcomes) else 0
 
     def fit(train: np.ndarray, test: np.ndarray) -> Callable[[], Tested]:
         learnt = learn(whole.take(train), spared, threads_each, progress)

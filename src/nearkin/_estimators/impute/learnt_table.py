@@ -13,10 +13,10 @@ from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
 
 FEWEST_TO_LEARN = 16  # known cells
-# Round two fills the other columns again for each column, so it is left out of a wide table, and of one
-# where that would take more than this many estimates.
-MOST_COLUMNS_REFINED = 40
-MOST_REFINEMENTS = 2**20
+# Round two fills the most important of a column's predictors again: this many at most.
+MOST_REFINED = 4
+# It is left out of a wider table than this, where the first guesses have plenty to go by.
+MOST_COLUMNS_REFINED = 24
 ESTIMATES_PER_CHUNK = 2**22  # rows times levels
 
 # By column, its predictors and its model of round one.
@@ -26,7 +26,7 @@ FirstModels = dict[int, tuple[np.ndarray, Model]]
 @dataclass(frozen=True, eq=False)
 class LearntTable:
     """Round one learns each column from the others, completed by `guesses`. Round two learns it again
-    from the others as round one fills them.
+    with the most important of them as round one fills them.
 
     Attributes
     ----------
@@ -61,13 +61,11 @@ class LearntTable:
         return np.asarray(self.index.rows())
 
     @cached_property
-    def refining(self) -> list[int]:
-        """The columns of numbers whose guesses round two replaces: those with missing training values."""
-        counts = np.where(self.n_levels > 0, 0, np.isnan(self.rows).sum(axis=0))
-        counts[counts == len(self.rows)] = 0
-        columns = np.flatnonzero(counts).tolist()
-        affordable = len(counts) <= MOST_COLUMNS_REFINED and len(columns) * counts.sum() <= MOST_REFINEMENTS
-        return columns if affordable else []
+    def refinable(self) -> np.ndarray:
+        """A mask of the columns whose guesses round two may replace: numbers with missing training values."""
+        missing = np.isnan(self.rows)
+        narrow = len(self.n_levels) <= MOST_COLUMNS_REFINED
+        return missing.any(axis=0) & ~missing.all(axis=0) & (self.n_levels == 0) & narrow
 
     def learn(self, columns: list[int]) -> None:
         """Add blends for these columns. The first call must name all that have some missing values."""
@@ -83,8 +81,8 @@ class LearntTable:
             }
             for column, (predictors, rounds) in first.items():
                 target = self._target(column)
-                if rounds and any(other in models and other in predictors for other in self.refining):
-                    features = self._refined(self.rows, column, predictors, models)
+                if rounds and self._places_to_refine(column, models):
+                    features = self._refined(self.rows, column, models)
                     rounds = [*rounds, self._round(target, features, predictors)]
                 own_columns = self.origins == self.origins[column]
                 self.blends[column] = choose_blend(target, self.index, own_columns, predictors, rounds)
@@ -119,18 +117,26 @@ class LearntTable:
         blends = self.blends.copy().items()
         return {column: (blend.predictors, blend.models[0]) for column, blend in blends if blend.models}
 
-    def _refined(
-        self, rows: np.ndarray, column: int, predictors: np.ndarray, models: FirstModels
-    ) -> np.ndarray:
+    def _places_to_refine(self, column: int, models: FirstModels) -> list[int]:
+        """Among the column's predictors."""
+        predictors, model = models[column]
+        by_importance = np.argsort(-model.importances, kind="stable").tolist()
+        places = [
+            each for each in by_importance if self.refinable[predictors[each]] and predictors[each] in models
+        ]
+        return places[:MOST_REFINED]
+
+    def _refined(self, rows: np.ndarray, column: int, models: FirstModels) -> np.ndarray:
         """The predictors of `column` as round one fills them without seeing it.
 
         If it did, a training row's filled values would give its own value away, as a query's cannot.
         """
+        predictors, _ = models[column]
         features = self.guesses.completed(rows, predictors)
-        for place, other in enumerate(predictors.tolist()):
-            missing = np.flatnonzero(np.isnan(rows[:, other]))
-            if len(missing) and other in models and other in self.refining:
-                its_predictors, model = models[other]
+        for place in self._places_to_refine(column, models):
+            missing = np.flatnonzero(np.isnan(rows[:, predictors[place]]))
+            if len(missing):
+                its_predictors, model = models[predictors[place]]
                 blind = np.where(self.origins == self.origins[column], np.nan, rows[missing])
                 features[missing, place] = model.predict(self.guesses.completed(blind, its_predictors))[:, 0]
         return features
@@ -141,9 +147,7 @@ class LearntTable:
             lambda: target.mean(target.known, len(queries)),
             lambda: target.plain(self.index, target.known, queries),
             lambda: models[0].predict(self.guesses.completed(queries, predictors)),
-            lambda: models[1].predict(
-                self._refined(queries, target.column, predictors, self._first_models())
-            ),
+            lambda: models[1].predict(self._refined(queries, target.column, self._first_models())),
         ]
         estimates = [share * way() for share, way in zip(shares, ways, strict=False) if share]
         return target.decided(np.sum(estimates, axis=0))
