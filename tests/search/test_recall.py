@@ -163,20 +163,20 @@ def test_a_sample_without_misses_does_not_pass_unless_it_is_large_enough():
 
 @pytest.mark.parametrize("allow", [None, X[:, 0] < 1], ids=["all", "mask"])
 def test_a_query_gets_the_same_in_any_cohort(allow, monkeypatch):
-    index = Index(X, recall=0.9)
     queries = np.r_[Q, 1e30 * Q[:3], 3 * rng(3).normal(size=(50, 50))]
-    expected = index.search(queries, 10, allow)
-    for size in (2, 7, 500):
+    expected = Index(X, recall=0.9).search(queries, 10, allow)
+    for size in (1, 7, 500):
         monkeypatch.setattr(tuning, "COHORT_SIZE", size)
-        assert_same(index.search(queries, 10, allow), expected)
+        assert_same(Index(X, recall=0.9).search(queries, 10, allow), expected)
 
 
 @pytest.mark.parametrize("limit", ["COHORT_SHELVES", "COHORT_POOLS_VERIFIED"])
 def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, monkeypatch):
     monkeypatch.setattr(tuning, limit, 0)
-    found = Index(X, recall=0.9).search(Q, 10)
-    monkeypatch.setattr(tuning, "COHORT_SIZE", 1)
-    assert_same(found, Index(X, recall=0.9).search(Q, 10))
+    with counting() as work:
+        found = Index(X, recall=0.9).search(Q, 10)
+    exactly = sum(len(counters) for method, counters in work.batches if method != "Approximate")
+    assert exactly < len(Q)  # the forecast, the trials and the check
     assert 0.88 <= share_found(found.distances, Index(X).search(Q, 10).distances) < 1
 
 

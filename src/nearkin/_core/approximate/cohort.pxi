@@ -7,23 +7,23 @@
 cdef class Cohort:
     """Answers up to `size` queries at a time. As one finishes, another takes its place."""
     cdef Prober prober
-    cdef Memory memory
     cdef Schedule schedule
+    cdef Memory memory
+    cdef list estimates  # owns the members
     cdef void** members  # Estimates, of which the first `active` hold queries
     cdef Py_ssize_t size, active
     cdef list left  # the numbers of the queries that were not answered
 
-    def __init__(self, Prober prober, Py_ssize_t size):
+    def __init__(self, ListStore store, Py_ssize_t size):
         cdef Py_ssize_t i
-        prober.members += [Estimates(prober.store) for _ in range(size - len(prober.members))]
-        self.prober = prober
+        self.prober = Prober(store)
+        self.schedule = Schedule(store, size)
         self.memory = Memory()
-        self.schedule = Schedule(prober.store, size)
+        self.estimates = [Estimates(store) for _ in range(size)]
         self.members = <void**>self.memory.take(size * sizeof(void*))
         for i in range(size):
-            self.members[i] = <void*>prober.members[i]
+            self.members[i] = <void*>self.estimates[i]
         self.size = size
-        self.left = []
 
     cdef Py_ssize_t admit(self, const Job* job, const int64_t* numbers, Py_ssize_t count) noexcept nogil:
         """Start a tile of these queries, or one if they are too few. Return how many."""
@@ -77,15 +77,18 @@ cdef class Cohort:
             self.deliver(job, <Estimates>closed, effort)
         return 0
 
-    cdef int answer(
-        self, const Job* job, const int64_t* numbers, Py_ssize_t count, const Effort* effort
-    ) except -1 nogil:
-        cdef Py_ssize_t started = 0, added
-        while (started < count or self.active) and not job.stop[0]:
-            while started < count and self.active < self.size:
-                added = self.admit(job, numbers + started, min(count - started, self.size - self.active))
-                self.advance(job, self.active, self.active + added, effort)
-                started += added
-            self.schedule.run(job.metric.embedded_norm == PRODUCT)
-            self.advance(job, 0, self.active, effort)
-        return 0
+    cdef list answer(self, const Job* job, const int64_t[::1] numbers, const Effort* effort):
+        """Answer these queries. Return the numbers of those that are left."""
+        cdef Py_ssize_t count = numbers.shape[0], started = 0, added
+        self.left = []
+        self.active = 0
+        with nogil:
+            while (started < count or self.active) and not job.stop[0]:
+                while started < count and self.active < self.size:
+                    added = self.admit(job, &numbers[started], min(count - started, self.size - self.active))
+                    self.advance(job, self.active, self.active + added, effort)
+                    started += added
+                self.schedule.run(job.metric.embedded_norm == PRODUCT)
+                self.advance(job, 0, self.active, effort)
+        self.schedule.visit_count = 0  # some wait if the search was stopped
+        return self.left

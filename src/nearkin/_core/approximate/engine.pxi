@@ -16,12 +16,16 @@ cdef void* address_of(array) except NULL:
 cdef class ListEngine:
     """Searches a filled ListStore. Threads may share it."""
     cdef ListStore store
+    cdef Py_ssize_t cohort_size
     cdef list idle  # Probers that no thread is using
+    cdef list idle_cohorts
     cdef uint8_t never_stop
 
-    def __init__(self, ListStore store):
+    def __init__(self, ListStore store, Py_ssize_t cohort_size):
         self.store = store
+        self.cohort_size = cohort_size
         self.idle = []
+        self.idle_cohorts = []
 
     cdef Prober borrow(self):
         try:
@@ -29,18 +33,24 @@ cdef class ListEngine:
         except IndexError:
             return Prober(self.store)
 
-    def search(self, Batch batch, Effort effort, const int64_t[::1] numbers, Py_ssize_t cohort_size):
-        """Answer these queries, so many at a time. Return the numbers of those that need exact search instead."""
+    def search_together(self, Batch batch, Effort effort, const int64_t[::1] numbers):
+        """Answer these queries in a cohort. Return the numbers of those that are left for `search`."""
+        cdef Job job = self.store.job_for(batch)
+        cdef Cohort cohort
+        try:
+            cohort = self.idle_cohorts.pop()
+        except IndexError:
+            cohort = Cohort(self.store, self.cohort_size)
+        left = cohort.answer(&job, numbers, &effort)
+        self.idle_cohorts.append(cohort)
+        return np.array(left, np.int64)
+
+    def search(self, Batch batch, Effort effort, const int64_t[::1] numbers):
+        """Answer these queries one by one. Return the numbers of those that need exact search instead."""
         cdef Job job = self.store.job_for(batch)
         cdef Prober prober = self.borrow()
-        cdef Cohort cohort = None
         cdef Py_ssize_t i
         left = []
-        if cohort_size > 1 and len(numbers):
-            cohort = Cohort(prober, min(cohort_size, len(numbers)))
-            with nogil:
-                cohort.answer(&job, &numbers[0], numbers.shape[0], &effort)
-            numbers = np.array(cohort.left, np.int64)
         with nogil:
             for i in range(numbers.shape[0]):
                 if job.stop[0]:

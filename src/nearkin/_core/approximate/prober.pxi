@@ -13,7 +13,6 @@ cdef class Prober:
     cdef Memory memory
     cdef Schedule schedule
     cdef Estimates alone  # for a query that is in no Cohort
-    cdef list members  # more Estimates, kept from one Cohort to the next
     cdef Answers answers
     cdef Query* query
     cdef Collector sorter
@@ -31,7 +30,6 @@ cdef class Prober:
         self.memory = Memory()
         self.schedule = Schedule(store, 1)
         self.alone = Estimates(store)
-        self.members = []
         self.answers = Answers(1)
         self.query = self.answers.queries
         self.raw = self.memory.doubles(padded)

@@ -134,9 +134,8 @@ class Approximate(Chunked):
         if self._forecasted is None:
             count, k = tuning.FORECAST_SAMPLE
             size = count + min(isqrt(self._count), tuning.FORECAST_MOST_CENTRES)
-            own, centres = np.split(
-                np.random.default_rng(4).choice(self._count, size, replace=False), [count]
-            )
+            drawn = np.random.default_rng(4).choice(self._count, size, replace=False)
+            own, centres = drawn[:count], drawn[count:]
             _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
             self._forecasted = costs.forecast(self._compiled, self._X, own, neighbours, centres)
         most_cost = tuning.PROMISING_SHARE * self._most_cost(queries)
@@ -161,10 +160,12 @@ class Approximate(Chunked):
         """Answer the queries with these numbers, in this order. Return those that need exact search."""
         engine = self._lists(request.threads).engine
         # Under other norms most queries verify too many rows to stay in a cohort.
-        cohort_size = 1 if alone or not self._euclidean else tuning.COHORT_SIZE
+        together = self._euclidean and not alone
 
         def search(start: int, end: int) -> list[int]:
-            return engine.search(batch, effort, numbers[start:end], cohort_size)
+            chunk = numbers[start:end]
+            left = engine.search_together(batch, effort, chunk) if together else chunk
+            return engine.search(batch, effort, left)
 
         return np.array([number for left in self._run(request, batch, search) for number in left], np.int64)
 
@@ -183,9 +184,8 @@ class Approximate(Chunked):
 
     def _calibrated(self, k: int, queries: int, threads: int) -> Outcome | None:
         """None where exact search is as fast, for batches of this size."""
-        if k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR > self._count or not self._is_promising(
-            queries, threads
-        ):
+        is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
+        if not is_small or not self._is_promising(queries, threads):
             return None
         if k not in self._outcomes:
             self._outcomes[k] = self._calibrate(k, threads)
