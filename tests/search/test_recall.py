@@ -62,7 +62,15 @@ def outliers():
     return rows, Q[:500], None
 
 
+def between_a_tight_block_and_the_rest():
+    """The block's many lists have the nearest centres, but the nearest rows are often in wider lists."""
+    rows = rng(0).normal(size=(60_500, 12)) @ rng(1).normal(size=(12, 64))
+    rows[:35_000] *= 1e-3
+    return rows[:60_000], rows[60_000:] * (rng(2).random((500, 64)) < 0.5), None
+
+
 AWKWARD = {
+    "beside a tight block": between_a_tight_block_and_the_rest,
     "every row twice": lambda: (np.r_[X, X], Q[:500], None),
     "12 views": lambda: views(3000, 12, 0.02),
     "100 views": lambda: views(400, 100, 0.05),
@@ -83,6 +91,12 @@ def test_awkward_inputs_get_the_recall(name, recall, k):
     index, exact = Index(rows, recall=recall), Index(rows).search(queries, k, allow).distances
     assert share_found(index.search(queries, k, allow).distances, exact) >= recall - BATCH_TOLERANCE
     assert share_found(one_at_a_time(index, queries, k, allow), exact) >= recall - SINGLE_TOLERANCE
+
+
+def test_single_queries_beside_a_tight_block_get_a_low_recall_too():
+    rows, queries, _ = between_a_tight_block_and_the_rest()
+    found = one_at_a_time(Index(rows, recall=0.7), queries, 10)
+    assert share_found(found, Index(rows).search(queries, 10).distances) >= 0.7 - SINGLE_TOLERANCE
 
 
 def test_near_copies_do_not_flatter_the_measured_recall():
@@ -129,8 +143,9 @@ def test_a_batch_of_easy_queries_does_less_work_than_the_trials_needed():
 def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall, k):
     index, exact = Index(X, metric, recall=recall), Index(X, metric)
     truth = exact.search(Q, k).distances
-    assert recall - BATCH_TOLERANCE <= share_found(index.search(Q, k).distances, truth)
-    assert index.measured_recall(k) >= recall
+    delivered = share_found(index.search(Q, k).distances, truth)
+    assert delivered >= recall - BATCH_TOLERANCE
+    assert recall <= index.measured_recall(k) == pytest.approx(delivered, abs=0.08)
 
     index.search(Q[:1], k)  # makes the trials for small batches
     with counting() as work:
@@ -138,7 +153,7 @@ def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall,
     assert work.methods == {"Approximate"}
     assert work.screened < 250 * len(X) / 4
     assert index.measured_recall(k, Q[:250]) == pytest.approx(share_found(found.distances, truth[:250]))
-    assert index.measured_recall(k) == pytest.approx(share_found(found.distances, truth[:250]), abs=0.08)
+    assert share_found(found.distances, truth[:250]) >= recall - BATCH_TOLERANCE
     everything = exact.search(Q[:5], len(X))
     by_row = np.take_along_axis(everything.distances, everything.indices.argsort(), 1)
     assert np.array_equal(found.distances[:5], np.take_along_axis(by_row, found.indices[:5], 1))
@@ -170,9 +185,11 @@ def test_a_query_gets_the_same_in_any_cohort(allow, monkeypatch):
         assert_same(Index(X, recall=0.9).search(queries, 10, allow), expected)
 
 
-@pytest.mark.parametrize("limit", ["COHORT_SHELVES", "COHORT_POOLS_VERIFIED"])
-def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, monkeypatch):
-    monkeypatch.setattr(tuning, limit, 0)
+@pytest.mark.parametrize(
+    ("limit", "value"), [("COHORT_SHELVES", 1), ("COHORT_SHELVES", 60), ("COHORT_POOLS_VERIFIED", 0)]
+)
+def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, value, monkeypatch):
+    monkeypatch.setattr(tuning, limit, value)
     with counting() as work:
         found = Index(X, recall=0.9).search(Q, 10)
     exactly = sum(len(counters) for method, counters in work.batches if method != "Approximate")

@@ -5,7 +5,7 @@
 
 @cython.final
 cdef class Cohort:
-    """Answers up to `size` queries at a time. As one finishes, another takes its place."""
+    """Answers up to `size` queries at a time, each in `most_shelves`. As one finishes, another takes its place."""
     cdef Prober prober
     cdef Schedule schedule
     cdef Memory memory
@@ -14,12 +14,12 @@ cdef class Cohort:
     cdef Py_ssize_t size, active
     cdef list left  # the numbers of the queries that were not answered
 
-    def __init__(self, ListStore store, Py_ssize_t size):
+    def __init__(self, ListStore store, Py_ssize_t size, Py_ssize_t most_shelves):
         cdef Py_ssize_t i
         self.prober = Prober(store)
         self.schedule = Schedule(store, size)
         self.memory = Memory()
-        self.estimates = [Estimates(store) for _ in range(size)]
+        self.estimates = [Estimates(store, most_shelves) for _ in range(size)]
         self.members = <void**>self.memory.take(size * sizeof(void*))
         for i in range(size):
             self.members[i] = <void*>self.estimates[i]
@@ -44,16 +44,6 @@ cdef class Cohort:
             self.leave(found)
         return 0
 
-    cdef bint book(self, Estimates found, const Effort* effort) except -1 nogil:
-        """Book the visits to the lists that the query has chosen, or leave it and return False."""
-        if found.visitor.kept + found.waiting_shelves > effort.most_shelves_in_cohort:
-            self.leave(found)
-            return False
-        if found.visitor.limit == ABSENT:
-            found.visitor.limit = found.cut
-        found.book(self.schedule)
-        return True
-
     cdef int advance(self, const Job* job, Py_ssize_t first, Py_ssize_t end, const Effort* effort) except -1 nogil:
         """Let each of these members, the last that hold queries, book more visits or else finish."""
         cdef void* member
@@ -62,17 +52,18 @@ cdef class Cohort:
         self.active = first
         for i in range(first, end):
             member = self.members[i]
-            if not (<Estimates>member).sketched:
+            if (<Estimates>member).failed:
                 self.leave(<Estimates>member)
-            elif not choose_more(<Estimates>member, effort):
+            elif choose_more(<Estimates>member, effort):
+                (<Estimates>member).book(self.schedule)
+                self.members[i] = self.members[self.active]
+                self.members[self.active] = member
+                self.active += 1
+            else:
                 if closed != NULL:
                     self.deliver(job, <Estimates>closed, effort)
                 self.prober.close_shortlist(<Estimates>member, job.k, effort)
                 closed = member
-            elif self.book(<Estimates>member, effort):
-                self.members[i] = self.members[self.active]
-                self.members[self.active] = member
-                self.active += 1
         if closed != NULL:
             self.deliver(job, <Estimates>closed, effort)
         return 0

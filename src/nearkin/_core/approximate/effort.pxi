@@ -9,8 +9,8 @@ cdef enum:
 
 cdef struct Effort:
     # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
-    Py_ssize_t pool, first_lists, most_verified, most_verified_in_cohort, most_shelves_in_cohort
-    double depth, least_depth, least_growth, squared_cosine, verify_depth, rows_per_verified
+    Py_ssize_t pool, first_lists, most_verified, most_verified_in_cohort
+    double depth, least_depth, least_growth, squared_cosine, wide_squared_cosine, verify_depth, rows_per_verified
 
 
 cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:

@@ -16,14 +16,15 @@ cdef void* address_of(array) except NULL:
 cdef class ListEngine:
     """Searches a filled ListStore. Threads may share it."""
     cdef ListStore store
-    cdef Py_ssize_t cohort_size
+    cdef Py_ssize_t cohort_size, cohort_shelves  # see Cohort
     cdef list idle  # Probers that no thread is using
     cdef list idle_cohorts
     cdef uint8_t never_stop
 
-    def __init__(self, ListStore store, Py_ssize_t cohort_size):
+    def __init__(self, ListStore store, Py_ssize_t cohort_size, Py_ssize_t cohort_shelves):
         self.store = store
         self.cohort_size = cohort_size
+        self.cohort_shelves = cohort_shelves
         self.idle = []
         self.idle_cohorts = []
 
@@ -40,7 +41,7 @@ cdef class ListEngine:
         try:
             cohort = self.idle_cohorts.pop()
         except IndexError:
-            cohort = Cohort(self.store, self.cohort_size)
+            cohort = Cohort(self.store, self.cohort_size, self.cohort_shelves)
         left = cohort.answer(&job, numbers, &effort)
         self.idle_cohorts.append(cohort)
         return np.array(left, np.int64)
@@ -106,7 +107,7 @@ cdef class ListEngine:
         with nogil:
             for number in range(job.Q.rows):
                 prober.start_alone(&job, number, False)
-                if not found.sketched:
+                if found.failed:
                     continue
                 found.choose_nearest(lists)
                 prober.probe(found)

@@ -5,6 +5,7 @@ cdef enum:
 
 # A squared cosine. It is above 1 since some of a list's residuals are longer than the typical one.
 cdef float RULING_OUT = 2
+cdef float WIDE_LIST = 4  # times the squared radius of others
 
 
 cdef int32_t* enlarged(Memory memory, Py_ssize_t size, const int32_t* words, Py_ssize_t used) except NULL:
@@ -23,7 +24,8 @@ cdef class Estimates:
     cdef ListStore store
     cdef Memory memory
     cdef Py_ssize_t number  # the query's, in its batch
-    cdef bint sketched  # if not, nothing below is of use
+    cdef Py_ssize_t most_shelves  # that it may keep; 0: any number, and then it keeps all that are probed
+    cdef bint failed  # the query has no sketch, or it needed more than `most_shelves`
     cdef bint products  # whether estimates are of inner products
     cdef Filter filter
     cdef ListVisitor visitor
@@ -45,8 +47,9 @@ cdef class Estimates:
     cdef int32_t cut
     cdef Py_ssize_t thinning  # rows to draw for each one wanted, since the filter refuses some
 
-    def __init__(self, ListStore store):
+    def __init__(self, ListStore store, Py_ssize_t most_shelves):
         self.store = store
+        self.most_shelves = most_shelves
         self.memory = Memory()
         self.visitor.sketch.codes = <int8_t*>self.memory.take(store.sketcher.width)
         self.centre_keys = store.centres.new_keys(self.memory)
@@ -78,7 +81,7 @@ cdef class Estimates:
         return self.list_count + self.ruled_out == self.store.centres.count
 
     cdef void restart(self, const Job* job, Py_ssize_t number, bint products) noexcept nogil:
-        """Start afresh. The caller writes the sketch and the centres' keys."""
+        """Start afresh. The caller writes the sketch, the centres' keys and `failed`."""
         self.number = number
         self.products = products
         self.filter = filter_for(job, number)
@@ -103,9 +106,15 @@ cdef class Estimates:
         self.shelf_count += shelves
 
     cdef int book(self, Schedule schedule) except -1 nogil:
-        """Add a visit to each list that waits, and make room for their keys."""
+        """Add a visit to each list that waits, and make room for their keys, or else fail."""
         cdef Py_ssize_t needed = self.visitor.kept + self.waiting_shelves, turn
         cdef float spread_weight = 0 if self.products else self.store.spread_weight, base
+        if self.most_shelves:
+            if needed > self.most_shelves:
+                self.failed = True
+                return 0
+            if self.visitor.limit == ABSENT:
+                self.visitor.limit = self.cut
         if needed > self.capacity:
             with gil:
                 self.grow(2 * needed)
@@ -138,16 +147,32 @@ cdef class Estimates:
         squares = smul(smul(squares, ssplat(4 * squared_cosine)), sload(self.store.squared_radii + first))
         return sat_most(smul(excess, excess), squares)
 
-    cdef void choose_likely(self, float limit, float squared_cosine) noexcept nogil:
+    cdef float median_squared_radius(self) noexcept nogil:
+        """Of the chosen lists, roughly."""
+        cdef int32_t* keys = self.rows  # which is not yet in use. A positive float is its own key.
+        cdef Py_ssize_t turn
+        for turn in range(self.list_count):
+            memcpy(keys + turn, self.store.squared_radii + self.lists[turn], sizeof(float))
+        return estimate_of(key_cut(keys, fill_runs(keys, self.list_count), self.list_count // 2 + 1, self.minima))
+
+    cdef void choose_likely(self, float limit, float squared_cosine, float wide_squared_cosine) noexcept nogil:
         """Choose every list whose rows could well reach `limit` by chance.
 
-        A list can hold the nearest rows though many of another width have nearer centres.
+        A list can hold the nearest rows though many tighter ones have nearer centres. So one that is much wider than
+        most that were chosen may be given a larger squared cosine.
         """
         cdef int32_t* lists = self.lists + self.list_count
+        cdef bint favours_wide = wide_squared_cosine > squared_cosine
+        cdef svec wide = ssplat(WIDE_LIST * self.median_squared_radius() if favours_wide else INFINITY)
         cdef Py_ssize_t first, count = 0
         cdef uint32_t mask
         for first from 0 <= first < self.store.centres.count by LANES:
-            mask = self.lists_reaching(first, limit, squared_cosine) & self.lists_left(first)
+            mask = self.lists_reaching(first, limit, squared_cosine)
+            if favours_wide:
+                mask |= self.lists_reaching(first, limit, wide_squared_cosine) & sat_most(
+                    wide, sload(self.store.squared_radii + first)
+                )
+            mask &= self.lists_left(first)
             if mask:
                 store_set_lanes(lists + count, mask, <int32_t>first)
                 count += bit_count(mask)

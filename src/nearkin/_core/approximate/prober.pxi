@@ -29,7 +29,7 @@ cdef class Prober:
         self.store = store
         self.memory = Memory()
         self.schedule = Schedule(store, 1)
-        self.alone = Estimates(store)
+        self.alone = Estimates(store, 0)
         self.answers = Answers(1)
         self.query = self.answers.queries
         self.raw = self.memory.doubles(padded)
@@ -61,7 +61,7 @@ cdef class Prober:
             if embedded != NULL and not point.blank:
                 steps[i] = self.store.sketcher.round_query(embedded, not products, self.values + i * padded)
             (<Estimates>estimates[i]).restart(job, numbers[i], products)
-            (<Estimates>estimates[i]).sketched = steps[i] / self.store.sketcher.unit < LARGEST_STEP
+            (<Estimates>estimates[i]).failed = not steps[i] / self.store.sketcher.unit < LARGEST_STEP
             sketches[i] = &(<Estimates>estimates[i]).visitor.sketch
             keys[i] = (<Estimates>estimates[i]).centre_keys
         self.store.sketcher.basis.multiply(count, self.values, self.products_with_basis)
@@ -84,7 +84,8 @@ cdef class Prober:
     cdef int close_shortlist(self, Estimates found, Py_ssize_t k, const Effort* effort) except -1 nogil:
         """Probe any other list that could well hold one of the k, and sort the shortlist."""
         cdef Py_ssize_t i
-        found.choose_likely(estimate_of(min(found.cut, found.shortlist_cut(k))), <float>effort.squared_cosine)
+        cdef float limit = estimate_of(min(found.cut, found.shortlist_cut(k)))
+        found.choose_likely(limit, <float>effort.squared_cosine, <float>effort.wide_squared_cosine)
         if found.waiting_lists:
             self.probe(found)
             found.extend_shortlist()
@@ -155,7 +156,7 @@ cdef class Prober:
     cdef bint deliver(self, const Job* job, Estimates found, const Effort* effort, Py_ssize_t most) except -1 nogil:
         """Deliver the answer from a closed shortlist. Return False if it is no good."""
         begin(job, self.query, found.number, self.raw, self.transformed, self.spare)
-        cdef bint answered = self.verify_best(job, found, effort, most)
+        cdef bint answered = self.verify_best(job, found, effort, most) and not found.failed
         self.query.screened = found.shelf_count * SHELF
         self.answers.deliver(job, self.query)
         return answered
@@ -163,7 +164,7 @@ cdef class Prober:
     cdef bint answer(self, const Job* job, Py_ssize_t number, const Effort* effort) except -1 nogil:
         """Answer one query alone. Return False if it needs exact search."""
         self.start_alone(job, number, job.metric.embedded_norm == PRODUCT)
-        if not self.alone.sketched:
+        if self.alone.failed:
             return False
         while choose_more(self.alone, effort):
             self.probe(self.alone)

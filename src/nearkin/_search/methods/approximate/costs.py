@@ -3,6 +3,7 @@
 Costs come from counted work, and never from a clock.
 """
 
+from math import fsum
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Forecast(NamedTuple):
 
     rank: float  # the share of the centres that a row finds nearer than its neighbour's: a half by chance
     tied: float  # the share of the rows that are too near a row for their codes to rank them
+    dimension: float  # of noise whose angles would vary as much as those between the rows
 
     @property
     def is_noise(self) -> bool:
@@ -66,4 +68,6 @@ def forecast(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, ce
     extents, centre_extents = extents[: len(rows), None], extents[first_centre:]
     alike = np.abs(extents - centre_extents) < tuning.TIED_WITHIN * extents
     tied = alike & (own > 1 - tuning.TIED_WITHIN * tuning.TIED_WITHIN / 2)
-    return Forecast(float(nearer.mean()), float(tied.mean()))
+    # An exact sum, which no order of adding can change.
+    squared_cosine = max(fsum((own * own).ravel().tolist()) / own.size, 1 / compiled.embedded)
+    return Forecast(float(nearer.mean()), float(tied.mean()), 1 / squared_cosine)

@@ -19,14 +19,12 @@ class Effort(TypedDict):
     depth: float  # lists to probe if the pool is all in the first; more as its mean rank grows ...
     least_depth: float  # ... and at least this many times that rank
     least_growth: float  # more lists are probed only if that multiplies their number by this
-    squared_cosine: (
-        float  # a list is also probed if a residual so near the query's direction would make the k
-    )
+    squared_cosine: float  # a list is also probed if a residual so near the query's direction would do, ...
+    wide_squared_cosine: float  # ... or so near, if the list is much wider than those before
     verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
     rows_per_verified: float  # the fewest rows to estimate for each that is verified
     most_verified: int  # a query that needs more is left to exact search
-    most_verified_in_cohort: int  # one that needs more rows than this, ...
-    most_shelves_in_cohort: int  # ... or room for more shelves, is answered alone
+    most_verified_in_cohort: int  # one that needs more than this is answered alone
 
 
 class Outcome(NamedTuple):
@@ -49,23 +47,42 @@ def rarity(target: float) -> float:
     return round(-log(1 - target), 2)
 
 
-def effort_at(level: float, target: float, k: int, rows: int, width: int, euclidean: bool) -> Effort:
-    """The level is measured. What does not depend on it holds up queries unlike any that were measured."""
-    caution = rarity(target) + (0 if euclidean else tuning.CAUTION_BEYOND_L2)
+class Caution(NamedTuple):
+    """The part of the effort that no measurement sets. It holds up queries unlike any that were measured."""
+
+    rarity: float
+    squared_cosine: float
+    wide_squared_cosine: float
+
+
+def caution_for_checked(target: float, width: int, euclidean: bool) -> Caution:
+    """For a batch whose recall is checked. `width` is that of a sketch."""
+    miss = rarity(target) + (0 if euclidean else tuning.RARITY_BEYOND_L2)
+    return Caution(miss, min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * miss), 0)
+
+
+def caution_for_unchecked(target: float, width: int, dimension: float) -> Caution:
+    """For queries that must look after themselves. `dimension` is the `Forecast`'s."""
+    caution = caution_for_checked(max(target, tuning.UNCHECKED_AS_FOR_RECALL), width, True)
+    by_chance = tuning.LIKELY_DEVIATIONS**2 / dimension
+    return caution._replace(wide_squared_cosine=min(by_chance, tuning.MOST_WIDE_SQUARED_COSINE))
+
+
+def effort_at(level: float, k: int, rows: int, caution: Caution) -> Effort:
     pool = int(tuning.POOL_BASE + tuning.POOL_PER_NEIGHBOUR * k)
     most_verified = int(tuning.MOST_VERIFIED_SHARE * rows)
     return Effort(
         pool=pool,
         first_lists=max(tuning.FIRST_LISTS, int(level)),
         depth=level,
-        least_depth=tuning.LEAST_DEPTH + tuning.LEAST_DEPTH_PER_CAUTION * caution,
+        least_depth=tuning.LEAST_DEPTH + tuning.LEAST_DEPTH_PER_RARITY * caution.rarity,
         least_growth=tuning.LEAST_GROWTH,
-        squared_cosine=min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * caution),
-        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution,
+        squared_cosine=caution.squared_cosine,
+        wide_squared_cosine=caution.wide_squared_cosine,
+        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(level)) * caution.rarity,
         rows_per_verified=tuning.ROWS_PER_VERIFIED,
         most_verified=most_verified,
         most_verified_in_cohort=min(most_verified, tuning.COHORT_POOLS_VERIFIED * pool),
-        most_shelves_in_cohort=tuning.COHORT_SHELVES,
     )
 
 
@@ -110,7 +127,7 @@ def check_size(target: float, k: int, queries: int) -> int:
 
 
 def strange_queries(X: Rows) -> list[Rows]:
-    """Two kinds of query unlike the rows: means of several, and rows with each column shuffled."""
+    """Queries unlike the rows: means of several, rows with each column shuffled, and those farther out."""
     rng = np.random.default_rng(5)
 
     def drawn() -> Floats:
@@ -118,7 +135,8 @@ def strange_queries(X: Rows) -> list[Rows]:
 
     means = reduce(np.add, (drawn() / tuning.STRANGE_MEAN_OF for _ in range(tuning.STRANGE_MEAN_OF)))
     shuffled = np.ascontiguousarray(rng.permuted(drawn(), axis=0))
-    return [X._replace(values=values, squares_fit=False) for values in (means, shuffled)]
+    far = shuffled + tuning.STRANGE_STRETCH * (shuffled - means)
+    return [X._replace(values=values, squares_fit=False) for values in (means, shuffled, far)]
 
 
 def passes_trials(target: float, outcome: Outcome) -> bool:

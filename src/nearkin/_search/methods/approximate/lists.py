@@ -30,7 +30,7 @@ class InvertedLists:
         )
         size = 1 + len(centres) * tuning.BUILD_CHUNK_CELLS // codes.size
         in_chunks(lambda start, end: store.fill(codes, steps, tails, start, end), len(centres), size, threads)
-        self.engine = simd.kernels.ListEngine(store, tuning.COHORT_SIZE)
+        self.engine = simd.kernels.ListEngine(store, tuning.COHORT_SIZE, tuning.COHORT_SHELVES)
         self._X = X
 
     def cost(self, counters: Ids) -> float:

@@ -119,7 +119,8 @@ class Approximate(Chunked):
             self._fill_checked(request, batch, outcome.level)
         else:
             if k not in self._unchecked:
-                self._unchecked[k] = self._effort(request, self._unchecked_level(k, threads, outcome.level))
+                level = self._unchecked_level(k, threads, outcome.level)
+                self._unchecked[k] = self._effort(request, level, checked=False)
             left = self._probe(request, batch, self._unchecked[k], np.arange(request.size), alone=True)
             self._fill_exactly(request, batch, left)
         return []
@@ -129,8 +130,7 @@ class Approximate(Chunked):
         least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.MASK_SAMPLE
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
-    def _is_promising(self, queries: int, threads: int) -> bool:
-        """Whether lists are likely to be clearly faster than exact search, for batches of this size."""
+    def _forecast(self, threads: int) -> costs.Forecast:
         if self._forecasted is None:
             count, k = tuning.FORECAST_SAMPLE
             size = count + min(isqrt(self._count), tuning.FORECAST_MOST_CENTRES)
@@ -138,17 +138,28 @@ class Approximate(Chunked):
             own, centres = drawn[:count], drawn[count:]
             _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
             self._forecasted = costs.forecast(self._compiled, self._X, own, neighbours, centres)
+        return self._forecasted
+
+    def _is_promising(self, queries: int, threads: int) -> bool:
+        """Whether lists are likely to be clearly faster than exact search, for batches of this size."""
+        forecast = self._forecast(threads)
         most_cost = tuning.PROMISING_SHARE * self._most_cost(queries)
-        return not self._forecasted.is_noise and self._forecasted.cost(self._X, self._target) <= most_cost
+        return not forecast.is_noise and forecast.cost(self._X, self._target) <= most_cost
 
     def _lists(self, threads: int) -> InvertedLists:
         if self._built is None:
             self._built = InvertedLists(self._compiled, self._X, self._model, threads)
         return self._built
 
-    def _effort(self, request: Request, level: float) -> Effort:
+    def _effort(self, request: Request, level: float, checked: bool = True) -> Effort:
         width = len(self._lists(request.threads).model.basis)
-        return efforts.effort_at(level, self._target, request.k, self._count, width, self._euclidean)
+        if checked:
+            caution = efforts.caution_for_checked(self._target, width, self._euclidean)
+        else:
+            caution = efforts.caution_for_unchecked(
+                self._target, width, self._forecast(request.threads).dimension
+            )
+        return efforts.effort_at(level, request.k, self._count, caution)
 
     def _most_cost(self, queries: int) -> float:
         """What exact search costs each of so many queries."""
@@ -174,10 +185,12 @@ class Approximate(Chunked):
             eligible = self._count if request.allowed is None else int(np.count_nonzero(request.allowed))
             batch.distances[which], batch.rows[which] = self.exact.nearest(request.take(which), eligible)
 
-    def _attempt(self, sample: Request, exact_distances: Floats, level: float) -> Outcome:
+    def _attempt(
+        self, sample: Request, exact_distances: Floats, level: float, checked: bool = True
+    ) -> Outcome:
         counters = work.new_counters(sample.size)
         batch = self._batch(sample, counters)
-        left = self._probe(sample, batch, self._effort(sample, level), np.arange(sample.size))
+        left = self._probe(sample, batch, self._effort(sample, level, checked), np.arange(sample.size))
         batch.distances[left] = exact_distances[left]
         cost = self._lists(sample.threads).cost(counters) + self._exact_cost * len(left) / sample.size
         return efforts.outcome_of(level, batch.distances, exact_distances, cost)
@@ -210,7 +223,9 @@ class Approximate(Chunked):
         highest = max(tuning.STRANGE_MOST_LEVEL, tuning.STRANGE_MOST_RISE * level)
         for queries in efforts.strange_queries(self._X):
             trials = Request(queries, k, threads)
-            attempt = partial(self._attempt, trials, self.exact.nearest(trials, self._count)[0])
+            attempt = partial(
+                self._attempt, trials, self.exact.nearest(trials, self._count)[0], checked=False
+            )
             while level < highest and not efforts.passes_trials(
                 self._target - tuning.STRANGE_TOLERANCE, attempt(level)
             ):
