@@ -24,7 +24,7 @@ X = np.random.default_rng(0).random((400, 3))
 def test_any_edits_answer_as_a_fresh_index_of_the_live_rows(
     layout, columns, metric, seed, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("nearkin._search.store.snapshot.BATCH_CELLS", 50 * columns)
+    monkeypatch.setattr("nearkin._search.store.snapshot.BATCH_VALUES", 50 * columns)
     rng = np.random.default_rng(seed)
     rows, Q = (rng.integers(0, 4, (size, columns)).astype(float) for size in (300, 9))
     index, alive = Index(layout(rows), metric), np.ones(300, bool)

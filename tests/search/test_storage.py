@@ -211,7 +211,7 @@ def test_saving_where_no_file_can_go(path):
 @pytest.mark.parametrize("options", [{"algorithm": "kd_tree"}, {"metric": "cosine"}])
 def test_mapped_rows_are_never_copied(options, path, monkeypatch):
     for module in ("store.snapshot", "store.block", "store.building"):
-        monkeypatch.setattr(f"nearkin._search.{module}.BATCH_CELLS", 1 << 14)
+        monkeypatch.setattr(f"nearkin._search.{module}.BATCH_VALUES", 1 << 14)
     rows = np.random.default_rng(0).random((40_000, 128))
     allow = np.arange(40_001) % 5 == 0
     Index(rows, n_jobs=1, **options).save(path)

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin._core.distinct import number_objects, number_rows
+from nearkin._search.rows.errors import row_label
 from nearkin._search.rows.numbers import is_missing
 from nearkin._tables.doubts import spelling_doubt
 from nearkin._tables.reading import as_table
@@ -138,7 +139,9 @@ def as_row_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         row = valid.argmin()
-        raise ValueError(f"{name} must be finite and not negative, but gives row {row} {weights[row]}.")
+        raise ValueError(
+            f"{name} must be finite and not negative, but gives {row_label(row)} {weights[row]}."
+        )
     return weights
 
 
@@ -191,6 +194,6 @@ def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _refuse_missing(missing: Any) -> None:
     raise ValueError(
-        f"Input y contains NaN, infinity or a missing value, first in row {missing.argmax()}. "
+        f"Input y contains NaN, infinity or a missing value, first in {row_label(missing.argmax())}. "
         "Drop the rows that have no outcome."
     )

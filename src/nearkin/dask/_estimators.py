@@ -20,6 +20,7 @@ from nearkin._runtime.public import public
 from nearkin._search.arguments import as_k, too_few
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.rows import read
+from nearkin._search.rows.errors import rows_from
 from nearkin._tables.scaling import Scaler, fit_scaler, resolve_scale
 from nearkin._tables.targets import as_labels, as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
@@ -27,7 +28,7 @@ from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.rules import Nearest, Weights
 from nearkin._votes.voters import Combine, Kind
 from nearkin.dask._index import Index
-from nearkin.dask._shards import Shards, as_blocks, by_columns, in_blocks, in_memory, rows_from, with_sizes
+from nearkin.dask._shards import Shards, as_blocks, by_columns, in_blocks, in_memory, with_sizes
 from nearkin.dask._voters import ShardedRows
 
 

@@ -21,6 +21,7 @@ from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.learning import Learner
 from nearkin._search.metrics.table import traits_of
 from nearkin._search.rows import Floats, Ids, Mask, read
+from nearkin._search.rows.errors import rows_from
 from nearkin._search.store.snapshot import merge_within
 from nearkin.dask._shards import (
     Shards,
@@ -29,7 +30,6 @@ from nearkin.dask._shards import (
     count_rows,
     in_blocks,
     in_memory,
-    rows_from,
     with_sizes,
 )
 

@@ -3,9 +3,7 @@
 Everything is an ordinary task, so the scheduler redoes whatever a lost worker held.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sized
-from contextlib import contextmanager
 from typing import Any
 
 import dask
@@ -14,9 +12,10 @@ import numpy as np
 from distributed import Future, get_client, wait
 
 from nearkin._search.rows import Ids
+from nearkin._search.rows.errors import rows_from
 
 FAN_IN = 16  # answers that one task merges
-GATHERED_CELLS = 1 << 24  # values that a task gathers to learn from, unless two columns hold more
+GATHERED_VALUES = 1 << 24  # values that a task gathers to learn from, unless two columns hold more
 
 
 def as_blocks(X: Any) -> da.Array:
@@ -59,22 +58,11 @@ def by_columns(learn: Callable[[np.ndarray, slice], Any], X: da.Array) -> list[A
     Statistics of whole columns round as they do on one machine, which merged ones would not.
     """
     count, columns = X.shape
-    runs = max(1, columns // max(2, GATHERED_CELLS // count))  # NumPy sums a lone column in another order
+    runs = max(1, columns // max(2, GATHERED_VALUES // count))  # NumPy sums a lone column in another order
     edges = [columns * run // runs for run in range(runs + 1)]
     gathered = X.rechunk((-1, tuple(np.diff(edges).tolist())), method="tasks").to_delayed().ravel()
     spans = map(slice, edges, edges[1:])
     return get_client().compute(list(map(dask.delayed(learn), gathered, spans)), sync=True)
-
-
-@contextmanager
-def rows_from(start: int) -> Iterator[None]:
-    """Make an error about a block name the row of the whole array."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(
-            re.sub(r"(?<=\brow )\d+", lambda row: str(start + int(row[0])), str(error))
-        ) from error
 
 
 def _make(make: Callable[[Any], Any], block: Any, start: int) -> Any:

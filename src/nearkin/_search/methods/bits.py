@@ -12,7 +12,7 @@ from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_CELLS, Bits, Floats, Ids, Rows
+from nearkin._search.rows import BATCH_VALUES, Bits, Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, BooleanFormula, RowsWithin
@@ -43,7 +43,7 @@ def pack(values: NDArray[Any] | Bits, unset: int | None) -> Packed | None:
     """Rows as bits. With `unset`, every value must be that or 1; without it, any value but 0 is a set bit."""
     if isinstance(values, Bits):
         return None if unset == -1 else values.packed
-    parts, size = [], 1 + BATCH_CELLS // values.shape[1]
+    parts, size = [], 1 + BATCH_VALUES // values.shape[1]
     for start in range(0, len(values), size):
         part = values[start : start + size]
         flags = part != (unset or 0)

@@ -178,9 +178,9 @@ class Chunked(Batched):
     longest_chunk: int
     shortest_chunk: int
 
-    def __init__(self, cells: int) -> None:
-        """`cells` is how many stored values a query may have to meet."""
-        self._cells = cells
+    def __init__(self, values_met: int) -> None:
+        """`values_met` is how many stored values a query may have to meet."""
+        self._values_met = values_met
 
     def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         """Call `search(start, end)` on chunks of the queries, in as many threads as pay."""
@@ -207,12 +207,14 @@ class Chunked(Batched):
     def _share_out(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         count, threads = request.size, request.threads
         seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.needed)
-        if seconds < tuning.THREADS_FROM_SECONDS and self._cells * count < tuning.THREADS_FROM_CELLS:
+        if seconds < tuning.THREADS_FROM_SECONDS and self._values_met * count < tuning.THREADS_FROM_VALUES:
             return [search(0, count)]
         size = max(ceil(count / (tuning.CHUNKS_PER_THREAD * threads)), self.shortest_chunk)
         size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
         size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
-        slow = seconds > tuning.STOPPABLE_FROM_SECONDS or self._cells * size > tuning.STOPPABLE_FROM_CELLS
+        slow = (
+            seconds > tuning.STOPPABLE_FROM_SECONDS or self._values_met * size > tuning.STOPPABLE_FROM_VALUES
+        )
         return in_chunks(search, count, size, threads, batch.stop if slow else None)
 
 

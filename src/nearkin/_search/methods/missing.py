@@ -57,7 +57,7 @@ class MaskedScan(Chunked):
         self._X = X
         self._threads = threads
         self._build_general = general
-        self.seconds = tuning.MASKED_SECONDS + tuning.MASKED_SECONDS_PER_CELL * X.values.size
+        self.seconds = tuning.MASKED_SECONDS + tuning.MASKED_SECONDS_PER_VALUE * X.values.size
 
     @cached_property
     def _general(self) -> Method:
@@ -68,7 +68,7 @@ class MaskedScan(Chunked):
         X, compiled = self._X, self._metric.compiled
         assert compiled is not None
         engine = simd.kernels.MaskedSearch(compiled, X.values, X.extent, choose_step(X))
-        size = 1 + engine.slabs * tuning.MASKED_CELLS_PER_TASK // X.values.size
+        size = 1 + engine.slabs * tuning.MASKED_VALUES_PER_TASK // X.values.size
         in_chunks(engine.fill, engine.slabs, size, self._threads)
         return engine
 

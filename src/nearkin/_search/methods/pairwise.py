@@ -35,7 +35,7 @@ class Blocks(Batched):
         self._metric = metric
         self._X = X.values
         self._count, columns = X.values.shape
-        rows = max(tuning.PAIRWISE_LEAST_BLOCK_ROWS, tuning.PAIRWISE_BLOCK_CELLS // columns)
+        rows = max(tuning.PAIRWISE_LEAST_BLOCK_ROWS, tuning.PAIRWISE_BLOCK_VALUES // columns)
         self._width = min(self._count, rows)
 
     def _distances(self, Q: Any, start: int, end: int) -> Floats:

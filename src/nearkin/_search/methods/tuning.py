@@ -5,12 +5,12 @@ from math import inf
 # --- Reading rows, and metrics without a kernel ---
 
 # Reading rows. Refit with the "overheads" suite.
-READ_IN_THREADS_FROM_CELLS = 1 << 19  # fewer values are read faster than a thread wakes
-CELLS_READ_AT_ONCE = 1 << 23  # short enough for Ctrl-C
-CELLS_CONVERTED_AT_ONCE = 1 << 17  # transposing a column-major frame is quick only a cache's worth at a time
+READ_IN_THREADS_FROM_VALUES = 1 << 19  # fewer values are read faster than a thread wakes
+VALUES_READ_AT_ONCE = 1 << 23  # short enough for Ctrl-C
+VALUES_CONVERTED_AT_ONCE = 1 << 17  # transposing a column-major frame is quick only a cache's worth at a time
 
 # Metrics that SciPy or a function computes. Refit with the "metrics" suite.
-PAIRWISE_BLOCK_CELLS = 1 << 17  # a block of rows stays in the cache while a chunk of queries meets it ...
+PAIRWISE_BLOCK_VALUES = 1 << 17  # a block of rows stays in the cache while a chunk of queries meets it ...
 PAIRWISE_LEAST_BLOCK_ROWS = 256  # ... but has enough rows to repay a call
 PAIRWISE_DISTANCES_AT_ONCE = 1 << 19
 PAIRWISE_TERMS_PER_CHUNK = 1 << 28  # short enough for Ctrl-C
@@ -49,9 +49,9 @@ WIDENING = 4
 
 # Sharing a batch among threads. Refit with the `latency` and `overheads` suites.
 THREADS_FROM_SECONDS = 1.5e-4  # work that pays for waking another thread
-THREADS_FROM_CELLS = 1e8  # queries times stored values, where awkward data may outlast the estimate
+THREADS_FROM_VALUES = 1e8  # queries times stored values, where awkward data may outlast the estimate
 STOPPABLE_FROM_SECONDS = 5e-3  # work from which the calling thread only watches for Ctrl-C
-STOPPABLE_FROM_CELLS = 2e9  # the same, as a chunk's queries times stored values
+STOPPABLE_FROM_VALUES = 2e9  # the same, as a chunk's queries times stored values
 SECONDS_PER_NEIGHBOUR = 2e-8  # to select and write one row of an answer
 CHUNKS_PER_THREAD = 4  # several even out the load
 NEIGHBOURS_PER_CHUNK = 1 << 21  # bounds the memory of a chunk's collectors
@@ -90,10 +90,10 @@ BITS_BYTES_PER_TASK = 1 << 19  # of rows, which pay for a thread to transpose th
 # Rows with missing values. Refit with the imputer's cases in the `tables` suite.
 MASKED_FROM_ROWS = 512  # with fewer, the floating-point screen is as fast
 MASKED_SECONDS = 3e-6  # for a query ...
-MASKED_SECONDS_PER_CELL = 1e-11  # ... and for each stored value that it meets
+MASKED_SECONDS_PER_VALUE = 1e-11  # ... and for each stored value that it meets
 MASKED_CHUNK_RANGE = (32, 512)  # queries
 MASKED_STRIP_BYTES = 1 << 18  # of codes, which stay in the second-level cache
-MASKED_CELLS_PER_TASK = 1 << 17  # stored values that pay for a thread to code them
+MASKED_VALUES_PER_TASK = 1 << 17  # stored values that pay for a thread to code them
 MASKED_SAMPLE = (16, 128)  # queries and rows whose nearest distance sets the step ...
 MASKED_STEPS_TO_NEAREST = 2048  # ... as about this many steps: more wrap too often, and fewer are too coarse
 MASKED_VERIFIED_SHARE = 1 / 16  # a query that verifies this share of the rows ...
@@ -195,7 +195,7 @@ CODE_SECONDS = 3e-12  # for each column of each row
 FLOAT_SECONDS = 2e-10  # the same without codes
 SHARED_ROWS_BELOW_QUERIES = 6  # with fewer queries for each thread, the threads share the rows ...
 SHARED_ROWS_BELOW_SECONDS = 0.05  # ... unless a query takes so long that Ctrl-C must be able to stop it
-BUILD_THREADS_FROM_CELLS = 2e5  # values that pay for building in several threads
+QUANTISE_IN_THREADS_FROM_VALUES = 2e5  # values that pay for building in several threads
 TASKS_PER_THREAD = 4  # several even out the load
 
 # Cells. Refit with the `scan` suite.
@@ -279,7 +279,7 @@ WIDE_UP_TO_SHARE = 1 / 8  # k, of the rows
 CENTRE_SAMPLE = 256  # rows
 # Inner products take rows longest first if the median is below this share of the longest.
 UNEVEN_BELOW_SHARE = 0.8
-QUANTISED_CELLS_PER_TASK = 1 << 21
+QUANTISED_VALUES_PER_TASK = 1 << 21
 ERROR_MARGINS = 3  # over the root of the columns: a first estimate's caution, about four standard errors
 SHORTLIST_PER_K = 16  # a query gives up when its list passes this times k, ...
 SHORTLIST_EXTRA = 256  # ... and this, ...

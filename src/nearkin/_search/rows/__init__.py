@@ -3,7 +3,7 @@
 from nearkin._search.rows.errors import refuse
 from nearkin._search.rows.frames import column_names
 from nearkin._search.rows.matrix import (
-    BATCH_CELLS,
+    BATCH_VALUES,
     LARGEST,
     LAYOUTS,
     MOST_ROWS,
@@ -31,7 +31,7 @@ from nearkin._search.rows.stored import (
 from nearkin._search.rows.vectors import vectors_of
 
 __all__ = [
-    "BATCH_CELLS",
+    "BATCH_VALUES",
     "LARGEST",
     "LAYOUTS",
     "MOST_ROWS",

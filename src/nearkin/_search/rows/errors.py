@@ -1,6 +1,8 @@
 """Errors that point at a cell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,22 @@ import numpy as np
 from nearkin._search.rows.matrix import Mask, cells_of
 
 Names = Sequence[Any] | None
+
+_first_row = ContextVar("first_row", default=0)
+
+
+@contextmanager
+def rows_from(start: int) -> Iterator[None]:
+    """Make errors about a block of rows, which begins at `start`, count rows as the whole array does."""
+    token = _first_row.set(start)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
+
+
+def row_label(row: int | np.integer) -> str:
+    return f"row {_first_row.get() + row}"
 
 
 def label_of(column: int, names: Names) -> str:
@@ -22,7 +40,7 @@ def place_of(values: Any, bad: Mask, names: Names) -> str:
     else:
         row = values.indptr.searchsorted(at, "right") - 1
         column = values.indices[at]
-    return f"column {label_of(column, names)}, row {row}"
+    return f"column {label_of(column, names)}, {row_label(row)}"
 
 
 def refuse(values: Any, bad: Mask, what: str, names: Names, advice: str) -> ValueError:

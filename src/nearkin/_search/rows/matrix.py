@@ -13,7 +13,7 @@ Ids = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 LARGEST = 1e300  # leaves room for the differences and sums of values
-BATCH_CELLS = 1 << 22  # how many values are copied at a time where all of them might not fit
+BATCH_VALUES = 1 << 22  # how many values are copied at a time where all of them might not fit
 MOST_ROWS = 2**31 - 1024  # the kernels number rows in 32 bits
 MOST_SPARSE_COLUMNS = 2**31 - 1
 LAYOUTS = ("ndarray", "csr_array", "csr_matrix")

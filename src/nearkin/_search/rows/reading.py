@@ -142,16 +142,16 @@ def _not_a_matrix(values: Any, what: str) -> ValueError:
 def _survey(values: NDArray[Any], kept: NDArray[Any], n_jobs: int | None, convert: bool = False) -> Rows:
     """Look at every value once, and unless `kept` is `values`, fill it in the same pass."""
     copy = None if kept is values else kept
-    if values.size < tuning.READ_IN_THREADS_FROM_CELLS:
+    if values.size < tuning.READ_IN_THREADS_FROM_VALUES:
         return Rows(kept, *_survey_part(values, copy, convert))
 
     def survey_rows(start: int, end: int) -> tuple[float, bool, bool]:
         return _survey_part(values[start:end], None if copy is None else copy[start:end], convert)
 
     threads = thread_count(n_jobs)
-    least, most = tuning.CELLS_CONVERTED_AT_ONCE, tuning.CELLS_READ_AT_ONCE
-    cells = least if convert else min(max(least, values.size // threads // 2), most)
-    found = in_chunks(survey_rows, len(values), max(1, cells // values.shape[1]), threads)
+    least, most = tuning.VALUES_CONVERTED_AT_ONCE, tuning.VALUES_READ_AT_ONCE
+    at_once = least if convert else min(max(least, values.size // threads // 2), most)
+    found = in_chunks(survey_rows, len(values), max(1, at_once // values.shape[1]), threads)
     extents, missing, squares_fit = zip(*found, strict=True)
     return Rows(kept, max(extents), any(missing), all(squares_fit))
 

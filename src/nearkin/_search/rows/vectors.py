@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._runtime import simd
+from nearkin._search.rows.errors import row_label
 from nearkin._search.rows.matrix import Ids, Mask
 from nearkin._search.rows.numbers import is_missing, may_be_rounded, objects_of
 from nearkin._search.rows.stored import dtype_named
@@ -67,7 +68,7 @@ def _one_length(vectors: _Vectors, what: str) -> int:
         length = vectors.lengths[row]
         found = "is not a vector" if length == _NOT_A_VECTOR else f"has length {length}"
         raise ValueError(
-            f"{what} holds vectors of length {usual}, but row {row} {found}. Fix or drop that row."
+            f"{what} holds vectors of length {usual}, but {row_label(row)} {found}. Fix or drop that row."
         )
     return usual
 

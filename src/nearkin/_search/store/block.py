@@ -9,7 +9,7 @@ import numpy as np
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.method import Method, Request, tie_limits
-from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows
+from nearkin._search.rows import BATCH_VALUES, Floats, Ids, Mask, Rows
 
 Builder = Callable[[Rows], Method]
 
@@ -24,7 +24,7 @@ class Block:
         self.method = build(rows)
         self.approximate = self.method if isinstance(self.method, Approximate) else None
         self._build = build
-        self._most_copied = BATCH_CELLS // columns if mapped else self.size
+        self._most_copied = BATCH_VALUES // columns if mapped else self.size
 
     def take(self, which: Ids | Mask | None) -> Rows:
         """These rows, or with None all of them."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nearkin._search.methods import choice
 from nearkin._search.methods.approximate import Approximate, suits
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_CELLS, Rows, check_count
+from nearkin._search.rows import BATCH_VALUES, Rows, check_count
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
 
@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
         if copies is None:
             return self._unfolded(rows, mapped, learnt)
         # Folding holds the distinct rows in memory. But approximate answers depend on it, so there it stays.
-        if mapped and self.recall is None and len(copies.first) * self.metric.columns > BATCH_CELLS:
+        if mapped and self.recall is None and len(copies.first) * self.metric.columns > BATCH_VALUES:
             return self._unfolded(rows, mapped, learnt)
         return FoldedBlock(self._unfolded(rows.take(copies.first), False, learnt), copies)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request, joined, merge
-from nearkin._search.rows import BATCH_CELLS, Floats, Ids, Mask, Rows, stack
+from nearkin._search.rows import BATCH_VALUES, Floats, Ids, Mask, Rows, stack
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment
@@ -92,7 +92,7 @@ class Snapshot(NamedTuple):
     def spans(self, count: int) -> list[slice]:
         """Cut `count` rows into runs that are small enough to copy."""
         columns = self.no_rows.values.shape[1]
-        size = tuning.SPARSE_BATCH_ROWS if self.no_rows.sparse else max(1, BATCH_CELLS // columns)
+        size = tuning.SPARSE_BATCH_ROWS if self.no_rows.sparse else max(1, BATCH_VALUES // columns)
         return [slice(start, start + size) for start in range(0, count, size)]
 
     def rows(self, ids: Ids | None) -> Rows:

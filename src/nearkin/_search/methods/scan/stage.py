@@ -27,8 +27,8 @@ def for_width(choices: Sequence[tuple[float, T]], columns: int) -> T:
     return next(choice for below, choice in choices if columns < below)
 
 
-def building_threads(cells: int, threads: int) -> int:
-    return threads if cells > tuning.BUILD_THREADS_FROM_CELLS else 1
+def building_threads(values: int, threads: int) -> int:
+    return threads if values > tuning.QUANTISE_IN_THREADS_FROM_VALUES else 1
 
 
 def seconds_for(rows: int, columns: int, quantised: bool) -> float:

@@ -94,7 +94,7 @@ class WideStage(Stage):
         self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
 
     def _for_all_rows(self, work: Callable[[int, int], T]) -> list[T]:
-        size = min(tuning.QUANTISED_CELLS_PER_TASK // self._width, ceil(self._count / self._threads))
+        size = min(tuning.QUANTISED_VALUES_PER_TASK // self._width, ceil(self._count / self._threads))
         return in_chunks(work, self._count, size, self._threads)
 
     def attempt(self, request: Request, mutual: bool) -> Attempt:
