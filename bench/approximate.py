@@ -20,7 +20,8 @@ RECALLS = (0.9, 0.95, 0.99)
 HEADLINE = 0.95
 TUNING_QUERIES = 1000
 SINGLE_QUERIES = 500
-REPEATS = 2
+REPEATS = (2, 7)  # the fewest and the most ...
+ENOUGH = 0.5  # ... between which a timing ends after this many seconds
 MOST_EFFORT = 2048
 
 
@@ -136,7 +137,11 @@ def _least_effort(recall_at, recall):
 
 
 def _best_time(run):
-    return min(timed(run, [])[0] for _ in range(REPEATS))
+    fewest, most = REPEATS
+    times = []
+    while len(times) < fewest or (len(times) < most and sum(times) < ENOUGH):
+        times.append(timed(run, [])[0])
+    return min(times)
 
 
 def _measured(searches, Q, truth):
@@ -166,8 +171,8 @@ def _prepare_ours(X, Q, truth, targets):
 
     searches = {}
     for recall in RECALLS:
-        seconds, index = timed(built, [recall])
-        seconds = min(seconds, timed(built, [recall])[0])
+        index = built(recall)
+        seconds = _best_time(partial(built, recall))
         searches[recall] = seconds, lambda Q, threads, index=index: index.search(Q, K).indices
     return _measured(searches, Q, truth)
 

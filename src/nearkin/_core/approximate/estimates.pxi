@@ -2,6 +2,7 @@
 
 cdef enum:
     RANKED_ROWS = 64  # no more of the shortlist are needed to tell its mean rank
+    FIRST_CAPACITY = 768  # shelves. Few queries outgrow it, and only the part that they use is touched.
 
 # A squared cosine. It is above 1 since some of a list's residuals are longer than the typical one.
 cdef float RULING_OUT = 2
@@ -55,7 +56,7 @@ cdef class Estimates:
         self.centre_keys = store.centres.new_keys(self.memory)
         self.lists = store.centres.new_keys(self.memory)
         self.list_keys = store.centres.new_keys(self.memory)
-        self.grow(store.centres.key_count // SHELF)
+        self.grow(max(FIRST_CAPACITY, store.centres.key_count // SHELF))  # `minima` serves the centres too
 
     cdef int grow(self, Py_ssize_t capacity) except -1:
         cdef Memory new = Memory()
