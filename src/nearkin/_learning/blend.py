@@ -1,6 +1,5 @@
 """A blend of smoothers: weighted means, planes and kriging, over more or fewer of the same neighbours."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,14 +73,14 @@ class Neighbors(NamedTuple):
         distances, found = index.search(queries.points, min(k + 1, n_rows))
         if k == n_rows:  # there is no further row to mark the edge
             distances = np.hstack([distances, 2 * distances[:, -1:]])
-        weigh = partial(smoother_weights, smoothers, index.rows(), self.forecasts, self.masses)
-        asked = *queries, distances, found
+        stored = index.rows(), self.forecasts, self.masses
+        asked = queries.points, queries.forecasts, distances, found
         if n_queries <= QUERIES_PER_CHUNK:
-            return Weighed(distances, found, weigh(*asked, SETTINGS, blended))
+            return Weighed(distances, found, smoother_weights(smoothers, *stored, *asked, SETTINGS, blended))
 
         def work(start: int, end: int) -> np.ndarray:
             points, forecasts, near, rows = (each[start:end] for each in asked)
-            return weigh(points, forecasts, near, rows, SETTINGS, blended)
+            return smoother_weights(smoothers, *stored, points, forecasts, near, rows, SETTINGS, blended)
 
         parts = in_chunks(work, n_queries, QUERIES_PER_CHUNK, thread_count(index.n_jobs))
         return Weighed(distances, found, np.concatenate(parts, axis=1))
@@ -91,6 +90,7 @@ def weighted_sums(outcomes: Outcomes, weights: np.ndarray, found: np.ndarray) ->
     """Of each output's values, or of each class's votes with the outputs side by side."""
     if not isinstance(outcomes, LabelOutcomes):
         return value_sums(weights, found, outcomes.numbers)
-    by_output = zip(outcomes.codes, outcomes.classes, strict=True)
-    sums = [label_sums(weights, found, codes, len(classes)) for codes, classes in by_output]
+    sums = [
+        label_sums(weights, found, outcomes.codes[j], len(each)) for j, each in enumerate(outcomes.classes)
+    ]
     return sums[0] if len(sums) == 1 else np.hstack(sums)

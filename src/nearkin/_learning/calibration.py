@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from nearkin._core.learning.smoothers import calibrated
+from nearkin._core.learning.smoothers import calibrated, log_ratios
 from nearkin._learning.blend import Weighed
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._votes.row_weights import shrunk
@@ -47,7 +47,7 @@ class Probabilities(NamedTuple):
     typical: float
 
     def remoteness(self, distances: np.ndarray) -> np.ndarray:
-        return np.log(LEAST_DISTANCE + np.minimum(distances[:, 0] / self.typical, MOST_DISTANCE))
+        return log_ratios(distances, self.typical, LEAST_DISTANCE, MOST_DISTANCE)
 
     def predict(self, sums: np.ndarray, distances: np.ndarray) -> np.ndarray:
         return calibrated(sums, self.remoteness(distances), *self[:-1])

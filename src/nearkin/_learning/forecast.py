@@ -36,7 +36,7 @@ class Forecaster(NamedTuple):
         return cls(np.zeros((n_functions, 1)), np.zeros(1), False)
 
     def forecast(self, functions: np.ndarray) -> np.ndarray:
-        linear = functions @ self.slopes + self.intercepts
+        linear = functions.dot(self.slopes) + self.intercepts
         return (expit(linear) if self.logistic else linear).astype(np.float32)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -67,9 +68,8 @@ class Model:
 
     def weigh(self, matrix: Any) -> Weighed:
         """Each row's neighbours, and their weights in the blend."""
-        neighbors = Neighbors(self.index, self.forecasts, self.outcomes.weights.masses)
         queries = self.space.place(arranged(matrix, self.columns))
-        weighed = neighbors.weigh(self.smoothers, queries, True, JUDGING_NEIGHBORS)
+        weighed = self._neighbors.weigh(self.smoothers, queries, True, JUDGING_NEIGHBORS)
         if self.originals is not None:
             self.originals.answer(matrix, weighed)
         return weighed
@@ -79,6 +79,10 @@ class Model:
         space, columns = self.space, self.columns
         differences = space.functions(arranged(first, columns)) - space.functions(arranged(second, columns))
         return space.credit(space.shares(differences), len(columns))[:, columns.argsort()]
+
+    @cached_property
+    def _neighbors(self) -> Neighbors:
+        return Neighbors(self.index, self.forecasts, self.outcomes.weights.masses)
 
     def _prediction(self, weighed: Weighed) -> np.ndarray:
         sums = weighted_sums(self.outcomes, weighed.weights[0], weighed.found)
@@ -94,7 +98,7 @@ class Model:
 
     def to_state(self) -> dict[str, Any]:
         assert isinstance(self.outcomes, LabelOutcomes | ValueOutcomes)
-        return vars(self) | {
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "labels": isinstance(self.outcomes, LabelOutcomes),
             "space": self.space.to_state(),
             "outcomes": self.outcomes.to_state(),

@@ -65,7 +65,7 @@ class LearntSpace:
                 [self.place(matrix[start : start + size]) for start in range(0, n_rows, size)]
             )
         functions = self.functions(matrix)
-        return Placed((functions @ self.axes).astype(np.float32), self.forecaster.forecast(functions))
+        return Placed(functions.dot(self.axes).astype(np.float32), self.forecaster.forecast(functions))
 
     def functions(self, matrix: Any) -> np.ndarray:
         return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))

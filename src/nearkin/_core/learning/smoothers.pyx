@@ -39,11 +39,13 @@ cdef void weigh(
     """Shapes reach 0 at neighbour k + 1, unless that would leave no weight."""
     cdef Py_ssize_t i
     cdef double near, total = 0, edge = distances[smoother.k]
+    cdef bint tapers = smoother.shape not in (UNIFORM, TREND) and distances[0] < edge
+    cdef double per_edge = 1 / edge if tapers else 0
     for i in range(smoother.k):
         weights[i] = 1 if masses == NULL else masses[found[i]]
-        if smoother.shape not in (UNIFORM, TREND) and distances[0] < edge:
-            near = distances[i] / edge
-            weights[i] *= 1 - near
+        if tapers:
+            near = distances[i] * per_edge
+            weights[i] *= (edge - distances[i]) * per_edge
             if smoother.shape == PEAKED:
                 weights[i] /= (near + peak_width) * (near + peak_width)
         total += weights[i]
@@ -86,7 +88,7 @@ def smoother_weights(
             most_kriged = max(most_kriged, smoother.k)
     cdef Plane in_space = Plane(most_in_space, rows.shape[1], settings.tolerance)
     cdef Plane by_trend = Plane(most_by_trend, row_forecasts.shape[1], settings.tolerance)
-    cdef Kriging kriging = Kriging(most_kriged, rows.shape[1], settings.kriging_reach)
+    cdef Kriging kriging = Kriging(most_kriged, rows.shape[1], settings.kriging_reach) if most_kriged else None
     result = np.zeros((1 if blended else smoothers.shape[0], queries.shape[0], width))
     cdef double[:, :, ::1] out = result
     cdef double[::1] weights = np.empty(width)
@@ -138,6 +140,16 @@ def label_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const 
         for query in range(weights.shape[0]):
             for i in range(weights.shape[1]):
                 sums[query, labels[found[query, i]]] += weights[query, i]
+    return result
+
+
+def log_ratios(const double[:, ::1] distances, double unit, double least, double most):
+    """For each query, the log of `least` plus its first distance over `unit`, taken as `most` at most."""
+    result = np.empty(distances.shape[0])
+    cdef double[::1] logs = result
+    cdef Py_ssize_t query
+    for query in range(distances.shape[0]):
+        logs[query] = log(least + min(distances[query, 0] / unit, most))
     return result
 
 

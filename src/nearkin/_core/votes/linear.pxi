@@ -22,8 +22,7 @@ cdef class Plane:
     of the covariance's trace, which bounds the condition number, so few steps are needed at any width.
     """
 
-    cdef real[:, ::1] offsets
-    cdef real[:, ::1] vectors  # holds the five below
+    cdef real[:, ::1] offsets  # its array goes on with the five vectors below
     cdef real* mean
     cdef real* solution
     cdef real* residual
@@ -33,16 +32,17 @@ cdef class Plane:
     cdef double per_unit  # what this query's offsets are multiplied by
     cdef double tolerance  # of the residual, relative to the right-hand side
 
-    def __init__(self, neighbors, columns, tolerance):
+    def __init__(self, Py_ssize_t neighbors, Py_ssize_t columns, double tolerance):
         dtype = np.float32 if sizeof(real) == sizeof(float) else np.float64
         self.columns = padded(columns)
-        self.offsets = np.zeros((neighbors, self.columns), dtype)
-        self.vectors = np.empty((5, self.columns), dtype)
-        self.mean = &self.vectors[0, 0]
-        self.solution = &self.vectors[1, 0]
-        self.residual = &self.vectors[2, 0]
-        self.direction = &self.vectors[3, 0]
-        self.product = &self.vectors[4, 0]
+        cdef real[:, ::1] memory = np.zeros((neighbors + 5, self.columns), dtype)
+        self.offsets = memory[:neighbors]
+        cdef real[:, ::1] vectors = memory[neighbors:]
+        self.mean = &vectors[0, 0]
+        self.solution = &vectors[1, 0]
+        self.residual = &vectors[2, 0]
+        self.direction = &vectors[3, 0]
+        self.product = &vectors[4, 0]
         self.tolerance = tolerance
 
     cdef void tilt(self, double* weights, Py_ssize_t count, double ridge) noexcept nogil:
