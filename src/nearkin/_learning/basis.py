@@ -22,7 +22,7 @@ LAYOUT = np.dtype(
 KNOTS = (1 - np.cos(np.linspace(0, np.pi, 49))) / 2
 # Ramps grow with the cube root of the rows. All numbers' functions together grow with the square root.
 RAMPS_PER_ROOT = 0.8
-FUNCTIONS_PER_ROOT = 4.5
+FUNCTIONS_PER_ROOT = 7.0
 FUNCTION_LIMITS = (240, 640)
 # The commonest levels get indicators: one for this many rows, within these limits.
 ROWS_PER_LEVEL = 4

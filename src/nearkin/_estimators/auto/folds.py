@@ -22,12 +22,22 @@ from nearkin._learning.targets import counted_rows
 from nearkin._search.rows.numbers import is_missing
 from nearkin._votes.outcomes import Outcomes, ValueOutcomes
 
+# Measured by `make bench ARGS=accuracy`. Folds are fitted until this share of the rows has been held out,
+ENOUGH_SHARE = 0.45
+# or this many values, since the folds of a wide table are slow,
+ENOUGH_VALUES = 100_000
+# or this many rows.
+ENOUGH_ROWS = 1500
+
 
 class DefaultFolds(NamedTuple):
-    """Of `count` folds, no further one is fitted once `enough` rows have been held out."""
+    """Of `count` folds, only the first few are fitted, but they hold out at least `fewest_rows` if all do."""
 
     count: int
-    enough: int
+    fewest_rows: int
+
+    def enough(self, n_rows: int, n_columns: int) -> float:
+        return max(self.fewest_rows, min(ENOUGH_SHARE * n_rows, ENOUGH_VALUES / n_columns, ENOUGH_ROWS))
 
 
 class Folding(NamedTuple):
@@ -45,14 +55,14 @@ class Folding(NamedTuple):
         search = partial(search_blend, matrix, category_columns, for_intervals=for_intervals, n_jobs=n_jobs)
         if groups is None and not is_splitter(self.cv):
             merged = merge_copies(matrix, outcomes)
-            found = search(merged, partial(self._splits, merged, None))
+            found = search(merged, partial(self._splits, matrix, merged, None))
             if not has_many_copies(outcomes, merged):
                 return found
             return found._replace(
                 model=replace(found.model, originals=Originals.of(matrix[found.model.rows]))
             )
         numbers = None if groups is None else _numbered(groups, len(outcomes))
-        splits = self._splits(outcomes, numbers, np.arange(len(outcomes)))
+        splits = self._splits(matrix, outcomes, numbers, np.arange(len(outcomes)))
         if numbers is not None and any(
             np.isin(numbers[test], numbers[train]).any() for train, test in splits
         ):
@@ -61,7 +71,9 @@ class Folding(NamedTuple):
             warn_of_repeated_rows(keys, splits, splits)
         return search(merge_copies(matrix, outcomes, splits), lambda places: splits, numbers)
 
-    def _splits(self, outcomes: Outcomes, groups: np.ndarray | None, places: np.ndarray) -> list[Split]:
+    def _splits(
+        self, matrix: Any, outcomes: Outcomes, groups: np.ndarray | None, places: np.ndarray
+    ) -> list[Split]:
         cv = self.cv
         if cv is None:
             cv = min(self.default.count, len(counted_rows(outcomes) if groups is None else np.unique(groups)))
@@ -78,7 +90,8 @@ class Folding(NamedTuple):
         if self.cv is not None:
             return splits
         held_out = np.cumsum([len(test) for _, test in splits])
-        return splits[: held_out.searchsorted(self.default.enough) + 1]
+        enough = self.default.enough(len(counted_rows(outcomes)), matrix.shape[1])
+        return splits[: held_out.searchsorted(enough) + 1]
 
 
 def _numbered(groups: Any, n_rows: int) -> np.ndarray:
