@@ -172,6 +172,11 @@ def test_a_few_telling_columns_in_a_wide_table(container):
     np.testing.assert_allclose(model.predict_proba(X), model.predict_proba(sparse.csr_array(X)), atol=1e-4)
 
 
+def test_components_of_noise_do_not_swamp_a_wide_table():
+    X, y = make_friedman1(900, 400, noise=1, random_state=0)
+    assert rmse(AutoKNNRegressor().fit(X[:400], y[:400]), X[400:], y[400:]) < 1.4
+
+
 @pytest.mark.parametrize("model", BOTH)
 def test_order_of_rows_and_columns_changes_nothing(model):
     X, y = mixed(300)

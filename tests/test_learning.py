@@ -5,11 +5,15 @@ import pytest
 
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, KNeighborsRegressorCV
 from nearkin._core.learning.smoothers import Shape
+from nearkin._learning.basis import fit_basis
 from nearkin._learning.blend import SETTINGS, SMOOTHER, Neighbors
+from nearkin._learning.calibration import Probabilities
 from nearkin._learning.feature_weights import learn_feature_weights
+from nearkin._learning.forecast import fit_forecaster
 from nearkin._learning.linear import RIDGE, LocalLinear, Planes
 from nearkin._learning.order import content_order
 from nearkin._learning.space import Placed
+from nearkin._learning.trend import fit_trend
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
@@ -220,4 +224,25 @@ def test_the_trend_smoother_brings_the_neighbours_forecasts_to_the_querys():
     _, found, (weights,) = neighbors.weigh(smoothers, Placed(rows[70:], forecasts[70:]), True)
     np.testing.assert_allclose(
         (weights * forecasts[found[:, :30], 0]).sum(axis=1), forecasts[70:, 0], atol=1e-4
+    )
+
+
+def test_the_forecast_of_a_class_is_its_probability():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (4000, 3))
+    chances = 1 / (1 + np.exp(2 - 5 * X[:, 0] - 3 * X[:, 1] ** 2))
+    happened = (rng.random(4000) < chances)[:, None]
+    targets, masses = (happened - happened.mean()) / happened.std(), np.ones(4000)
+    basis, functions = fit_basis(X, np.zeros(3, bool))
+    forecaster = fit_forecaster(fit_trend(basis, functions, targets, masses), functions, targets, masses)
+    assert abs(forecaster.forecast(functions)[:, 0] - chances).mean() < 0.02
+
+
+def test_sharpening_is_right_to_first_order():
+    rng = np.random.default_rng(0)
+    centre, distances, zeros = rng.uniform(0.1, 1, (20, 5)), np.ones((20, 2)), np.zeros(5)
+    sums = centre + 1e-4 * rng.normal(size=(20, 5))
+    calibration = Probabilities(np.array([2, 5]), 2.5, zeros, zeros, zeros, 1)
+    np.testing.assert_allclose(
+        calibration.near(centre, sums), calibration.predict(sums, distances), atol=2e-6
     )

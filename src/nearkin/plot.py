@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
@@ -73,14 +73,15 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         mark_blend(ax, ks, means, shares, model.best_score_)
     if ks.max() >= LOG_AXIS_FROM * ks.min():
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     weighted = getattr(model, "class_weight", None) is not None
     scoring = getattr(model, "scoring", None) or "class-weighted " * weighted + model._default_scoring
     ax.set(xlabel="number of neighbours, k", ylabel=as_text(scoring).replace("_", " "))
-    add_legend(ax, ["band: ± 1 standard error"])
+    add_legend(ax, ["band: ± 1 standard error"], beside=shares is not None)
     return ax
 
 
@@ -160,7 +161,7 @@ def decision_boundary(
     ax.pcolormesh(across.positions, up.positions, codes, cmap=colors, alpha=0.25, rasterized=True, **limits)
     labels = np.empty(0) if y is None else _single(y)
     drawn = _scatter_classes(ax, view, labels, classes)
-    add_legend(ax, [*_sampled(drawn, labels), *view.describe_held()])
+    add_legend(ax, [*_sampled(drawn, labels), *view.describe_held()], beside=bool(view.held))
     return ax
 
 
@@ -213,7 +214,7 @@ def regression_curve(
         ax.fill_between(along.positions, low, high, color=COLORS[0], alpha=0.2, linewidth=0, label=band)
     column.label(ax.xaxis)
     ax.set_ylabel(_target_name(y))
-    add_legend(ax, [*_sampled(drawn, observed), *view.describe_held()])
+    add_legend(ax, [*_sampled(drawn, observed), *view.describe_held()], beside=bool(view.held))
     return ax
 
 

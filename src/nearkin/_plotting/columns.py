@@ -97,19 +97,24 @@ class AxisColumn:
 
     def describe(self, row: int) -> str:
         cell = self.cells[row]
-        shown = f"{cell:.4g}" if isinstance(cell, float | np.floating) else as_text(cell)
-        return f"{self.title} = {shown.removesuffix(' 00:00:00')}"
+        return f"{self.title} = {_cell_text(cell, '.4g')}"
 
     def label(self, axis: Axis) -> None:
         axis.set_label_text(self.title)
         if self.has_levels:
             levels = self._levels()
-            axis.set_ticks(range(len(levels)), [as_text(level) for level in levels])
+            axis.set_ticks(range(len(levels)), [_cell_text(level, ".12g") for level in levels])
         elif self.is_date:
             zone = getattr(self.cells.dtype, "time_zone", None)
             locator = AutoDateLocator(zone)
             axis.set_major_locator(locator)
             axis.set_major_formatter(ConciseDateFormatter(locator, zone))
+
+
+def _cell_text(cell: Any, number_format: str) -> str:
+    if isinstance(cell, float | np.floating):
+        return format(cell, number_format)
+    return as_text(cell).removesuffix(" 00:00:00")
 
 
 def _is_numeric(cells: "nw.Series[Any] | np.ndarray") -> bool:

@@ -60,7 +60,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     class_weight: Any = None
     cost: Any = None
 
-    _default_folds = DefaultFolds(count=4, fewest_rows=500)
+    _default_folds = DefaultFolds(n_folds=4, fewest_rows=500)
     _default_scoring = "neg_brier_score"
 
     def predict(self, X: Any) -> np.ndarray:

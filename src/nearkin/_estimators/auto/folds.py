@@ -31,9 +31,9 @@ ENOUGH_ROWS = 1500
 
 
 class DefaultFolds(NamedTuple):
-    """Of `count` folds, only the first few are fitted, but they hold out at least `fewest_rows` if all do."""
+    """Of `n_folds`, only enough are fitted. They hold out at least `fewest_rows`, if there are so many."""
 
-    count: int
+    n_folds: int
     fewest_rows: int
 
     def enough(self, n_rows: int, n_columns: int) -> float:
@@ -76,7 +76,9 @@ class Folding(NamedTuple):
     ) -> list[Split]:
         cv = self.cv
         if cv is None:
-            cv = min(self.default.count, len(counted_rows(outcomes) if groups is None else np.unique(groups)))
+            cv = min(
+                self.default.n_folds, len(counted_rows(outcomes) if groups is None else np.unique(groups))
+            )
             if cv < 2:
                 what = "n_samples=1" if groups is None else "one group"
                 raise ValueError(f"{self.owner} learns by holding rows out, and cannot with {what}.")

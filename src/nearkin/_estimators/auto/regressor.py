@@ -38,7 +38,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     """
 
     # More than a classifier's, since they calibrate the intervals.
-    _default_folds = DefaultFolds(count=5, fewest_rows=1200)
+    _default_folds = DefaultFolds(n_folds=5, fewest_rows=1200)
     _default_scoring = "neg_root_mean_squared_error"
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
