@@ -68,7 +68,7 @@ def scann(X):
         builder(X, K, "squared_l2")
         .set_n_training_threads(THREADS)
         .tree(leaves, leaves // 10, training_sample_size=50_000)
-        .score_ah(2, training_sample_size=20_000)
+        .score_ah(1 if X.shape[1] < 100 else 2, training_sample_size=20_000)
         .reorder(10 * K)
         .build()
     )

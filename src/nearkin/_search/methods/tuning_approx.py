@@ -15,10 +15,10 @@ MASK_SAMPLE = 256  # ... as judged from this many
 # The forecast, which spares a build that would not pay. `Forecast` explains the terms.
 FORECAST_SAMPLE = (24, 8)  # rows, and neighbours of each; whole tiles
 FORECAST_MOST_CENTRES = 1024  # there are as many as the root of the number of rows, up to this
-NOISE_RANK = 0.16
+NOISE_RANK = 0.16  # above it nothing is built, even for single queries
 PROBED_PER_RANK = 0.35  # times the square of log(1 / (1 - recall)), as a share of the rows
 TIED_WITHIN = 0.04  # of a row's distance from the origin
-PROMISING_SHARE = 0.6  # of the cost of exact search
+PROMISING_SHARE = 0.6  # the most that lists may cost, as a share of exact search, to be worth building
 
 # The sketches.
 SKETCH_WIDTH_FACTOR = 9  # a sketch has about this times the root of the number of columns ...
@@ -72,15 +72,15 @@ MISS_CORRELATION = 0.07  # between two neighbours of one query, which sets the s
 LEAST_SAMPLE = 128  # queries; fewer could miss a failing part of the batch
 QUERIES_PER_CHECKED = 100  # a larger sample is one in this many of its batch, ...
 MOST_CHECKED_SAMPLES = 3  # ... up to this many times the full one that `sample_size` gives
-CHECK_ROOM = 1.5  # times the standard errors, of which a sample without misses is clear
+CHECK_ROOM = 1.5  # a sample without misses passes with this many times the standard errors that it needs
 TRIALS_PER_SAMPLE = 2  # calibration measures this many times a full sample
 CHECKED_FROM_QUERIES = 256
 EASED_FROM_SAMPLES = 80  # a batch this many times its sample may take less effort than the trials did; ...
 EASY_EASED_FROM_SAMPLES = 12  # ... this many will do ...
 EASY_MISSES = 0.5  # ... if it misses under this share of what it may
 STRANGE_QUERIES = 200  # of each kind that is made up to be unlike the rows; ...
-STRANGE_MEAN_OF = 8  # ... one kind is means of this many rows
-STRANGE_STRETCH = 2.0  # and one lies this many times farther out again
+STRANGE_MEAN_OF = 8  # ... one kind is means of this many rows, ...
+STRANGE_STRETCH = 2.0  # ... and one is pushed outwards by this many times its distance from those
 STRANGE_TOLERANCE = 0.07  # how far below the target their recall may fall, ...
 STRANGE_RISE = 1.3  # ... or else the level rises by this factor, ...
 STRANGE_MOST_RISE = 3.0  # ... up to this times the calibrated one ...

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from nearkin._search.methods import tuning_approx as tuning
-from nearkin._search.rows import Floats, Ids, Rows
+from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 
 class Effort(TypedDict):
@@ -50,8 +50,8 @@ def rarity(target: float) -> float:
 class Caution(NamedTuple):
     """The part of the effort that no measurement sets. It holds up queries unlike any that were measured."""
 
-    rarity: float
-    squared_cosine: float
+    rarity: float  # of a miss, as a logarithm
+    squared_cosine: float  # this and the next are as in `Effort`
     wide_squared_cosine: float
 
 
@@ -135,7 +135,7 @@ def strange_queries(X: Rows) -> list[Rows]:
 
     means = reduce(np.add, (drawn() / tuning.STRANGE_MEAN_OF for _ in range(tuning.STRANGE_MEAN_OF)))
     shuffled = np.ascontiguousarray(rng.permuted(drawn(), axis=0))
-    far = shuffled + tuning.STRANGE_STRETCH * (shuffled - means)
+    far = (shuffled + tuning.STRANGE_STRETCH * (shuffled - means)).clip(-LARGEST, LARGEST)
     return [X._replace(values=values, squares_fit=False) for values in (means, shuffled, far)]
 
 
@@ -147,9 +147,8 @@ def passes_trials(target: float, outcome: Outcome) -> bool:
 def pays_to_ease(target: float, queries: int, outcome: Outcome) -> bool:
     """Whether a batch is so large, or its sample misses so few, that it pays to look for a lower level."""
     is_easy = 1 - outcome.recall < tuning.EASY_MISSES * (1 - target)
-    return queries >= outcome.size * (
-        tuning.EASY_EASED_FROM_SAMPLES if is_easy else tuning.EASED_FROM_SAMPLES
-    )
+    samples = tuning.EASY_EASED_FROM_SAMPLES if is_easy else tuning.EASED_FROM_SAMPLES
+    return queries >= samples * outcome.size
 
 
 def passes_check(target: float, k: int, queries: int, outcome: Outcome) -> bool:
