@@ -139,9 +139,9 @@ def fit_space(
 
     # A row's own target has moved its trend. As a query it stands where the other rows would put it.
     asked = slice(schedule.rounds * schedule.queries)
-    leverages, residuals = trend.left_out(functions[asked], targets[asked], masses[asked])
+    leverages, residuals = trend.left_out(functions[asked], targets[asked], masses[asked], members)
     stand_ins = points[asked].copy()
-    stand_ins[:, len(plain) :] -= (leverages @ members) * (residuals @ directions)
+    stand_ins[:, len(plain) :] -= leverages * (residuals @ directions)
     weights = learn_weights(
         points, targets, masses, start, schedule, stand_ins=stand_ins, groups=groups, n_jobs=n_jobs
     )

@@ -18,6 +18,7 @@ UPDATES = 2
 # Each group's penalty leans towards that of all groups of its kind, as if it had a further coefficient from
 # them when there are this many rows, and more on fewer rows.
 POOLING_ROWS = 2000
+ROWS_PER_CHUNK = 256
 
 
 class Trend(NamedTuple):
@@ -30,16 +31,23 @@ class Trend(NamedTuple):
     root: np.ndarray
 
     def left_out(
-        self, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray
+        self, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each function's part in a training row's leverage, and the row's leave-one-out residuals.
+        """Each set of `members`' part in a training row's leverage, and the row's leave-one-out residuals.
 
-        Leaving a row out takes their product from that function's part in its fit.
+        Leaving a row out takes their product from that set's part in its fit.
         """
-        centred = functions - self.means
-        leverages = centred @ (self.root.T @ self.root) * centred * masses[:, None]
-        unexplained = np.maximum(1 - leverages.sum(axis=1, keepdims=True), np.finfo(np.float32).eps)
-        return leverages, (targets - centred @ self.coefficients) / unexplained
+        inverse = self.root.T @ self.root
+        by_set, residuals = np.empty((len(targets), members.shape[1])), np.empty(targets.shape)
+        for start in range(0, len(targets), ROWS_PER_CHUNK):
+            rows = slice(start, start + ROWS_PER_CHUNK)
+            centred = functions[rows] - self.means
+            leverages = centred @ inverse
+            leverages *= centred
+            by_set[rows] = leverages @ members * masses[rows, None]
+            unexplained = np.maximum(1 - leverages.sum(axis=1) * masses[rows], np.finfo(np.float32).eps)
+            residuals[rows] = (targets[rows] - centred @ self.coefficients) / unexplained[:, None]
+        return by_set, residuals
 
 
 def fit_trend(basis: Basis, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray) -> Trend:

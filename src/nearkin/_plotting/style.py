@@ -22,7 +22,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def add_legend(ax: Axes, title: Sequence[str] = (), beside: bool = False) -> None:
-    """A long legend goes `beside` the axes, where it hides nothing, if they have a figure that will make room."""
+    """A long legend goes `beside` the axes, if they are alone in a figure that will make room."""
     figure = ax.figure.figure
     outside = beside and len(figure.axes) == 1 and figure.get_layout_engine() is not None
     place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside else {}
