@@ -21,9 +21,13 @@ from bench.tables import table
 
 DESIGN = [
     *("ozone", "boston", "concrete", "glass", "vehicle", "pima", "diabetes", "ionosphere", "diamonds"),
-    *("letter", "credit", "biomass", "sacramento"),
+    *("letter", "credit", "biomass", "sacramento", "penguins", "crime", "flights", "churn", "breast cancer"),
+    *("satellite", "cells", "digits"),
 ]
-UNSEEN = ["penguins", "crime", "flights", "churn", "breast cancer", "satellite", "cells", "digits"]
+UNSEEN = [
+    *("soils", "districts", "teaching", "panel wages", "test scores", "light chains", "labour", "vowel"),
+    *("loans", "shuttle"),
+]
 SHARES = (10, 35)  # percent hidden
 CASES = [f"{name}, {share}%" for name in DESIGN + UNSEEN for share in SHARES]
 MOST_ROWS = 1000
