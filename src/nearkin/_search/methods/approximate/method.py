@@ -238,11 +238,14 @@ class Approximate(Chunked):
         drawn = np.random.default_rng(2).choice(request.size, size, replace=False)
         self._fill_exactly(request, batch, drawn)
         attempt = cache(partial(self._attempt, request.take(drawn), batch.distances[drawn]))
-        passes = partial(efforts.passes_check, self._target, request.k, request.size)
-        if efforts.pays_to_ease(self._target, request.size, attempt(level)):
-            passes, lowest = partial(efforts.passes_trials, self._target), tuning.LEAST_LEVEL
-        else:
-            lowest = level
+        eases = efforts.pays_to_ease(self._target, request.size, attempt(level))
+
+        def passes(outcome: Outcome) -> bool:
+            """Below the calibrated level, the sample must reach the target outright."""
+            is_enough = outcome.level >= level or outcome.recall >= self._target
+            return is_enough and efforts.passes_check(self._target, request.k, request.size, outcome)
+
+        lowest = tuning.LEAST_LEVEL if eases else level
         outcome = efforts.least_level(attempt, passes, level, lowest, self._exact_cost)
         undrawn = np.ones(request.size, bool)
         undrawn[drawn] = False
