@@ -80,7 +80,7 @@ def recall_curves(suite):
             )
         ax.set(title=name, xlabel="Measured recall", ylabel="Queries per second", yscale="log")
         ax.spines[["top", "right"]].set_visible(False)
-    panels[0].legend(frameon=False)
+    panels[0].legend(frameon=False, loc="lower left")
     return figure
 
 

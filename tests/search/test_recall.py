@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from nearkin import Index
 from nearkin._runtime.simd import usable
 from nearkin._search.internals import sole_method
-from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.approximate.effort import Outcome, check_size, passes_check
 from nearkin._search.methods.work import counting

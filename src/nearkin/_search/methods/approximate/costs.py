@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nearkin._runtime import simd
-from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate.effort import rarity
 from nearkin._search.methods.approximate.model import origin_of, squares_of
 from nearkin._search.rows import Ids, Rows
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 def exact_cost(X: Rows) -> float:
     """Of one query among many."""
     count, columns = X.values.shape
-    return float(count * (tuning.EXACT_ROW_COST + columns * tuning.EXACT_CELL_COST))
+    return float(count * (tuning.EXACT_ROW_COST + columns * tuning.EXACT_VALUE_COST))
 
 
 def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
     """Of a query that estimates and verifies so many rows, whose sketches have this width."""
-    estimating = tuning.ESTIMATED_ROW_COST + width * tuning.ESTIMATED_CELL_COST
-    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_CELL_COST
+    estimating = tuning.ESTIMATED_ROW_COST + width * tuning.ESTIMATED_VALUE_COST
+    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_VALUE_COST
     return float(tuning.QUERY_COST + estimated * estimating + verified * verifying)
 
 

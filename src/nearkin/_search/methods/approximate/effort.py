@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 

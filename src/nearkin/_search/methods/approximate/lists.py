@@ -6,8 +6,7 @@ import numpy as np
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_approx as tuning
-from nearkin._search.methods import work
+from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate.costs import lists_cost
 from nearkin._search.methods.approximate.model import Clustering, learn, sketched
 from nearkin._search.methods.method import Request
@@ -28,7 +27,7 @@ class InvertedLists:
         store = simd.kernels.ListStore(
             self._sketcher, X.values, X.extent, centres, labels, tuning.TAIL_WEIGHT, tuning.SPREAD_WEIGHT
         )
-        size = 1 + len(centres) * tuning.BUILD_CHUNK_CELLS // codes.size
+        size = 1 + len(centres) * tuning.BUILD_CHUNK_VALUES // codes.size
         in_chunks(lambda start, end: store.fill(codes, steps, tails, start, end), len(centres), size, threads)
         self.engine = simd.kernels.ListEngine(store, tuning.COHORT_SIZE, tuning.COHORT_SHELVES)
         self._X = X

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.methods import tuning_approx as tuning
-from nearkin._search.methods import work
+from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate import costs
 from nearkin._search.methods.approximate import effort as efforts
 from nearkin._search.methods.approximate.effort import Effort, Outcome
@@ -43,7 +42,7 @@ def suits(metric: Metric, algorithm: str, recall: float | None, X: Rows) -> bool
         and metric.quantises(X)
         and count >= tuning.APPROXIMATE_FROM_ROWS
         and columns >= tuning.APPROXIMATE_FROM_COLUMNS
-        and count * columns >= tuning.APPROXIMATE_FROM_CELLS
+        and count * columns >= tuning.APPROXIMATE_FROM_VALUES
     )
 
 

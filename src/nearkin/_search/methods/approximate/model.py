@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.methods import tuning_approx as tuning
+from nearkin._search.methods import tuning
 from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def sketched(sketcher: "Sketcher", X: Rows, threads: int) -> Sketches:
     def sketch(start: int, end: int) -> None:
         sketcher.sketch(X.values[start:end], *out.take(slice(start, end)))
 
-    in_chunks(sketch, count, 1 + tuning.BUILD_CHUNK_CELLS // columns, threads)
+    in_chunks(sketch, count, 1 + tuning.BUILD_CHUNK_VALUES // columns, threads)
     return out
 
 
@@ -105,7 +105,7 @@ def assigned(centres: Singles, sketches: Sketches, threads: int) -> Labels:
     def assign(start: int, end: int) -> None:
         coded.assign(sketches.codes[start:end], sketches.steps[start:end], labels[start:end])
 
-    in_chunks(assign, count, 1 + tuning.ASSIGN_CHUNK_CELLS // (len(centres) * width), threads)
+    in_chunks(assign, count, 1 + tuning.ASSIGN_CHUNK_VALUES // (len(centres) * width), threads)
     return labels
 
 
