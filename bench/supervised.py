@@ -1,6 +1,7 @@
 """Real tables with an outcome to predict, as the packages that ship them have them.
 
-A table loses only the columns that give its outcome away, and the rows whose outcome is missing.
+A table loses only the columns that give its outcome away, the rows whose outcome is missing, and in two cases
+its identifiers, which are digits stored as text.
 """
 
 import lzma
@@ -112,7 +113,7 @@ REGRESSION = {
     "wages": Table(r("AER", "CPS1988", "wage")),
     "soils": Table(r("MASS", "gilgais", "e80"), unseen=True),
     "professors": Table(r("carData", "Salaries", "salary"), unseen=True),
-    "districts": Table(r("AER", "CASchools", "math", "read"), unseen=True),
+    "districts": Table(r("AER", "CASchools", "math", "read district school"), unseen=True),
     "teaching": Table(r("AER", "TeachingRatings", "eval"), unseen=True),
     "solder": Table(r("rpart", "solder", "skips"), unseen=True),
     "hourly pay": Table(r("carData", "SLID", "wages"), unseen=True),

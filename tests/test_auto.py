@@ -118,6 +118,7 @@ def test_outcomes_whose_squares_are_out_of_range(unit):
     X, y = make_friedman1(300, 5, noise=1, random_state=0)
     plain, scaled = AutoKNNRegressor().fit(X, y), AutoKNNRegressor().fit(X, y * unit)
     assert scaled.best_score_ / unit == pytest.approx(plain.best_score_)
+    assert scaled.score(X, y * unit) == pytest.approx(plain.score(X, y))
     np.testing.assert_allclose(scaled.standard_errors_ / unit, plain.standard_errors_)
     np.testing.assert_allclose(np.divide(scaled.predict_interval(X), unit), plain.predict_interval(X))
     np.testing.assert_allclose(np.divide(scaled.predict(X, True), unit), plain.predict(X, True))

@@ -22,7 +22,7 @@ CANDIDATES = [
     (64, Shape.TRIANGULAR, 0.03),
     (64, Shape.TRIANGULAR, 0.001),
     (160, Shape.TRIANGULAR, 0.1),
-    (38, Shape.KRIGING, 0.03),
+    (38, Shape.KRIGING, 0.03),  # with the two right-hand sides, five whole blocks
     (160, Shape.TREND, 0.01),
 ]
 SETTINGS = {

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
+from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._learning.calibration import Errors
 from nearkin._runtime.public import public
 from nearkin._tables.targets import as_targets, as_values
@@ -93,6 +94,10 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         matrix = self._encoded(X)
         low, high = self._at_scores(matrix, _bounds(self._errors, coverage))
         return low, high
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        return r_squared(y, self.predict(X), sample_weight)
 
     @property
     def _errors(self) -> Errors:
