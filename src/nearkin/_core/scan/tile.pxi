@@ -21,6 +21,9 @@ cdef enum:
     LEAST_LANES = 4
     MOST_LANES = 16
 
+cpdef enum:
+    BLOCK_UNIT = 64  # rows that make whole blocks on any instruction set
+
 cdef extern from *:
     """
     #define REQUIRE(name, condition) typedef char name[(condition) ? 1 : -1]

@@ -300,9 +300,9 @@ WIDE = {
     "refine_from_per_k": 3,  # ... and it lists more than this times k
     "dense_one_in": 10,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
-    "fetched_lines": 48,  # of the next strip's codes, during each tile
+    "fetched_lines": 72,  # of codes at once: of the next strip during each tile, or else of survivors
     "sets_per_wanted": 4,  # in looking for the best few of a strip's bounds
-    "survivors_one_in": 150,  # the share of rows at which one more level of a head saves what it costs
+    "survivors_one_in": 400,  # the share of rows at which one more level of a head saves what it costs
     "level_fall": 0.3,  # a query's levels fall by this after a strip with no survivors, ...
     "level_rise": 0.6,  # ... and rise by at most this
     "near_groups": 7,  # that a query visits after its own and before the rest
@@ -318,7 +318,7 @@ SUBSPACE_ITERATIONS = 2
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
 FLAT_BELOW_SHARE = 0.06  # no head is tried if the first directions hold less of the variance than this, ...
 FLAT_BELOW_GAIN = 1.3  # ... or than this many times an even share
-SPARE_HEAD_COLUMNS = 16  # beyond the best width for all queries together, since each uses only what it needs
+SPARE_HEAD_COLUMNS = 32  # beyond the best width for all queries together, since each uses only what it needs
 WIDEST_HEAD = 256
 WIDEST_HEAD_SHARE = 1 / 2  # of the columns
 # For each column of a half-precision row, the most that its codes and head may take.

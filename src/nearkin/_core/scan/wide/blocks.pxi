@@ -24,6 +24,15 @@ cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, 
     )
 
 
+cdef inline Packed part_of(Packed packed, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """These of the vectors, without their tails. `first` begins a block."""
+    packed.codes += first * packed.stride
+    packed.steps += first
+    packed.offsets += first
+    packed.count = count
+    return packed
+
+
 cdef inline void zip_halves(const ivec* square, ivec* zipped) noexcept nogil:
     cdef int i
     for i in range(LANES // 2):

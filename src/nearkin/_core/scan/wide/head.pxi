@@ -96,5 +96,44 @@ cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total
         total[j] += codes[j] * step
 
 
-cdef inline Py_ssize_t levels_in(const CodeTable* heads) noexcept nogil:
-    return heads.words * WORD_CODES // LEVEL_COLUMNS
+@cython.final
+cdef class PackedHeads:
+    """The heads of all stored rows, by position, laid out for the tile."""
+    cdef Subspace subspace
+    cdef Packed packed
+    cdef float[:, ::1] tails  # a line for each level
+    cdef Memory memory
+
+    def __init__(self, Subspace subspace, Py_ssize_t count):
+        cdef CodeTable shape = (<Codes>subspace.empty_heads(0)).table
+        self.subspace = subspace
+        self.memory = Memory()
+        self.packed = room_to_pack(shape.words, shape.stride, count, self.memory)
+        self.tails = np.zeros((subspace.width // LEVEL_COLUMNS, round_up(count, BLOCK)), np.float32)
+
+    def fill(self, Codes codes, const int32_t[::1] order, Py_ssize_t start, Py_ssize_t end):
+        """Threads may share the calls, each with a `start` that is a multiple of BLOCK_UNIT."""
+        cdef Py_ssize_t count = end - start
+        cdef Codes heads = self.subspace.empty_heads(count)
+        cdef Packed part = part_of(self.packed, start, count)
+        cdef float[:, ::1] tails = heads.tails
+        self.subspace.project(codes, order[start:end], heads, 0, count)
+        with nogil:
+            pack(&heads.table, NULL, 0, count, &part)
+            self.tails[:, start:end] = tails[:, :count]
+
+    cdef inline Py_ssize_t levels(self) noexcept nogil:
+        return self.tails.shape[0]
+
+    cdef inline void fetch(self, Py_ssize_t position) noexcept nogil:
+        """Fetch one row's share of its block."""
+        cdef Py_ssize_t w
+        for w from 0 <= w < self.packed.words by CACHE_LINE // WORD_CODES:
+            prefetch(self.packed.codes + position * self.packed.stride + w)
+
+    cdef inline Packed strip(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t levels) noexcept nogil:
+        """These heads, cut to so many levels."""
+        cdef Packed part = part_of(self.packed, first, count)
+        part.words = levels * LEVEL_COLUMNS // WORD_CODES
+        part.tails = &self.tails[levels - 1, first]
+        return part

@@ -7,8 +7,9 @@ cdef enum:
 @cython.final
 cdef class HeadScreen(Screen):
     """A `Screen` for rows and queries with heads."""
-    cdef Packed packed_heads
+    cdef PackedHeads heads
     cdef float most_levels
+    cdef Py_ssize_t fetched_rows  # whose codes may be on their way at once
     cdef int32_t* last_levels  # that each query that is present uses
     cdef int32_t* level_ends
     cdef int32_t* by_level  # their positions again, fewest levels first
@@ -19,12 +20,11 @@ cdef class HeadScreen(Screen):
 
     cdef int prepare(self, Meeting meeting, Shortlists lists, WideTuning tuning, Py_ssize_t strip_bytes) except -1:
         Screen.prepare(self, meeting, lists, tuning, strip_bytes)
-        cdef const CodeTable* heads = &self.rows.heads
         cdef Py_ssize_t queue = RESCORE_QUEUE + self.length + LANES
-        self.packed_heads = room_to_pack(heads.words, heads.stride, self.length, self.memory)
-        self.most_levels = levels_in(heads) + 1 - tuning.level_fall
+        self.most_levels = self.heads.levels() + 1 - tuning.level_fall
+        self.fetched_rows = tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES)
         self.last_levels = self.integers(meeting.most_present)
-        self.level_ends = self.integers(levels_in(heads) + 1)
+        self.level_ends = self.integers(self.heads.levels() + 1)
         self.by_level = self.integers(meeting.most_present)
         self.dense = self.integers(meeting.most_present)
         self.survivors = self.integers(queue)
@@ -37,19 +37,20 @@ cdef class HeadScreen(Screen):
         cdef Py_ssize_t start, size, i, query, passed, queued = 0, dense = 0
         cdef Py_ssize_t patience = self.tuning.packing_rows * count
         cdef float per_survivor = self.tuning.survivors_one_in / count
+        # With too few tiles to hide the fetching of whole strips, only survivors are fetched.
+        cdef bint fetches_strips = self.fetched_rows * n >= TILE_QUERIES * count
         cdef Shortlist* shortlist
         self.sort_by_level(n)
-        self.use_levels_of(self.by_level[n - 1], first)
-        pack(&self.rows.heads, NULL, first, count, &self.packed_heads)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
-            self.fetch_ahead(first + count, count, start, n)
-            self.screen_heads(first, self.by_level + start, size)
+            if fetches_strips:
+                self.fetch_ahead(first + count, count, start)
+            self.screen_heads(first, count, self.by_level + start, size)
             for i in range(size):
                 query = self.by_level[start + i]
                 shortlist = self.lists.lists + query
                 shortlist.screened += count
-                passed = self.write_survivors(query, first, self.passes + i, self.survivors + queued)
+                passed = self.write_survivors(query, first, count, self.passes + i, self.survivors + queued)
                 self.adapt(query, passed * per_survivor)
                 if passed * self.tuning.dense_one_in > count:
                     patience -= passed
@@ -61,9 +62,9 @@ cdef class HeadScreen(Screen):
                 shortlist.rescored += passed
                 queued = self.enqueue(query, queued, queued + passed)
                 if queued >= RESCORE_QUEUE:
-                    self.rescore(queued)
+                    self.rescore(queued, not fetches_strips)
                     queued = 0
-        self.rescore(queued)
+        self.rescore(queued, not fetches_strips)
         return self.screen_in_full(first, count, self.dense, dense)
 
     cdef inline void sort_by_level(self, Py_ssize_t n) noexcept nogil:
@@ -71,16 +72,9 @@ cdef class HeadScreen(Screen):
         cdef Py_ssize_t i
         for i in range(n):
             self.last_levels[i] = <int32_t>self.lists.levels[self.present[i]] - 1
-        group(self.last_levels, n, levels_in(&self.rows.heads), self.level_ends, self.by_level)
+        group(self.last_levels, n, self.heads.levels(), self.level_ends, self.by_level)
         for i in range(n):
             self.by_level[i] = self.present[self.by_level[i]]
-
-    cdef inline Py_ssize_t use_levels_of(self, Py_ssize_t query, Py_ssize_t first) noexcept nogil:
-        """Cut the strip's heads to as many levels as the query wants. Return the number of the last."""
-        cdef Py_ssize_t levels = <Py_ssize_t>self.lists.levels[query]
-        self.packed_heads.words = levels * LEVEL_COLUMNS // WORD_CODES
-        self.packed_heads.tails = self.rows.heads.tails + (levels - 1) * self.rows.heads.level_stride + first
-        return levels - 1
 
     cdef inline void adapt(self, Py_ssize_t query, float crowding) noexcept nogil:
         """A query with near neighbours needs few levels. `crowding` is its survivors over the number that is best."""
@@ -88,21 +82,20 @@ cdef class HeadScreen(Screen):
         cdef float levels = self.lists.levels[query] + min(crowding * fall - fall, self.tuning.level_rise)
         self.lists.levels[query] = min(max(levels, least), self.most_levels)
 
-    cdef inline void fetch_ahead(
-        self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done, Py_ssize_t n
-    ) noexcept nogil:
-        """Fetch one tile's share of the next strip, if its n queries are enough tiles to hide that."""
-        cdef Py_ssize_t rows = self.tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES), at
-        cdef Py_ssize_t start = first + done // TILE_QUERIES * rows
-        if rows * n >= TILE_QUERIES * count:
-            for at in range(start, min(start + rows, first + count, self.lists.job.X.rows)):
-                prefetch_codes(&self.rows.full, self.rows.order[at])
-                prefetch_codes(&self.rows.heads, at)
+    cdef inline void fetch_ahead(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done) noexcept nogil:
+        """Fetch one tile's share of the next strip, after so many queries."""
+        cdef Py_ssize_t start = first + done // TILE_QUERIES * self.fetched_rows, at
+        for at in range(start, min(start + self.fetched_rows, first + count, self.lists.job.X.rows)):
+            prefetch_codes(&self.rows.full, self.rows.order[at])
+            self.heads.fetch(at)
 
-    cdef inline void screen_heads(self, Py_ssize_t first, const int32_t* positions, Py_ssize_t size) noexcept nogil:
+    cdef inline void screen_heads(
+        self, Py_ssize_t first, Py_ssize_t count, const int32_t* positions, Py_ssize_t size
+    ) noexcept nogil:
         """Fill `passes` for one tile of queries, the last of which wants the most levels."""
         cdef const CodeTable* heads = &self.queries.heads
-        cdef Py_ssize_t level = self.use_levels_of(positions[size - 1], first), query
+        cdef Py_ssize_t level = <Py_ssize_t>self.lists.levels[positions[size - 1]] - 1, query
+        cdef Packed strip = self.heads.strip(first, count, level + 1)
         cdef TileQueries queries
         cdef int i
         for i in range(TILE_QUERIES):
@@ -111,10 +104,10 @@ cdef class HeadScreen(Screen):
             queries.terms[i].first_sum = heads.first_sums[level * heads.level_stride + query]
             queries.tails[i] = heads.tails[level * heads.level_stride + query]
             queries.limits[i] = self.lists.limits[query]
-        screen_packed(size, &queries, &self.packed_heads, self.row_limits(first), self.passes)
+        screen_packed(size, &queries, &strip, self.row_limits(first), self.passes)
 
     cdef inline Py_ssize_t write_survivors(
-        self, Py_ssize_t query, Py_ssize_t first, const Passes* passes, int32_t* out
+        self, Py_ssize_t query, Py_ssize_t first, Py_ssize_t length, const Passes* passes, int32_t* out
     ) noexcept nogil:
         """Write the positions of the rows that pass the query's head, and return how many."""
         cdef float offset = self.queries.heads.terms[query].offset, limit = self.lists.limits[query]
@@ -126,7 +119,7 @@ cdef class HeadScreen(Screen):
                 mask = passing_lanes(&passes.bounds[j * BLOCK + v], offset, limit, self.row_limits(start + v))
                 store_set_lanes(out + count, mask, <int32_t>(start + v))
                 count += bit_count(mask)
-        while count and out[count - 1] >= first + self.packed_heads.count:  # a block's spare lanes
+        while count and out[count - 1] >= first + length:  # a block's spare lanes
             count -= 1
         return count
 
@@ -142,7 +135,7 @@ cdef class HeadScreen(Screen):
             istore(self.askers + j, isplat(<int32_t>query))
         return end
 
-    cdef int rescore(self, Py_ssize_t count) except -1 nogil:
+    cdef int rescore(self, Py_ssize_t count, bint fetches) except -1 nogil:
         """Bound the first `count` survivors by all their codes."""
         cdef Side rows = self.rows, queries = self.queries
         cdef const float* limits = self.lists.limits
@@ -152,8 +145,11 @@ cdef class HeadScreen(Screen):
         cdef const Terms* row
         cdef Terms terms
         cdef float bound
-        cdef Py_ssize_t run, j, query
+        cdef Py_ssize_t fetched = 0, run, j, query
         for run in range(count // RESCORED_AT_ONCE):
+            while fetches and fetched < min((run + 1) * RESCORED_AT_ONCE + self.fetched_rows, count):
+                prefetch_codes(&rows.full, rows.order[survivors[fetched]])
+                fetched += 1
             j = run * RESCORED_AT_ONCE
             query = queries.order[askers[run]]
             multiply_rows(codes_at(&queries.full, query), &rows.full, rows.order, survivors + j, products + j)
@@ -169,11 +165,12 @@ cdef class HeadScreen(Screen):
         return 0
 
 
-cdef Screen screen_for(Meeting meeting, Shortlists lists, WideTuning tuning):
+cdef Screen screen_for(Meeting meeting, PackedHeads heads, Shortlists lists, WideTuning tuning):
     cdef Screen screen
     cdef Py_ssize_t strip_bytes
-    if meeting.rows.heads.codes != NULL:
+    if heads is not None:
         screen = HeadScreen.__new__(HeadScreen)
+        (<HeadScreen>screen).heads = heads
         strip_bytes = tuning.headed_strip_bytes
     else:
         screen = Screen.__new__(Screen)

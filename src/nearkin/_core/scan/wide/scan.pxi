@@ -28,14 +28,14 @@ cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
 
 @cython.final
 cdef class WideScan(Engine):
-    """Searches the codes of all rows. With a `subspace`, the rows also have heads, in `order`: by group, where group g
-    has centre g and lies between edges g and g + 1. `by_length` says that each group's rows come longest first.
+    """Searches the codes of all rows. With `heads`, they are in `order` by group, where group g has centre g and lies
+    between edges g and g + 1, which begin blocks. `by_length` says that each group's rows come longest first.
 
     A search sets `unsettled` for each query whose answer is not proven, and which must be asked again some other way.
     """
     cdef Quantiser quantiser
     cdef Side rows
-    cdef Subspace subspace
+    cdef PackedHeads heads
     cdef GroupCentres centres
     cdef const int64_t[::1] edges
     cdef WideTuning tuning
@@ -43,17 +43,17 @@ cdef class WideScan(Engine):
 
     def __init__(
         self, Quantiser quantiser, Codes codes, const int32_t[::1] order, const int64_t[::1] edges, WideTuning tuning,
-        bint by_length, Subspace subspace=None, Codes heads=None, GroupCentres centres=None,
+        bint by_length, PackedHeads heads=None, GroupCentres centres=None,
     ):
         Engine.__init__(self, quantiser.compiled, quantiser.array, quantiser.extent)
         self.quantiser = quantiser
-        self.rows = side_of(codes, heads, order)
+        self.rows = side_of(codes, None, order)
         self.rows.by_length = by_length
         self.rows.gauge_offset = quantiser.centre_square * (1 - SINGLE_MARGIN)
-        self.owners = (codes, heads, order)
+        self.owners = (codes, order)
         self.edges = edges
         self.tuning = tuning
-        self.subspace = subspace
+        self.heads = heads
         self.centres = centres
 
     def search(
@@ -61,16 +61,17 @@ cdef class WideScan(Engine):
         Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
     ):
         """Answer the queries numbers[start:end] from one of `parts` even shares of each group."""
-        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, ring, g, i, present, first, size
+        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, ring, g, i, present
         cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, caution, most_room)
         cdef const int32_t[::1] order = np.arange(n, dtype=np.int32)
         cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
         self.open_queries(lists, &numbers[start], 0, n, codes)
-        if self.subspace is not None:
-            heads = self.subspace.empty_heads(n)
-            self.subspace.project(codes, order, heads, 0, n)
+        if self.heads is not None:
+            heads = self.heads.subspace.empty_heads(n)
+            self.heads.subspace.project(codes, order, heads, 0, n)
         cdef const uint8_t* rings = self.rings_of(codes, lists.memory)
-        cdef Screen screen = screen_for(Meeting(self.rows, side_of(codes, heads, order), n, False), lists, self.tuning)
+        cdef Meeting meeting = Meeting(self.rows, side_of(codes, heads, order), n, False)
+        cdef Screen screen = screen_for(meeting, self.heads, lists, self.tuning)
         with nogil:
             for ring in range(RINGS if groups > 1 else 1):
                 for g in range(groups):
@@ -78,10 +79,13 @@ cdef class WideScan(Engine):
                     for i in range(n):
                         screen.present[present] = <int32_t>i
                         present += rings[g * n + i] == ring
-                    first = self.edges[g]
-                    size = self.edges[g + 1] - first
-                    screen.meet(first + size * part // parts, first + size * (part + 1) // parts, present)
+                    screen.meet(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), present)
         self.conclude_queries(lists, &numbers[start], 0, n, unsettled)
+
+    cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
+        """The position at which one of a group's even shares begins."""
+        cdef Py_ssize_t size = self.edges[group + 1] - self.edges[group]
+        return self.edges[group] + min(round_up(size * part // parts, BLOCK), size)
 
     cdef const uint8_t* rings_of(self, Codes codes, Memory memory) except NULL:
         """When each query visits each group: for query i and group g, at g * codes.count + i."""
@@ -114,7 +118,7 @@ cdef class WideScan(Engine):
         cdef const double* embedded
         cdef Gauging gauging
         cdef float margin, limit
-        cdef Py_ssize_t i
+        cdef Py_ssize_t levels = 0 if self.heads is None else self.heads.levels(), i
         with nogil:
             for i in range(start, end):
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
@@ -129,7 +133,7 @@ cdef class WideScan(Engine):
                     gauging = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
                     margin = codes.table.terms[i].margin
                 limit = self.quantiser.limit_at(gauging, q.reach) if margin < INFINITY else -INFINITY
-                lists.open(i, q, gauging, limit, levels_in(&self.rows.heads))
+                lists.open(i, q, gauging, limit, levels)
         return 0
 
     cdef int conclude_queries(
@@ -174,10 +178,19 @@ cdef class WideScan(Engine):
     def open(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end):
         self.open_queries(lists, self.rows.order, start, end, None)
 
-    def meet(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end, Py_ssize_t other_start, Py_ssize_t other_end):
-        """Two ranges, the same or apart, list each other's rows. No other thread may be in either."""
+    def meet(
+        self, Shortlists lists, Codes heads, Py_ssize_t start, Py_ssize_t end, Py_ssize_t other_start,
+        Py_ssize_t other_end,
+    ):
+        """Two ranges, the same or apart, list each other's rows. No other thread may be in either.
+
+        Both begin blocks. `heads` are those of the rows again, as queries have them, or None if they have none.
+        """
         cdef Py_ssize_t n = other_end - other_start, i
-        cdef Screen screen = screen_for(Meeting(self.rows, self.rows, n, start != other_start), lists, self.tuning)
+        cdef Meeting meeting = Meeting(self.rows, self.rows, n, start != other_start)
+        if heads is not None:
+            meeting.queries.heads = heads.table
+        cdef Screen screen = screen_for(meeting, self.heads, lists, self.tuning)
         with nogil:
             for i in range(n):
                 screen.present[i] = <int32_t>(other_start + i)

@@ -10,7 +10,7 @@ cdef struct WideTuning:
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
     CodeTable full
-    CodeTable heads  # all zeros if there are none
+    CodeTable heads  # (queries only) all zeros if there are none
     const int32_t* order  # the vector at each position
     bint by_length  # whether each group's rows come longest first, in which case ...
     double gauge_offset  # ... no gauge is below this, less the product of two lengths

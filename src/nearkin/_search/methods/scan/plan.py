@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Singles = NDArray[np.float32]
 LEVEL_COLUMNS = simd.kernels.LEVEL_COLUMNS
-LEVEL_BYTES = 8  # a head's terms for each level
+LEVEL_BYTES = 4  # a head's tail for each level
 LINE_BYTES = 64  # the kernels store each vector's codes in whole cache lines
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import Codes, Quantiser
 
 T = TypeVar("T")
+RowNumbers = NDArray[np.int32]
 PROVEN_CAUTION = 2  # a bound plus twice its margins is an upper bound
 
 
@@ -70,32 +71,24 @@ class WideStage(Stage):
         if by_length:
             upper_halves = (codes.lengths.view(np.uint32) >> 16).astype(np.uint16)  # the rest are zeros
             order = order[upper_halves.argsort(kind="stable")[::-1]]
-        if head is None:
-            self._edges = np.array([0, self._count], np.int64)
-            self._scan = simd.kernels.WideScan(quantiser, codes, order, self._edges, tuning.WIDE, by_length)
-        else:
-            labels = np.concatenate(self._for_all_rows(partial(head.centres.nearest, codes)))
-            order = order[labels[order].argsort(kind="stable")]
-            self._edges = np.append(0, np.bincount(labels, minlength=head.centres.count).cumsum())
-            heads = head.subspace.empty_heads(self._count)
-            self._for_all_rows(partial(head.subspace.project, codes, order, heads))
-            self._scan = simd.kernels.WideScan(
-                quantiser,
-                codes,
-                order,
-                self._edges,
-                tuning.WIDE,
-                by_length,
-                head.subspace,
-                heads,
-                head.centres,
-            )
+        self._edges = np.array([0, self._count], np.int64)
+        heads = centres = None
+        if head is not None:
+            centres = head.centres
+            labels = np.concatenate(self._for_all_rows(partial(centres.nearest, codes)))
+            order, self._edges = _in_groups(order, labels, centres.count)
+            heads = simd.kernels.PackedHeads(head.subspace, self._count)
+            self._for_all_rows(partial(heads.fill, codes, order))
+        self._order = order
+        self._scan = simd.kernels.WideScan(
+            quantiser, codes, order, self._edges, tuning.WIDE, by_length, heads, centres
+        )
         self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
         self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
 
     def _for_all_rows(self, work: Callable[[int, int], T]) -> list[T]:
         size = min(tuning.QUANTISED_VALUES_PER_TASK // self._width, ceil(self._count / self._threads))
-        return in_chunks(work, self._count, size, self._threads)
+        return in_chunks(work, self._count, _in_whole_blocks(size), self._threads)
 
     def attempt(self, request: Request, mutual: bool) -> Attempt:
         """`mutual` says that the queries are the stored rows, in order."""
@@ -122,7 +115,7 @@ class WideStage(Stage):
         self._run(request, batch, partial(search, batch))
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
 
-    def _by_group(self, request: Request) -> NDArray[np.int32]:
+    def _by_group(self, request: Request) -> RowNumbers:
         """The queries' numbers, in an order in which those of a chunk want the same rows."""
         numbers = np.arange(request.size, dtype=np.int32)
         if self.head is None or request.size < self.shortest_chunk:
@@ -145,15 +138,41 @@ class WideStage(Stage):
         least, most = tuning.PAIRED_ROWS
         size = min(max(self._count // (tuning.PAIRED_RANGES_PER_THREAD * request.threads), least), most)
         ranges = [
-            Range(group, int(start), int(end))
-            for group, (first, last) in enumerate(pairwise(self._edges))
-            for start, end in pairwise(np.linspace(first, last, ceil((last - first) / size) + 1))
+            Range(group, start, end)
+            for group, (first, last) in enumerate(pairwise(self._edges.tolist()))
+            for start, end in pairwise(_even_cuts(first, last, size))
         ]
-        apart = np.zeros((1, 1)) if self.head is None else self.head.apart
+        apart, heads = np.zeros((1, 1)), None
+        if self.head is not None:
+            apart, heads = self.head.apart, self.head.subspace.empty_heads(self._count)
+            self._for_all_rows(partial(self.head.subspace.project, self.codes, self._order, heads))
         in_chunks(partial(self._scan.open, lists), self._count, size, request.threads)
-        meet_in_pairs(partial(self._scan.meet, lists), ranges, apart, request.threads)
+        meet_in_pairs(partial(self._scan.meet, lists, heads), ranges, apart, request.threads)
         in_chunks(partial(self._scan.conclude, lists, unsettled), self._count, size, request.threads)
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
+
+
+def _in_whole_blocks(rows: float) -> int:
+    return ceil(rows / simd.kernels.BLOCK_UNIT) * simd.kernels.BLOCK_UNIT
+
+
+def _even_cuts(first: int, last: int, size: int) -> list[int]:
+    """The edges of ranges of about `size` rows or fewer."""
+    rows = max(last - first, 1)
+    return [*range(first, last, _in_whole_blocks(rows / ceil(rows / size))), last]
+
+
+def _in_groups(order: RowNumbers, labels: NDArray[np.int16], groups: int) -> tuple[RowNumbers, Ids]:
+    """The rows by group and then in this order, and the groups' edges.
+
+    Edges move to where blocks begin, so a few rows join the next group or the one before.
+    """
+    unit = simd.kernels.BLOCK_UNIT
+    labels = labels[order]
+    edges = np.append(0, np.bincount(labels, minlength=groups).cumsum())
+    edges[:-1] = np.minimum(edges[:-1] + unit // 2, len(order)) // unit * unit
+    labels[labels.argsort(kind="stable")] = np.arange(groups).repeat(np.diff(edges))
+    return order[labels.argsort(kind="stable")], edges
 
 
 def _least_room(k: int) -> int:
