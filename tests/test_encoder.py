@@ -299,3 +299,14 @@ def test_malformed_sparse_input(form, part):
 def test_lazy_frame():
     with pytest.raises(TypeError, match="collect"):
         fitted(pl.LazyFrame({"a": [1]}))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_numbers_of_several_types_are_read_whole_as_they_are_by_column(form, monkeypatch):
+    table = form({"a": [1, 2, 4], "b": [0.5, nan, 2], "c": [nan] * 3, "d": np.float32([1, 0.1, 3])})
+    whole, matrix = fit_encoder(table, "Model")
+    monkeypatch.setattr("nearkin._tables.encoding.FEW_NUMBERS", 0)
+    by_column, expected = fit_encoder(table, "Model")
+    assert [column.kind for column in whole.columns] == ["integer", "number", "empty", "number"]
+    assert whole.columns == by_column.columns
+    assert_array_equal(matrix, expected, strict=True)

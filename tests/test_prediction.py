@@ -483,3 +483,14 @@ def test_intervals_are_not_flattered_by_rows_recorded_twice():
     model = KNeighborsRegressor(weights="distance").fit(np.tile(X[:500], (2, 1)), np.tile(y[:500], 2))
     low, high = model.predict_interval(X[500:])
     assert 0.86 < np.mean((low <= y[500:]) & (y[500:] <= high)) < 0.94
+
+
+@pytest.mark.parametrize("units", [1e170, 1e-170, [1e170, 1e-170]])
+def test_the_score_of_a_regressor_has_no_units(units):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60, 2))
+    outcomes = rows + rng.normal(size=rows.shape)
+    found, expected = (
+        KNeighborsRegressor().fit(rows, y).score(rows, y) for y in (outcomes * units, outcomes)
+    )
+    assert found == pytest.approx(expected)

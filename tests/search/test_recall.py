@@ -193,7 +193,7 @@ def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, value, monkeypa
     with counting() as work:
         found = Index(X, recall=0.9).search(Q, 10)
     exactly = sum(len(counters) for method, counters in work.batches if method != "Approximate")
-    assert exactly < len(Q)  # the forecast, the trials and the check
+    assert exactly < len(Q)  # the outlook, the trials and the check
     assert 0.88 <= share_found(found.distances, Index(X).search(Q, 10).distances) < 1
 
 

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import names_with, traits_of
-from nearkin._search.rows.numbers import is_missing
+from nearkin._search.rows.numbers import EXACT_INTEGERS, is_missing
 from nearkin._tables import doubts
 from nearkin._tables.columns import Column, check_distinguishable, learn, may_round
 from nearkin._tables.names import are_names, check_columns
@@ -23,6 +23,7 @@ from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
 
 T = TypeVar("T")
 FEW_QUERIES = 16  # up to this many, taking a frame apart by column costs more than its cells do
+FEW_NUMBERS = 1 << 14  # the same for the rows of a frame of numbers, which NumPy converts
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,6 +300,12 @@ def _depends_on_units(metric: Any) -> bool:
 def _learn_columns(
     layout: Encoder, table: Table, listed: set[int], n_jobs: int | None
 ) -> tuple[Encoder, np.ndarray]:
+    whole = not listed and layout.placeholder is None and table.shape[0] <= FEW_NUMBERS
+    if whole and (matrix := table.block(merge=True)) is not None:
+        extents = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
+        if not (extents >= EXACT_INTEGERS).any():  # or else an integer may have been rounded
+            kinds = np.where(np.isnan(extents), "empty", table.number_kinds()).tolist()
+            return replace(layout, columns=[*map(Column, kinds)]), matrix
     read = _by_column(table.column, table, n_jobs)
     if table.labels and len(read) == 1 and read[0].kind == "text" and not listed:
         refuse_unsplit(table.labels[0], read[0].levels or [])

@@ -44,6 +44,10 @@ class Table:
         """The whole table at once if it holds one type of number, or with `merge` several; else None."""
         return self.data if self.data.dtype.kind in "fiub" else None
 
+    def number_kinds(self) -> list[Kind]:
+        """Of each column of a table that has a merged `block`."""
+        return [KIND_OF_DTYPE[self.data.dtype.kind]] * self.shape[1]
+
     def objects(self) -> "Table":
         """The same cells as Python objects, which for a few rows of a frame are quicker to read."""
         return self
@@ -74,6 +78,9 @@ class PandasTable(Table):
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
             return None
         return self.data.to_numpy() if len(dtypes) == 1 else self.data.to_numpy(np.float64) if merge else None
+
+    def number_kinds(self) -> list[Kind]:
+        return [KIND_OF_DTYPE[dtype.kind] for dtype in self.data.dtypes.tolist()]
 
     def objects(self) -> Table:
         return Table(self.data.to_numpy(object), self.labels)
@@ -134,6 +141,9 @@ class FrameTable(Table):
             if dtypes.pop().is_float() or not any(self.data.null_count().row(0))
             else None
         )
+
+    def number_kinds(self) -> list[Kind]:
+        return ["number" if dtype.is_float() else "integer" for dtype in self.data.schema.dtypes()]
 
     def column(self, column: int) -> ColumnValues:
         assert self.labels is not None

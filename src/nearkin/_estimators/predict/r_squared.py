@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 def r_squared(y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
     """scikit-learn's R², in units in which the squares neither overflow nor vanish."""
     y = np.asarray(y.toarray() if issparse(y) else y, np.float64)
-    exponent = np.frexp(np.abs(y).max(initial=0))[1]
+    exponent = np.frexp(np.abs(y).max(axis=0, initial=0))[1]
     return float(
         r2_score(np.ldexp(y, -exponent), np.ldexp(predicted, -exponent), sample_weight=sample_weight)
     )

@@ -16,6 +16,7 @@ from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import Calibration, HeldOutErrors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
+from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._estimators.splits import (
     DEFAULT_FOLDS,
     Split,
@@ -105,7 +106,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`. As in `fit`, y may be sparse."""
-        return RegressorMixin.score(self, X, y.toarray() if issparse(y) else y, sample_weight)
+        return r_squared(y, self.predict(X), sample_weight)
 
     def _held_out_errors(self) -> Iterator[HeldOutErrors]:
         outcomes, calibration = self._outcomes, self.calibration_

@@ -350,9 +350,9 @@ APPROXIMATE_ROWS_PER_NEIGHBOUR = 64  # the fewest rows for each of the k
 APPROXIMATE_ALLOWED_SHARE = 0.25  # the least share of the rows that a mask must allow ...
 MASK_SAMPLE = 256  # ... as judged from this many
 
-# The forecast, which spares a build that would not pay. `Forecast` explains the terms.
-FORECAST_SAMPLE = (24, 8)  # rows, and neighbours of each; whole tiles
-FORECAST_MOST_CENTRES = 1024  # there are as many as the root of the number of rows, up to this
+# The outlook, which spares a build that would not pay. `Outlook` explains the terms.
+OUTLOOK_SAMPLE = (24, 8)  # rows, and neighbours of each; whole tiles
+OUTLOOK_MOST_CENTRES = 1024  # there are as many as the root of the number of rows, up to this
 NOISE_RANK = 0.16  # above it nothing is built, even for single queries
 PROBED_PER_RANK = 0.35  # times the square of log(1 / (1 - recall)), as a share of the rows
 TIED_WITHIN = 0.04  # of a row's distance from the origin

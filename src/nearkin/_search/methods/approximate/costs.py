@@ -1,4 +1,4 @@
-"""What a query costs, in nanoseconds on a typical core, and a forecast of that before any build.
+"""What a query costs, in nanoseconds on a typical core, and the outlook for that before any build.
 
 Costs come from counted work, and never from a clock.
 """
@@ -31,7 +31,7 @@ def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
     return float(tuning.QUERY_COST + estimated * estimating + verified * verifying)
 
 
-class Forecast(NamedTuple):
+class Outlook(NamedTuple):
     """How well lists would suit some rows, as shown by random rows that stand in for the centres."""
 
     rank: float  # the share of the centres that a row finds nearer than its neighbour's: a half by chance
@@ -49,7 +49,7 @@ class Forecast(NamedTuple):
         return lists_cost(X, min(columns, tuning.SKETCH_LEAST_WIDTH), share * count, self.tied * count)
 
 
-def forecast(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, centres: Ids) -> Forecast:
+def outlook(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, centres: Ids) -> Outlook:
     """From some rows, their true neighbours and some other rows.
 
     Centres are ranked by angle, since by distance the few that lie nearest the origin would get most rows.
@@ -70,4 +70,4 @@ def forecast(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, ce
     tied = alike & (own > 1 - tuning.TIED_WITHIN * tuning.TIED_WITHIN / 2)
     # An exact sum, which no order of adding can change.
     squared_cosine = max(fsum((own * own).ravel().tolist()) / own.size, 1 / compiled.embedded)
-    return Forecast(float(nearer.mean()), float(tied.mean()), 1 / squared_cosine)
+    return Outlook(float(nearer.mean()), float(tied.mean()), 1 / squared_cosine)

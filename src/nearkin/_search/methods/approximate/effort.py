@@ -62,7 +62,7 @@ def caution_for_checked(target: float, width: int, euclidean: bool) -> Caution:
 
 
 def caution_for_unchecked(target: float, width: int, dimension: float) -> Caution:
-    """For queries that must look after themselves. `dimension` is the `Forecast`'s."""
+    """For queries that must look after themselves. `dimension` is the `Outlook`'s."""
     caution = caution_for_checked(max(target, tuning.UNCHECKED_AS_FOR_RECALL), width, True)
     by_chance = tuning.LIKELY_DEVIATIONS**2 / dimension
     return caution._replace(wide_squared_cosine=min(by_chance, tuning.MOST_WIDE_SQUARED_COSINE))

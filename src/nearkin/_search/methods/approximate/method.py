@@ -74,7 +74,7 @@ class Approximate(Chunked):
         self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
         # Threads that race to fill these in get equal values.
         self._built: InvertedLists | None = None
-        self._forecasted: costs.Forecast | None = None
+        self._known_outlook: costs.Outlook | None = None
         self._outcomes: dict[int, Outcome | None] = {}  # for each k, of calibration
         self._unchecked: dict[int, Effort] = {}  # for each k, for batches too small to check
 
@@ -129,21 +129,21 @@ class Approximate(Chunked):
         least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.MASK_SAMPLE
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
-    def _forecast(self, threads: int) -> costs.Forecast:
-        if self._forecasted is None:
-            count, k = tuning.FORECAST_SAMPLE
-            size = count + min(isqrt(self._count), tuning.FORECAST_MOST_CENTRES)
+    def _outlook(self, threads: int) -> costs.Outlook:
+        if self._known_outlook is None:
+            count, k = tuning.OUTLOOK_SAMPLE
+            size = count + min(isqrt(self._count), tuning.OUTLOOK_MOST_CENTRES)
             drawn = np.random.default_rng(4).choice(self._count, size, replace=False)
             own, centres = drawn[:count], drawn[count:]
             _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
-            self._forecasted = costs.forecast(self._compiled, self._X, own, neighbours, centres)
-        return self._forecasted
+            self._known_outlook = costs.outlook(self._compiled, self._X, own, neighbours, centres)
+        return self._known_outlook
 
     def _is_promising(self, queries: int, threads: int) -> bool:
         """Whether lists are likely to be clearly faster than exact search, for batches of this size."""
-        forecast = self._forecast(threads)
+        outlook = self._outlook(threads)
         most_cost = tuning.PROMISING_SHARE * self._most_cost(queries)
-        return not forecast.is_noise and forecast.cost(self._X, self._target) <= most_cost
+        return not outlook.is_noise and outlook.cost(self._X, self._target) <= most_cost
 
     def _lists(self, threads: int) -> InvertedLists:
         if self._built is None:
@@ -156,7 +156,7 @@ class Approximate(Chunked):
             caution = efforts.caution_for_checked(self._target, width, self._euclidean)
         else:
             caution = efforts.caution_for_unchecked(
-                self._target, width, self._forecast(request.threads).dimension
+                self._target, width, self._outlook(request.threads).dimension
             )
         return efforts.effort_at(level, request.k, self._count, caution)
 
