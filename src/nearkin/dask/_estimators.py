@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.parameters import SearchParameters, check_parameters
+from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._runtime.public import public
 from nearkin._search.arguments import as_k, too_few
 from nearkin._search.metrics.arguments import MetricArguments
@@ -213,7 +214,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor[ValueOutcomes]):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`. The arguments may be Dask collections."""
-        return super().score(X, in_memory(y), in_memory(sample_weight))
+        return r_squared(in_memory(y), self.predict(X), in_memory(sample_weight))
 
 
 def _beside(y: Any, X: da.Array) -> da.Array:
