@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
-CORE := $(wildcard $(foreach type,pyx pxd pxi h,src/nearkin/_core/*.$(type) src/nearkin/_core/*/*.$(type)))
+CORE := $(shell find src/nearkin/_core -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
 
 .PHONY: demo test lint test-sklearn test-scipy test-floors test-newest test-neon test-windows test-cross test-sanitize bench bench-wide clean
 

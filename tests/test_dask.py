@@ -55,7 +55,7 @@ def blocks(array=X):
     ids=lambda options: options["metric"],
 )
 def test_metrics_answer_as_on_one_machine(options, monkeypatch):
-    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_VALUES", 1)
     index, alone = spread.Index(blocks(), **options), nearkin.Index(X, **options)
     assert_same(index.search(Q, 7), alone.search(Q, 7))
 
@@ -99,7 +99,7 @@ def test_blocks_of_unknown_size():
     ],
 )
 def test_classifier(options, monkeypatch):
-    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_VALUES", 1)
     model = spread.KNeighborsClassifier(**options).fit(blocks(), da.from_array(LABELS, 100))
     alone = nearkin.KNeighborsClassifier(**options).fit(X, LABELS)
     assert_same(model.kneighbors(Q), alone.kneighbors(Q))
@@ -185,7 +185,7 @@ def test_ties_are_shared_across_shards(weights):
 
 
 def test_every_shard_fills_missing_values_as_the_whole_would(monkeypatch):
-    monkeypatch.setattr("nearkin.dask._shards.GATHERED_CELLS", 1)
+    monkeypatch.setattr("nearkin.dask._shards.GATHERED_VALUES", 1)
     rows = np.where(np.arange(X.size).reshape(X.shape) % 11, X, np.nan)
     options = {"metric": "expected_euclidean", "categorical": [5]}
     assert_same(

@@ -290,7 +290,7 @@ WIDE_CHUNK_BYTES = 1 << 21  # of queries' codes
 LONGEST_WIDE_CHUNK = 2048
 SHORTEST_WIDE_CHUNK = 1280
 PAIRED_ROWS = (256, 4096)  # the range of the size of the ranges of rows that meet in pairs
-PAIRED_RANGES_PER_THREAD = 6
+PAIRED_RANGES_PER_THREAD = 12
 
 WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
