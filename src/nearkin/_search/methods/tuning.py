@@ -150,7 +150,7 @@ TRIAL_K = 6
 SAMPLE_TREE_FROM_ROWS = 6000  # larger sets are tried on a tree of ...
 SAMPLE_TREE_DIVISOR = 32  # ... one in this many rows ...
 SAMPLE_TREE_LEAST_ROWS = 1024  # ... but no fewer than these
-WHOLE_TREE_FACTOR = 1.6  # by which the whole tree's work exceeds the sample's, at the low end
+WHOLE_TREE_FACTOR = 1.9  # by which the whole tree's work exceeds the sample's
 BUILT_TREE_ALLOWANCE = 1.3  # a tree that is built may be this much slower than a scan that is not
 HOPELESS_SHARE = 0.9  # of the sample: a tree that measures more rules nothing out
 # Nanoseconds for the tree to measure a row: a constant, a term for each column, and a factor if it verifies.

@@ -97,7 +97,7 @@ class Traits:
         """Whether a distance may be below 0."""
         return self.formula == "PRODUCT"
 
-    @property
+    @cached_property  # every vote asks
     def angular(self) -> bool:
         return self.formula is not None and FORMULAS[self.formula].angular
 
