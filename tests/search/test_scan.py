@@ -258,3 +258,14 @@ def test_a_half_precision_index_stays_small(columns, monkeypatch):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert 1.45 * X.nbytes < held < 1.8 * X.nbytes
+
+
+def test_very_wide_noise_keeps_its_codes():
+    """Many rows survive the codes here, but cells would let far more through."""
+    rng = np.random.default_rng(0)
+    X, Q = (rng.standard_normal((count, 6000), np.float32) for count in (2100, 100))
+    index = scanned(X)
+    with counting() as work:
+        index.search(Q, 1)
+    assert stage_of(index) == "codes"
+    assert work.verified < work.screened / 20

@@ -316,6 +316,7 @@ SCAN_TRIAL_QUERIES = 32
 SCAN_TRIAL_K = 10
 SUBSPACE_ITERATIONS = 2
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
+NEAR_NEIGHBOURS_BELOW = 0.8  # the limit over a squared length, which is about 1 among independent columns
 FLAT_BELOW_SHARE = 0.06  # no head is tried if the first directions hold less of the variance than this, ...
 FLAT_BELOW_GAIN = 1.3  # ... or than this many times an even share
 SPARE_HEAD_COLUMNS = 32  # beyond the best width for all queries together, since each uses only what it needs

@@ -59,7 +59,7 @@ def plan(
 
     # A first, small sample settles the clear cases.
     sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(LEVEL_COLUMNS, columns), 1)
-    if sample.surviving_codes > tuning.POOR_CODES_FROM:
+    if sample.surviving_codes > tuning.POOR_CODES_FROM and sample.has_near_neighbours():
         return WidePlan(cells=has_cells)
     if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
         return WidePlan(cells=True)
@@ -166,6 +166,14 @@ class _Sample:
             if lengthy.any()
             else 0
         )
+
+    def has_near_neighbours(self) -> bool:
+        """Whether a typical query is clearly nearer to its neighbours than to other rows.
+
+        If not, a cell is as wide as all the rows, and its codes are no finer.
+        """
+        squares = self._squares[: tuning.SCAN_TRIAL_QUERIES]
+        return bool(np.median(self._limits - tuning.NEAR_NEIGHBOURS_BELOW * squares) < 0)
 
     def visited_share(self) -> float:
         """The share of the rows that a query could not skip if they were in cells."""
