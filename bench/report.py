@@ -26,6 +26,7 @@ ORDER = [
     "latency",
     "sparse",
     "bits",
+    "bits-avx2",
     "spatial",
     "recall",
     "recall_uses",
@@ -80,7 +81,7 @@ def recall_curves(suite):
             )
         ax.set(title=name, xlabel="Measured recall", ylabel="Queries per second", yscale="log")
         ax.spines[["top", "right"]].set_visible(False)
-    panels[0].legend(frameon=False, loc="lower left")
+    figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, loc="outside right center")
     return figure
 
 

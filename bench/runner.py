@@ -22,12 +22,12 @@ class Timing:
 
     @staticmethod
     def overall(cases):
-        return tables.overall(cases.values())
+        return tables.overall(cases)
 
     @staticmethod
     def markdown(cases):
         table = tables.grid if all(" @ " in name for name in cases) else tables.markdown
-        return f"{table(cases)}\n\n{tables.overall(cases.values())}".strip()
+        return f"{table(cases)}\n\n{tables.overall(cases)}".strip()
 
 
 def scoring_of(suite):

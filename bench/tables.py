@@ -58,9 +58,12 @@ def line(name, results):
 
 
 def overall(cases):
-    ratios = [speedup(results) for results in cases if fastest_peer(results)]
+    rows = [row for name, results in cases.items() for row in as_rows(name, results).values()]
+    ratios = [speedup(row) for row in rows if fastest_peer(row)]
     if not ratios:
         return ""
+    if len(rows) > len(cases):  # a case's rows are different jobs, which have no useful mean
+        return f"Against the fastest peer: from {min(ratios):.1f}x to {max(ratios):.1f}x."
     return (
         f"Against the fastest peer: geometric mean {geometric_mean(ratios):.1f}x, lowest {min(ratios):.1f}x."
     )
