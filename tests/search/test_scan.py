@@ -269,3 +269,16 @@ def test_very_wide_noise_keeps_its_codes():
         index.search(Q, 1)
     assert stage_of(index) == "codes"
     assert work.verified < work.screened / 20
+
+
+@pytest.mark.parametrize("rows", [2048, 2049, 2111, 3000])
+def test_rows_that_change_group_at_an_edge_stay_in_order_of_length(rows, monkeypatch, instruction_set):
+    """Groups are smaller than blocks here, so many are empty and most edges move."""
+    force("heads", monkeypatch)
+    monkeypatch.setattr(tuning, "GROUP_ROWS", 40)
+    rng = np.random.default_rng(rows)
+    X = embeddings(rng, rows, 128) * rng.lognormal(0, 2, (rows, 1))
+    index = scanned(X, "inner_product")
+    Q = rng.normal(size=(60, 128))
+    np.testing.assert_array_equal(index.search(Q, 5).indices, np.argsort(-Q @ X.T)[:, :5])
+    assert stage_of(index) == "heads"
