@@ -1,5 +1,6 @@
 """The collector, the filter and the work counters, under every method."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -148,6 +149,7 @@ def test_counters_add_up_across_threads_and_stop_when_closed():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 def test_within_holds_its_answer_less_than_twice():
     script = """if True:
         import re, numpy as np
