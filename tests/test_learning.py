@@ -6,7 +6,7 @@ import pytest
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, KNeighborsRegressorCV
 from nearkin._core.learning.smoothers import Shape
 from nearkin._learning.basis import fit_basis
-from nearkin._learning.blend import SETTINGS, SMOOTHER, Neighbors
+from nearkin._learning.blend import SETTINGS, SMOOTHER, PlacedRows
 from nearkin._learning.calibration import Probabilities
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.forecast import fit_forecaster
@@ -206,7 +206,7 @@ def test_kriging_solves_its_equations(k, columns):
     rows, queries = rng.normal(size=(2, 60, columns)).astype(np.float32)
     masses, blank = rng.uniform(0.1, 1, 60), np.zeros((60, 1), np.float32)
     smoothers = np.array([(k, Shape.KRIGING, 0.03, 1)], SMOOTHER)
-    weighed = Neighbors(Index(rows), blank, masses).weigh(smoothers, Placed(queries, blank), True)
+    weighed = PlacedRows(Index(rows), blank, masses).weigh(smoothers, Placed(queries, blank), True)
     for query, distances, found, weights in zip(queries, *weighed[:2], weighed.weights[0], strict=True):
         points = np.vstack([rows[found[:k]], query]).astype(np.float64)
         manhattan = abs(points[:, None] - points).sum(axis=2)
@@ -220,7 +220,7 @@ def test_kriging_solves_its_equations(k, columns):
 def test_the_trend_smoother_brings_the_neighbours_forecasts_to_the_querys():
     rows, forecasts = np.random.default_rng(0).normal(size=(2, 80, 1)).astype(np.float32)
     smoothers = np.array([(30, Shape.TREND, 1e-6, 1)], SMOOTHER)
-    neighbors = Neighbors(Index(rows[:70]), forecasts[:70], None)
+    neighbors = PlacedRows(Index(rows[:70]), forecasts[:70], None)
     _, found, (weights,) = neighbors.weigh(smoothers, Placed(rows[70:], forecasts[70:]), True)
     np.testing.assert_allclose(
         (weights * forecasts[found[:, :30], 0]).sum(axis=1), forecasts[70:, 0], atol=1e-4

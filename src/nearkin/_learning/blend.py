@@ -59,7 +59,7 @@ def parameters_of(smoothers: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-class Neighbors(NamedTuple):
+class PlacedRows(NamedTuple):
     """The training rows' points, the trend's forecast for each, and their weights or None."""
 
     points: Index

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._learning.blend import Neighbors, Weighed, weighted_sums
+from nearkin._learning.blend import PlacedRows, Weighed, weighted_sums
 from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
 from nearkin._learning.copies import Originals
 from nearkin._learning.space import LearntSpace
@@ -81,8 +81,8 @@ class Model:
         return space.credit(space.shares(differences), len(columns))[:, columns.argsort()]
 
     @cached_property
-    def _neighbors(self) -> Neighbors:
-        return Neighbors(self.index, self.forecasts, self.outcomes.weights.masses)
+    def _neighbors(self) -> PlacedRows:
+        return PlacedRows(self.index, self.forecasts, self.outcomes.weights.masses)
 
     def _prediction(self, weighed: Weighed) -> np.ndarray:
         sums = weighted_sums(self.outcomes, weighed.weights[0], weighed.found)

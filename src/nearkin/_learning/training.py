@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._learning.blend import Neighbors, candidates, weighted_sums
+from nearkin._learning.blend import PlacedRows, candidates, weighted_sums
 from nearkin._learning.calibration import clues_of
 from nearkin._learning.descent import rows_to_learn_from, schedule_for
 from nearkin._learning.shares import Tested
@@ -43,7 +43,7 @@ class Learnt(NamedTuple):
     """A space, and the rows that it was learnt from."""
 
     space: LearntSpace
-    neighbors: Neighbors
+    neighbors: PlacedRows
     outcomes: Outcomes
 
     def test(self, matrix: Any) -> Tested:
@@ -78,7 +78,7 @@ def learn(table: Arranged, rounds_spared: int, n_jobs: int, progress: Progress) 
     if count < n_rows:
         placed = Placed.joined([placed, space.place(table.matrix[count:])])
     progress.advance(1)
-    neighbors = Neighbors(
+    neighbors = PlacedRows(
         Index(placed.points, n_jobs=n_jobs), placed.forecasts, table.outcomes.weights.masses
     )
     return Learnt(space, neighbors, table.outcomes)
