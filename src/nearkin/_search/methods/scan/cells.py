@@ -6,20 +6,24 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
-from nearkin._search.methods.scan.stage import Stage, building_threads, compiled_of, for_width, seconds_for
+from nearkin._search.methods.scan.stage import (
+    RowNumbers,
+    Stage,
+    building_threads,
+    compiled_of,
+    for_width,
+    seconds_for,
+)
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CellScan, Partition
-
-RowNumbers = NDArray[np.int32]
 
 
 class CellStage(Stage):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.scan.stage import building_threads, compiled_of
+from nearkin._search.methods.scan.stage import RowNumbers, building_threads, compiled_of
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Rows
 
@@ -130,7 +130,7 @@ class _Sample:
         self._directions = self._leading_directions(directions)
         self._along = simd.kernels.PackedCodes(others).products(simd.kernels.Codes.of(self._directions))
 
-    def _quantised(self, quantiser: "Quantiser", X: Rows, rows: NDArray[np.int32], columns: int) -> "Codes":
+    def _quantised(self, quantiser: "Quantiser", X: Rows, rows: RowNumbers, columns: int) -> "Codes":
         codes = simd.kernels.Codes(len(rows), columns)
         size = max(tuning.FIRST_SAMPLE, ceil(len(rows) / self._threads))
         in_chunks(partial(quantiser.quantise, codes, X.values, rows), len(rows), size, self._threads)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled, Request, merge
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, CompiledMetric
 
 T = TypeVar("T")
+RowNumbers = NDArray[np.int32]
 
 
 def compiled_of(metric: Metric) -> "CompiledMetric":

@@ -15,7 +15,14 @@ from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
 from nearkin._search.methods.scan.plan import Head
-from nearkin._search.methods.scan.stage import Stage, building_threads, compiled_of, for_width, seconds_for
+from nearkin._search.methods.scan.stage import (
+    RowNumbers,
+    Stage,
+    building_threads,
+    compiled_of,
+    for_width,
+    seconds_for,
+)
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.rows import Floats, Ids, Rows
 
@@ -23,7 +30,6 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import Codes, Quantiser
 
 T = TypeVar("T")
-RowNumbers = NDArray[np.int32]
 PROVEN_CAUTION = 2  # a bound plus twice its margins is an upper bound
 
 
