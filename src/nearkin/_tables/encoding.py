@@ -121,7 +121,7 @@ class Encoder:
         }
 
     def transform(self, X: Any, n_jobs: int | None = None) -> Any:
-        return self.scaler.apply(self.encode(X, n_jobs), n_jobs)
+        return self.scaled(self.encode(X, n_jobs), n_jobs)
 
     def scaled(self, matrix: Any, n_jobs: int | None = None) -> Any:
         return self.scaler.apply(matrix, n_jobs)
