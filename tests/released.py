@@ -7,6 +7,7 @@ A case is never changed, since older records hold its tables' answers; new ones 
 import lzma
 import pickle
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -21,7 +22,7 @@ import nearkin as nk
 from nearkin import spatial
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ROWS, QUERIES = 48, 12
+ROWS, LONG_ROWS, QUERIES = 48, 600, 12
 
 
 def tables():
@@ -58,7 +59,38 @@ def tables():
     return {kind: (table[:ROWS], table[ROWS:]) for kind, table in kinds.items()}
 
 
-TABLES = tables()
+def long_tables():
+    """Tables with enough rows for kriging, a trend, principal components and lists, and their outcomes."""
+    random = np.random.RandomState(2)
+    size = LONG_ROWS + QUERIES
+    numbers = random.normal(size=(size, 5))
+    shops = pd.DataFrame(numbers, columns=list("abcde")).assign(
+        shop=random.choice(list("klmnopqrstuvwxyz"), size),
+        day=pd.Timestamp("2021-01-01") + pd.to_timedelta(random.randint(0, 700, size), "D"),
+    )
+    wide = (numbers @ random.normal(size=(5, 200)) + random.normal(size=(size, 200))).round(1)
+    kinds = {
+        "long": numbers,
+        "shops": shops,
+        "shops_missing": shops.assign(a=shops.a.where(random.rand(size) > 0.1)),
+        "wide": wide[-250 - QUERIES :],
+        "wide_sparse": sparse.csr_array(np.where(abs(wide) > 3, wide, 0)[-250 - QUERIES :]),
+        "copies": np.vstack([numbers[:400], numbers[:200], numbers[-QUERIES:]]),
+        "clusters": (3 * random.randint(0, 2, (size, 24)) + random.normal(size=(size, 24))).astype("f4"),
+    }
+    a, b, c = numbers[:LONG_ROWS, :3].T
+    noise = random.normal(size=LONG_ROWS)
+    outcomes = {
+        "steps": 3.0 * (a > 0) * (b > 0) + np.sign(c) + 0.05 * noise,
+        "skewed": np.exp(0.4 * numbers[:LONG_ROWS].sum(axis=1) + 0.3 * noise),
+        "weak": numbers[:LONG_ROWS].sum(axis=1) + 2 * noise > 1,
+        "three": np.digitize(a * b + c + 0.3 * noise, [-0.7, 0.7]),
+    }
+    return {kind: (table[:-QUERIES], table[-QUERIES:]) for kind, table in kinds.items()}, outcomes
+
+
+LONG_TABLES, LONG_OUTCOMES = long_tables()
+TABLES = tables() | LONG_TABLES
 LABELS = np.array(["a", "b", "a", "c", "a", "b"] * (ROWS // 6))
 VALUES = np.random.RandomState(1).normal(size=ROWS)
 WEIGHTS = np.arange(ROWS) % 4 * 1.5
@@ -153,10 +185,64 @@ def cases():
         yield f"{tree.__module__}.{tree.__name__}", tree(TABLES["numbers"][0]), "numbers"
     for dtype in "float16", "uint8", "bool":
         yield f"Index of {dtype}", nk.Index(TABLES["tied"][0].astype(dtype), "inner_product"), "tied"
+    yield from long_cases()
     yield "never fitted", nk.KNeighborsClassifier(3, weights="distance"), None
     yield "Report", nk.diagnose(TABLES["mixed_missing"][0], LABELS), None
     yield "Neighbors", nk.Index(TABLES["numbers"][0]).search(None, 2), None
     yield "RadiusNeighbors", nk.Index(TABLES["numbers"][0]).within(None, 1), None
+
+
+def long_cases():
+    def auto(outcome):
+        return nk.AutoKNNRegressor() if outcome in ("steps", "skewed") else nk.AutoKNNClassifier()
+
+    for outcome, y in LONG_OUTCOMES.items():
+        for kind in "long", "shops", "shops_missing":
+            yield f"Auto for {outcome} on {kind}", *fitted(auto(outcome), kind, y)
+    for outcome in "skewed", "weak":
+        y = LONG_OUTCOMES[outcome]
+        yield f"Auto for {outcome} on wide", *fitted(auto(outcome), "wide", y[-250:])
+        yield f"Auto for {outcome} on wide_sparse", *fitted(auto(outcome), "wide_sparse", y[-250:])
+        yield f"Auto for {outcome} on copies", *fitted(auto(outcome), "copies", np.r_[y[:400], y[:200]])
+        yield (
+            f"Auto for weighted {outcome}",
+            *fitted(auto(outcome), "long", y, np.arange(LONG_ROWS) % 4 * 0.7),
+        )
+    both = np.c_[LONG_OUTCOMES["steps"], LONG_OUTCOMES["skewed"]]
+    yield "Auto for two values", *fitted(nk.AutoKNNRegressor(), "long", both)
+    both = np.c_[LONG_OUTCOMES["weak"], LONG_OUTCOMES["three"]]
+    yield "Auto for two labels", *fitted(nk.AutoKNNClassifier(), "long", both)
+    yield (
+        "AutoKNNImputer on shops_missing",
+        *fitted(nk.AutoKNNImputer(), "shops_missing", np.zeros(LONG_ROWS)),
+    )
+    yield "dated CV", *fitted(nk.KNeighborsRegressorCV(), "shops", LONG_OUTCOMES["steps"])
+    yield (
+        "regressor with recall",
+        *fitted(nk.KNeighborsRegressor(recall=0.9), "clusters", LONG_OUTCOMES["steps"]),
+    )
+    yield "Index with recall", nk.Index(TABLES["clusters"][0], recall=0.9), "clusters"
+
+
+def listed_rows():
+    """Rows so many and so clustered that `recall` builds lists, and queries like them."""
+    random = np.random.RandomState(3)
+    rows = random.randint(-40, 40, (300, 16))[random.randint(0, 300, 23_000)] + random.randint(
+        -3, 4, (23_000, 16)
+    )
+    return np.split(rows.astype(np.int8), [20_000])
+
+
+def index_files():
+    """Each case's name, an index to save as a file, and its queries."""
+    for name, saved, kind in cases():
+        if isinstance(saved, nk.Index):
+            yield name, saved, TABLES[kind][1]
+    X, Q = listed_rows()
+    index = nk.Index(X, recall=0.9)
+    for _ in range(20):
+        index.search(Q, 4)
+    yield "Index with lists", index, Q[:QUERIES]
 
 
 def dask_cases():
@@ -203,13 +289,23 @@ def as_lists(answer):
     return (answer.toarray() if sparse.issparse(answer) else np.asarray(answer)).tolist()
 
 
-def read(version):
-    """Each case's name, with its pickle, its kind of table and its answers."""
-    return pickle.loads(lzma.decompress((FIXTURES / f"public-classes-{version}.xz").read_bytes()))
+def read(version, record="public-classes"):
+    """Each case's name, with its pickle or file, its kind of table or its queries, and its answers."""
+    return pickle.loads(lzma.decompress((FIXTURES / f"{record}-{version}.xz").read_bytes()))
+
+
+def write(version, record, content):
+    (FIXTURES / f"{record}-{version}.xz").write_bytes(lzma.compress(pickle.dumps(content)))
 
 
 if __name__ == "__main__":
     record = {}
     for name, saved, kind in [*cases(), *dask_cases()]:
         record[name] = pickle.dumps(saved), kind, answers(saved, kind)
-    (FIXTURES / f"public-classes-{sys.argv[1]}.xz").write_bytes(lzma.compress(pickle.dumps(record)))
+    write(sys.argv[1], "public-classes", record)
+    files = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, index, Q in index_files():
+            index.save(path := Path(folder, "index"))
+            files[name] = path.read_bytes(), Q, as_lists(nk.Index.load(path).search(Q, 4))
+    write(sys.argv[1], "index-files", files)

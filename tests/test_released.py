@@ -6,12 +6,13 @@ import sys
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from released import FIXTURES, answers, cases, read
+from released import FIXTURES, answers, as_lists, cases, read
 
 import nearkin
 import nearkin.spatial
 
 RECORD = {f"{name}, format {version}": case for version in (1, 2) for name, case in read(version).items()}
+FILES = read(2, "index-files")
 # scikit-learn warns of its own version in any older pickle.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -36,6 +37,14 @@ def test_it_answers_the_same_and_again_once_saved_anew(name):
         found = answers(each, kind)
         for question, answer in expected.items():
             assert_same(found[question], answer, question, tolerance)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("name", FILES)
+def test_an_index_file_answers_the_same(name, mmap, tmp_path):
+    content, Q, expected = FILES[name]
+    (path := tmp_path / "index").write_bytes(content)
+    assert_same(as_lists(nearkin.Index.load(path, mmap).search(Q, 4)), expected, "search", 1e-12)
 
 
 class NameRecorder(pickle.Unpickler):
