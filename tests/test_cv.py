@@ -40,7 +40,7 @@ from nearkin import (
     RepeatedRowsWarning,
 )
 from nearkin._estimators.cv import evaluation
-from nearkin._estimators.splits import dealt, row_keys
+from nearkin._holdout.splits import dealt, row_keys
 from nearkin._votes import batches
 from nearkin._votes.outcomes import LabelOutcomes
 

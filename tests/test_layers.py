@@ -12,8 +12,19 @@ import nearkin
 PACKAGE = Path(nearkin.__file__).parent
 # From the top down.
 LAYERS = [
-    *("plot", "_plotting", "spatial", "dask", "_diagnose", "_estimators", "_learning", "_votes", "_tables"),
-    *("_spatial", "_search", "_warnings", "_runtime", "_version1", "_core"),
+    *(
+        "plot",
+        "_plotting",
+        "spatial",
+        "dask",
+        "_diagnose",
+        "_estimators",
+        "_learning",
+        "_holdout",
+        "_votes",
+        "_tables",
+    ),
+    *("_spatial", "_search", "_input", "_warnings", "_runtime", "_version1", "_core"),
 ]
 FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 

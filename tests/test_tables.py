@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nearkin as nk
-from nearkin._tables import reading, scaling
+from nearkin._input import table as reading
+from nearkin._tables import scaling
 
 pytestmark = pytest.mark.filterwarnings("error")
 X = np.random.default_rng(0).normal(size=(80, 3))

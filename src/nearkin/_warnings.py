@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from typing import NamedTuple
 
 from nearkin._runtime.public import public
 
@@ -76,3 +77,14 @@ def warn(message: str, category: type[Warning]) -> None:
         frame = frame.f_back
         level += 1
     warnings.warn(message, category, stacklevel=level)
+
+
+class Doubt(NamedTuple):
+    """The class of warning, what was seen, and the way out."""
+
+    category: type[NearkinWarning]
+    problem: str
+    advice: str
+
+    def warn(self) -> None:
+        warn(f"{self.problem} {self.advice}", self.category)

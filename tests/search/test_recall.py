@@ -9,13 +9,13 @@ from oracle import assert_same, pairwise
 from scipy.spatial.distance import cdist
 
 from nearkin import Index
+from nearkin._input import read
 from nearkin._runtime.simd import usable
 from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.approximate.effort import Outcome, check_size, passes_check
 from nearkin._search.methods.work import counting
-from nearkin._search.rows import read
 
 rng = np.random.default_rng
 BATCH_TOLERANCE, SINGLE_TOLERANCE = 0.02, 0.1

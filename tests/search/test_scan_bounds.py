@@ -10,12 +10,12 @@ import pytest
 from oracle import pairwise
 from stages import force, scanned
 
+from nearkin._input import Rows
 from nearkin._runtime import simd
 from nearkin._search.internals import fitted_metric
 from nearkin._search.methods import tuning
 from nearkin._search.methods.scan.wide import quantiser_for
 from nearkin._search.methods.work import counting
-from nearkin._search.rows import Rows
 
 
 def in_phase(values, columns):

@@ -11,12 +11,12 @@ from oracle import assert_same
 from scipy import sparse
 
 from nearkin import Index
+from nearkin._input import read
 from nearkin._runtime import simd
 from nearkin._search.internals import search_with_ties
 from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.method import Request, TieRule
 from nearkin._search.methods.work import counting
-from nearkin._search.rows import read
 
 DISTANCES = {
     "random": lambda rng, n: rng.normal(size=n),

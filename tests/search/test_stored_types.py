@@ -10,9 +10,9 @@ from oracle import assert_same
 from scipy import sparse
 
 from nearkin import Index
+from nearkin._input import STORED_TYPES
+from nearkin._input.stored import dtype_named
 from nearkin._search.metrics.table import TABLE, names_with
-from nearkin._search.rows import STORED_TYPES
-from nearkin._search.rows.stored import dtype_named
 
 
 def rows_of(name, count, columns, seed=0):

@@ -6,12 +6,12 @@ from oracle import assert_nearest, assert_same, pairwise
 from shapes import SHAPES, sample
 
 from nearkin import Index
+from nearkin._input import read
 from nearkin._search.internals import sole_method
 from nearkin._search.methods import trial, tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counting
-from nearkin._search.rows import read
 
 
 def tree_of(X, threads, metric="euclidean"):

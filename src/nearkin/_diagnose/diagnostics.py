@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from nearkin._core.distinct import number_objects, number_rows
 from nearkin._diagnose.report import Finding, Report
+from nearkin._input.table import as_table
+from nearkin._input.values import from_array
 from nearkin._search.index import Index
 from nearkin._search.internals import fitted_metric
 from nearkin._tables.doubts import FEWEST_ROWS, repeats_by_chance
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
-from nearkin._tables.reading import as_table
-from nearkin._tables.values import from_array
 from nearkin._tables.writing import take
 from nearkin._warnings import (
     IdentifierWarning,

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._estimators import quirks
 from nearkin._estimators.parameters import SearchParameters, check_parameters, learns_weights
 from nearkin._estimators.pickling import State, VersionedEstimator
+from nearkin._input import read
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import traits_of
-from nearkin._search.rows import read
 from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._votes.neighborhoods import Queries
 

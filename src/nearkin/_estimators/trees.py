@@ -1,18 +1,18 @@
 """scikit-learn's tree classes. They are not estimators, and import nothing of scikit-learn."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin._input import Floats, Ids, read
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_radii
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import ALIASES, TABLE
-from nearkin._search.rows import Floats, Ids, read
 from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import Coordinates
 from nearkin._spatial.points import PointSet
@@ -72,7 +72,7 @@ class KDTree:
     def index(self) -> Index:
         return self._points.index
 
-    @cached_property
+    @lazy
     def data(self) -> Floats:
         return np.asarray(self.index.rows(), np.float64)
 

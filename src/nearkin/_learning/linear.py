@@ -1,13 +1,13 @@
 """`degree=1`: a ridge-penalised plane through the voters, read off at the query, in place of their mean."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._core.votes.linear import plane_weights
 from nearkin._core.votes.voting import Votes
+from nearkin._runtime.lazy import lazy
 from nearkin._search.index import Index
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, Pools, ValueOutcomes
@@ -33,13 +33,13 @@ class Planes:
                 "distances. Pass dense features, or use degree=0."
             )
 
-    @cached_property
+    @lazy
     def rows(self) -> np.ndarray:
         self.check()
         rows = self.index.rows()
         return np.ascontiguousarray(rows, np.float64 if rows.dtype == np.float64 else np.float32)
 
-    @cached_property
+    @lazy
     def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each column's scale, which gives slopes the metric's units; its mean; and if it is a category."""
         metric, rows = self.index.metric, np.ma.masked_invalid(self.rows, copy=False)
@@ -52,7 +52,7 @@ class Planes:
             scales *= metric.feature_weights ** (1 / term_power(metric.p))
         return scales, rows.mean(axis=0, dtype=np.float64).filled(0), categorical.view(np.uint8)
 
-    @cached_property
+    @lazy
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         assert isinstance(self.outcomes, ValueOutcomes)
         values, allow = self.outcomes.values, self.outcomes.weights.allow

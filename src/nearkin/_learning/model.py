@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearkin._learning.blend import PlacedRows, Weighed, weighted_sums
 from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
 from nearkin._learning.copies import Originals
 from nearkin._learning.space import LearntSpace
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
@@ -80,7 +80,7 @@ class Model:
         differences = space.functions(arranged(first, columns)) - space.functions(arranged(second, columns))
         return space.credit(space.shares(differences), len(columns))[:, columns.argsort()]
 
-    @cached_property
+    @lazy
     def _neighbors(self) -> PlacedRows:
         return PlacedRows(self.index, self.forecasts, self.outcomes.weights.masses)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._votes.fingerprints import fingerprints
+from nearkin._holdout.fingerprints import fingerprints
 
 
 def content_order(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin._core.distinct import number_objects
-from nearkin._search.rows import Floats, Ids, Mask, column_names
+from nearkin._input import Floats, Ids, Mask, column_names
 
 
 def as_k(k: Any) -> int:

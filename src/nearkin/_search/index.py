@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin._input import Floats, Ids, Rows, read
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
@@ -18,7 +19,6 @@ from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
 from nearkin._search.requests import plan
-from nearkin._search.rows import Floats, Ids, Rows, read
 from nearkin._search.store import file
 from nearkin._search.store.building import Learnt, Recipe
 from nearkin._search.store.snapshot import Snapshot

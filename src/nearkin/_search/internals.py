@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._input import Ids, Mask
 from nearkin._search.index import Index, Neighbors
 from nearkin._search.methods.method import Method, TieRule
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Ids, Mask
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._search.arguments import as_groups, as_ids, as_mask, as_radii, too_few
 from nearkin._search.methods.method import Request, TieRule, joined
 from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.rows import Floats, Ids, Rows
 from nearkin._search.store.snapshot import OpenSegment, Snapshot, nearest, within
 
 

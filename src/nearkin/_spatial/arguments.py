@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearkin._input import Floats, Ids, Mask, Rows, read
 from nearkin._search.index import Index
-from nearkin._search.rows import Floats, Ids, Mask, Rows, read
 
 Coordinates = NDArray[np.floating[Any]]
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._core.tree.containers import Integers
+from nearkin._input import Floats, Ids
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.rows import Floats, Ids
 from nearkin._spatial.ranges import Found, Pairs
 
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)

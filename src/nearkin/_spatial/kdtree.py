@@ -1,16 +1,16 @@
 """SciPy's kd-tree interface."""
 
-from functools import cached_property
 from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin._input import Floats, Ids
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
-from nearkin._search.rows import Floats, Ids
 from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import Coordinates
 from nearkin._spatial.points import PointSet, minkowski
@@ -97,19 +97,19 @@ class cKDTree:
     def _points(self) -> Coordinates:
         return self._rows.values
 
-    @cached_property
+    @lazy
     def data(self) -> Floats:
         return self._points.astype(np.float64, copy=False)
 
-    @cached_property
+    @lazy
     def mins(self) -> Floats:
         return self._points.min(0).astype(np.float64) if self.n else np.zeros(self.m)
 
-    @cached_property
+    @lazy
     def maxes(self) -> Floats:
         return self._points.max(0).astype(np.float64) if self.n else np.zeros(self.m)
 
-    @cached_property
+    @lazy
     def indices(self) -> Ids:
         rows, ranges = np.arange(self.n), self._point_set(2).by_tree
         return rows if ranges is None else ranges.tree.engine.in_leaf_order(rows)[: self.n].astype(np.int64)

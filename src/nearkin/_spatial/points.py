@@ -1,19 +1,20 @@
 """An index with the searches that the tree classes share."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import inf
 from types import ModuleType
 
 import numpy as np
 
+from nearkin._input import Floats, Ids, Mask, Rows, read
 from nearkin._runtime import simd
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
 from nearkin._search.internals import fitted_metric, sole_method
 from nearkin._search.methods.tree import Tree
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Mask, Rows, read
 from nearkin._spatial.arguments import with_jobs
 from nearkin._spatial.ranges import IndexRanges, Ranges, TreeRanges
 
@@ -36,7 +37,7 @@ class PointSet:
     def __init__(self, index: Index) -> None:
         self.index = index
 
-    @cached_property
+    @lazy
     def by_tree(self) -> TreeRanges | None:
         """The index's own tree if it has one over all rows, or else a new one. None if no tree can serve."""
         index = self.index

@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index, RadiusNeighbors
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import order_by_row
 from nearkin._search.methods.tree import Tree
-from nearkin._search.rows import Floats, Ids
 from nearkin._spatial.arguments import Coordinates, with_jobs
 
 T = TypeVar("T")

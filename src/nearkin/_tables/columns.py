@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._search.rows.numbers import EXACT_INTEGERS
-from nearkin._tables.text import refuse_misread
-from nearkin._tables.values import NUMERIC, ColumnValues, Kind
+from nearkin._input.numbers import EXACT_INTEGERS
+from nearkin._input.text import refuse_misread
+from nearkin._input.values import NUMERIC, ColumnValues, Kind
 
 UNSEEN = -1
 HOLDS = {"date": "dates", "duration": "durations", "vector": "vectors", **dict.fromkeys(NUMERIC, "numbers")}

@@ -2,22 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from nearkin._input.text import placeholder_among, respelt, spelling_doubt
+from nearkin._input.values import ColumnValues
 from nearkin._tables.columns import UNSEEN, Column
-from nearkin._tables.text import placeholder_among, respelt
-from nearkin._tables.values import ColumnValues
 from nearkin._warnings import (
+    Doubt,
     IdentifierWarning,
-    NearkinWarning,
     PlaceholderWarning,
     ScaleWarning,
-    SpellingWarning,
     TotalRowWarning,
     UnseenLevelsWarning,
-    warn,
 )
 
 FEWEST_ROWS = 20  # in fewer, distinct values or a wide spread may be chance
@@ -41,17 +38,6 @@ RULING_RATIO = 100
 FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 UNSEEN_SHARE = 0.25
 ROWS_PER_LEVEL = 10  # at fit; with fewer, many levels had yet to be seen
-
-
-class Doubt(NamedTuple):
-    """The class of warning, what was seen, and the way out."""
-
-    category: type[NearkinWarning]
-    problem: str
-    advice: str
-
-    def warn(self) -> None:
-        warn(f"{self.problem} {self.advice}", self.category)
 
 
 def sample_of(matrix: np.ndarray) -> np.ndarray:
@@ -96,14 +82,6 @@ def unseen_doubts(
         )
     elif pair := respelt(unseen, column.codes):
         yield spelling_doubt(f"Column {name}", *pair)
-
-
-def spelling_doubt(subject: str, first: object, second: object) -> Doubt:
-    return Doubt(
-        SpellingWarning,
-        f"{subject} has both {first!r} and {second!r}, which count as different.",
-        "If they mean the same, spell them alike.",
-    )
 
 
 def counting_columns(sample: np.ndarray) -> np.ndarray:

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin._input.numbers import EXACT_INTEGERS, is_missing
+from nearkin._input.table import Table, as_table
+from nearkin._input.text import refuse_unsplit, respelt
+from nearkin._input.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import names_with, traits_of
-from nearkin._search.rows.numbers import EXACT_INTEGERS, is_missing
 from nearkin._tables import doubts
 from nearkin._tables.columns import Column, check_distinguishable, learn, may_round
 from nearkin._tables.names import are_names, check_columns
 from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.placeholders import PlaceholderTable
-from nearkin._tables.reading import Table, as_table
 from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
-from nearkin._tables.text import refuse_unsplit, respelt
-from nearkin._tables.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
 
 T = TypeVar("T")
 FEW_QUERIES = 16  # up to this many, taking a frame apart by column costs more than its cells do
@@ -61,44 +61,44 @@ class Encoder:
         state["scaler"] = Scaler.from_state(state["scaler"])
         return cls(**state)
 
-    @cached_property
+    @lazy
     def feature_names(self) -> np.ndarray | None:
         """The labels, if they are all strings."""
         return np.array(self.labels, dtype=object) if are_names(self.labels) else None
 
-    @cached_property
+    @lazy
     def kinds(self) -> set[str]:
         return {column.kind for column in self.columns}
 
-    @cached_property
+    @lazy
     def numeric(self) -> bool:
         """Whether each cell is a number or a flag."""
         return self.kinds <= {*NUMERIC, "empty"} and not self.widths
 
-    @cached_property
+    @lazy
     def _has_plain_cells(self) -> bool:
         """Whether cells read the same as Python objects. Times may lose digits, and levels be anything."""
         levels = {type(level) for column in self.columns for level in column.codes}
         timed = any({column.kind, column.source} & {"date", "duration", "empty"} for column in self.columns)
         return levels <= {str, int, float, bool} and not (timed or self.widths)
 
-    @cached_property
+    @lazy
     def category_columns(self) -> list[int]:
         """Where the unordered categories are."""
         return [] if self.numeric else [j for j, each in enumerate(self.columns) if each.kind == "category"]
 
-    @cached_property
+    @lazy
     def origins(self) -> np.ndarray:
         """The table's column that each of the matrix's comes from."""
         return np.arange(self.n_features).repeat([self.widths.get(i, 1) for i in range(self.n_features)])
 
-    @cached_property
+    @lazy
     def places(self) -> list[int | slice]:
         """Where in the matrix each of the table's columns goes."""
         starts = enumerate(self.origins.searchsorted(np.arange(self.n_features)).tolist())
         return [slice(start, start + self.widths[i]) if i in self.widths else start for i, start in starts]
 
-    @cached_property
+    @lazy
     def matrix_labels(self) -> list[Any] | None:
         """The labels, with one such as "embedding[3]" for each element of a vector."""
         if not self.widths:

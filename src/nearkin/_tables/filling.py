@@ -8,8 +8,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin._tables.reading import TOO_WIDE
-from nearkin._tables.values import EPOCH
+from nearkin._input.table import TOO_WIDE
+from nearkin._input.values import EPOCH
 
 
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

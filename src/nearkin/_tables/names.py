@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nearkin._tables.reading import Table
+from nearkin._input.table import Table
 from nearkin._warnings import warn
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._tables.reading import Table
+from nearkin._input.table import Table
 
 
 def listed_columns(given: Any, table: Table) -> set[int]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._tables.reading import Table
-from nearkin._tables.values import ColumnValues, from_categories, from_levels
+from nearkin._input.table import Table
+from nearkin._input.values import ColumnValues, from_categories, from_levels
 
 # What a reader would have taken for a number. A leading zero marks a code.
 PLAIN_NUMBER = re.compile(r"\s*[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")

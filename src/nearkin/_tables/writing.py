@@ -13,9 +13,9 @@ from narwhals.stable.v2.dependencies import (
 )
 from scipy.sparse import csr_array, issparse, vstack
 
+from nearkin._input.table import as_table
 from nearkin._tables.encoding import Encoder
 from nearkin._tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
-from nearkin._tables.reading import as_table
 
 
 class Change(NamedTuple):

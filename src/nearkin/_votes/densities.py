@@ -7,9 +7,9 @@ import numpy as np
 
 from nearkin._core.densities import neighbor_means
 from nearkin._core.votes.voting import TIE_TOLERANCE
+from nearkin._input import Floats, Ids
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index
-from nearkin._search.rows import Floats, Ids
 from nearkin._votes.batches import in_small_chunks
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import ValueOutcomes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._search.rows import rows_at
+from nearkin._input import rows_at
 
 # The number of (query, neighbour) pairs to hold at a time.
 PAIRS = 1 << 21

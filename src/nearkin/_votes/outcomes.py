@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from nearkin._core.votes.voting import (
     pool_sums,
     row_quantiles,
 )
+from nearkin._runtime.lazy import lazy
 from nearkin._votes.row_weights import UNWEIGHTED, RowWeights
 
 
@@ -67,14 +67,14 @@ class Outcomes(ABC):
     def pooled(self, pools: Pools) -> Self:
         return replace(self, pools=pools)
 
-    @cached_property
+    @lazy
     def places(self) -> np.ndarray | None:
         """How many of the k places each voter takes, or None if each takes one."""
         return (
             self.weights.places if self.pools is None else self.pools.sums(self._or_ones(self.weights.places))
         )
 
-    @cached_property
+    @lazy
     def masses(self) -> np.ndarray | None:
         """What each voter's vote is multiplied by, or None for 1."""
         return self.weights.masses if self.pools is None else self.pools.sums(self._row_masses)
@@ -155,7 +155,7 @@ class LabelOutcomes(Outcomes):
             return self.classes[0][codes[:, 0]]
         return np.column_stack([classes[code] for classes, code in zip(self.classes, codes.T, strict=True)])
 
-    @cached_property
+    @lazy
     def _outputs(self) -> list[VoterLabels]:
         return list(map(self._output, self.codes, map(len, self.classes)))
 
@@ -229,14 +229,14 @@ class ValueOutcomes(Outcomes):
         """Without the axis of the outputs, if y had none."""
         return result[:, 0] if self.flat else result
 
-    @cached_property
+    @lazy
     def _voters(self) -> VoterValues:
         if self.pools is None:
             return VoterValues(self.values)
         repeats = self._or_ones(self.weights.places)
         return VoterValues(pool_moments(self.values, self._row_masses, repeats, *self.pools))
 
-    @cached_property
+    @lazy
     def _sorted(self) -> list[SortedPools]:
         assert self.pools is not None and self.masses is not None
         masses, (of_row, size, _) = self._row_masses, self.pools

@@ -1,12 +1,12 @@
 """How much each training row counts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from nearkin._tables.targets import as_row_weights
+from nearkin._input.targets import as_row_weights
+from nearkin._runtime.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +46,19 @@ class RowWeights:
         """The sample weights of some rows, with the meaning that they have for the whole."""
         return self.of(None if self.given is None else self.given[rows], self.repeats)
 
-    @cached_property
+    @lazy
     def allow(self) -> np.ndarray | None:
         """A mask of the rows that may be neighbours, or None if all may."""
         return None if self.masses is None or self.masses.all() else self.masses > 0
 
-    @cached_property
+    @lazy
     def places(self) -> np.ndarray | None:
         """How many of the k places each row takes, or None if each takes one."""
         if self.allow is None:
             return self.given if self.repeats else None
         return np.where(self.allow, self.given if self.repeats and self.given is not None else 1.0, 0.0)
 
-    @cached_property
+    @lazy
     def n_places(self) -> int | None:
         """The sum of `places`."""
         return None if self.places is None else int(self.places.sum())

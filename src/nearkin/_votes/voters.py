@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -11,12 +10,13 @@ from scipy.sparse import issparse
 
 from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Ties, Votes
+from nearkin._input import read
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
 from nearkin._search.internals import distinct_rows, search_with_ties, spread_rows
 from nearkin._search.methods.method import TieRule
 from nearkin._search.metrics.table import Traits
-from nearkin._search.rows import read
 from nearkin._search.store.copies import find_copies
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import Outcomes, Pools
@@ -80,7 +80,7 @@ class Voters(ABC, Generic[Kind]):
     def threads(self) -> int:
         return 1
 
-    @cached_property
+    @lazy
     def may_tie(self) -> bool:
         """Whether ties may be common enough to plan a search for."""
         return True
@@ -93,7 +93,7 @@ class Voters(ABC, Generic[Kind]):
         """A mask of these queries that are known to have values only where no row has."""
         return np.zeros(len(positions), bool)
 
-    @cached_property
+    @lazy
     def _n_allowed(self) -> int:
         return len(self.index) if self.allow is None else int(np.count_nonzero(self.allow))
 
@@ -198,7 +198,7 @@ class TrainingRows(Voters[Kind]):
         shared = np.append(0, np.isin(asked.indices, self.index.rows().indices).cumsum())
         return np.diff(shared[asked.indptr]) == 0
 
-    @cached_property
+    @lazy
     def may_tie(self) -> bool:
         sample = spread_rows(self.index, DISCRETE_SAMPLE)
         if issparse(sample):

@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.parameters import SearchParameters, check_parameters
 from nearkin._estimators.predict.r_squared import r_squared
+from nearkin._input import read
+from nearkin._input.errors import rows_from
+from nearkin._input.targets import as_labels, as_targets, as_values
 from nearkin._runtime.public import public
 from nearkin._search.arguments import as_k, too_few
 from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.rows import read
-from nearkin._search.rows.errors import rows_from
 from nearkin._tables.scaling import Scaler, fit_scaler, resolve_scale
-from nearkin._tables.targets import as_labels, as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 from nearkin._votes.rules import Nearest, Weights

@@ -12,6 +12,8 @@ from dask.sizeof import sizeof
 from distributed import Future
 from numpy.typing import ArrayLike
 
+from nearkin._input import Floats, Ids, Mask, read
+from nearkin._input.errors import rows_from
 from nearkin._runtime.public import public
 from nearkin._search import index as local
 from nearkin._search.arguments import as_ids, as_k, as_mask, as_radii, too_few
@@ -20,8 +22,6 @@ from nearkin._search.methods.method import joined, merge
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.learning import Learner
 from nearkin._search.metrics.table import traits_of
-from nearkin._search.rows import Floats, Ids, Mask, read
-from nearkin._search.rows.errors import rows_from
 from nearkin._search.store.snapshot import merge_within
 from nearkin.dask._shards import (
     Shards,

@@ -11,8 +11,8 @@ import dask.array as da
 import numpy as np
 from distributed import Future, get_client, wait
 
-from nearkin._search.rows import Ids
-from nearkin._search.rows.errors import rows_from
+from nearkin._input import Ids
+from nearkin._input.errors import rows_from
 
 FAN_IN = 16  # answers that one task merges
 GATHERED_VALUES = 1 << 24  # values that a task gathers to learn from, unless two columns hold more

@@ -42,7 +42,7 @@ cdef struct Matrix:
 
 
 cdef Matrix matrix_of(values) except *:
-    """A view of the `values` of a `nearkin._search.rows.Rows`, which the caller keeps alive."""
+    """A view of the `values` of a `nearkin._input.Rows`, which the caller keeps alive."""
     cdef Matrix X
     cdef Py_buffer view
     X.stored, X.value_bits = STORED_TYPES[values.dtype.char]

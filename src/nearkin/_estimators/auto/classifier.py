@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.classes import checked_cost, weights_by_class
+from nearkin._input.targets import read_labels
 from nearkin._learning.linear import merits
 from nearkin._runtime.public import public
-from nearkin._tables.targets import read_labels
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.row_weights import RowWeights
 

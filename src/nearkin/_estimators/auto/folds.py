@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from nearkin._estimators.cv.blending import BlendSearch, search_blend
-from nearkin._estimators.splits import (
+from nearkin._estimators.auto.blending import BlendSearch, search_blend
+from nearkin._holdout.splits import (
     Split,
     has_repeated_rows,
     is_splitter,
@@ -17,9 +17,9 @@ from nearkin._estimators.splits import (
     row_keys,
     warn_of_repeated_rows,
 )
+from nearkin._input.numbers import is_missing
 from nearkin._learning.copies import Originals, has_many_copies, merge_copies
 from nearkin._learning.targets import counted_rows
-from nearkin._search.rows.numbers import is_missing
 from nearkin._votes.outcomes import Outcomes, ValueOutcomes
 
 # Measured by `make bench ARGS=accuracy`. Folds are fitted until this share of the rows has been held out,

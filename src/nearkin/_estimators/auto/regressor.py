@@ -10,9 +10,9 @@ from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
 from nearkin._estimators.predict.r_squared import r_squared
+from nearkin._input.targets import as_targets, as_values
 from nearkin._learning.calibration import Errors
 from nearkin._runtime.public import public
-from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
 

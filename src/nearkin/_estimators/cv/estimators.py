@@ -12,7 +12,7 @@ from nearkin._estimators.cv.row_scores import Accuracy, NegatedCost, NegatedSqua
 from nearkin._estimators.cv.selection import NeighborsCV
 from nearkin._estimators.predict.classifier import KNeighborsClassifier
 from nearkin._estimators.predict.regressor import KNeighborsRegressor
-from nearkin._estimators.splits import is_splitter
+from nearkin._holdout.splits import is_splitter
 from nearkin._runtime.public import public
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 

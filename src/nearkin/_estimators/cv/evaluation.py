@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from nearkin._estimators.cv.running import run_folds, side_by_side
 from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.cv.scores import Scores
 from nearkin._estimators.parameters import learns_weights
-from nearkin._estimators.splits import Split
+from nearkin._holdout.splits import Split
+from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.voters import DistinctRows, OtherGroups
@@ -39,7 +40,7 @@ class Evaluation:
     scoring: RowScore[Any] | Scorer
     threads: int
 
-    @cached_property
+    @lazy
     def over_rows(self) -> bool:
         """Whether all held-out rows are scored together, so that the spread of a score comes from them."""
         if self.splits is None:

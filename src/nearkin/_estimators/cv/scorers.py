@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from nearkin._estimators.cv.folds import Fold, Voting
 from nearkin._estimators.cv.scores import Scores
-from nearkin._estimators.splits import dealt, strata_of
+from nearkin._holdout.splits import dealt, strata_of
 from nearkin._tables.writing import take
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes

@@ -19,7 +19,7 @@ from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
-from nearkin._estimators.splits import (
+from nearkin._holdout.splits import (
     fewest_places,
     has_repeated_rows,
     make_splits,

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._core.distinct import number_rows
 from nearkin._estimators.table_estimator import TableEstimator
-from nearkin._search.rows.numbers import is_missing
+from nearkin._input.numbers import is_missing
+from nearkin._input.table import as_table, is_records
+from nearkin._input.values import NUMERIC
 from nearkin._tables import doubts
 from nearkin._tables.encoding import Encoder, fit_encoder
-from nearkin._tables.reading import as_table, is_records
-from nearkin._tables.values import NUMERIC
 from nearkin._tables.writing import Change, as_records, decoded, in_library, with_columns, with_values
 from nearkin._warnings import MissingValuesWarning, warn
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin._estimators.cv.blending import search_blend
+from nearkin._estimators.auto.blending import search_blend
 from nearkin._estimators.impute.donors import outcomes_of
 from nearkin._learning.model import Model
 from nearkin._learning.shares import choose_shares

@@ -1,11 +1,12 @@
 """A donor is a training row that has a value in the column to be filled. The nearest ones vote on it."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from nearkin._core.donors import donor_lists
 from nearkin._core.votes.voting import Votes
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index, Neighbors
@@ -180,11 +181,11 @@ class Donors:
             return np.ones(len(queries), bool)
         return ~np.isnan(queries) @ (self.present @ self.present[column])
 
-    @cached_property
+    @lazy
     def _all_numbers(self) -> TrainingRows[Outcomes]:
         return TrainingRows(self.index, outcomes_of(self.columns.ravel(), 0, RowWeights()), pool=False)
 
-    @cached_property
+    @lazy
     def _all_labels(self) -> TrainingRows[Outcomes]:
         codes = np.where(self.n_levels[:, None] > 0, self.columns, 0).ravel()
         return TrainingRows(self.index, outcomes_of(codes, self.n_levels.max(), RowWeights()), pool=False)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin._estimators.impute.training import TrainingTable
+from nearkin._holdout.fingerprints import fingerprints
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
 from nearkin._tables.scaling import summarise_columns
-from nearkin._votes.fingerprints import fingerprints
 from nearkin._votes.rules import Nearest
 
 TRIAL_CELLS = 400

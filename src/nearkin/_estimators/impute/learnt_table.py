@@ -1,7 +1,6 @@
 """The training table of an `AutoKNNImputer`, and what has been learnt about filling each of its columns."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from nearkin._estimators.impute.blend import Blend, Round, Target, choose_blend, learn_round
 from nearkin._estimators.impute.guesses import Guesses
 from nearkin._learning.model import Model
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
 
@@ -56,11 +56,11 @@ class LearntTable:
         state["blends"] = {column: Blend.from_state(blend) for column, blend in state["blends"].items()}
         return cls(**state)
 
-    @cached_property
+    @lazy
     def rows(self) -> np.ndarray:
         return np.asarray(self.index.rows())
 
-    @cached_property
+    @lazy
     def refinable(self) -> np.ndarray:
         """A mask of the columns whose guesses round two may replace: numbers with missing training values."""
         missing = np.isnan(self.rows)

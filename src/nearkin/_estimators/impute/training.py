@@ -1,12 +1,12 @@
 """The training table of a `KNNImputer`, and which of its columns measure the distance to a donor."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from nearkin._estimators.impute.donors import Donors
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
 from nearkin._votes.rules import Nearest
@@ -34,7 +34,7 @@ class TrainingTable:
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(**state)
 
-    @cached_property
+    @lazy
     def donors(self) -> Donors:
         return Donors(self.index, self.columns, self.n_levels)
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
+from nearkin._input.targets import Labels, as_floats, as_row_weights
+from nearkin._input.text import respelt
 from nearkin._tables.doubts import spelling_doubt
-from nearkin._tables.targets import Labels, as_floats, as_row_weights
-from nearkin._tables.text import respelt
 
 
 def widened(labels: Labels, further: Any) -> Labels:

@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.classes import appended, checked_cost, weights_by_class, widened
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow
+from nearkin._input.targets import Labels, read_labels
 from nearkin._runtime.public import public
-from nearkin._tables.targets import Labels, read_labels
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._warnings import NoNeighborsWarning, warn

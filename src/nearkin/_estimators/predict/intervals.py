@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._core.votes.voting import TIE_TOLERANCE
-from nearkin._estimators.splits import Split
-from nearkin._tables.targets import as_floats
+from nearkin._holdout.splits import Split
+from nearkin._input.targets import as_floats
 from nearkin._votes.outcomes import Outcomes
 from nearkin._warnings import CalibrationWarning, warn
 

@@ -22,9 +22,9 @@ from nearkin._estimators.predict.explain import (
     row_labels,
 )
 from nearkin._estimators.predict.learnt_weights import with_learnt_weights
+from nearkin._input import rows_at
 from nearkin._learning.linear import LocalLinear, Planes
 from nearkin._search.metrics.table import traits_of
-from nearkin._search.rows import rows_at
 from nearkin._votes.empty_rows import warn_if_empty_rows_dominate
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import Outcomes

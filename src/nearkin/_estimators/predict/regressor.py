@@ -17,7 +17,7 @@ from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import Calibration, HeldOutErrors, check_coverage, checked_levels
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
 from nearkin._estimators.predict.r_squared import r_squared
-from nearkin._estimators.splits import (
+from nearkin._holdout.splits import (
     DEFAULT_FOLDS,
     Split,
     fewest_places,
@@ -25,8 +25,8 @@ from nearkin._estimators.splits import (
     row_keys,
     shuffled_splits,
 )
+from nearkin._input.targets import as_targets, as_values
 from nearkin._runtime.public import public
-from nearkin._tables.targets import as_targets, as_values
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._votes.row_weights import RowWeights

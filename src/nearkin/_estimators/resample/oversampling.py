@@ -12,12 +12,12 @@ from sklearn.utils import check_random_state
 from nearkin._estimators.resample.finder import Finder, read_finder
 from nearkin._estimators.resample.interpolation import between, neighbors_vote, with_flags_of_nearer
 from nearkin._estimators.resample.sampling import Classes, Sampler, SearchingSampler
+from nearkin._input import rows_at
+from nearkin._input.table import as_table
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
-from nearkin._search.rows import rows_at
 from nearkin._tables.dummies import linked_flags
 from nearkin._tables.encoding import Encoder, fit_encoder
-from nearkin._tables.reading import as_table
 from nearkin._tables.writing import take, with_rows
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +10,10 @@ from sklearn.base import OneToOneFeatureMixin
 
 from nearkin._estimators.resample.finder import Finder
 from nearkin._estimators.table_estimator import TableEstimator
+from nearkin._input.targets import as_labels, as_targets
+from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics.table import traits_of
 from nearkin._tables.encoding import Encoder, fit_encoder
-from nearkin._tables.targets import as_labels, as_targets
 
 STRATEGIES = ("auto", "all", "minority", "majority", "not minority", "not majority")
 
@@ -26,18 +26,18 @@ class Classes:
     codes: np.ndarray
     counts: np.ndarray
 
-    @cached_property
+    @lazy
     def order(self) -> np.ndarray:
         """The rows, class by class."""
         # NumPy sorts small integers by counting.
         return self.codes.astype(np.min_scalar_type(len(self.labels))).argsort(kind="stable")
 
-    @cached_property
+    @lazy
     def members(self) -> list[np.ndarray]:
         """The rows of each class."""
         return np.split(self.order, self.counts.cumsum()[:-1])
 
-    @cached_property
+    @lazy
     def _positions(self) -> dict[Any, int]:
         return {label: code for code, label in enumerate(self.labels)}
 

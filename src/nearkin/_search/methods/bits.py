@@ -1,18 +1,19 @@
 """The boolean metrics, and Hamming distance on rows of 0 and 1 or of -1 and 1, by counting bits."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import BATCH_VALUES, Bits, Floats, Ids, Rows
 from nearkin._runtime import simd
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_VALUES, Bits, Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, BooleanFormula, RowsWithin
@@ -72,7 +73,7 @@ class BitCount(Chunked):
         self.shortest_chunk, longest = tuning.BITS_CHUNK_RANGE
         self.longest_chunk = max(self.shortest_chunk, min(longest, int(tuning.BITS_PER_CHUNK / bits)))
 
-    @cached_property
+    @lazy
     def _general(self) -> Method:
         return self._build_general()
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from nearkin._input import Rows
 from nearkin._runtime.threads import thread_count
 from nearkin._search.methods import bits, missing, sparse
 from nearkin._search.methods.method import Method
@@ -11,7 +12,6 @@ from nearkin._search.methods.scan import Scan
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.trial import tree_if_faster
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Rows
 
 ALGORITHMS = ("auto", "brute", "kd_tree")
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Mask, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin

@@ -1,18 +1,19 @@
 """nan_euclidean on rows with missing values: a screen on 16-bit codes of the shared columns."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from math import frexp, ldexp
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, MaskedSearch, RowsWithin
@@ -59,11 +60,11 @@ class MaskedScan(Chunked):
         self._build_general = general
         self.seconds = tuning.MASKED_SECONDS + tuning.MASKED_SECONDS_PER_VALUE * X.values.size
 
-    @cached_property
+    @lazy
     def _general(self) -> Method:
         return self._build_general()
 
-    @cached_property
+    @lazy
     def _engine(self) -> "MaskedSearch":
         X, compiled = self._X, self._metric.compiled
         assert compiled is not None

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Batched, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.methods.sparse import lines_of
-from nearkin._search.rows import Floats, Ids
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
@@ -15,7 +16,6 @@ from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.metrics.table import names_with
-from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning, work
 from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core import kernels

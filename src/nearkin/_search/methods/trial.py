@@ -3,11 +3,11 @@
 The columns alone cannot tell: rows on a surface, or in tight groups, suit a tree in any number of them.
 """
 
+from nearkin._input import Rows
 from nearkin._search.methods import missing, tuning
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree, spread_sample
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Rows
 
 
 def tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:

@@ -2,12 +2,7 @@
 
 from math import inf
 
-# --- Reading rows, and metrics without a kernel ---
-
-# Reading rows. Refit with the "overheads" suite.
-READ_IN_THREADS_FROM_VALUES = 1 << 19  # fewer values are read faster than a thread wakes
-VALUES_READ_AT_ONCE = 1 << 23  # short enough for Ctrl-C
-VALUES_CONVERTED_AT_ONCE = 1 << 17  # transposing a column-major frame is quick only a cache's worth at a time
+# --- Metrics without a kernel ---
 
 # Metrics that SciPy or a function computes. Refit with the "metrics" suite.
 PAIRWISE_BLOCK_VALUES = 1 << 17  # a block of rows stays in the cache while a chunk of queries meets it ...

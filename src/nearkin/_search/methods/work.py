@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from nearkin._search.rows import Ids
+from nearkin._input import Ids
 
 SCREENED, RESCORED, VERIFIED = COLUMNS = range(3)  # of a batch's counters, as in the kernels' `Counters`
 

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
 from nearkin._search.metrics import invalid
 from nearkin._search.metrics.space import Params
 from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
-from nearkin._search.rows import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
 
 # "Range" in docs/exactness.md: products of values from the inverse of this up to it can be summed safely.
 LARGEST_FACTOR = 1e140

@@ -4,8 +4,8 @@ from math import pi
 
 import numpy as np
 
-from nearkin._search.rows import Floats, Mask, Rows, cells_of
-from nearkin._search.rows.numbers import EXACT_INTEGERS
+from nearkin._input import Floats, Mask, Rows, cells_of
+from nearkin._input.numbers import EXACT_INTEGERS
 
 _LARGEST_ANGLES = np.array([pi / 2, 2 * pi]) + 1e-6  # a pole in float32 lies just past pi / 2
 

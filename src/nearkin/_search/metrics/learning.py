@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._input import Floats, Mask, Rows
+from nearkin._input.numbers import EXACT_INTEGERS
 from nearkin._search.metrics.space import Params
-from nearkin._search.rows import Floats, Mask, Rows
-from nearkin._search.rows.numbers import EXACT_INTEGERS
 
 Learner = Callable[[Rows, Params, Mask], Params]
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._search.metrics.arguments import LARGEST_FACTOR, MetricArguments, per_column
 from nearkin._search.metrics.space import LARGEST_SAFE_WEIGHT, MOST_SLOTS, Space, weighted_sum
 from nearkin._search.metrics.table import FORMULAS
-from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric

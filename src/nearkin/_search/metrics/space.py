@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._search.rows import LARGEST, Floats, Ids, Mask
+from nearkin._input import LARGEST, Floats, Ids, Mask
 
 Params = Mapping[str, Any]
 

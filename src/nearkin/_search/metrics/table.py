@@ -5,10 +5,10 @@ An entry that the kernels could not search exactly is refused when it is made.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
+from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics import learning, space
 from nearkin._search.metrics.space import Params, Space
 
@@ -97,7 +97,7 @@ class Traits:
         """Whether a distance may be below 0."""
         return self.formula == "PRODUCT"
 
-    @cached_property  # every vote asks
+    @lazy  # every vote asks
     def angular(self) -> bool:
         return self.formula is not None and FORMULAS[self.formula].angular
 
@@ -111,7 +111,7 @@ class Traits:
         """Whether the mean of some rows can stand for them."""
         return self.formula is not None and self.p != 0 and not self.missing
 
-    @cached_property  # every search asks
+    @lazy  # every search asks
     def multiplies(self) -> bool:
         """Whether values are multiplied together, and so must stay far from the ends of float64's range."""
         return self.formula is not None and FORMULAS[self.formula].multiplies

@@ -1,15 +1,15 @@
 """Rows together with the method that searches them."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from nearkin._input import BATCH_VALUES, Floats, Ids, Mask, Rows
+from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.method import Method, Request, tie_limits
-from nearkin._search.rows import BATCH_VALUES, Floats, Ids, Mask, Rows
 
 Builder = Callable[[Rows], Method]
 
@@ -64,7 +64,7 @@ class Block:
             and self.size * tuning.GUESS_SAMPLE_SHARE <= self._most_copied
         )
 
-    @cached_property
+    @lazy
     def _sample(self) -> tuple[Ids, Method]:
         rows = np.flatnonzero(np.random.default_rng(0).random(self.size) < tuning.GUESS_SAMPLE_SHARE)
         return rows, self._build(self.rows.take(rows))

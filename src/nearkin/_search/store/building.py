@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from nearkin._input import BATCH_VALUES, Rows, check_count
 from nearkin._search.methods import choice
 from nearkin._search.methods.approximate import Approximate, suits
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import BATCH_VALUES, Rows, check_count
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
 

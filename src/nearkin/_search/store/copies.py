@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from nearkin._core.copies import Members
 from nearkin._core.distinct import number_rows
+from nearkin._input import Floats, Ids, Mask, Rows, raw
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
-from nearkin._search.rows import Floats, Ids, Mask, Rows, raw
 from nearkin._search.store.block import Block
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._search.methods.method import Request, TieRule
-from nearkin._search.rows import Floats, Ids, Mask, Rows
 from nearkin._search.store.block import Block, positions
 from nearkin._search.store.copies import AnyBlock
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin._input import BATCH_VALUES, Floats, Ids, Mask, Rows, stack
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request, joined, merge
-from nearkin._search.rows import BATCH_VALUES, Floats, Ids, Mask, Rows, stack
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock
 from nearkin._search.store.segment import Segment

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin import _version1
-from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.rows import (
+from nearkin._input import (
     LAYOUTS,
     MOST_SPARSE_COLUMNS,
     Ids,
@@ -17,6 +16,7 @@ from nearkin._search.rows import (
     raw,
     type_name,
 )
+from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.store.building import Learnt
 from nearkin._search.store.snapshot import Snapshot
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate.effort import rarity
 from nearkin._search.methods.approximate.model import origin_of, squares_of
-from nearkin._search.rows import Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric

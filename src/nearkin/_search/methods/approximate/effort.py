@@ -7,8 +7,8 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from nearkin._input import LARGEST, Floats, Ids, Rows
 from nearkin._search.methods import tuning
-from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 
 class Effort(TypedDict):

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate.costs import lists_cost
 from nearkin._search.methods.approximate.model import Clustering, learn, sketched
 from nearkin._search.methods.method import Request
-from nearkin._search.rows import Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric

@@ -1,13 +1,15 @@
 """When approximate search builds, calibrates, checks a batch, or leaves it to exact search."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from math import isqrt
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Ids, Mask, Rows
+from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate import costs
 from nearkin._search.methods.approximate import effort as efforts
@@ -16,7 +18,6 @@ from nearkin._search.methods.approximate.lists import InvertedLists
 from nearkin._search.methods.approximate.model import checked
 from nearkin._search.methods.method import Chunked, Request
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Mask, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin
@@ -78,7 +79,7 @@ class Approximate(Chunked):
         self._outcomes: dict[int, Outcome | None] = {}  # for each k, of calibration
         self._unchecked: dict[int, Effort] = {}  # for each k, for batches too small to check
 
-    @cached_property
+    @lazy
     def exact(self) -> Exact:
         return self._build_exact()
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import LARGEST, Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.rows import LARGEST, Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric, Sketcher

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
@@ -20,7 +21,6 @@ from nearkin._search.methods.scan.stage import (
     seconds_for,
 )
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CellScan, Partition

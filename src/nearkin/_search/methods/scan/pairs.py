@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin._input import Floats
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.rows import Floats
 
 
 class Range(NamedTuple):

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.scan.stage import RowNumbers, building_threads, compiled_of
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Codes, GroupCentres, Quantiser, Subspace

@@ -5,6 +5,7 @@ from bisect import bisect
 from enum import IntEnum
 from threading import Lock
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Method, Request
@@ -13,7 +14,6 @@ from nearkin._search.methods.scan.plan import WidePlan, plan, spare_bytes
 from nearkin._search.methods.scan.stage import compiled_of
 from nearkin._search.methods.scan.wide import WideStage, quantiser_for
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
 
 
 class Effort(IntEnum):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Ids
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled, Request, merge
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, CompiledMetric

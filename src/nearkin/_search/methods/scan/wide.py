@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
@@ -24,7 +25,6 @@ from nearkin._search.methods.scan.stage import (
     seconds_for,
 )
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.rows import Floats, Ids, Rows
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Codes, Quantiser

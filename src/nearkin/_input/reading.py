@@ -5,21 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks, thread_count
-from nearkin._search.methods import tuning
-from nearkin._search.rows.frames import column_names, is_frame, matrix_of_frame
-from nearkin._search.rows.matrix import MOST_SPARSE_COLUMNS, Rows, cells_of, check_count
-from nearkin._search.rows.numbers import (
+from nearkin._input.frames import column_names, is_frame, matrix_of_frame
+from nearkin._input.matrix import MOST_SPARSE_COLUMNS, Rows, cells_of, check_count
+from nearkin._input.numbers import (
     EXACT_INTEGERS,
     check_integers,
     check_real,
     from_objects,
     may_be_rounded,
 )
-from nearkin._search.rows.stored import NAME_OF_CODE, Bits, as_bits, common_type, dtype_named, type_for
-from nearkin._search.rows.vectors import array_of, is_tensor, vectors_of
-from nearkin._search.structure import check_structure
+from nearkin._input.stored import NAME_OF_CODE, Bits, as_bits, common_type, dtype_named, type_for
+from nearkin._input.structure import check_structure
+from nearkin._input.vectors import array_of, is_tensor, vectors_of
+from nearkin._runtime import simd
+from nearkin._runtime.threads import in_chunks, thread_count
+
+# Refit with the "overheads" suite.
+READ_IN_THREADS_FROM_VALUES = 1 << 19  # fewer values are read faster than a thread wakes
+VALUES_READ_AT_ONCE = 1 << 23  # short enough for Ctrl-C
+VALUES_CONVERTED_AT_ONCE = 1 << 17  # transposing a column-major frame is quick only a cache's worth at a time
 
 
 def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
@@ -142,14 +146,14 @@ def _not_a_matrix(values: Any, what: str) -> ValueError:
 def _survey(values: NDArray[Any], kept: NDArray[Any], n_jobs: int | None, convert: bool = False) -> Rows:
     """Look at every value once, and unless `kept` is `values`, fill it in the same pass."""
     copy = None if kept is values else kept
-    if values.size < tuning.READ_IN_THREADS_FROM_VALUES:
+    if values.size < READ_IN_THREADS_FROM_VALUES:
         return Rows(kept, *_survey_part(values, copy, convert))
 
     def survey_rows(start: int, end: int) -> tuple[float, bool, bool]:
         return _survey_part(values[start:end], None if copy is None else copy[start:end], convert)
 
     threads = thread_count(n_jobs)
-    least, most = tuning.VALUES_CONVERTED_AT_ONCE, tuning.VALUES_READ_AT_ONCE
+    least, most = VALUES_CONVERTED_AT_ONCE, VALUES_READ_AT_ONCE
     at_once = least if convert else min(max(least, values.size // threads // 2), most)
     found = in_chunks(survey_rows, len(values), max(1, at_once // values.shape[1]), threads)
     extents, missing, squares_fit = zip(*found, strict=True)

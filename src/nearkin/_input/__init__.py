@@ -1,8 +1,8 @@
 """Rows of numbers: the types that they are stored in, and how they are read from what users pass."""
 
-from nearkin._search.rows.errors import refuse
-from nearkin._search.rows.frames import column_names
-from nearkin._search.rows.matrix import (
+from nearkin._input.errors import refuse
+from nearkin._input.frames import column_names
+from nearkin._input.matrix import (
     BATCH_VALUES,
     LARGEST,
     LAYOUTS,
@@ -17,8 +17,8 @@ from nearkin._search.rows.matrix import (
     rows_at,
     stack,
 )
-from nearkin._search.rows.reading import read, with_missing
-from nearkin._search.rows.stored import (
+from nearkin._input.reading import read, with_missing
+from nearkin._input.stored import (
     STORED_TYPES,
     Bits,
     as_bits,
@@ -28,7 +28,7 @@ from nearkin._search.rows.stored import (
     raw,
     type_name,
 )
-from nearkin._search.rows.vectors import vectors_of
+from nearkin._input.vectors import vectors_of
 
 __all__ = [
     "BATCH_VALUES",

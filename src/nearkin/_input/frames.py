@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.rows.numbers import check_integers, check_real, from_objects, may_be_rounded, objects_of
-from nearkin._search.rows.stored import common_type, dtype_named, type_for
-from nearkin._search.rows.vectors import vectors_of, width_of
+from nearkin._input.numbers import check_integers, check_real, from_objects, may_be_rounded, objects_of
+from nearkin._input.stored import common_type, dtype_named, type_for
+from nearkin._input.vectors import vectors_of, width_of
 
 
 def is_frame(data: Any) -> bool:

@@ -9,11 +9,10 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin._core.distinct import number_objects, number_rows
-from nearkin._search.rows.errors import row_label
-from nearkin._search.rows.numbers import is_missing
-from nearkin._tables.doubts import spelling_doubt
-from nearkin._tables.reading import as_table
-from nearkin._tables.text import MARKS, placeholder_among, respelt
+from nearkin._input.errors import row_label
+from nearkin._input.numbers import is_missing
+from nearkin._input.table import as_table
+from nearkin._input.text import MARKS, placeholder_among, respelt, spelling_doubt
 from nearkin._warnings import PlaceholderWarning, warn
 
 

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from nearkin._estimators.cv.results import Results, records_of
 from nearkin._estimators.cv.running import Run, run_folds, side_by_side
 from nearkin._estimators.cv.scores import Scores, exponent_of, negated_squared_errors, score_sums
-from nearkin._estimators.splits import Split
+from nearkin._holdout.splits import Split
 from nearkin._learning.blend import parameters_of
 from nearkin._learning.model import Model, arranged
 from nearkin._learning.shares import Blended, Tested, fit_blend

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.rows.errors import Names, label_of, place_of
-from nearkin._search.rows.matrix import Floats, cells_of
+from nearkin._input.errors import Names, label_of, place_of
+from nearkin._input.matrix import Floats, cells_of
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 _NOT_REAL = (complex, np.complexfloating, np.datetime64, np.timedelta64)  # which NumPy would convert anyway

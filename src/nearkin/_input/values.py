@@ -12,8 +12,8 @@ from uuid import UUID
 import numpy as np
 
 from nearkin._core.distinct import number_objects
-from nearkin._search.rows import vectors_of
-from nearkin._search.rows.numbers import is_missing
+from nearkin._input import vectors_of
+from nearkin._input.numbers import is_missing
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal[

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin._input.errors import row_label
+from nearkin._input.matrix import Ids, Mask
+from nearkin._input.numbers import is_missing, may_be_rounded, objects_of
+from nearkin._input.stored import dtype_named
 from nearkin._runtime import simd
-from nearkin._search.rows.errors import row_label
-from nearkin._search.rows.matrix import Ids, Mask
-from nearkin._search.rows.numbers import is_missing, may_be_rounded, objects_of
-from nearkin._search.rows.stored import dtype_named
 
 _MISSING = -1  # as a length
 _NOT_A_VECTOR = -2

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._warnings import Doubt, SpellingWarning
+
 # These match text as `folded` gives it. Spelt out, so that they do not depend on the locale.
 _MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
@@ -138,3 +140,11 @@ def _are_measurements(texts: Iterable[str]) -> bool:
         return False
     enough = 3 if max(units).startswith(" ") else 6
     return len(numbers) >= enough or not all(number.isdigit() for number in numbers)
+
+
+def spelling_doubt(subject: str, first: object, second: object) -> Doubt:
+    return Doubt(
+        SpellingWarning,
+        f"{subject} has both {first!r} and {second!r}, which count as different.",
+        "If they mean the same, spell them alike.",
+    )

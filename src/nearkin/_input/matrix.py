@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._search.rows.stored import Bits, common_type, converted, raw, type_name
+from nearkin._input.stored import Bits, common_type, converted, raw, type_name
 
 Floats = NDArray[np.float64]
 Ids = NDArray[np.int64]

@@ -8,8 +8,8 @@ from scipy.sparse import issparse
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import check_random_state
 
+from nearkin._holdout.fingerprints import fingerprints
 from nearkin._runtime.threads import thread_count
-from nearkin._votes.fingerprints import fingerprints
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._warnings import RepeatedRowsWarning, warn
 

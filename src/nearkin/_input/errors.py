@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._search.rows.matrix import Mask, cells_of
+from nearkin._input.matrix import Mask, cells_of
 
 Names = Sequence[Any] | None
 

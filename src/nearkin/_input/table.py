@@ -9,10 +9,9 @@ from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pandas_serie
 from scipy.sparse import csc_array, issparse
 
 from nearkin._core.distinct import number_objects
-from nearkin._search.rows.numbers import EXACT_INTEGERS
-from nearkin._search.rows.vectors import array_of
-from nearkin._search.structure import check_structure
-from nearkin._tables.values import (
+from nearkin._input.numbers import EXACT_INTEGERS
+from nearkin._input.structure import check_structure
+from nearkin._input.values import (
     KIND_OF_DTYPE,
     ColumnValues,
     Kind,
@@ -22,6 +21,7 @@ from nearkin._tables.values import (
     from_objects,
     from_vectors,
 )
+from nearkin._input.vectors import array_of
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
 FEW_ROWS = 2000

@@ -1,0 +1,1 @@
+"""Holding rows out: fingerprints, repeated rows, folds and conformal intervals."""
