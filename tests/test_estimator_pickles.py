@@ -1,5 +1,6 @@
 """Fitted estimators survive pickling."""
 
+import importlib
 import pickle
 from pathlib import Path
 
@@ -10,7 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearkin
-from nearkin._estimators import pickling
+from nearkin._runtime import formats
+from nearkin._runtime.records import from_plain, to_plain
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+from nearkin._votes.row_weights import RowWeights
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"size": rng.random(40), "kind": rng.choice(["u", "v"], 40)})
@@ -57,7 +61,32 @@ def test_a_version_1_pickle_still_loads():
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(pickling, "PICKLE_VERSION", pickling.PICKLE_VERSION + 1)
+        patch.setattr(formats, "FORMAT", formats.FORMAT + 1)
         saved = pickle.dumps(nearkin.NearestNeighbors().fit(X))
-    with pytest.raises(ValueError, match="Upgrade nearkin"):
+    with pytest.raises(ValueError, match=r"NearestNeighbors .* newer nearkin"):
         pickle.loads(saved)
+
+
+def test_records_become_plain_and_come_back_by_their_declared_type():
+    weights = RowWeights.of(np.array([1.0, 0.0]))
+    assert weights.allow is not None  # built on first use, and not to be saved
+    values = ValueOutcomes(np.ones((2, 1)), weights=weights)
+    labels = LabelOutcomes([np.arange(2)], np.zeros((1, 2), np.int32))
+    declared = dict[str, tuple[int, list[Outcomes] | None]]
+    plain = to_plain({"some": (1, [values, labels]), "none": (2, None)}, declared)
+    assert b"nearkin" not in pickle.dumps(plain)
+    assert set(plain["some"][1][0]["weights"]) == {"given", "repeats", "masses"}
+    back = from_plain(plain, declared)
+    assert back["none"] == (2, None)
+    assert [type(each) for each in back["some"][1]] == [ValueOutcomes, LabelOutcomes]
+    assert_array_equal(back["some"][1][0].weights.allow, [True, False])
+    with pytest.raises(ValueError, match="damaged"):
+        from_plain({"colour": 1}, Outcomes)
+
+
+@pytest.mark.parametrize(
+    "name", ["nearkin.estimators.anything", "nearkin.search.metrics", "nearkin.tables.cv"]
+)
+def test_only_the_modules_of_format_1_are_served(name):
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module(name)

@@ -12,7 +12,15 @@ import numpy as np
 
 State = dict[str, Any]
 
-PACKAGES = ("nearkin.estimators", "nearkin.search", "nearkin.tables", "nearkin.dask.estimators")
+# Those that defined something that a pickle can hold, by package.
+MODULES = {
+    "nearkin.estimators": (
+        "base classifier cleaning cv graphs imputer neighbors oversampling regressor report"
+    ),
+    "nearkin.search": "index",
+    "nearkin.tables": "columns encoder scaling",
+    "nearkin.dask.estimators": "",
+}
 CALIBRATION_ROWS = 50_000
 
 
@@ -29,8 +37,11 @@ def _find(module: str, name: str) -> Any:
 class _OldModules:
     """Finds and loads them. A pickle is read by importing a module and taking a name from it."""
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
-        old = name in PACKAGES or name.rpartition(".")[0] in PACKAGES
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, _, module = name.rpartition(".")
+        old = name in MODULES or module in MODULES.get(package, "").split()
         return ModuleSpec(name, self, is_package=True) if old else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

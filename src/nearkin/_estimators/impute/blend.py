@@ -3,7 +3,7 @@
 An estimate has a single column for a number, or one for each level, with its probability.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,13 +114,6 @@ class Blend(NamedTuple):
     shares: np.ndarray
     error: float
     baseline: float
-
-    def to_state(self) -> dict[str, Any]:
-        return self._asdict() | {"models": [model.to_state() for model in self.models]}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)._replace(models=[*map(Model.from_state, state["models"])])
 
 
 def choose_blend(

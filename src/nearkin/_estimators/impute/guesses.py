@@ -1,7 +1,6 @@
 """First guesses at missing numbers, so that a learnt metric can compare rows in full."""
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
@@ -36,13 +35,6 @@ class Guesses:
     high: np.ndarray
     mean: np.ndarray
     covariance: np.ndarray
-
-    def to_state(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
 
     def predictors(self, target: int, origins: np.ndarray) -> np.ndarray:
         """The columns to predict `target` from. The rest of its own vector is missing when it is."""

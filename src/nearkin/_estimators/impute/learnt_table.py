@@ -1,7 +1,6 @@
 """The training table of an `AutoKNNImputer`, and what has been learnt about filling each of its columns."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
 
 import numpy as np
 
@@ -43,18 +42,6 @@ class LearntTable:
     origins: np.ndarray
     guesses: Guesses
     blends: dict[int, Blend] = field(default_factory=dict)
-
-    def to_state(self) -> dict[str, Any]:
-        blends = {column: blend.to_state() for column, blend in self.blends.copy().items()}
-        state = {name: getattr(self, name) for name in ("index", "n_levels", "origins")}
-        return state | {"guesses": self.guesses.to_state(), "blends": blends}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        state = dict(state)
-        state["guesses"] = Guesses.from_state(state["guesses"])
-        state["blends"] = {column: Blend.from_state(blend) for column, blend in state["blends"].items()}
-        return cls(**state)
 
     @lazy
     def rows(self) -> np.ndarray:

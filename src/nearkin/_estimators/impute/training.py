@@ -1,7 +1,6 @@
 """The training table of a `KNNImputer`, and which of its columns measure the distance to a donor."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
 
 import numpy as np
 
@@ -26,13 +25,6 @@ class TrainingTable:
     n_levels: np.ndarray
     origins: np.ndarray
     _kept: dict[int, Donors] = field(default_factory=dict, init=False)
-
-    def to_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("index", "columns", "n_levels", "origins")}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
 
     @lazy
     def donors(self) -> Donors:
