@@ -16,14 +16,17 @@ if hasattr(os, "register_at_fork"):
 
 def once(store: MutableMapping[K, T], key: K, build: Callable[[], T]) -> T:
     """`store[key]`, which the first thread to ask builds while the others wait."""
-    if key not in store:
-        with _locks.setdefault((id(store), key), RLock()):
-            try:
-                if key not in store:
-                    store.setdefault(key, build())
-            finally:
-                _locks.pop((id(store), key), None)
-    return store[key]
+    while True:
+        try:
+            return store[key]
+        except KeyError:
+            name = id(store), key
+        with (lock := _locks.setdefault(name, RLock())):
+            if _locks.get(name) is lock:  # or else its builder has come and gone
+                try:
+                    return store[key] if key in store else store.setdefault(key, build())
+                finally:
+                    _locks.pop(name, None)
 
 
 class lazy(Generic[T]):

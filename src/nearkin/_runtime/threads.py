@@ -6,13 +6,15 @@ finishes where none can: inside another chunk, or while the interpreter shuts do
 """
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Integral
 from queue import Empty, SimpleQueue
 from threading import Thread, current_thread, main_thread
 from typing import Any, Generic, TypeVar
+from weakref import finalize
 
 from joblib import cpu_count
 
@@ -20,18 +22,31 @@ from nearkin._runtime.progress import Progress
 
 T = TypeVar("T")
 MAX_THREADS = 256
+KEPT_POOLS = 8  # for callers with different affinities
 POLL_SECONDS = 0.1  # on Windows a wait sees Ctrl-C only when it ends
 
 
-_cores = cache(cpu_count)  # heeds affinity, and a container's quota
+# The processors that a thread may run on, where the system tells.
+_affinity: Callable[[int], set[int]] = getattr(os, "sched_getaffinity", lambda thread: set())
+
+
+@cache
+def _cores_with(processors: int) -> int:
+    """joblib heeds a container's quota too, which takes too long to read in every call."""
+    return int(cpu_count())
+
+
+def _cores() -> int:
+    return _cores_with(len(_affinity(0)))
 
 
 def thread_count(n_jobs: int | None) -> int:
     """None: the usable cores, capped by OMP_NUM_THREADS. Negative: as in joblib."""
     if n_jobs is None:
         cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-        n_jobs = min(_cores(), int(cap) or _cores()) if cap.isdecimal() else _cores()
-    elif not isinstance(n_jobs, Integral) or n_jobs == 0:
+        count = _cores()
+        return min(count, int(cap) or count) if cap.isdecimal() else count
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
     return min(int(n_jobs), MAX_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
@@ -57,42 +72,57 @@ class _Chunks(Generic[T]):
         return True
 
 
+# A list of one `_Chunks`, which its caller empties to withdraw it.
+_Invitation = list[_Chunks[Any]]
+
+
 class _Pool:
-    """As many helpers as any one call has asked for, shared by all calls."""
+    """As many helpers as any one call has asked for, shared by all calls. They end with the pool."""
 
     def __init__(self) -> None:
         self._helpers: list[Thread] = []
-        # An invitation is a list of one `_Chunks`, which its caller empties to withdraw it.
-        self._invitations: SimpleQueue[list[_Chunks[Any]]] = SimpleQueue()
+        self._invitations: SimpleQueue[_Invitation | None] = SimpleQueue()
+        finalize(self, self._invitations.put, None).atexit = False
 
-    def invite(self, invitation: list[_Chunks[Any]], count: int) -> None:
+    def invite(self, invitation: _Invitation, count: int) -> None:
         with suppress(RuntimeError):  # the interpreter is ending, or the system has no thread to give
             while len(self._helpers) < count:
-                helper = Thread(target=self._serve, name="nearkin", daemon=True)
+                helper = Thread(target=_serve, args=(self._invitations,), name="nearkin", daemon=True)
                 helper.start()
                 self._helpers.append(helper)
         for _ in self._helpers[:count]:
             self._invitations.put(invitation)
 
-    def _serve(self) -> None:
-        with Progress.hidden():  # the caller shows the bar
-            while True:
-                self._help(self._invitations.get())
 
-    @staticmethod
-    def _help(invitation: list[_Chunks[Any]]) -> None:
-        for chunks in invitation:
-            try:
-                while chunks.run_next():
-                    pass
-            except BaseException as error:
-                chunks.waiting.clear()
-                chunks.finished.put(error)
+def _serve(invitations: SimpleQueue[_Invitation | None]) -> None:
+    with Progress.hidden():  # the caller shows the bar
+        for invitation in iter(invitations.get, None):
+            _help(invitation)
+    invitations.put(None)  # for the next helper
 
 
-_pool = cache(_Pool)
+def _help(invitation: _Invitation) -> None:
+    for chunks in invitation:
+        try:
+            while chunks.run_next():
+                pass
+        except BaseException as error:
+            chunks.waiting.clear()
+            chunks.finished.put(error)
+
+
+@lru_cache(KEPT_POOLS)
+def _pool_with(affinity: frozenset[int], flushes_subnormals: bool) -> _Pool:
+    return _Pool()
+
+
+def _pool() -> _Pool:
+    """A thread inherits these settings when it starts, so callers that differ in them share no helpers."""
+    return _pool_with(frozenset(_affinity(0)), sys.float_info.min / 2 == 0)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_pool_with.cache_clear)
 
 
 def in_chunks(
@@ -114,7 +144,8 @@ def _share(chunks: _Chunks[Any], threads: int, stop: bytearray | None) -> None:
     takes_part = stop is None or current_thread() is not main_thread()
     invitation, left = [chunks], chunks.total
     try:
-        _pool().invite(invitation, max(0, threads - takes_part))
+        if threads > takes_part:
+            _pool().invite(invitation, threads - takes_part)
         with Progress(left, "rows") as progress:
             while left:
                 if takes_part and chunks.finished.empty():
