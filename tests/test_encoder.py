@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from nearkin import Index
+from nearkin._runtime.records import from_plain, to_plain
 from nearkin._tables.encoding import Encoder, fit_encoder
 
 nan = np.nan
@@ -36,7 +37,7 @@ def test_every_container_gives_the_same_matrix(container):
     assert_array_equal(matrix[2], [3, 3, 2, 2, 2, 0, 1578268800, 1578268800, 6])
     assert_array_equal(matrix[5], [2.5, *[nan] * 8])
     assert encoder.index_options()["categorical"] == [3]
-    assert_array_equal(Encoder.from_state(encoder.to_state()).transform(trees()), matrix)
+    assert_array_equal(from_plain(to_plain(encoder, Encoder), Encoder).transform(trees()), matrix)
     assert_array_equal(encoded(X), encoded(trees(), "standard"))
 
 

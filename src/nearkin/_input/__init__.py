@@ -28,6 +28,7 @@ from nearkin._input.stored import (
     raw,
     type_name,
 )
+from nearkin._input.tensors import array_of, as_array
 from nearkin._input.vectors import vectors_of
 
 __all__ = [
@@ -42,6 +43,8 @@ __all__ = [
     "Ids",
     "Mask",
     "Rows",
+    "array_of",
+    "as_array",
     "as_bits",
     "cells_of",
     "check_count",

@@ -14,9 +14,10 @@ from nearkin._input.numbers import (
     from_objects,
     may_be_rounded,
 )
-from nearkin._input.stored import NAME_OF_CODE, Bits, as_bits, common_type, dtype_named, type_for
+from nearkin._input.stored import NAME_OF_SCALAR, Bits, as_bits, common_type, dtype_named, type_for
 from nearkin._input.structure import check_structure
-from nearkin._input.vectors import array_of, is_tensor, vectors_of
+from nearkin._input.tensors import array_of, is_tensor
+from nearkin._input.vectors import vectors_of
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks, thread_count
 
@@ -35,7 +36,7 @@ def read(data: Any, what: str, n_jobs: int | None, copy: bool = False) -> Rows:
         return _read_array(data, data, what, n_jobs, copy)
     if type(data) is Rows:
         return data
-    if hasattr(type(data), "tocsr"):
+    if hasattr(type(data), "tocsr") and not is_tensor(data):
         return _read_sparse(data, what, n_jobs)
     if isinstance(data, Bits):
         return Rows(Bits(data.packed.copy(), data.columns) if copy else data, 1.0)
@@ -56,13 +57,15 @@ def with_missing(rows: Rows, placeholder: float) -> Rows:
 
 
 def _as_array(data: Any, what: str) -> NDArray[Any]:
+    if is_tensor(data):
+        return array_of(data)
     if is_frame(data):
         return matrix_of_frame(data, what)
     if hasattr(data, "filled") and isinstance(data, np.ma.MaskedArray):
         return _unmasked(data, what)
-    if isinstance(data, list | tuple) and not (data and is_tensor(data[0])):
+    if isinstance(data, list | tuple):
         try:
-            values = np.asarray(data)
+            values = array_of(data)
         except ValueError:  # ragged
             if (vectors := vectors_of(data, what)) is None:
                 raise
@@ -100,7 +103,8 @@ def _read_array(values: NDArray[Any], data: Any, what: str, n_jobs: int | None, 
     dtype = values.dtype
     if dtype.kind == "b":
         return Rows(as_bits(values), 1.0)
-    if dtype.char in NAME_OF_CODE and dtype.isnative and values.flags.c_contiguous and values.flags.aligned:
+    is_stored = dtype.type.__name__ in NAME_OF_SCALAR and dtype.isnative
+    if is_stored and values.flags.c_contiguous and values.flags.aligned:
         return _survey(values, np.empty_like(values) if copy else values, n_jobs)
     check_real(dtype, what)
     if dtype.kind == "O":

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike, NDArray
 
 
 class StoredType(NamedTuple):
-    code: str  # the character code of its dtype
     raw: str  # the plain NumPy dtype that holds its bytes
     holds: tuple[str, ...] = ()  # the other types whose every value it can hold
     module: str = "numpy"  # which defines a scalar type of its name
@@ -19,15 +18,16 @@ class StoredType(NamedTuple):
 _BYTES = ("bit", "int8", "uint8")
 # Narrowest first.
 STORED_TYPES = {
-    "bit": StoredType("?", "uint8"),
-    "uint8": StoredType("B", "uint8", ("bit",)),
-    "int8": StoredType("b", "int8", ("bit",)),
-    "float16": StoredType("e", "float16", _BYTES),
-    "bfloat16": StoredType("E", "uint16", _BYTES, "ml_dtypes"),
-    "float32": StoredType("f", "float32", (*_BYTES, "float16", "bfloat16")),
-    "float64": StoredType("d", "float64", (*_BYTES, "float16", "bfloat16", "float32")),
+    "bit": StoredType("uint8"),
+    "uint8": StoredType("uint8", ("bit",)),
+    "int8": StoredType("int8", ("bit",)),
+    "float16": StoredType("float16", _BYTES),
+    "bfloat16": StoredType("uint16", _BYTES, "ml_dtypes"),
+    "float32": StoredType("float32", (*_BYTES, "float16", "bfloat16")),
+    "float64": StoredType("float64", (*_BYTES, "float16", "bfloat16", "float32")),
 }
-NAME_OF_CODE = {stored.code: name for name, stored in STORED_TYPES.items()}
+# By the name of a dtype's scalar type. Its character code will not do: ml_dtypes reuses NumPy's.
+NAME_OF_SCALAR = {"bool" if name == "bit" else name: name for name in STORED_TYPES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def as_bits(values: Dense) -> Bits:
 
 
 def type_name(values: Dense) -> str:
-    return NAME_OF_CODE[values.dtype.char]
+    return NAME_OF_SCALAR[values.dtype.type.__name__]
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -86,8 +86,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def type_for(dtype: np.dtype[Any]) -> str:
-    """The type that stores values of this real dtype: its own, or else a float."""
-    return NAME_OF_CODE.get(dtype.char) or ("float32" if np.can_cast(dtype, np.float32) else "float64")
+    """The type that stores values of this real dtype: its own, or else a wider one."""
+    wider = (name for name in ("int8", "float32") if np.can_cast(dtype, name))
+    return NAME_OF_SCALAR.get(dtype.type.__name__) or next(wider, "float64")
 
 
 def common_type(names: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from scipy.sparse import csc_array, issparse
 from nearkin._core.distinct import number_objects
 from nearkin._input.numbers import EXACT_INTEGERS
 from nearkin._input.structure import check_structure
+from nearkin._input.tensors import as_array, is_tensor
 from nearkin._input.values import (
     KIND_OF_DTYPE,
     ColumnValues,
@@ -21,7 +22,6 @@ from nearkin._input.values import (
     from_objects,
     from_vectors,
 )
-from nearkin._input.vectors import array_of
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
 FEW_ROWS = 2000
@@ -264,6 +264,8 @@ def _wrap(X: Any) -> Table:
 
 
 def _as_array(X: Any) -> np.ndarray:
+    if is_tensor(X):
+        return as_array(X)
     if isinstance(X, list | tuple) and np.ma.MaskedArray in map(type, X):
         X = np.ma.array(X)
     if np.ma.is_masked(X):
@@ -273,11 +275,9 @@ def _as_array(X: Any) -> np.ndarray:
     if is_column and (vectors := from_vectors(X, "X")) is not None and vectors.kind == "vector":
         return vectors.values
     try:
-        array = array_of(X)
+        array = as_array(X)
     except ValueError as error:
         raise ValueError(f"Each row of X must have the same number of single values: {error}") from error
-    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
-        return array.astype(np.float32)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy has turned the numbers that stood beside text into text.
         return np.array(X, dtype=object)

@@ -14,6 +14,7 @@ import numpy as np
 from nearkin._core.distinct import number_objects
 from nearkin._input import vectors_of
 from nearkin._input.numbers import is_missing
+from nearkin._input.tensors import widened
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal[
@@ -120,9 +121,10 @@ def from_vectors(column: Any, name: str) -> ColumnValues | None:
         return None
     if not matrix.size:
         return ColumnValues("number", np.full(len(matrix), np.nan))
-    if matrix.dtype.kind in "OV":  # some elements are None, or they are bfloat16
+    matrix = widened(matrix)
+    if matrix.dtype.kind == "O":  # some elements are None
         try:
-            matrix = matrix.astype(np.float64 if matrix.dtype.kind == "O" else np.float32)
+            matrix = matrix.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"The vectors in column {name} must hold only numbers ({error}).") from None
     if matrix.dtype.kind not in "fiub":

@@ -1,4 +1,4 @@
-"""Vectors as people hold them: a column with one in each cell, or a tensor. No frame library is imported."""
+"""Vectors as people hold them: a column with one in each cell. No frame library is imported."""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from nearkin._input.errors import row_label
 from nearkin._input.matrix import Ids, Mask
 from nearkin._input.numbers import is_missing, may_be_rounded, objects_of
-from nearkin._input.stored import dtype_named
-from nearkin._runtime import simd
+from nearkin._input.tensors import array_of, is_tensor
 
 _MISSING = -1  # as a length
 _NOT_A_VECTOR = -2
-_CPU = 1  # DLPack's number for the device
 
 
 class _Vectors(NamedTuple):
@@ -29,7 +27,7 @@ def vectors_of(column: Any, what: str = "The column") -> NDArray[Any] | None:
     A missing vector becomes a row of NaN. `what` names the column in the error for ragged lengths.
     """
     if (vectors := _look_into(column)) is None:
-        return array_of(column) if is_tensor(column) and len(getattr(column, "shape", ())) == 2 else None
+        return None
     present = vectors.lengths != _MISSING
     width = _one_length(vectors, what)
     if not width:
@@ -139,29 +137,3 @@ def _from_arrow(column: Any) -> _Vectors | None:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     return _Vectors(np.concatenate([np.empty(0, np.int64), *lengths]), flatten)
-
-
-def is_tensor(data: Any) -> bool:
-    return hasattr(type(data), "__dlpack__") and not isinstance(data, np.ndarray)
-
-
-def array_of(data: Any) -> NDArray[Any]:
-    """Like np.asarray, but it also takes a tensor that is bfloat16, tracks gradients or has only DLPack."""
-    if not is_tensor(data) or hasattr(type(data), "null_count") or data.__dlpack_device__()[0] != _CPU:
-        return np.asarray(data)
-    export = _Export(data.detach() if hasattr(data, "detach") else data)
-    array = np.from_dlpack(export)
-    return array.view(dtype_named("bfloat16")) if export.was_bfloat16 else array
-
-
-class _Export:
-    """A tensor whose bfloat16 values, which NumPy refuses, are handed over as uint16."""
-
-    def __init__(self, tensor: Any) -> None:
-        self.tensor = tensor
-        self.was_bfloat16 = False
-
-    def __dlpack__(self, **options: Any) -> Any:
-        capsule = self.tensor.__dlpack__(**options)
-        self.was_bfloat16 = simd.kernels.relabel_bfloat16(capsule)
-        return capsule

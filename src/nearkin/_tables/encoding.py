@@ -1,7 +1,7 @@
 """Turn a table into the matrix that an `Index` searches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -46,20 +46,6 @@ class Encoder:
     weights: np.ndarray | None = None
     scaler: Scaler = field(default_factory=Scaler)
     placeholder: str | float | None = None  # a value that stands for a missing one
-
-    def to_state(self) -> dict[str, Any]:
-        state = {item.name: getattr(self, item.name) for item in fields(self)}
-        return state | {
-            "columns": [vars(column) for column in self.columns],
-            "scaler": self.scaler.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        state = {item.name: state[item.name] for item in fields(cls) if item.name in state}
-        state["columns"] = [Column(**each) for each in state["columns"]]
-        state["scaler"] = Scaler.from_state(state["scaler"])
-        return cls(**state)
 
     @lazy
     def feature_names(self) -> np.ndarray | None:

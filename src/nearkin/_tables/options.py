@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from nearkin._input.table import Table
+from nearkin._input.tensors import as_array, is_tensor
+from nearkin._input.types import ColumnChoice, ColumnWeights
 
 
-def listed_columns(given: Any, table: Table) -> set[int]:
+def listed_columns(given: ColumnChoice | None, table: Table) -> set[int]:
     """The positions that `categorical` means, from names, positions or a mask."""
     if given is None:
         return set()
+    if is_tensor(given):
+        given = as_array(given).tolist()
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if listed and all(isinstance(item, bool | np.bool_) for item in listed):
         if len(listed) != table.shape[1]:
@@ -21,7 +25,7 @@ def listed_columns(given: Any, table: Table) -> set[int]:
     return {_position(column, table, "categorical") for column in listed}
 
 
-def column_weights(given: Any, table: Table) -> np.ndarray | None:
+def column_weights(given: ColumnWeights | None, table: Table) -> np.ndarray | None:
     """One weight per column, from as many numbers or from a dict."""
     if given is None:
         return None
@@ -29,11 +33,11 @@ def column_weights(given: Any, table: Table) -> np.ndarray | None:
     if hasattr(given, "items"):
         # Keys are names, even in a frame whose names are integers.
         by_name = {label: j for j, label in enumerate(table.labels or ())}
-        listed = [1] * width
+        listed = [1.0] * width
         for column, weight in given.items():
             listed[_position(by_name.get(column, column), table, "feature_weights")] = weight
     try:
-        weights = np.array(listed, dtype=np.float64)
+        weights = as_array(listed).astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`feature_weights` must hold numbers, got {given!r}.") from error
     if weights.shape != (width,):

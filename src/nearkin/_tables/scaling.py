@@ -1,7 +1,7 @@
 """Per-column centres and spreads, learnt from the finite values of training rows."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -24,13 +24,6 @@ class Scaler:
 
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
-
-    def to_state(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         """Dense rows in their own units again."""

@@ -14,6 +14,7 @@ from narwhals.stable.v2.dependencies import (
 from scipy.sparse import csr_array, issparse, vstack
 
 from nearkin._input.table import as_table
+from nearkin._input.tensors import as_array, holds_tensors
 from nearkin._tables.encoding import Encoder
 from nearkin._tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
 
@@ -41,7 +42,12 @@ def as_records(rows: np.ndarray, labels: list[Any]) -> list[dict[Any, Any]]:
 
 
 def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
-    """Some rows of a table or a column. A pandas index goes with them, unless `renumber` is set."""
+    """Some rows of a table or a column. A pandas index goes with them, unless `renumber` is set.
+
+    Those of a tensor come as a NumPy array.
+    """
+    if holds_tensors(data):
+        return as_array(data).take(rows, axis=0)
     if is_pandas_dataframe(data) or is_pandas_series(data):
         return data.take(rows).reset_index(drop=True) if renumber else data.take(rows)
     if issparse(data):
