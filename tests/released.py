@@ -225,12 +225,11 @@ def long_cases():
 
 
 def listed_rows():
-    """Rows so many and so clustered that `recall` builds lists, and queries like them."""
+    """Rows of so few dimensions, and so many, that `recall` builds lists; and queries like them."""
     random = np.random.RandomState(3)
-    rows = random.randint(-40, 40, (300, 16))[random.randint(0, 300, 23_000)] + random.randint(
-        -3, 4, (23_000, 16)
-    )
-    return np.split(rows.astype(np.int8), [20_000])
+    rows = random.normal(size=(45_000 + QUERIES, 3)) @ random.normal(size=(3, 12))
+    rows = 8 * rows + 2 * random.normal(size=rows.shape)
+    return np.split(rows.round().astype(np.int8), [-QUERIES])
 
 
 def index_files():
@@ -239,10 +238,7 @@ def index_files():
         if isinstance(saved, nk.Index):
             yield name, saved, TABLES[kind][1]
     X, Q = listed_rows()
-    index = nk.Index(X, recall=0.9)
-    for _ in range(20):
-        index.search(Q, 4)
-    yield "Index with lists", index, Q[:QUERIES]
+    yield "Index with lists", nk.Index(X, recall=0.8), Q
 
 
 def dask_cases():
