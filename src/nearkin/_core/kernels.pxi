@@ -15,6 +15,7 @@ import numpy as np
 include "base/parts.pxi"
 include "distance/parts.pxi"
 include "select/parts.pxi"
+include "direct/parts.pxi"
 include "tree/parts.pxi"
 include "scan/parts.pxi"
 include "bits/parts.pxi"

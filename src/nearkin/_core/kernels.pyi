@@ -3,6 +3,7 @@
 from nearkin._core.approximate.parts import *  # noqa: F403
 from nearkin._core.base.parts import *  # noqa: F403
 from nearkin._core.bits.parts import *  # noqa: F403
+from nearkin._core.direct.parts import *  # noqa: F403
 from nearkin._core.distance.parts import *  # noqa: F403
 from nearkin._core.missing.parts import *  # noqa: F403
 from nearkin._core.scan.parts import *  # noqa: F403

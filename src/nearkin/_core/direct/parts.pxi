@@ -1,0 +1,2 @@
+# Direct search: every row of a list is verified.
+include "direct/search.pxi"
