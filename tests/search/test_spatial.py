@@ -2,13 +2,16 @@
 
 import gc
 import pickle
+import platform
 import subprocess
 import sys
 import tracemalloc
 from functools import cache
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,7 +20,6 @@ from shapes import sample
 
 from nearkin import BallTree
 from nearkin import KDTree as SklearnTree
-from nearkin._search.methods import tuning
 from nearkin.spatial import KDTree, cKDTree
 
 BOX = np.array([12.0, 0, 7])
@@ -133,7 +135,7 @@ def test_the_sparse_matrix_holds_each_near_distance_even_0(s):
 
     assert matrix("dict") == expected
     assert {(i, j): v for i, j, v in matrix("ndarray").tolist()} == expected
-    for output_type in "dok_matrix", "coo_matrix":
+    for output_type in "dok_matrix", "coo_matrix", "dok_array", "coo_array":
         found = matrix(output_type)
         assert (type(found).__name__, found.shape) == (output_type, (300, 1500))
         assert dict(found.todok().items()) == expected
@@ -157,14 +159,14 @@ def test_a_radius_that_query_reported_holds_that_neighbour_and_no_farther_one(sh
 def test_counting_takes_whole_nodes():
     X = np.random.default_rng(0).random((50_000, 2))
     kernel = cKDTree(X)._point_set(2).by_tree.kernel
-    (pairs,), measured = kernel.histogram(X[:20], np.array([0.4]), None, None)
+    (pairs,), measured = kernel.histogram(X[:20], np.array([0.4]), None, None, bytearray(1))
     assert pairs == (norms(X[:20], X, 2) <= 0.4).sum()
     assert measured < pairs / 4
 
 
 @pytest.mark.parametrize("p", [2, 3])
 def test_counting_does_not_hold_the_pairs(monkeypatch, p):
-    monkeypatch.setattr(tuning, "PAIRS_PER_BATCH", 10_000)
+    monkeypatch.setattr("nearkin._spatial.ranges.PAIRS_PER_BATCH", 10_000)
     tree = cKDTree(np.random.default_rng(0).random((1000, 2)))
     tracemalloc.start()
     count = tree.count_neighbors(tree, 2, p)
@@ -213,6 +215,75 @@ def test_pykdtrees_forms():
     distances, indices = tree.query([1], k=3, mask=[True, False, False])
     assert (distances.tolist(), indices.tolist()) == ([[9, 29, np.inf]], [[1, 2, 3]])
     assert tree.query([1], mask=[True] * 3)[1] == [3]
+
+
+@pytest.mark.parametrize("boxsize", [None, 100])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_among_many_queries_one_that_is_not_finite_has_no_neighbours(bad, boxsize):
+    tree = KDTree([[0, 0], [3, 4], [6, 8]], boxsize=boxsize)
+    distances, indices = tree.query([[3, 3], [bad, 0], [6, 9]], k=2, distance_upper_bound=5)
+    assert indices.tolist() == [[1, 0], [3, 3], [2, 3]]
+    assert distances.tolist() == [[1, 18**0.5], [np.inf, np.inf], [1, np.inf]]
+    assert [each.tolist() for each in tree.query([[0, bad]])] == [[np.inf], [3]]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda X: X.astype(ml_dtypes.bfloat16),
+        lambda X: pd.DataFrame(X).astype("Int64"),
+        lambda X: pd.Series(list(X)),
+        lambda X: np.ma.array(X),
+        lambda X: X.astype(object),
+    ],
+)
+def test_the_trees_read_what_an_index_reads(form):
+    X, Q = lattice(50, 3, 0).round(), lattice(9, 3, 1).round()
+    truth = norms(Q, X, 2)
+    assert_nearest(KDTree(form(X)).query(form(Q), 3), truth)
+    assert_array_equal(BallTree(form(X)).query_radius(form(Q), 2.5, count_only=True), (truth <= 2.5).sum(1))
+
+
+def test_masked_cells_and_integers_that_would_round_are_refused():
+    with pytest.raises(ValueError, match="point 1 has nan in column 0"):
+        KDTree(np.ma.masked_equal([[1.0], [-9.0]], -9))
+    with pytest.raises(ValueError, match="cannot tell such integers apart"):
+        KDTree(2**60 + np.array([[3], [1]]))
+
+
+def test_a_tree_keeps_its_sample_weights_and_counts_without_them():
+    tree = pickle.loads(pickle.dumps(SklearnTree([[0], [1], [5]], 40, "euclidean", [1, 2, 4])))
+    assert (tree.sample_weight.tolist(), tree.sum_weight) == ([1, 2, 4], 7)
+    assert tree.two_point_correlation([[0]], [2]).tolist() == [2]
+    with pytest.raises(ValueError, match="sample_weight must have one value for each of 1 points"):
+        SklearnTree([[0]], sample_weight=[1, 2])
+
+
+def test_a_count_that_is_told_to_stop_measures_nothing():
+    X = np.random.default_rng(0).random((500, 2))
+    kernel = cKDTree(X)._point_set(2).by_tree.kernel
+    assert kernel.histogram(X, np.array([0.4]), None, None, bytearray(1))[1] > 0
+    assert kernel.histogram(X, np.array([0.4]), None, None, bytearray([1]))[1] == 0
+    assert len(kernel.pairs_within(0.4, bytearray([1]), 0, 500)) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="sets x86's flags")
+def test_radii_of_zero_where_subnormals_are_flushed():
+    code = """if True:
+        import ctypes, numpy as np, nearkin.spatial
+        X = np.random.default_rng(0).random((100, 3))
+        X[7] = X[3]
+        libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(state)
+        state[7] |= 0x8040
+        libm.fesetenv(state)
+        tree = nearkin.spatial.KDTree(X)
+        for r in 0, 1e-200, 1e-160:
+            assert tree.query_pairs(r) == {(3, 7)} and tree.count_neighbors(tree, r) == 102
+            assert sorted(tree.query_ball_point(X[3], r)) == [3, 7]
+        assert tree.query(X[3], distance_upper_bound=0) == (np.inf, 100)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
 
 
 def test_an_empty_tree_finds_nothing():

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._input import Floats, Ids, read
+from nearkin._input import Floats, Ids, as_array, read
+from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
@@ -17,8 +18,6 @@ from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import Coordinates
 from nearkin._spatial.points import PointSet
 from nearkin._spatial.ranges import Found
-
-PICKLE_VERSION = 1
 
 
 @public("nearkin")
@@ -34,12 +33,16 @@ class KDTree:
         Accepted and not used.
     metric : str or callable, default="minkowski"
         Any of `valid_metrics`, or a function of two rows.
+    sample_weight : array-like of shape (n_samples,), optional
+        Kept. As in scikit-learn, it changes no search and no count.
     **kwargs
         The metric's parameters, such as `p`, `w`, `V` or `VI`.
 
     Attributes
     ----------
     data : float64 array of shape (n_samples, n_features)
+    sample_weight : float64 array of shape (n_samples,), or None
+    sum_weight : float
     index : Index
         What it searches. Not to be edited.
 
@@ -60,6 +63,7 @@ class KDTree:
         X: ArrayLike,
         leaf_size: int = 40,
         metric: str | Callable[..., float] = "minkowski",
+        sample_weight: ArrayLike | None = None,
         **kwargs: Any,
     ) -> None:
         if leaf_size < 1:
@@ -67,6 +71,11 @@ class KDTree:
         if metric == "precomputed":
             raise ValueError("A tree needs rows, not precomputed distances. Use NearestNeighbors.")
         self._points = PointSet(Index(_as_matrix(X), metric, metric_params=kwargs))
+        self.sample_weight = arguments.as_weights(sample_weight, len(self.index), "sample_weight")
+
+    @property
+    def sum_weight(self) -> float:
+        return float(len(self.index) if self.sample_weight is None else self.sample_weight.sum())
 
     @property
     def index(self) -> Index:
@@ -122,7 +131,7 @@ class KDTree:
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         Q, threads = _as_matrix(X), thread_count(None)
-        radii = as_radii(np.squeeze(r), len(Q))
+        radii = as_radii(as_array(r).squeeze(), len(Q))
         if count_only:
             return self._points.ranges(read(Q, "X", None)).counts(Q, radii, threads)
         if sort_results:
@@ -137,11 +146,12 @@ class KDTree:
         return self._points.count_pairs(read(_as_matrix(X), "X", None), arguments.as_radii(r, "r").ravel())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": PICKLE_VERSION, "index": self.index}
+        return {"version": FORMAT, "index": self.index, "sample_weight": self.sample_weight}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        arguments.check_version(state["version"], PICKLE_VERSION)
+        check_format(state["version"], "This pickle")
         self._points = PointSet(state["index"])
+        self.sample_weight = state.get("sample_weight")  # earlier formats have none
 
 
 @public("nearkin")

@@ -3,15 +3,16 @@
 import copy
 from math import inf, nextafter
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin._input import Floats, Ids, Mask, Rows, read
+from nearkin._input import Floats, Ids, Mask, Rows, as_array, read, vectors_of
 from nearkin._search.index import Index
 
 Coordinates = NDArray[np.floating[Any]]
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))  # in this machine's byte order
 # With eps > 0, a radius grows by this share at most: enough to take in rows that only rounding left out.
@@ -19,18 +20,31 @@ ROUNDING_ALLOWANCE = 1e-12
 
 
 def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
-    """float32 stays as it is, and any other real type becomes float64."""
-    array = np.asarray(values)
-    if array.dtype in _FLOATS and array.flags.aligned:
+    """Points of any shape. float32 stays as it is, and any other real type becomes float64."""
+    is_masked = hasattr(values, "filled")
+    array = np.asanyarray(values) if is_masked else as_array(values)
+    if array.dtype in _FLOATS and array.flags.aligned and not is_masked:
         return array
     if array.dtype.kind == "c":
         raise TypeError(f"A kd-tree does not work with complex data, but {what} is {array.dtype}.")
-    return array.astype(np.float64)
+    if array.ndim == 1 and array.dtype.kind == "O" and (vectors := vectors_of(values, what)) is not None:
+        return as_coordinates(vectors, what)
+    if (
+        array.ndim < 2 and array.dtype.kind in "iu" and not is_masked
+    ):  # one point is quicker to search than to read
+        return array.astype(np.float64)
+    rows = read(values if array.ndim == 2 else array.reshape(-1, 1), what, None)
+    points = np.asarray(rows.values)
+    return (points if points.dtype in _FLOATS else points.astype(np.float64)).reshape(array.shape)
+
+
+def is_finite(rows: Rows) -> bool:
+    return not rows.missing and rows.extent < inf
 
 
 def finite_rows(points: Coordinates, what: str, n_jobs: int | None = None, copy: bool = False) -> Rows:
     rows = read(points, what, n_jobs, copy)
-    if rows.missing or rows.extent == inf:
+    if not is_finite(rows):
         row, column = np.argwhere(~np.isfinite(points))[0]
         raise ValueError(
             f"{what} must be finite, but point {row} has {points[row, column]} in column {column}."
@@ -38,15 +52,21 @@ def finite_rows(points: Coordinates, what: str, n_jobs: int | None = None, copy:
     return rows
 
 
+def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def as_boxsize(boxsize: ArrayLike, columns: int) -> Floats:
     """A period for each column, 0 where it has none."""
-    periods = np.array(boxsize, np.float64)
+    periods = as_array(boxsize, np.float64)
     if periods.shape not in ((), (1,), (columns,)) or not ((periods >= 0) & (periods < np.inf)).all():
         raise ValueError(
             f"boxsize must be a finite number of at least 0, or one for each of {columns} columns, "
             f"got {boxsize!r}."
         )
-    return np.full(columns, periods)
+    return read_only(np.full(columns, periods))
 
 
 def wrapped(points: Coordinates, periods: Floats) -> Coordinates:
@@ -59,7 +79,7 @@ def wrapped(points: Coordinates, periods: Floats) -> Coordinates:
 
 def as_ranks(k: ArrayLike) -> tuple[int, Ids | None]:
     """How many neighbours to find, and for a list of k which of them to keep, counted from 0."""
-    ranks = np.asarray(k)
+    ranks = as_array(k)
     numbers = ranks.dtype.kind in "iuf" and ranks.ndim < 2 and ranks.size
     if not numbers or not (np.isfinite(ranks) & (ranks >= 1) & (ranks == np.rint(ranks))).all():
         raise ValueError(f"k must be an integer or a list of integers, each at least 1, got {k!r}.")
@@ -67,7 +87,7 @@ def as_ranks(k: ArrayLike) -> tuple[int, Ids | None]:
 
 
 def as_radii(r: ArrayLike, what: str, eps: float = 0) -> Floats:
-    radii = np.asarray(r, np.float64)
+    radii = as_array(r, np.float64)
     if not (radii.min(initial=0) if radii.ndim else radii.item()) >= 0:
         raise ValueError(f"{what} must be at least 0, got {r!r}.")
     if not eps >= 0:
@@ -88,7 +108,7 @@ def radius_below(bound: float | None) -> float:
         return inf
     if not bound >= 0:
         raise ValueError(f"distance_upper_bound must be at least 0, got {bound!r}.")
-    return nextafter(bound, -inf)
+    return nextafter(bound, -inf) if bound else -1.0
 
 
 def one_for_each(radii: Floats, shape: tuple[int, ...]) -> Floats:
@@ -116,18 +136,18 @@ def with_jobs(index: Index, n_jobs: int | None) -> Index:
     return twin
 
 
-def as_weights(weights: ArrayLike | None, count: int) -> Floats | None:
+def as_weights(weights: ArrayLike | None, count: int, what: str = "weights") -> Floats | None:
     if weights is None:
         return None
-    array = np.ascontiguousarray(weights, np.float64)
+    array = np.ascontiguousarray(as_array(weights, np.float64))
     if array.shape != (count,):
-        raise ValueError(f"weights need one value for each of {count} points, got shape {array.shape}.")
+        raise ValueError(f"{what} must have one value for each of {count} points, got shape {array.shape}.")
     return array
 
 
 def as_allowed(mask: ArrayLike, count: int) -> Mask:
     """pykdtree's mask marks the points to leave out."""
-    refused = np.asarray(mask, bool).ravel()
+    refused = as_array(mask, bool).ravel()
     if len(refused) != count:
         raise ValueError(f"mask needs one flag for each of {count} points, got {len(refused)}.")
     return ~refused
@@ -136,8 +156,3 @@ def as_allowed(mask: ArrayLike, count: int) -> Mask:
 def check_choice(value: str, choices: tuple[str, ...], what: str) -> None:
     if value not in choices:
         raise ValueError(f"{what} must be one of {choices}, got {value!r}.")
-
-
-def check_version(version: int, newest: int) -> None:
-    if version > newest:
-        raise ValueError(f"This pickle is of version {version}, which needs a newer nearkin.")

@@ -13,7 +13,7 @@ from nearkin._search.methods import tuning
 from nearkin._spatial.ranges import Found, Pairs
 
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
-MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dict", "ndarray")
+MATRIX_TYPES = ("dok_array", "coo_array", "dok_matrix", "coo_matrix", "dict", "ndarray")
 
 
 def as_lists(parts: list[Found], row_count: int) -> list[list[int]]:
@@ -80,8 +80,9 @@ def as_matrix(parts: list[Found], shape: tuple[int, int], output_type: str, thre
 
     import scipy.sparse  # slow to import, and the other searches do without it
 
-    if output_type == "dok_matrix":  # unlike `update`, which is far slower, |= does not check each key
-        matrix = scipy.sparse.dok_matrix(shape)
-        matrix |= Integers(max(shape), 2 * count).entries(queries, rows, distances)
-        return matrix
-    return scipy.sparse.coo_matrix((distances, (queries, rows)), shape=shape)
+    container = getattr(scipy.sparse, output_type)
+    if output_type.startswith("coo"):
+        return container((distances, (queries, rows)), shape=shape)
+    matrix = scipy.sparse.dok_matrix(shape)  # only this class has |=, which does not check each key
+    matrix |= Integers(max(shape), 2 * count).entries(queries, rows, distances)
+    return container(matrix)

@@ -1,21 +1,21 @@
 """SciPy's kd-tree interface."""
 
 from math import inf
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._input import Floats, Ids
+from nearkin._input import Floats, Ids, Mask, read
+from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
 from nearkin._spatial import arguments, containers
-from nearkin._spatial.arguments import Coordinates
+from nearkin._spatial.arguments import Coordinates, read_only
 from nearkin._spatial.points import PointSet, minkowski
 
-PICKLE_VERSION = 1
 # Fewer points are indexed by the first search that needs it. Of two trees that meet, one never is.
 INDEXED_AT_ONCE_FROM = 10_000
 
@@ -31,7 +31,7 @@ class cKDTree:
     leafsize, compact_nodes, balanced_tree
         Accepted and not used.
     copy_data : bool, default=False
-        Whether the attribute `data` is a copy too.
+        Whether the attribute `data` is a copy too. No attribute can be written to.
     boxsize : float or array-like of shape (m,), optional
         The period of each column, or 0 for none. The points must lie in [0, boxsize).
 
@@ -54,6 +54,8 @@ class cKDTree:
     [0, 1]
     """
 
+    _given: Coordinates | None = None  # the caller's own array, where `data` is a view of it
+
     def __init__(
         self,
         data: ArrayLike,
@@ -71,26 +73,48 @@ class cKDTree:
             raise ValueError(f"data must be of shape (n, m), for n points of m columns, got {points.shape}.")
         if leafsize < 1:
             raise ValueError(f"leafsize must be at least 1, got {leafsize!r}.")
-        self.n, self.m = points.shape
-        if not self.m:
+        self._n, self._m = points.shape
+        if not self._m:
             raise ValueError(f"data needs at least one column, but its shape is {points.shape}.")
-        self.leafsize = int(leafsize)
-        self.boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self.m)
+        self._leafsize = int(leafsize)
+        self._boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self._m)
         rows = arguments.finite_rows(points, "data", copy=True)  # which a write to `data` cannot reach
-        self._rows = minkowski(2, self.m, self.boxsize).check(rows, "data")
+        self._rows = minkowski(2, self._m, self._boxsize).check(rows, "data")
         self._rows.freeze()
         self._by_power: dict[float, PointSet] = {}
-        if self.n >= INDEXED_AT_ONCE_FROM:
+        if self._n >= INDEXED_AT_ONCE_FROM:
             self._point_set(2)
         if points.dtype == np.float64 and points.flags.c_contiguous and not copy_data:
-            self.data = np.asarray(points, np.float64)  # the same array
+            self._given = points
+
+    @property
+    def n(self) -> int:
+        return self._n
+
+    @property
+    def m(self) -> int:
+        return self._m
+
+    @property
+    def leafsize(self) -> int:
+        return self._leafsize
+
+    @property
+    def boxsize(self) -> Floats | None:
+        return self._boxsize
+
+    @property
+    def tree(self) -> NoReturn:
+        raise AttributeError("nearkin's tree has no nodes to walk or count. For those, use SciPy's.")
+
+    size = tree
 
     def _point_set(self, p: float) -> PointSet:
         """The points under the p-norm, which are indexed when first asked for."""
         if p not in self._by_power:
             if not p >= 1:
                 raise ValueError(f"Only p-norms with 1 <= p <= infinity are permitted, got p = {p!r}.")
-            self._by_power[p] = PointSet(Index(self._rows, minkowski(p, self.m, self.boxsize)))
+            self._by_power[p] = PointSet(Index(self._rows, minkowski(p, self._m, self._boxsize)))
         return self._by_power[p]
 
     @property
@@ -99,20 +123,22 @@ class cKDTree:
 
     @lazy
     def data(self) -> Floats:
-        return self._points.astype(np.float64, copy=False)
+        return read_only(np.asarray(self._points if self._given is None else self._given, np.float64))
 
     @lazy
     def mins(self) -> Floats:
-        return self._points.min(0).astype(np.float64) if self.n else np.zeros(self.m)
+        return read_only(self._points.min(0).astype(np.float64) if self._n else np.zeros(self._m))
 
     @lazy
     def maxes(self) -> Floats:
-        return self._points.max(0).astype(np.float64) if self.n else np.zeros(self.m)
+        return read_only(self._points.max(0).astype(np.float64) if self._n else np.zeros(self._m))
 
     @lazy
     def indices(self) -> Ids:
-        rows, ranges = np.arange(self.n), self._point_set(2).by_tree
-        return rows if ranges is None else ranges.tree.engine.in_leaf_order(rows)[: self.n].astype(np.int64)
+        rows, ranges = np.arange(self._n), self._point_set(2).by_tree
+        if ranges is not None:
+            rows = ranges.tree.engine.in_leaf_order(rows)[: self._n].astype(np.int64)
+        return read_only(rows)
 
     def _queries(self, x: ArrayLike) -> tuple[Coordinates, tuple[int, ...]]:
         """The points as a C-ordered matrix within the box, and the shape that they came in."""
@@ -120,22 +146,22 @@ class cKDTree:
         if self._on_line and Q.ndim < 2:
             Q = Q[..., None]
         shape = Q.shape
-        if not shape or shape[-1] != self.m:
-            raise ValueError(f"x must consist of vectors of length {self.m}, but has shape {shape}.")
-        Q = np.ascontiguousarray(Q if len(shape) == 2 else Q.reshape(-1, self.m))
-        return Q if self.boxsize is None else arguments.wrapped(Q, self.boxsize), shape[:-1]
+        if not shape or shape[-1] != self._m:
+            raise ValueError(f"x must consist of vectors of length {self._m}, but has shape {shape}.")
+        Q = np.ascontiguousarray(Q if len(shape) == 2 else Q.reshape(-1, self._m))
+        return Q if self._boxsize is None else arguments.wrapped(Q, self._boxsize), shape[:-1]
 
     @property
     def _periods(self) -> list[float] | None:
-        return None if self.boxsize is None else self.boxsize.tolist()
+        return None if self._boxsize is None else self._boxsize.tolist()
 
     def _beside(self, other: "cKDTree") -> "cKDTree":
         """`other`, which may be SciPy's, as a tree of ours in the same box as this one."""
-        if other.m != self.m:
-            raise ValueError(f"The trees differ in dimensionality: {self.m} columns against {other.m}.")
+        if other.m != self._m:
+            raise ValueError(f"The trees differ in dimensionality: {self._m} columns against {other.m}.")
         if isinstance(other, cKDTree) and other._periods == self._periods:
             return other
-        return cKDTree(self._queries(other.data)[0], boxsize=self.boxsize)
+        return cKDTree(self._queries(other.data)[0], boxsize=self._boxsize)
 
     def query(
         self,
@@ -154,6 +180,7 @@ class cKDTree:
         Parameters
         ----------
         x : array-like of shape (..., m)
+            Of many points, one with NaN or infinity has no neighbours, as in pykdtree. A lone one is refused.
         k : int or list of int, default=1
             How many neighbours, or which: [1, 3] is the nearest and the third nearest.
         eps : float, default=0
@@ -183,22 +210,42 @@ class cKDTree:
             found = points.by_tree.kernel.nearest_to_one(Q, shape, count, radius)
         if found is None:
             n_jobs = arguments.as_jobs(workers)
-            queries = arguments.finite_rows(Q, "x", n_jobs)
-            allowed = None if mask is None else arguments.as_allowed(mask, self.n)
-            distances, indices = points.nearest(queries, count, radius, allowed, n_jobs)
+            queries = read(Q, "x", n_jobs) if leading else arguments.finite_rows(Q, "x")
+            allowed = None if mask is None else arguments.as_allowed(mask, self._n)
+            if arguments.is_finite(queries):
+                distances, indices = points.nearest(queries, count, radius, allowed, n_jobs)
+            else:
+                distances, indices = self._nearest_to_finite(points, Q, count, radius, allowed, n_jobs)
             found = distances.reshape(shape), indices.reshape(shape)
 
         distances, indices = found
-        if radius < inf or count > self.n or mask is not None:
-            indices[indices < 0] = self.n
+        if radius < inf or count > self._n or mask is not None:
+            indices[indices < 0] = self._n
         if sqr_dists:
             distances *= distances
         if ranks is not None:
             return distances[..., ranks], indices[..., ranks]
         return (distances, indices) if shape else self._scalars(distances, indices)
 
+    def _nearest_to_finite(
+        self,
+        points: PointSet,
+        Q: Coordinates,
+        k: int,
+        radius: float,
+        allowed: Mask | None,
+        n_jobs: int | None,
+    ) -> tuple[Floats, Ids]:
+        """As in pykdtree, the other queries have no neighbours. They may be pixels that lie off the map."""
+        finite = np.isfinite(Q).all(axis=1)
+        distances, indices = np.full((len(Q), k), inf), np.full((len(Q), k), self._n, np.int64)
+        distances[finite], indices[finite] = points.nearest(
+            read(Q[finite], "x", n_jobs), k, radius, allowed, n_jobs
+        )
+        return distances, indices
+
     @staticmethod
-    def _scalars(distance: Floats, index: Ids) -> tuple[float, Any]:
+    def _scalars(distance: Floats, index: Ids) -> tuple[float, int | np.integer]:
         return float(distance), int(index)
 
     def query_ball_point(
@@ -244,7 +291,7 @@ class cKDTree:
         radii = arguments.one_for_each(arguments.as_radii(r, "r", eps), leading)
         if return_length:
             return ranges.counts(Q, radii, threads).reshape(leading)[()]
-        lists = containers.as_lists(ranges.within(Q, radii, threads, by_row, False), self.n)
+        lists = containers.as_lists(ranges.within(Q, radii, threads, by_row, False), self._n)
         return np.fromiter(lists, object, len(lists)).reshape(leading)[()]
 
     def query_ball_tree(
@@ -252,7 +299,7 @@ class cKDTree:
     ) -> list[list[int]]:
         """For each point of this tree, an ascending list of the points of `other` within r of it."""
         Q, other = self._points, self._beside(other)
-        radii = np.full(self.n, arguments.as_radius(r, "r", eps))
+        radii = np.full(self._n, arguments.as_radius(r, "r", eps))
         found = other._point_set(p).ranges(self._rows).within(Q, radii, thread_count(None), True, False)
         return containers.as_lists(found, other.n)
 
@@ -265,7 +312,7 @@ class cKDTree:
         ranges, threads = self._point_set(p).ranges(self._rows), thread_count(None)
         parts = ranges.pairs(arguments.as_radius(r, "r", eps), threads)
         if output_type == "set":
-            return containers.as_set(parts, self.n)
+            return containers.as_set(parts, self._n)
         return containers.as_pair_array(parts, threads)
 
     def count_neighbors(
@@ -319,21 +366,21 @@ class cKDTree:
     ) -> Any:
         """The distances, up to `max_distance`, from the points of this tree to those of `other`.
 
-        `output_type` is "dok_matrix", "coo_matrix", "dict", or "ndarray" for records with the fields
-        "i", "j" and "v". Distances of 0 are stored too.
+        `output_type` is "dok_array", "coo_array", "dok_matrix", "coo_matrix", "dict", or "ndarray" for
+        records with the fields "i", "j" and "v". Distances of 0 are stored too.
         """
         arguments.check_choice(output_type, containers.MATRIX_TYPES, "output_type")
         Q, other, threads = self._points, self._beside(other), thread_count(None)
-        radii = np.full(self.n, arguments.as_radius(max_distance, "max_distance"))
+        radii = np.full(self._n, arguments.as_radius(max_distance, "max_distance"))
         found = other._point_set(p).ranges(self._rows).within(Q, radii, threads, False, True)
-        return containers.as_matrix(found, (self.n, other.n), output_type, threads)
+        return containers.as_matrix(found, (self._n, other.n), output_type, threads)
 
     def __getstate__(self) -> dict[str, Any]:
         data = self._points[:, 0] if self._on_line else self._points
-        return {"version": PICKLE_VERSION, "data": data, "leafsize": self.leafsize, "boxsize": self.boxsize}
+        return {"version": FORMAT, "data": data, "leafsize": self._leafsize, "boxsize": self._boxsize}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        arguments.check_version(state["version"], PICKLE_VERSION)
+        check_format(state["version"], "This pickle")
         cKDTree.__init__(self, state["data"], state["leafsize"], copy_data=True, boxsize=state["boxsize"])
 
 
@@ -353,5 +400,5 @@ class KDTree(cKDTree):
         super().__init__(data, leafsize, compact_nodes, copy_data, balanced_tree, boxsize)
 
     @staticmethod
-    def _scalars(distance: Floats, index: Ids) -> tuple[float, Any]:
-        return float(distance), index[()]
+    def _scalars(distance: Floats, index: Ids) -> tuple[float, int | np.integer]:
+        return float(distance), np.int64(index)

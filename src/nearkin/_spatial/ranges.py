@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,13 +12,17 @@ from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.index import Index, RadiusNeighbors
-from nearkin._search.methods import tuning
 from nearkin._search.methods.method import order_by_row
 from nearkin._search.methods.tree import Tree
 from nearkin._spatial.arguments import Coordinates, with_jobs
 
 T = TypeVar("T")
 Pairs = NDArray[np.int32]  # two columns of rows
+
+CHUNKS = 64  # enough for any number of threads to share; weighted sums then do not depend on that number
+CHUNK_LIMITS = (256, 1 << 12)  # queries
+STOPPABLE_FROM_PAIRS = 1 << 24  # in a chunk: at worst a tenth of a second, which Ctrl-C need not wait for
+PAIRS_PER_BATCH = 1 << 21  # about how many are held at a time, where the tree cannot count them
 
 
 class Found(NamedTuple):
@@ -73,16 +78,18 @@ class TreeRanges(Ranges):
         self.count = count
         self.kernel = simd.kernels.RangeSearch(tree.engine)
 
-    @staticmethod
-    def _in_chunks(work: Callable[[int, int], T], count: int, threads: int) -> list[T]:
-        least, most = tuning.RANGE_CHUNK_LIMITS
-        return in_chunks(work, count, min(max(least, count // tuning.RANGE_CHUNKS), most), threads)
+    def _in_chunks(self, work: Callable[[bytearray, int, int], T], count: int, threads: int) -> list[T]:
+        """`work(stop, start, end)` for chunks of the queries."""
+        least, most = CHUNK_LIMITS
+        size, stop = min(max(least, count // CHUNKS), most), bytearray(1)
+        may_be_slow = min(size, count) * self.count > STOPPABLE_FROM_PAIRS
+        return in_chunks(partial(work, stop), count, size, threads, stop if may_be_slow else None)
 
     def within(
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
     ) -> list[Found]:
-        def work(start: int, end: int) -> Found:
-            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances))
+        def work(stop: bytearray, start: int, end: int) -> Found:
+            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances, stop))
             return found._replace(queries=found.queries + start) if start else found
 
         return self._in_chunks(work, len(Q), threads)
@@ -90,8 +97,8 @@ class TreeRanges(Ranges):
     def counts(self, Q: Coordinates, radii: Floats, threads: int) -> Ids:
         counts = np.empty(len(Q), np.int64)
 
-        def work(start: int, end: int) -> None:
-            counts[start:end] = self.kernel.counts(Q[start:end], radii[start:end])
+        def work(stop: bytearray, start: int, end: int) -> None:
+            counts[start:end] = self.kernel.counts(Q[start:end], radii[start:end], stop)
 
         self._in_chunks(work, len(Q), threads)
         return counts
@@ -106,16 +113,14 @@ class TreeRanges(Ranges):
     ) -> Floats:
         weights = None if row_weights is None else simd.kernels.PointWeights(self.tree.engine, row_weights)
 
-        def work(start: int, end: int) -> Floats:
+        def work(stop: bytearray, start: int, end: int) -> Floats:
             some_weights = None if query_weights is None else query_weights[start:end]
-            return self.kernel.histogram(Q[start:end], edges, some_weights, weights)[0]
+            return self.kernel.histogram(Q[start:end], edges, some_weights, weights, stop)[0]
 
         return sum(self._in_chunks(work, len(Q), threads), np.zeros(len(edges)))
 
     def pairs(self, radius: float, threads: int) -> list[Pairs]:
-        return self._in_chunks(
-            lambda start, end: self.kernel.pairs_within(radius, start, end), self.count, threads
-        )
+        return self._in_chunks(partial(self.kernel.pairs_within, radius), self.count, threads)
 
 
 class IndexRanges(Ranges):
@@ -128,12 +133,12 @@ class IndexRanges(Ranges):
         index = with_jobs(self.index, threads)
         # In random order, the pairs of one batch tell how many the next will have.
         waiting = np.random.default_rng(0).permutation(len(Q))
-        size = 1 + tuning.PAIRS_PER_BATCH // (len(index) + 1)
+        size = 1 + PAIRS_PER_BATCH // (len(index) + 1)
         while len(waiting):
             queries, waiting = waiting[:size], waiting[size:]
             distances, rows, offsets = index.within(Q[queries], radii[queries])
             yield Found(queries, offsets, rows, distances)
-            size = 1 + min(4 * size, size * tuning.PAIRS_PER_BATCH // (len(rows) + 1))
+            size = 1 + min(4 * size, size * PAIRS_PER_BATCH // (len(rows) + 1))
 
     def within(
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool

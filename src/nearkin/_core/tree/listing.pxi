@@ -11,6 +11,8 @@ cdef inline double exact_threshold(const Metric* m, double radius) noexcept nogi
     if not m.takes_root or radius == INFINITY:
         return radius
     cdef double threshold = radius * radius
+    if threshold < LEAST_SUM:  # only a sum of 0 is this small, and steps among subnormals may be flushed to nothing
+        return 0
     while sqrt(threshold) > radius:
         threshold = nextafter(threshold, 0)
     while sqrt(nextafter(threshold, INFINITY)) <= radius:

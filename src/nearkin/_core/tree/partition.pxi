@@ -208,9 +208,9 @@ cdef Cut cut_beside(
         cut.value = INFINITY
         cut.below = count_at_most(column + start, count, cut.value)
         if cut.below == count:
-            # Right beside the common value, so that its copies come away in one step.
+            # Right beside the common value, so that its copies come away in one step. Subnormals may count as 0.
             span(column + start, count, &low, &high)
-            cut.value = min(column[common], nextafter(high, low))
+            cut.value = min(column[common], nextafter(high, low), high - LEAST_LENGTH)
             cut.below = count_at_most(column + start, count, cut.value)
         if 0 < cut.below < count:
             return cut

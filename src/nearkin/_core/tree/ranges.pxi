@@ -7,7 +7,10 @@ def sums_are_distances(CompiledMetric compiled):
 
 @cython.final
 cdef class RangeSearch:
-    """For a tree whose `sums_are_distances`, with rows and queries whose squares fit."""
+    """For a tree whose `sums_are_distances`, with rows and queries whose squares fit.
+
+    A search of many queries ends early, with a useless answer, once another thread has set the one byte of `stop`.
+    """
     cdef Tree owner
     cdef TreeView tree
 
@@ -28,7 +31,7 @@ cdef class RangeSearch:
                 order_by_home(tree, <const double*>tree.points.data, squares_of(tree), Q, &plan)
         return plan.order
 
-    def rows_within(self, queries, const double[:] radii, bint by_row, bint with_distances):
+    def rows_within(self, queries, const double[:] radii, bint by_row, bint with_distances, const uint8_t* stop):
         """Return the fields of a `nearkin._spatial.ranges.Found`."""
         cdef Matrix Q = matrix_of(queries)
         cdef Memory memory = Memory()
@@ -40,6 +43,8 @@ cdef class RangeSearch:
         cdef Py_ssize_t i
         with nogil:
             for i in range(Q.rows):
+                if stop[0]:
+                    break
                 read_row(&Q, order[i], centre)
                 if i == 0 or radii[order[i]] != radii[order[i - 1]]:
                     ball.threshold = exact_threshold(self.tree.metric, radii[order[i]])
@@ -50,16 +55,18 @@ cdef class RangeSearch:
         distances = listing.distance_array(self.tree.metric.takes_root) if with_distances else np.empty(0)
         return np.array(<int32_t[:Q.rows]><int32_t*>order, np.int64), offsets.base, listing.row_array(), distances
 
-    def pairs_within(self, double radius, Py_ssize_t start, Py_ssize_t end):
+    def pairs_within(self, double radius, const uint8_t* stop, Py_ssize_t start, Py_ssize_t end):
         """Pairs (lower row, higher row) within the radius, of one of these points and any later point."""
         cdef const int32_t* rows = self.tree.points.rows
         cdef Listing listing = Listing(False)
-        cdef int64_t[::1] ends = np.empty(end - start, np.int64)
+        cdef int64_t[::1] ends = np.zeros(end - start, np.int64)
         cdef double[PAD] centre
         cdef Ball ball = Ball(&centre[0], exact_threshold(self.tree.metric, radius))
         cdef Py_ssize_t at, i = 0
         with nogil:
             for at in range(start, end):
+                if stop[0]:
+                    break
                 get_point(self.tree.points, at, centre)
                 list_ball(&self.tree, ball, at + 1, listing)
                 ends[at - start] = listing.count
@@ -74,7 +81,7 @@ cdef class RangeSearch:
     cdef inline BallCount tally(self, const double* centre, const double* thresholds, Py_ssize_t count, double* bins):
         return BallCount(self.tree, centre, thresholds, count, bins, 1, NULL, 0)
 
-    def counts(self, queries, const double[:] radii):
+    def counts(self, queries, const double[:] radii, const uint8_t* stop):
         """How many rows lie within each query's radius."""
         cdef Matrix Q = matrix_of(queries)
         cdef Memory memory = Memory()
@@ -87,6 +94,8 @@ cdef class RangeSearch:
         cdef Py_ssize_t i
         with nogil:
             for i in range(Q.rows):
+                if stop[0]:
+                    break
                 read_row(&Q, order[i], centre)
                 if i == 0 or radii[order[i]] != radii[order[i - 1]]:
                     threshold = exact_threshold(self.tree.metric, radii[order[i]])
@@ -95,7 +104,10 @@ cdef class RangeSearch:
                 counts[order[i]] = <int64_t>bins[0]
         return counts.base
 
-    def histogram(self, queries, const double[::1] radii, const double[::1] query_weights, PointWeights weights):
+    def histogram(
+        self, queries, const double[::1] radii, const double[::1] query_weights, PointWeights weights,
+        const uint8_t* stop,
+    ):
         """Return the weight of the pairs in each bin of the ascending radii, and how many pairs were measured.
 
         None stands for weights of 1.
@@ -116,6 +128,8 @@ cdef class RangeSearch:
             for i in range(radii.shape[0]):
                 thresholds[i] = exact_threshold(self.tree.metric, radii[i])
             for i in range(Q.rows):
+                if stop[0]:
+                    break
                 read_row(&Q, order[i], centre)
                 if query_weights is not None:
                     t.weight = query_weights[order[i]]
