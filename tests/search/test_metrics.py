@@ -1,6 +1,7 @@
 """The table of metrics, and what particular metrics mean and learn."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -229,3 +230,77 @@ def test_shares_are_the_columns_terms(metric):
     index = Index(X, metric, feature_weights=[1, 2, 3], categorical=[2])
     shares = index.metric.shares(X[:10, None], X[10:])
     np.testing.assert_allclose(shares, np.dstack(terms) / sum(terms)[..., None], atol=1e-12)
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("metric", [name for name in names_with("takes_weights") if name != "hamming"])
+def test_extreme_values_and_weights_change_no_neighbour_or_are_refused(metric, algorithm):
+    X, weights = incomplete(150, 6, 0.2 * TABLE[metric].missing), np.linspace(1, 2, 6)
+    expected = Index(X, metric, 3, feature_weights=weights).search(X[:9], 3).indices
+    answered = 0
+    for size, weight in product(10.0 ** np.r_[-285:286:57, 160], 10.0 ** np.r_[-300, -99, -60, 24, 99, 300]):
+        try:
+            index = Index(X * size, metric, 3, algorithm=algorithm, feature_weights=weights * weight)
+        except ValueError:
+            continue
+        np.testing.assert_array_equal(index.search(X[:9] * size, 3).indices, expected, f"{size} {weight}")
+        answered += 1
+    assert answered > 12
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_a_term_that_underflows_and_is_then_magnified_rules_no_row_out(algorithm):
+    X = np.zeros((100, 20))
+    X[:, 0], X[:, 1] = NAN, np.linspace(2.1e-112, 1.6e-112, 100)
+    index = Index(X, "nan_euclidean", algorithm=algorithm, feature_weights=[1e100] + [1e-100] * 19)
+    distances, indices = index.search(np.zeros((2, 20)), 1)
+    assert indices.tolist() == [[99], [99]]
+    np.testing.assert_allclose(distances, 1.6e-112 * 1e50 / 19**0.5)
+
+
+@pytest.mark.parametrize(
+    "metric", ["braycurtis", "signed_braycurtis", "canberra", "jaccard", "yule", "hamming"]
+)
+@pytest.mark.parametrize("weight", [1e-305, 1e-200, 1e-99, 1e99, 1e200, 1e307])
+def test_extreme_weights_of_a_ratio_change_no_neighbour_or_are_refused(metric, weight):
+    X, w = (
+        rng(0).random((100, 30)) * 1e-250 ** np.sign(1 - weight) * (rng(1).random((100, 30)) < 0.5),
+        rng(2).random(30) + 1,
+    )
+    expected = Index(X, metric, metric_params={"w": w}).search(None, 3).indices
+    try:
+        index = Index(X, metric, metric_params={"w": w * weight})
+    except ValueError as error:
+        assert "weight" in str(error) or "overflow" in str(error)
+    else:
+        np.testing.assert_array_equal(index.search(None, 3).indices, expected)
+
+
+@pytest.mark.parametrize("metric", names_with("learns"))
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_scale_is_not_learnt_from_one_row_for_others(metric, copies):
+    X = rng(0).normal(size=(50, 3))
+    index = Index(X[:0], metric)
+    with pytest.raises(ValueError, match=r"one row has no spread|can be inverted"):
+        index.add(X[[0] * copies])
+    index.add(X)
+    assert_same(index.search(X, 3), Index(X, metric).search(X, 3))
+    with pytest.raises(ValueError, match=r"one row has no spread|can be inverted"):
+        Index(X[[0] * copies], metric).add(X)
+    given = Index(X[:1], metric, metric_params=index.metric.params)
+    given.add(X[1:])
+    assert_same(given.search(X, 3), index.search(X, 3))
+
+
+def test_signed_bytes_of_packed_bits():
+    bits = rng(0).random((50, 64)) < 0.5
+    signed = (np.packbits(bits, axis=1).astype(int) - 128).astype(np.int8)
+    index = Index(signed, "jaccard", metric_params={"packed": True})
+    assert_nearest(index.search(signed[:5], 4), cdist(bits[:5], bits, "jaccard"))
+
+
+def test_a_box_that_starts_elsewhere():
+    index = Index([[-180], [-20], [170]], metric_params={"boxsize": 360, "boxstart": -180})
+    assert in_row_order(index, [[180], [-175]]).tolist() == [[0, 160, 10], [5, 155, 15]]
+    with pytest.raises(ValueError, match=r"181\.0 in column 0"):
+        index.search([[181]], 1)

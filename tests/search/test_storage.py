@@ -112,8 +112,8 @@ def test_a_pickle_names_no_class_but_the_index_and_is_versioned():
     index = Index(X, "seuclidean")
     names = {text for _, text, _ in pickletools.genops(pickle.dumps(index)) if "nearkin" in str(text)}
     assert names == {"nearkin"}
-    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
-        Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
+        Index.__new__(Index).__setstate__(index.__getstate__() | {"version": 4})
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -128,9 +128,9 @@ def test_any_cut_or_changed_byte_is_noticed(mmap, path):
 
 def test_newer_and_foreign_files(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", 3)
+        patch.setattr(storage, "FORMAT", 4)
         Index(X).save(path)
-    with pytest.raises(ValueError, match=r"version 3.*newer nearkin"):
+    with pytest.raises(ValueError, match=r"version 4.*newer nearkin"):
         Index.load(path)
     with pytest.raises(ValueError, match="not a nearkin index"):
         Index.load(FIXTURES / "index-v1.pickle")

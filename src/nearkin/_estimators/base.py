@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators import quirks
 from nearkin._estimators.parameters import SearchParameters, check_parameters, learns_weights
-from nearkin._estimators.pickling import State, VersionedEstimator
+from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._input import read
+from nearkin._runtime.records import State
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import traits_of
 from nearkin._tables.encoding import Encoder, fit_encoder
@@ -61,10 +62,12 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         """The first step of `fit`: check the parameters, and encode and scale X."""
         check_parameters(type(self).__name__, vars(self))
         if isinstance(X, NeighborsBase):
-            check_is_fitted(X)
-            return Encoded(X._encoder, X._fit_X, is_scaled=True)
-        if quirks.is_tree(X):
-            X = encode(self, np.asarray(X.data), self.metric, self.scale)._replace(source=X)
+            rows = quirks.rows_of(X)
+            return Encoded(X._encoder, rows, X, is_scaled=True)
+        if quirks.is_fitted_search(X):
+            rows, given = quirks.rows_of(X), quirks.with_metric_of(self, X)
+            quirks.warn_if_overruled(self, given)
+            X = encode(given, rows, given.metric, self.scale)._replace(source=X)
         elif not isinstance(X, Encoded):
             X = encode(self, X, self.metric, self.scale)
         return X.scaled(self.n_jobs)
@@ -74,12 +77,11 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         encoder, matrix, source, _ = rows
         if learns_weights(self) and encoder.weights is None:
             raise ValueError("feature_weights='learn' needs y. Pass a fitted predictor's `feature_weights_`.")
-        metric, params = quirks.effective_metric(self)
-        if quirks.refusal_waits_for_a_query(self, matrix.shape[1]):
+        given = quirks.with_metric_of(self, source) if quirks.is_fitted_search(source) else self
+        metric, params = quirks.effective_metric(given)
+        if quirks.refusal_waits_for_a_query(given, matrix.shape[1]):
             return self._adopt({"n_features_in_": matrix.shape[1]}, dropping=("_index",))
-        arguments = quirks.index_arguments(metric, params, self.algorithm)
-        if quirks.is_tree(source) and isinstance(getattr(source, "index", None), Index):
-            arguments["metric"] = source.index.metric
+        arguments = quirks.index_arguments(metric, params, self.algorithm, encoder.scaler)
         # Only a search for a number of neighbours can be approximate.
         recall = self.recall if hasattr(self, "n_neighbors") else None
         # Scaling made a new matrix, which the index need not copy again.
@@ -123,7 +125,7 @@ class NeighborsBase(MultiOutputMixin, SearchParameters, VersionedEstimator):
         if type(X) is not np.ndarray:
             if self._dense_tree and issparse(X):
                 raise ValueError(f"algorithm={self.algorithm!r} needs dense queries. Use algorithm='auto'.")
-            X = quirks.sliceable(X, self.metric)
+            X = quirks.sliceable(X, self._index.metric)
         return Queries(self._encoder.transform(X, self.n_jobs))
 
     @property

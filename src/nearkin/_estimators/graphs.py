@@ -144,7 +144,7 @@ def radius_neighbors_graph(
 
 
 def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> Any:
-    if not isinstance(X, NeighborsBase):
+    if not isinstance(X, NeighborsBase):  # it may be scikit-learn's, whose rows are then indexed again
         return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     check_is_fitted(X)
     for name, value in metric.items():

@@ -1,15 +1,20 @@
 """What the estimators do only because scikit-learn does, so that its users can change one import."""
 
+import copy
 import re
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.metrics import DistanceMetric
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.parameters import SearchParameters
-from nearkin._search.metrics.table import traits_of
-from nearkin._warnings import warn
+from nearkin._search.index import Index
+from nearkin._search.metrics.table import ALIASES, traits_of
+from nearkin._search.metrics.units import in_scaled_units
+from nearkin._tables.scaling import Scaler
+from nearkin._warnings import NearkinWarning, warn
 
 TREES = ("kd_tree", "ball_tree")
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -36,9 +41,13 @@ def effective_metric(given: SearchParameters) -> tuple[Any, dict[str, Any]]:
     return "minkowski", {**params, "p": p, "w": w}
 
 
-def index_arguments(metric: Any, params: dict[str, Any], algorithm: str) -> dict[str, Any]:
-    """An effective metric and an algorithm, as `Index` takes them."""
+def index_arguments(
+    metric: Any, params: dict[str, Any], algorithm: str, scaler: Scaler | None = None
+) -> dict[str, Any]:
+    """An effective metric and an algorithm, as an `Index` takes them whose rows have passed the `scaler`."""
     params = {name: value for name, value in params.items() if value is not None}
+    if params and scaler is not None and not traits_of(metric).function:
+        params = in_scaled_units(params, scaler.centre, scaler.spread)
     if traits_of(metric).missing:
         params.pop("missing_values", None)  # The encoder has made NaN of it.
     p = params.pop("p") if metric == "minkowski" else 2
@@ -64,6 +73,57 @@ def late_refusal(n_columns: int) -> ValueError:
 def is_tree(X: Any) -> bool:
     """Whether X is a KDTree or a BallTree, ours or scikit-learn's, which `fit` takes in place of its rows."""
     return hasattr(type(X), "query_radius")
+
+
+def is_fitted_search(X: Any) -> bool:
+    """Whether X is a tree or a neighbours estimator, ours or scikit-learn's."""
+    return is_tree(X) or hasattr(type(X), "kneighbors") or hasattr(type(X), "radius_neighbors")
+
+
+def rows_of(search: Any) -> Any:
+    if is_tree(search):
+        return np.asarray(search.data)
+    check_is_fitted(search)
+    return search._fit_X  # no public attribute has them
+
+
+def with_metric_of(given: SearchParameters, search: Any) -> SearchParameters:
+    """The parameters for a fit on a tree, whose metric wins, or an estimator, whose metric is a default."""
+    if is_tree(search):
+        metric, params = _metric_of_tree(search)
+    elif _names_a_metric(given):
+        return given
+    else:
+        metric, params = search.effective_metric_, search.effective_metric_params_
+    taken = copy.copy(given)
+    taken.metric, taken.p, taken.metric_params = metric, None, params
+    return taken
+
+
+def warn_if_overruled(given: SearchParameters, taken: SearchParameters) -> None:
+    def summary(parameters: SearchParameters) -> tuple[Any, Any]:
+        metric, params = effective_metric(parameters)
+        return ALIASES.get(metric, metric) if isinstance(metric, str) else metric, params.get("p")
+
+    if _names_a_metric(given) and summary(given) != summary(taken):
+        warn(
+            f"X is a tree with the metric {taken.metric!r}, which is used in place of the estimator's. "
+            "To use the estimator's, fit on the tree's `data`.",
+            NearkinWarning,
+        )
+
+
+def _names_a_metric(given: SearchParameters) -> bool:
+    return given.metric != "minkowski" or given.p not in (2, None) or bool(given.metric_params)
+
+
+def _metric_of_tree(tree: Any) -> tuple[Any, dict[str, Any]]:
+    if isinstance(getattr(tree, "index", None), Index):
+        metric = tree.index.metric
+        return metric.name, metric.params | ({"p": metric.p} if metric.name == "minkowski" else {})
+    # scikit-learn's tree shows its metric only in its pickled state.
+    (found,) = (part for part in tree.__getstate__() if isinstance(part, DistanceMetric))
+    return _unwrap(found), {}
 
 
 def sliceable(X: Any, metric: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin._input import Floats, Ids, Rows, read
+from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
@@ -308,6 +309,7 @@ class Index:
             ids = np.arange(state.next_id, state.next_id + rows.values.shape[0], dtype=np.int64)
             if len(ids):
                 recipe = self._recipe(rows)
+                recipe.metric.check_learnt()
                 self.metric, self._state = recipe.metric, state.added(rows, ids, recipe.block)
         return ids
 
@@ -371,8 +373,8 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         settings, arrays = self._plain()
-        return {"version": file.VERSION, "settings": settings, "arrays": arrays}
+        return {"version": FORMAT, "settings": settings, "arrays": arrays}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        file.check_version(saved["version"], "This pickle")
+        check_format(saved["version"], "This pickle")
         self._restore(from_plain(saved["version"], saved["settings"], saved["arrays"]))

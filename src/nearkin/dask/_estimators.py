@@ -23,6 +23,8 @@ from nearkin._input.targets import as_labels, as_targets, as_values
 from nearkin._runtime.public import public
 from nearkin._search.arguments import as_k, too_few
 from nearkin._search.metrics.arguments import MetricArguments
+from nearkin._search.metrics.table import traits_of
+from nearkin._search.metrics.units import in_scaled_units
 from nearkin._tables.scaling import Scaler, fit_scaler, resolve_scale
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
@@ -56,11 +58,14 @@ class ShardedPredictor(SearchParameters, BaseEstimator, Generic[Kind], metaclass
         X = as_blocks(X)
         shards, as_outcomes, state = self._fit_outcomes(_beside(y, X))
         scaler = self._fit_scaler(X)
+        params = self.metric_params
+        if params and not traits_of(self.metric).function:
+            params = in_scaled_units(params, scaler.centre, scaler.spread)
         index = Index(
             X if scaler.spread is None else X.map_blocks(scaler.apply, n_jobs=1, meta=np.empty((0, 0))),
             self.metric,
             self.p or 2,
-            self.metric_params,
+            params,
             "auto" if self.algorithm == "ball_tree" else self.algorithm,
             self.recall,
             self.n_jobs,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._core.votes.voting import Votes
-from nearkin._estimators.pickling import aligned
+from nearkin._runtime.records import aligned
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
 from nearkin._votes.voters import Combine, Kind, Voters, as_one_pool, vote_of_all
 from nearkin.dask._index import Index

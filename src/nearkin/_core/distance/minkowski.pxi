@@ -31,9 +31,10 @@ cdef inline double euclidean_norm(
     cdef double share, total = row_sum(form, q, x, ahead, &share)
     if share == 0:
         return INFINITY
-    if not LEAST_SUM < total < GREATEST_SUM:
+    cdef double square = over_all_columns(form, total, share)
+    if not LEAST_SUM < total < GREATEST_SUM or square == INFINITY:
         return rescaled_norm(m, form, q, x) * sqrt(form.all_shares / share)
-    return sqrt(over_all_columns(form, total, share))
+    return sqrt(square)
 
 
 cdef inline double over_all_columns(const Form* form, double total, double share) noexcept nogil:

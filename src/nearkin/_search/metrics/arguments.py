@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf, log10
+from math import frexp, inf, log10
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, cells_of, refuse, with_missing
+from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, as_array, cells_of, refuse, with_missing
 from nearkin._search.metrics import invalid
-from nearkin._search.metrics.space import Params
+from nearkin._search.metrics.space import LEAST_NORMAL, Params
 from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
 
 # "Range" in docs/exactness.md: products of values from the inverse of this up to it can be summed safely.
@@ -26,9 +27,9 @@ class PairwiseMetric(Protocol):
     def pairwise(self, Q: Any, X: Any, /) -> Any: ...
 
 
-def per_column(values: Any, columns: int, what: str, zero: bool = True) -> Floats:
+def per_column(values: ArrayLike, columns: int, what: str, zero: bool = True) -> Floats:
     """One finite number for each column, none negative, and with `zero` some but not all of them 0."""
-    values = np.array(values, np.float64)
+    values = as_array(values, np.float64).copy()
     if values.shape != (columns,):
         raise ValueError(
             f"{what} needs one value for each of the {columns} columns, got shape {values.shape}."
@@ -39,6 +40,11 @@ def per_column(values: Any, columns: int, what: str, zero: bool = True) -> Float
     return values
 
 
+def near_one(weights: Floats) -> Floats:
+    """The weights times a power of 4, so that the largest is near 1. It changes no digit, even of a root."""
+    return np.ldexp(weights, -2 * (frexp(weights.max())[1] // 2))
+
+
 def _listed(names: Sequence[str]) -> str:
     return f"{', '.join(map(repr, names[:-1]))} or {names[-1]!r}"
 
@@ -46,15 +52,17 @@ def _listed(names: Sequence[str]) -> str:
 class MetricArguments:
     """What the user asked for. `nearkin._search.metrics.metric.fitted` completes it from the first rows."""
 
+    guessed = False  # whether its scale was to be learnt from rows that were all the same
+
     def __init__(
         self,
         metric: str | Callable[..., float] | PairwiseMetric,
         p: float | None,
         params: Params | None,
         n_features: int,
-        feature_weights: Any = None,
-        categorical: Any = None,
-        names: Sequence[Any] | None = None,
+        feature_weights: ArrayLike | None = None,
+        categorical: ArrayLike | None = None,
+        names: Sequence[object] | None = None,
     ) -> None:
         self.params = {key: value for key, value in (params or {}).items() if value is not None}
         if metric == "pyfunc" and "func" in self.params:
@@ -110,23 +118,23 @@ class MetricArguments:
             )
         return float(p)
 
-    def _weights(self, feature_weights: Any) -> Floats | None:
+    def _weights(self, feature_weights: ArrayLike | None) -> Floats | None:
         if feature_weights is None:
             return None
         if not self.traits.takes_weights:
             raise ValueError(f"feature_weights have no meaning for the {self.name} metric.")
         return per_column(feature_weights, self.columns, "feature_weights")
 
-    def _categories(self, positions: Any) -> Mask:
+    def _categories(self, positions: ArrayLike | None) -> Mask:
         categorical = np.zeros(self.columns, bool)
-        if positions is None or not len(positions):
+        if positions is None or not (positions := as_array(positions)).size:
             return categorical
         if not self.traits.takes_categories:
             raise ValueError(
                 f"The {self.name} metric cannot compare categories. Use 'euclidean', 'manhattan' or 'gower'."
             )
         try:
-            categorical[np.asarray(positions)] = True
+            categorical[positions] = True
         except IndexError as error:
             raise ValueError(
                 f"categorical must hold positions among {self.columns} columns: {error}"
@@ -138,7 +146,7 @@ class MetricArguments:
         params, columns = self.params, self.columns
         params.pop("copy", None)  # scikit-learn's; rows are never written to
         params |= {key: self.flag(key) for key in _FLAGS if key in params}
-        params |= {key: np.array(params[key], np.float64) for key in ("V", "ranges") if key in params}
+        params |= {key: as_array(params[key], np.float64).copy() for key in ("V", "ranges") if key in params}
         if "w" in params:
             params["w"] = per_column(params["w"], columns, "w")
         if "missing_values" in params:
@@ -151,21 +159,36 @@ class MetricArguments:
             params["boxsize"] = per_column(sizes, columns, "boxsize") if np.any(sizes) else np.zeros(columns)
             if params["boxsize"][self.categorical].any():
                 raise ValueError("A categorical column cannot wrap round. Give it a boxsize of 0.")
+        if "boxstart" in params:
+            starts = as_array(params["boxstart"], np.float64)
+            if (
+                "boxsize" not in params
+                or starts.shape not in ((), (columns,))
+                or not np.isfinite(starts).all()
+            ):
+                raise ValueError(f"boxstart goes with boxsize, and is a finite number or {columns} of them.")
+            params["boxstart"] = np.full(columns, starts)
 
     def column_shares(self) -> Floats:
         """What each column counts for: `feature_weights` times the parameter w."""
         shares = np.ones(self.columns) if self.feature_weights is None else self.feature_weights
         if "w" in self.params:
             w = self.params["w"] > 0 if self.p == inf else self.params["w"]  # the limit of w ** (1 / p)
-            shares = per_column(shares * w, self.columns, "w times feature_weights")
-        if (self.traits.missing or self.traits.formula in ("MEAN", "CORRELATION")) and not (
+            with np.errstate(over="ignore"):
+                product = per_column(shares * w, self.columns, "w times feature_weights")
+            if self.feature_weights is not None and (product[(shares > 0) & (w > 0)] < LEAST_NORMAL).any():
+                raise ValueError(
+                    "w times feature_weights underflows. Multiply one of them by a large number."
+                )
+            shares = product
+        if (self.traits.missing or self.traits.formula in ("MEAN", "CORRELATION", None)) and not (
             1 / _LARGEST_SHARE <= shares[shares > 0].min() <= shares.max() <= _LARGEST_SHARE
         ):
             raise ValueError(
                 f"Under the {self.name} metric a weight must be 0, or from {1 / _LARGEST_SHARE} to "
                 f"{_LARGEST_SHARE}. Multiply them all by one number."
             )
-        return shares
+        return near_one(shares) if self.traits.relative_weights else shares
 
     def largest(self, rows: Rows) -> float:
         """The largest magnitude that the rows may have if no distance is to overflow."""
@@ -208,6 +231,8 @@ class MetricArguments:
         advice = "With packed=True, pass the bytes that np.packbits(rows, axis=1) gives."
         if rows.sparse or isinstance(rows.values, Bits):
             raise ValueError(f"{what} is {'sparse' if rows.sparse else 'boolean'}. {advice}")
+        if rows.values.dtype == np.int8:  # as binary embeddings are exported: each byte less 128
+            return Rows(Bits(rows.values.view(np.uint8) ^ np.uint8(128), self.columns), 1.0)
         with np.errstate(invalid="ignore"):
             packed = rows.values.astype(np.uint8, copy=False)
         if packed is not rows.values:
@@ -240,5 +265,8 @@ class MetricArguments:
         if self.params and self._has("boxsize"):
             if rows.sparse:
                 raise ValueError("Sparse rows cannot wrap round. Leave out boxsize, or pass X.toarray().")
+            starts = self.params.get("boxstart")
             advice = "A column that wraps round must be at least 0 and below its boxsize. Use np.mod."
-            self._refuse_any(rows, invalid.outside_box(rows, self.params["boxsize"]), what, advice)
+            if starts is not None:
+                advice = "A column that wraps round must lie within one boxsize of its start. Use np.mod."
+            self._refuse_any(rows, invalid.outside_box(rows, self.params["boxsize"], starts), what, advice)

@@ -32,7 +32,9 @@ def not_radians(rows: Rows) -> Mask:
     return marked
 
 
-def outside_box(rows: Rows, sizes: Floats) -> Mask:
-    """Values outside the period of a column that has one."""
+def outside_box(rows: Rows, sizes: Floats, starts: Floats | None) -> Mask:
+    """Values outside the period of a column that has one. From 0, as in SciPy, its end is outside too."""
     cells = cells_of(rows.values)
-    return ((cells < 0) | (cells >= sizes)) & (sizes > 0)
+    if starts is None:
+        return ((cells < 0) | (cells >= sizes)) & (sizes > 0)
+    return ((cells < starts) | (cells - starts > sizes)) & (sizes > 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._input import Floats, Mask, Rows
+from nearkin._input import Floats, Mask, Rows, as_array
 from nearkin._input.numbers import EXACT_INTEGERS
 from nearkin._search.metrics.space import Params
 
@@ -84,7 +84,9 @@ def variances(X: Rows, given: Params, categorical: Mask) -> Params:
     low, high = _ends(values)
     _check_squarable(low, high)
     found = values.var(0, np.float64, ddof=min(1, len(values) - 1))
-    return {"V": np.where(is_constant(low, high), divisors(found, low, high) ** 2, found), **given}
+    constant = is_constant(low, high)
+    found[constant] = divisors(found, low, high)[constant] ** 2
+    return {"V": found, **given}
 
 
 def ranges(X: Rows, given: Params, categorical: Mask) -> Params:
@@ -97,7 +99,7 @@ def ranges(X: Rows, given: Params, categorical: Mask) -> Params:
 def precision(X: Rows, given: Params, categorical: Mask) -> Params:
     """VI, and its root if it has one. Their last bits depend on the BLAS library and its threads."""
     columns = X.values.shape[1]
-    VI = np.array(given["VI"] if "VI" in given else _inverse_covariance(X, given), np.float64)
+    VI = as_array(given["VI"], np.float64).copy() if "VI" in given else _inverse_covariance(X, given)
     if VI.shape != (columns, columns) or not np.isfinite(VI).all():
         raise ValueError(f"VI must be a finite matrix of shape ({columns}, {columns}).")
     spread = np.sqrt(np.where(VI.diagonal() > 0, VI.diagonal(), 1))
@@ -150,7 +152,7 @@ def moments(X: Rows, given: Params, categorical: Mask) -> Params:
     if not given.keys() & {"level_counts", "levels", "frequencies"}:
         learnt |= _level_frequencies(X, categorical)
     params = {**learnt, **given}
-    params |= {key: np.array(params.get(key, ()), np.float64) for key in MOMENTS}
+    params |= {key: as_array(params.get(key, ()), np.float64).copy() for key in MOMENTS}
     _check_moments(params, categorical)
     return params
 
@@ -159,7 +161,8 @@ def _means_and_variances(values: Any, categorical: Mask) -> Params:
     """A column with no known value, like a category, gets 0 for both."""
     known = (values == values) & ~categorical
     counts = np.maximum(known.sum(0), 1)
-    least = _ends(values)[0] * ~categorical
+    least, greatest = (end * ~categorical for end in _ends(values))
+    _check_squarable(least, greatest)
     # Measured from its least value, a constant column has exactly its value as mean, and no variance.
     deviations = np.where(known, values - least, 0)
     shift = deviations.sum(0) / counts

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
-from nearkin._search.metrics.arguments import LARGEST_FACTOR, MetricArguments, per_column
-from nearkin._search.metrics.space import LARGEST_SAFE_WEIGHT, MOST_SLOTS, Space, weighted_sum
+from nearkin._search.metrics.arguments import LARGEST_FACTOR, MetricArguments, near_one, per_column
+from nearkin._search.metrics.space import LARGEST_SAFE_WEIGHT, LEAST_NORMAL, MOST_SLOTS, Space, weighted_sum
 from nearkin._search.metrics.table import FORMULAS
 
 if TYPE_CHECKING:
@@ -37,20 +37,29 @@ class Metric(MetricArguments):
         vars(self).update(vars(arguments))  # they have been checked
         if self.traits.learn is not None and not X.sparse:
             self.params = dict(self.traits.learn(X, self.params, self.categorical))
+            if self.params.keys() - arguments.params.keys() - {"VI", "root"} and not self.categorical.all():
+                self.guessed = _are_one_row(X)
         # Sparse rows need only the weights' range, and without weights they may have billions of columns.
         unweighted_sparse = X.sparse and self.feature_weights is None and "w" not in self.params
         self._space = space = None if unweighted_sparse else self._describe(X)
-        self._gain = 1.0 if space is None else space.gain
+        scale = self._largest_scale()
+        self._gain = max(1.0, scale) if space is None else space.gain
         self.compiled: CompiledMetric | None = None
         if space is not None and not X.sparse:
             self.compiled = simd.kernels.CompiledMetric(space)
-        self._check_scale(X)
+        self._check_scale(X, scale)
 
-    def _check_scale(self, X: Rows) -> None:
+    def _largest_scale(self) -> float:
+        """The most that a weight multiplies a difference by."""
+        if (space := self._space) is not None:
+            return float(space.scales.max()) if space.weighted and self.p else 1.0
+        weighs_values = self.traits.formula is None and self._has("w")
+        return float(self.column_shares().max()) if weighs_values else 1.0
+
+    def _check_scale(self, X: Rows, scale: float) -> None:
         """Refuse what would overflow or underflow, now that the weights are known."""
         self._check_range(X, "X")
         space = self._space
-        scale = float(space.scales.max()) if space is not None and space.weighted and self.p else 1.0
         least = 1 / LARGEST_FACTOR if self.traits.multiplies else _LEAST_TRUSTED if scale < 1 else 0
         if X.extent and X.extent * scale < least:
             raise ValueError(
@@ -60,6 +69,14 @@ class Metric(MetricArguments):
         moments = None if space is None else space.moments
         if moments and np.max([np.abs(moments.means), np.sqrt(moments.variances)]) > self.largest(X):
             raise ValueError("With these means and variances, distances overflow. Rescale the columns.")
+
+    def check_learnt(self) -> None:
+        """Refuse to carry over to more rows a scale that the first ones could not show."""
+        if self.guessed:
+            raise ValueError(
+                f"The {self.name} metric learns the scale of each column from the first rows, and one row "
+                "has no spread. Start with a sample of the rows, or give the scale in metric_params."
+            )
 
     def largest(self, rows: Rows) -> float:
         return super().largest(rows) / self._gain
@@ -75,7 +92,12 @@ class Metric(MetricArguments):
                     f"{key} is too small to divide by, at {divisors.min()}. Rescale that column."
                 )
             weights = shares / divisors
-        return weights, shares
+            if (weights[shares > 0] < LEAST_NORMAL).any():
+                raise ValueError(
+                    f"{key} is too large to divide by, at {divisors.max()}. Rescale that column."
+                )
+        # A norm takes only the ratio of all shares to those of the columns present.
+        return weights, near_one(shares) if self.traits.skips_missing else shares
 
     def _describe(self, X: Rows) -> Space | None:
         if self.traits.formula is None:
@@ -170,6 +192,11 @@ class Metric(MetricArguments):
         if space is not None and space.moments is not None:
             sizes = np.where(missing, np.sqrt(space.moments.terms_against(np.fmax(Q, X))), sizes)
         return sizes
+
+
+def _are_one_row(X: Rows) -> bool:
+    values = np.asarray(X.values)
+    return len(values) == 1 or bool((values[-1] == values[0]).all() and (values == values[0]).all())
 
 
 def _ratio(values: Floats, divisors: Floats) -> Floats:

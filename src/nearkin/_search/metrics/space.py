@@ -26,6 +26,8 @@ LEAST_ROOT = 1e-139
 # "The one distance": up to this weight, a power that underflows is too small to count in a trusted sum.
 LARGEST_SAFE_WEIGHT = 1e20
 
+LEAST_NORMAL = 2.0**-1022  # below this, a number has fewer digits
+
 MOST_SLOTS = 8  # coordinates of an embedded category
 _LARGEST_CHEAP_P = 64  # above this, the largest difference is as good a bound, and cheaper
 _LARGEST_HOLDER_EXPONENT = 15  # above this, the factor between two norms might overflow, and bounds nothing
@@ -90,7 +92,14 @@ class Space(NamedTuple):
         """The most that weighting or transforming multiplies a value by, and at least 1."""
         if self.root is not None:
             return max(1.0, np.abs(self.root).sum())
-        return max(1.0, self.scales.max()) if self.weighted else 1.0
+        return max(1.0, self.scales.max() * self.missing_gain) if self.weighted else 1.0
+
+    @property
+    def missing_gain(self) -> float:
+        """The most that a distance is multiplied by, to make up for the columns that are left out."""
+        if not (self.skips_missing and self.weighted):
+            return 1.0
+        return float(self.shares.sum() / self.shares[self.shares > 0].min()) ** (1 / self.p)
 
     @property
     def transform_rounding(self) -> float:
@@ -111,7 +120,7 @@ def weighted_sum(
 ) -> Space:
     """The space of a plain sum of p-th powers, which a formula may then adapt."""
     columns = len(weights)
-    return Space(
+    space = Space(
         operations=operations,
         norm={0: "L0", 1: "L1", 2: "L2", inf: "LINF"}.get(p, "LP"),
         p=p,
@@ -127,6 +136,11 @@ def weighted_sum(
         transformed=columns,
         stretch=1 + (columns + DISTANCE_ROUNDINGS) * ROUNDING / min(1, p or 1),  # a root of p < 1 magnifies
     )
+    if (
+        skips_missing and weighted
+    ):  # "Reach": a term that underflows is rounded absolutely, and then magnified
+        return space._replace(absolute_error=(columns * LEAST_NORMAL) ** (1 / p) * space.missing_gain)
+    return space
 
 
 def _cheap_power(p: float) -> tuple[int, int]:
@@ -212,7 +226,8 @@ def expected_space(space: Space, params: Params) -> Space:
     place *= np.repeat(space.scales, space.slots)
 
     cancellation = CANCELLATION * np.sqrt(space.weights @ (params["level_counts"] + space.categorical))
-    costs = space.weights * spreads
+    with np.errstate(over="ignore"):  # `Metric` then refuses the variances
+        costs = space.weights * spreads
     return space._replace(
         transformed=len(place) + 1,
         stretch=1 + (len(place) + DISTANCE_ROUNDINGS) * ROUNDING,

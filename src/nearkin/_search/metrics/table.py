@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics import learning, space
 from nearkin._search.metrics.space import Params, Space
+from nearkin._search.metrics.units import UNIT_POWERS
 
 
 class Formula(NamedTuple):
@@ -117,6 +118,11 @@ class Traits:
         return self.formula is not None and FORMULAS[self.formula].multiplies
 
     @property
+    def relative_weights(self) -> bool:
+        """Whether multiplying all weights by one number changes no distance."""
+        return self.angular or self.formula == "MEAN"
+
+    @property
     def takes_weights(self) -> bool:
         """Whether it takes `feature_weights`."""
         return self.formula is not None and FORMULAS[self.formula].takes_weights
@@ -126,7 +132,7 @@ class Traits:
         return self.formula is not None and FORMULAS[self.formula].takes_categories
 
 
-_WRAPS = ("w", "boxsize")
+_WRAPS = ("w", "boxsize", "boxstart")
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 TABLE = {
     "euclidean": Traits("NORM", 2, _WRAPS, sparse=True),
@@ -164,7 +170,6 @@ ALIASES = {
 }
 FUNCTION = Traits(sparse=True, own_units=True, function=True)
 _UNKNOWN = Traits()
-_IN_USERS_UNITS = ("V", "VI", "ranges", "means", "variances", "boxsize")
 
 
 def traits_of(metric: object) -> Traits:
@@ -187,4 +192,4 @@ def keeps_units(metric: object, params: Params | None = None) -> bool:
     """Whether scaling the columns unasked would change what the user means by this metric."""
     traits = traits_of(metric)
     given = (params or {}).get
-    return traits.unscaled or traits.own_units or any(given(key) is not None for key in _IN_USERS_UNITS)
+    return traits.unscaled or traits.own_units or any(given(key) is not None for key in UNIT_POWERS)

@@ -16,9 +16,10 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 2
+from nearkin._runtime.formats import FORMAT, check_format
+
 MAGIC = b"\x89nearkin"
-DTYPES = ("<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2")
+DTYPES = ("<f2", "<f4", "<f8", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4")
 ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # the magic and the version
 _END = struct.Struct("<QI")  # where the table of contents starts, and the CRC-32 of all before the CRC
@@ -28,17 +29,9 @@ _NAME_KEPT = 48  # characters of a name that, at four bytes each, leave a draft'
 Location = str | os.PathLike[str]
 
 
-def check_version(version: int, what: str) -> None:
-    if version > VERSION:
-        raise ValueError(
-            f"{what} has format version {version}, but this nearkin reads up to {VERSION}. "
-            "It was written by a newer nearkin, so upgrade, or else it is damaged."
-        )
-
-
 def _pieces(settings: dict[str, Any], arrays: dict[str, Any]) -> Iterator[Any]:
     """The bytes of the file, up to its checksum."""
-    yield _START.pack(MAGIC, VERSION)
+    yield _START.pack(MAGIC, FORMAT)
     size, table = _START.size, {}
     for name, array in arrays.items():
         yield bytes(-size % ALIGNMENT)
@@ -117,7 +110,7 @@ def _contents(path: Location, mapped: bool) -> Any:
             raise ValueError(f"{path} is not a nearkin index. Index.load reads the files of Index.save.")
         if size < _START.size + _END.size:
             raise ValueError(f"{path} is truncated: it has only {size} bytes. Save or copy it again.")
-        check_version(_START.unpack(start)[1], str(path))
+        check_format(_START.unpack(start)[1], str(path))
         # Mapped or not, read it through: a failing disk then raises an error, and not a signal.
         buffer, checksum = np.empty(min(size, _PIECE) if mapped else size, np.uint8), 0
         file.seek(0)
