@@ -8,7 +8,7 @@ from nearkin import Index
 from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 
-_NEVER_CELLS = {"POOR_CODES_FROM": inf, "CELL_PAIR_FACTOR": inf, "UNSETTLED_SHARE": 1, "WIDE_FROM_COLUMNS": 0}
+_NEVER_CELLS = {"POOR_CODES_FROM": inf, "CELL_PAIR_FACTOR": inf, "WIDE_FROM_COLUMNS": 0}
 _CODES = _NEVER_CELLS | {"CODES_FROM_QUERIES": 0, "PLAN_FROM_QUERIES": 0, "PAIRS_FROM_COLUMNS": 0}
 _NO_CODES = {"WIDE_FROM_ROWS": inf, "PRODUCT_CODES_FROM_ROWS": inf}
 STAGES = {
@@ -23,7 +23,6 @@ STAGES = {
         "FLAT_BELOW_SHARE": -1,
         "FLAT_BELOW_GAIN": -1,
         "GROUP_ROWS": 300,
-        "WIDE": tuning.WIDE | {"refine_from_bytes": 0, "refine_from_per_k": 1},
     },
 }
 
@@ -39,10 +38,7 @@ def scanned(X, metric="euclidean", **options):
 
 def stage_of(index):
     """The most advanced stage that the index holds."""
-    scan = sole_method(index)
-    if scan.wide is not None:
-        return "codes" if scan.wide.head is None else "heads"
-    return "cells" if scan.cells is not None else "plain"
+    return max(sole_method(index).stages, key=lambda form: form.value).name.lower()
 
 
 def embeddings(rng, rows, columns):

@@ -1,7 +1,9 @@
 """Approximate search delivers the recall that was asked for, with exact distances, the same everywhere."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.approximate.effort import Outcome, check_size, passes_check
+from nearkin._search.methods.approximate.lists import InvertedLists
 from nearkin._search.methods.work import counting
 
 rng = np.random.default_rng
@@ -368,6 +371,22 @@ def test_a_small_index_approximates_single_queries_but_not_batches(monkeypatch):
     exact = Index(X[:20_000]).search(Q[:200], 10)
     assert_same(index.search(Q[:200], 10), exact)
     assert 0.87 < share_found(one_at_a_time(index, Q[:200], 10), exact.distances) < 1
+
+
+def test_eight_threads_on_a_cold_index_do_the_work_of_one():
+    def batches(threads):
+        index, start = Index(X, recall=0.9, n_jobs=1), Barrier(threads)
+        with counting() as work, ThreadPoolExecutor(threads) as pool:
+            answers = list(pool.map(lambda _: (start.wait(), index.search(Q[:2], 10))[1], range(threads)))
+        for answer in answers:
+            assert_same(answer, answers[0])
+        return len(work.batches) - threads
+
+    built, init = [], InvertedLists.__init__
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(InvertedLists, "__init__", lambda *arguments: built.append(0) or init(*arguments))
+        assert batches(8) == batches(1)
+    assert len(built) == 2
 
 
 def test_within_is_exact_and_builds_no_lists(monkeypatch):

@@ -1,7 +1,5 @@
 """Every stage of the scan gives the same answers, rules most rows out, and is built only when it will pay."""
 
-import multiprocessing
-import os
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations_with_replacement
@@ -209,8 +207,50 @@ def test_codes_that_settle_nothing_give_way_to_cells():
     rng = np.random.default_rng(11)
     X = rng.normal(size=(3, 100))[rng.integers(3, size=6040)] * 1e4 + rng.normal(size=(6040, 100))
     index = scanned(X[40:])
-    assert_nearest(index.search(X[:40], 5), pairwise(X[:40], X[40:]))
-    assert stage_of(index) == "cells"
+    for _ in range(2):
+        assert_nearest(index.search(X[:40], 5), pairwise(X[:40], X[40:]))
+    with counting() as work:
+        index.search(X[:40], 5)
+    assert len(work.batches) == 1
+    assert work.screened < 40 * len(X) / 2
+
+
+ODD_CALLS = {
+    "zeros": lambda index, Q: [index.search(0 * Q[:1], 5) for _ in range(4)],
+    "many zeros": lambda index, Q: index.search(0 * Q, 5),
+    "far out": lambda index, Q: index.search(1e30 * Q.astype(float), 5),
+    "large k": lambda index, Q: index.search(Q, 2000),
+    "radius": lambda index, Q: index.within(Q, 0.1),
+    "one at a time": lambda index, Q: [index.search(query[None], 5) for query in Q],
+    "own rows": lambda index, Q: index.search(None, 5),
+}
+
+
+@pytest.mark.parametrize("call", ODD_CALLS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("rows", [embeddings, lambda rng, *shape: rng.normal(size=shape)])
+def test_odd_queries_change_nothing_for_later_ones(call, metric, rows, monkeypatch):
+    monkeypatch.setattr(tuning, "HEAD_FROM_QUERIES", 0)
+    monkeypatch.setattr(tuning, "HEAD_FROM_PAIRS", 0)
+    X, Q = np.split(rows(np.random.default_rng(15), 2600, 128), [2500])
+    fresh, used, done = scanned(X, metric, n_jobs=1), scanned(X, metric, n_jobs=1), []
+    ODD_CALLS[call](used, Q)
+    for index in (fresh, used):
+        with counting() as work:
+            index.search(Q, 5)
+        done.append((work.screened, work.rescored, work.verified))
+    assert done[0] == done[1]
+
+
+@pytest.mark.parametrize("metric", [*WIDE_METRICS, "manhattan"])
+@pytest.mark.parametrize("rows", [embeddings, lambda rng, *shape: rng.normal(size=shape)])
+def test_a_prepared_scan_builds_nothing(metric, rows, monkeypatch):
+    X, Q = np.split(rows(np.random.default_rng(16), 6100, 128), [6000])
+    index, expected = scanned(X, metric), plainly(X, Q, 2000, metric)
+    sole_method(index).prepare(1)
+    monkeypatch.delattr(scan.Scan, "_build")
+    for count, k in [(1, 1), (100, 10), (3, 2000)]:
+        assert_same(index.search(Q[:count], k), [part[:count, :k] for part in expected])
 
 
 def test_threads_that_search_at_once_build_each_stage_once(monkeypatch):
@@ -230,21 +270,6 @@ def test_threads_that_search_at_once_build_each_stage_once(monkeypatch):
         list(pool.map(search, range(6)))
     assert stage_of(index) == "heads"
     assert len(built) <= 3
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_forked_during_a_build_builds_its_own():
-    X, Q = np.split(embeddings(np.random.default_rng(13), 3030, 100), [3000])
-    index, expected = scanned(X), plainly(X, Q, 3)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_same(index.search(Q, 3), expected)
-    )
-    with sole_method(index)._building():
-        child.start()
-        child.join(60)
-    child.kill()
-    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("columns", [100, 129, 384])

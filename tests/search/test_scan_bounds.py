@@ -14,8 +14,7 @@ from nearkin._input import Rows
 from nearkin._runtime import simd
 from nearkin._search.internals import fitted_metric
 from nearkin._search.methods import tuning
-from nearkin._search.methods.scan.wide import quantiser_for
-from nearkin._search.methods.work import counting
+from nearkin._search.methods.scan.plan import Planner
 
 
 def in_phase(values, columns):
@@ -73,7 +72,7 @@ def codes_of(X, quantiser):
 
 def quantised(X, metric):
     """The codes of the rows, and the gauge of every pair, in the units of the codes."""
-    quantiser = quantiser_for(fitted_metric(scanned(X, metric)), Rows(X, np.abs(X).max()))
+    quantiser = Planner(fitted_metric(scanned(X, metric)), Rows(X, np.abs(X).max()), 1).quantiser
     codes = codes_of(X, quantiser)
     if metric == "euclidean":
         return codes, pairwise(X, X, "sqeuclidean") / 2 * quantiser.scale**2
@@ -109,7 +108,7 @@ def test_no_bound_of_wide_codes_exceeds_its_gauge(metric, offset, instruction_se
 def test_the_product_of_two_residuals_is_within_the_margins(instruction_set):
     """It is a few thousandths of them, so the rows must be nearly parallel to their residuals."""
     X = worst_rows(np.random.default_rng(2), 600, 4096)
-    quantiser = quantiser_for(fitted_metric(scanned(X)), Rows(X, 1))
+    quantiser = Planner(fitted_metric(scanned(X)), Rows(X, 1), 1).quantiser
     squares = np.square(X).sum(1) / 2
     gauges = (squares[:, None] + squares - X @ X.T) * quantiser.scale**2
     assert (bounds_of(codes_of(X, quantiser)) <= gauges).all()
@@ -190,33 +189,3 @@ def test_weights_round_rows_far_from_the_origin(stage, monkeypatch):
     index = scanned(X, feature_weights=rng.uniform(0.5, 2, 24))
     expected = [part[:, :5] for part in index.search(Q, len(X))]
     np.testing.assert_array_equal(index.search(Q, 5), expected)
-
-
-@pytest.mark.parametrize("rows", [worst_rows, lambda rng, *shape: rng.normal(size=shape)])
-def test_a_refined_shortlist_keeps_a_row_at_the_limit(rows, monkeypatch, instruction_set):
-    force("codes", monkeypatch)
-    rng = np.random.default_rng(7)
-    X, Q = rows(rng, 2100, 256), rows(rng, 200, 256)
-    expected = [part[:, :3] for part in scanned(X).search(Q, len(X))]
-    verified = []
-    for least_bytes in (X[0].nbytes + 1, 0):
-        monkeypatch.setitem(tuning.WIDE, "refine_from_bytes", least_bytes)
-        monkeypatch.setitem(tuning.WIDE, "refine_from_per_k", 0)
-        with counting() as work:
-            np.testing.assert_array_equal(scanned(X).search(Q, 3, radius=expected[0][:, -1]), expected)
-        verified.append(work.verified)
-    assert verified[1] < verified[0]
-
-
-def test_refining_allows_for_what_a_query_loses_twice(monkeypatch, instruction_set):
-    """One column sets the step of a query's residual, and the others again round alike."""
-    force("codes", monkeypatch)
-    monkeypatch.setitem(tuning.WIDE, "refine_from_bytes", 0)
-    monkeypatch.setitem(tuning.WIDE, "refine_from_per_k", 0)
-    monkeypatch.setattr(tuning, "WIDE_FROM_ROWS", 0)
-    monkeypatch.setattr(tuning, "PLAN_FROM_QUERIES", np.inf)
-    rng = np.random.default_rng(8)
-    X, Q = worst_rows(rng, 300, 2048), worst_rows(rng, 1500, 2048)
-    Q[:, 1] *= rng.uniform(0.98, 1, len(Q))
-    expected = [part[:, :1] for part in scanned(X).search(Q, len(X))]
-    np.testing.assert_array_equal(scanned(X).search(Q, 1, radius=expected[0][:, 0]), expected)

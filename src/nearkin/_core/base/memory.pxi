@@ -7,8 +7,19 @@ cdef enum:
     LARGE_BLOCK = 1 << 16
 
 
+cdef void* zeros_to_free(Py_ssize_t count, Py_ssize_t size) except NULL:
+    """For what a `__dealloc__` reads. The caller frees it."""
+    cdef void* block = calloc(max(count, 1), size)
+    if block == NULL:
+        raise MemoryError("There is no memory for the search.")
+    return block
+
+
 cdef class Memory:
-    """Owns blocks, aligned to cache lines, for as long as it lives."""
+    """Owns blocks, aligned to cache lines, for as long as it lives.
+
+    The cycle collector may free them before their holder's `__dealloc__` runs, so that must not read them.
+    """
     cdef list blocks
 
     def __cinit__(self):

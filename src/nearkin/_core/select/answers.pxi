@@ -73,10 +73,10 @@ cdef class Answers:
         cdef Py_ssize_t i
         cdef Query* q
         self.rows_within = RowsWithin.__new__(RowsWithin)
-        self.queries = <Query*>calloc(size, sizeof(Query))
+        self.queries = <Query*>zeros_to_free(size, sizeof(Query))
         self.lent_distances = <double*>malloc(size * LENT_PAIRS * sizeof(double))
         self.lent_rows = <double*>malloc(size * LENT_PAIRS * sizeof(double))
-        if self.queries == NULL or self.lent_distances == NULL or self.lent_rows == NULL:
+        if self.lent_distances == NULL or self.lent_rows == NULL:
             raise MemoryError("There is no memory for the search.")
         self.size = size
         for i in range(size):

@@ -184,7 +184,7 @@ cdef class InvertedFile:
         cdef double limit = q.query.limit, total
         cdef bint full = q.query.full
         if formula == SPARSE_MAX or formula == SPARSE_PRODUCT or formula == SPARSE_BOOLEAN:
-            return limit if full else nextafter(limit, INFINITY)
+            return limit if full else nextafter(limit + LEAST_LENGTH, INFINITY)  # not a subnormal
         if full and limit == 0:
             return -INFINITY
         if formula == SPARSE_COSINE:

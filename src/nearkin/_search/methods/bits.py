@@ -77,6 +77,10 @@ class BitCount(Chunked):
     def _general(self) -> Method:
         return self._build_general()
 
+    def prepare(self, threads: int) -> None:
+        if self._unset is not None:
+            self._general.prepare(threads)
+
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         return self._run(request, batch, partial(self._engine.search, batch, request.Q.values))
 

@@ -89,6 +89,9 @@ class Method(ABC):
         """The share of the true k nearest that `nearest` finds."""
         return 1.0
 
+    def prepare(self, threads: int) -> None:  # noqa: B027  most methods build all at once
+        """Build now whatever a search would build later."""
+
 
 def joined(parts: list[tuple[Any, ...]]) -> Any:
     """The answers of consecutive chunks of queries as one."""

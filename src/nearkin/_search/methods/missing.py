@@ -46,7 +46,7 @@ def choose_step(X: Rows) -> float:
 class MaskedScan(Chunked):
     """Finds the k nearest by the codes where values are missing. `general` builds the method for all else.
 
-    Each of the two is built when it is first needed. Two threads may both build one, which does no harm.
+    Each of the two is built when it is first needed.
     """
 
     screens = True
@@ -72,6 +72,10 @@ class MaskedScan(Chunked):
         size = 1 + engine.slabs * tuning.MASKED_VALUES_PER_TASK // X.values.size
         in_chunks(engine.fill, engine.slabs, size, self._threads)
         return engine
+
+    def prepare(self, threads: int) -> None:
+        _ = self._engine
+        self._general.prepare(threads)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         limits = {

@@ -164,12 +164,6 @@ MASKED_QUERY_NS = 3500
 MASKED_ROW_NS = 0.09
 MASKED_VALUE_NS = 0.009
 
-# Searches by radius for `nearkin.spatial`. Refit with the `spatial` suite.
-# Enough for any number of threads to share; weighted sums then do not depend on that number.
-RANGE_CHUNKS = 64
-RANGE_CHUNK_LIMITS = (256, 1 << 12)  # queries
-PAIRS_PER_BATCH = 1 << 21  # about how many are held at a time, where the tree cannot count them
-
 # --- The scan ---
 
 # When the scan builds what, in queries asked so far. Refit with the `latency` suite.
@@ -291,8 +285,6 @@ WIDE = {
     "strip_bytes": 1 << 18,  # of codes, which stay in the L2 cache
     "short_strip_bytes": 1 << 14,  # for a single tile of queries, in the L1 cache
     "headed_strip_bytes": 1 << 19,  # with heads, since only survivors' codes are read
-    "refine_from_bytes": 3072,  # a shortlist is refined if a stored row is this long, ...
-    "refine_from_per_k": 3,  # ... and it lists more than this times k
     "dense_one_in": 10,  # if one row in this many passes a query's head, the tile takes all the codes, ...
     "packing_rows": 2,  # ... once this many strips' worth of such rows have been rescored one by one
     "fetched_lines": 72,  # of codes at once: of the next strip during each tile, or else of survivors

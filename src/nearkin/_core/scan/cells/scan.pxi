@@ -26,7 +26,7 @@ cdef class Visitors:
         self.tour = Tour(
             job=job,
             tuning=tuning,
-            visitors=<Visitor*>memory.take(n * sizeof(Visitor)),
+            visitors=NULL,
             present=<Visitor**>memory.take(n * sizeof(Visitor*), False),
             on_grid=<GridQuery*>memory.take((n + TILE_QUERIES) * sizeof(GridQuery)),
             codes=<int32_t*>memory.take((n + TILE_QUERIES) * m.padded),
@@ -37,6 +37,7 @@ cdef class Visitors:
             row=memory.doubles(m.padded),
             spare=memory.doubles(2 * m.padded),
         )
+        self.tour.visitors = <Visitor*>zeros_to_free(n, sizeof(Visitor))
         self.count = n
         cdef double* raw = memory.doubles(n * m.padded)
         cdef double* mapped = memory.doubles(n * m.padded) if m.transforms or m.embeds else raw
@@ -56,6 +57,7 @@ cdef class Visitors:
         cdef Py_ssize_t i
         for i in range(self.count):
             free(self.tour.visitors[i].candidates)
+        free(self.tour.visitors)
 
     cdef int conclude(self) except -1 nogil:
         """Verify the candidates that are left, and deliver the answers."""

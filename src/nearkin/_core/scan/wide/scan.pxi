@@ -80,7 +80,7 @@ cdef class WideScan(Engine):
                         screen.present[present] = <int32_t>i
                         present += rings[g * n + i] == ring
                     screen.meet(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), present)
-        self.conclude_queries(lists, &numbers[start], 0, n, unsettled)
+        self.conclude_queries(lists, &numbers[start], 0, n, unsettled, part == 0)
 
     cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
         """The position at which one of a group's even shares begins."""
@@ -137,7 +137,8 @@ cdef class WideScan(Engine):
         return 0
 
     cdef int conclude_queries(
-        self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled
+        self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled,
+        bint answers_blanks,
     ) except -1:
         """Verify these lists and deliver the answers. One is proven if its own limit is within the list's."""
         cdef const Job* job = &lists.job
@@ -145,10 +146,6 @@ cdef class WideScan(Engine):
         cdef PointBuffers buffers = point_buffers(job.metric, memory)
         cdef Answers answers = Answers(1)
         cdef Query* q = answers.queries
-        cdef bint refines = job.metric.embedded_norm == L2 and self.X.row_bytes >= self.tuning.refine_from_bytes
-        cdef Refiner refiner = Refiner(self.quantiser) if refines else None
-        cdef const double* embedded
-        cdef Shortlist* shortlist
         cdef Py_ssize_t i
         with nogil:
             for i in range(start, end):
@@ -156,16 +153,12 @@ cdef class WideScan(Engine):
                     break
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
                 begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
-                lists.drop_beyond_limit(i)
-                shortlist = lists.lists + i
-                if refiner is not None and shortlist.count > self.tuning.refine_from_per_k * job.k:
-                    if lists.limits[i] != -INFINITY:
-                        embedded = embed_point(job.metric, &q.point, buffers.mapped)
-                        refiner.refine(embedded, &self.rows.full, shortlist.listed, shortlist.count)
-                        lists.drop_beyond_limit(i)
-                lists.verify_listed(i, q, buffers.spare)
-                if not self.quantiser.limit_at(shortlist.gauging, q.reach) <= lists.limits[i]:
-                    unsettled[numbers[i]] = True
+                if not q.point.blank:
+                    lists.verify_listed(i, q, buffers.spare)
+                    if not self.quantiser.limit_at(lists.lists[i].gauging, q.reach) <= lists.limits[i]:
+                        unsettled[numbers[i]] = True
+                elif answers_blanks:
+                    answer_blank(job, q, buffers.spare)
                 answers.deliver(job, q)
         return 0
 
@@ -197,4 +190,4 @@ cdef class WideScan(Engine):
             screen.meet(start, end, n)
 
     def conclude(self, Shortlists lists, uint8_t[::1] unsettled, Py_ssize_t start, Py_ssize_t end):
-        self.conclude_queries(lists, self.rows.order, start, end, unsettled)
+        self.conclude_queries(lists, self.rows.order, start, end, unsettled, True)

@@ -3,7 +3,6 @@
 cdef struct WideTuning:
     # `tuning.WIDE` explains each field.
     Py_ssize_t strip_bytes, short_strip_bytes, headed_strip_bytes, sets_per_wanted
-    Py_ssize_t refine_from_bytes, refine_from_per_k
     Py_ssize_t dense_one_in, packing_rows, fetched_lines, near_groups
     float survivors_one_in, level_fall, level_rise
 

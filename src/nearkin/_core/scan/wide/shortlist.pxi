@@ -40,7 +40,7 @@ cdef class Shortlists:
         self.most_room = most_room
         self.kept = round_up(job.k, LANES)
         self.memory = Memory()
-        self.lists = <Shortlist*>self.memory.take(count * sizeof(Shortlist))
+        self.lists = <Shortlist*>zeros_to_free(count, sizeof(Shortlist))
         self.limits = <float*>self.memory.take((count + BLOCK) * sizeof(float))
         self.levels = <float*>self.memory.take(count * sizeof(float), False)
         self.estimates = <float*>self.memory.take(count * (self.kept + 1) * sizeof(float), False)
@@ -51,6 +51,7 @@ cdef class Shortlists:
         cdef Py_ssize_t i
         for i in range(self.count):
             free(self.lists[i].listed)
+        free(self.lists)
 
     cdef void open(self, Py_ssize_t i, const Query* q, Gauging gauging, float limit, float levels) noexcept nogil:
         cdef float* estimates = self.estimates + i * (self.kept + 1)
@@ -126,6 +127,7 @@ cdef class Shortlists:
         cdef Shortlist* shortlist = self.lists + i
         cdef int32_t* rows = <int32_t*>shortlist.listed  # they take the list's place
         cdef Py_ssize_t j
+        self.drop_beyond_limit(i)
         for j in range(shortlist.count):
             rows[j] = shortlist.listed[j].row
         verify(&self.job, q, rows, shortlist.count, spare)

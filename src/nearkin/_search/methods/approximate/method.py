@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from math import isqrt
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._input import Floats, Ids, Mask, Rows
-from nearkin._runtime.lazy import lazy
+from nearkin._runtime.lazy import lazy, once
 from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate import costs
 from nearkin._search.methods.approximate import effort as efforts
@@ -73,9 +73,7 @@ class Approximate(Chunked):
         self._exact_cost = costs.exact_cost(X)
         self.seconds = tuning.APPROXIMATE_SECONDS + self._exact_cost * tuning.APPROXIMATE_SECONDS_PER_COST
         self._mask_sample = np.random.default_rng(3).integers(self._count, size=tuning.MASK_SAMPLE)
-        # Threads that race to fill these in get equal values.
-        self._built: InvertedLists | None = None
-        self._known_outlook: costs.Outlook | None = None
+        self._built: dict[str, Any] = {}  # the outlook and the lists
         self._outcomes: dict[int, Outcome | None] = {}  # for each k, of calibration
         self._unchecked: dict[int, Effort] = {}  # for each k, for batches too small to check
 
@@ -100,12 +98,12 @@ class Approximate(Chunked):
         """`nearest` for one plain query, in one compiled call. None for any other Q or k, valid or not."""
         if type(k) is not int or self._has_placeholder:
             return None
-        if (effort := self._unchecked.get(k)) is None or self._built is None:
+        if (effort := self._unchecked.get(k)) is None:
             return None
         if not self._allows_enough(allowed):
             return None
         mask = None if allowed is None else allowed.view(np.uint8)
-        return self._built.engine.search_one(Q, k, mask, effort)
+        return self._lists(1).engine.search_one(Q, k, mask, effort)
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         k, threads = request.k, request.threads
@@ -118,10 +116,14 @@ class Approximate(Chunked):
         elif is_checked:
             self._fill_checked(request, batch, outcome.level)
         else:
-            if k not in self._unchecked:
-                level = self._unchecked_level(k, threads, outcome.level)
-                self._unchecked[k] = self._effort(request, level, checked=False)
-            left = self._probe(request, batch, self._unchecked[k], np.arange(request.size), alone=True)
+            effort = once(
+                self._unchecked,
+                k,
+                lambda: self._effort(
+                    request, self._unchecked_level(k, threads, outcome.level), checked=False
+                ),
+            )
+            left = self._probe(request, batch, effort, np.arange(request.size), alone=True)
             self._fill_exactly(request, batch, left)
         return []
 
@@ -131,14 +133,15 @@ class Approximate(Chunked):
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
     def _outlook(self, threads: int) -> costs.Outlook:
-        if self._known_outlook is None:
+        def estimate() -> costs.Outlook:
             count, k = tuning.OUTLOOK_SAMPLE
             size = count + min(isqrt(self._count), tuning.OUTLOOK_MOST_CENTRES)
             drawn = np.random.default_rng(4).choice(self._count, size, replace=False)
             own, centres = drawn[:count], drawn[count:]
             _, neighbours = self.exact.nearest(Request(self._X.take(own), k, threads, own=own), self._count)
-            self._known_outlook = costs.outlook(self._compiled, self._X, own, neighbours, centres)
-        return self._known_outlook
+            return costs.outlook(self._compiled, self._X, own, neighbours, centres)
+
+        return cast(costs.Outlook, once(self._built, "outlook", estimate))
 
     def _is_promising(self, queries: int, threads: int) -> bool:
         """Whether lists are likely to be clearly faster than exact search, for batches of this size."""
@@ -147,9 +150,8 @@ class Approximate(Chunked):
         return not outlook.is_noise and outlook.cost(self._X, self._target) <= most_cost
 
     def _lists(self, threads: int) -> InvertedLists:
-        if self._built is None:
-            self._built = InvertedLists(self._compiled, self._X, self._model, threads)
-        return self._built
+        build = partial(InvertedLists, self._compiled, self._X, self._model, threads)
+        return cast(InvertedLists, once(self._built, "lists", build))
 
     def _effort(self, request: Request, level: float, checked: bool = True) -> Effort:
         width = len(self._lists(request.threads).model.basis)
@@ -200,9 +202,7 @@ class Approximate(Chunked):
         is_small = k * tuning.APPROXIMATE_ROWS_PER_NEIGHBOUR <= self._count
         if not is_small or not self._is_promising(queries, threads):
             return None
-        if k not in self._outcomes:
-            self._outcomes[k] = self._calibrate(k, threads)
-        outcome = self._outcomes[k]
+        outcome = once(self._outcomes, k, partial(self._calibrate, k, threads))
         return outcome if outcome and outcome.cost <= self._most_cost(queries) else None
 
     def _calibrate(self, k: int, threads: int) -> Outcome | None:

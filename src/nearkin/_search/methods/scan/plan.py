@@ -3,6 +3,7 @@
 Nothing here bears on the answers: the kernels' bounds hold for any directions and any centres.
 """
 
+from enum import Enum, auto
 from functools import partial
 from math import ceil, inf
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.scan.stage import RowNumbers, building_threads, compiled_of
+from nearkin._search.methods.scan.stage import RowNumbers, building_threads, compiled_of, for_width
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -34,55 +36,93 @@ class Head(NamedTuple):
     apart: Floats  # grows with the distance between two centres
 
 
-class WidePlan(NamedTuple):
-    cells: bool = False
+class Form(Enum):
+    """How the scan holds its rows."""
+
+    PLAIN = auto()  # as they are stored
+    CELLS = auto()
+    CODES = auto()
+    HEADS = auto()  # codes, and heads too
+
+
+class _Costs(NamedTuple):
+    """Of one pair, in columns of the tile."""
+
+    cells: float
+    codes: float  # with heads, if there are any
     head: Head | None = None
 
 
-def plan(
-    metric: Metric, X: Rows, quantiser: "Quantiser", mutual: bool, with_head: bool, threads: int
-) -> WidePlan:
-    """`mutual` says that the rows are about to be searched against themselves, and `with_head` that there
-    are enough queries to repay a head. Costs are for one pair, in columns of the tile.
-    """
-    count = len(X.values)
-    columns = compiled_of(metric).embedded
-    if count < tuning.WIDE_FROM_ROWS:
-        return WidePlan()
-    has_cells = compiled_of(metric).embedded_norm == "L2"
-    whole = columns + tuning.PAIR_COLUMNS
-    listing = tuning.MUTUAL_LISTING_COLUMNS / count if mutual else 0
+class Planner:
+    """What it learns comes from the rows alone, so no query changes how later ones are searched."""
 
-    def cells_beat(sample: _Sample, cost: float) -> bool:
-        cells = tuning.CELL_PAIR_FACTOR * whole * sample.visited_share()
-        return has_cells and cells < cost * (tuning.MUTUAL_PAIR_FACTOR if mutual else 1) + listing
+    def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
+        self._compiled = compiled_of(metric)
+        self._X = X
+        self._threads = threads
+        self._count, self._columns = len(X.values), self._compiled.embedded
+        self._has_cells = self._compiled.embedded_norm == "L2"
+        self._whole = self._columns + tuning.PAIR_COLUMNS
+        sample = np.random.default_rng(0).integers(self._count, size=tuning.CENTRE_SAMPLE, dtype=np.int32)
+        grid = for_width(tuning.GRIDS, self._columns)
+        self.quantiser = simd.kernels.Quantiser(self._compiled, X.values, X.extent, sample, grid)
 
-    # A first, small sample settles the clear cases.
-    sample = _Sample(quantiser, X, columns, tuning.FIRST_SAMPLE, min(LEVEL_COLUMNS, columns), 1)
-    if sample.surviving_codes > tuning.POOR_CODES_FROM and sample.has_near_neighbours():
-        return WidePlan(cells=has_cells)
-    if cells_beat(sample, min(whole, tuning.CLEARLY_CELLS_COLUMNS)):
-        return WidePlan(cells=True)
-    widest = _widest_head(X, columns)
-    flat = sample.variance_held() < max(
-        tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns
-    )
-    if flat or not widest:
-        return WidePlan(cells=cells_beat(sample, whole))
-    if not with_head:
-        return WidePlan()
+    def best_form(self, self_join: bool, with_head: bool) -> Form:
+        """`self_join` says that the rows are searched against themselves, and `with_head` that there are
+        enough queries to repay a head.
+        """
+        if self._count < tuning.WIDE_FROM_ROWS:
+            return Form.CODES
+        costs, head_may_pay = self._first_look
+        if head_may_pay and not self._cells_win(
+            costs._replace(codes=tuning.CLEARLY_CELLS_COLUMNS), self_join
+        ):
+            if not with_head:
+                return Form.CODES
+            costs = self._with_heads
+        if self._cells_win(costs, self_join):
+            return Form.CELLS
+        return Form.CODES if costs.head is None else Form.HEADS
 
-    sample = _Sample(quantiser, X, columns, min(tuning.HEAD_SAMPLE, count // 2), widest, threads)
-    widths = np.arange(LEVEL_COLUMNS, widest + 1, LEVEL_COLUMNS)
-    rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * columns
-    costs = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
-    if cells_beat(sample, min(costs.min(), whole)):
-        return WidePlan(cells=True)
-    if whole * tuning.HEAD_BELOW_SHARE <= costs.min():
-        return WidePlan()
-    groups = min(ceil(count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
-    width = min(widths[costs.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
-    return WidePlan(head=Head(sample.subspace(width), *sample.centres(groups)))
+    @property
+    def head(self) -> Head | None:
+        return self._with_heads.head
+
+    def _cells_win(self, costs: _Costs, self_join: bool) -> bool:
+        codes = costs.codes
+        if self_join:
+            codes = codes * tuning.MUTUAL_PAIR_FACTOR + tuning.MUTUAL_LISTING_COLUMNS / self._count
+        return self._has_cells and costs.cells < codes
+
+    def _cost_of_cells(self, sample: "_Sample") -> float:
+        return tuning.CELL_PAIR_FACTOR * self._whole * sample.visited_share()
+
+    @lazy
+    def _first_look(self) -> tuple[_Costs, bool]:
+        """The costs without heads, and whether a head may pay. A small sample settles the clear cases."""
+        columns = self._columns
+        sample = _Sample(
+            self.quantiser, self._X, columns, tuning.FIRST_SAMPLE, min(LEVEL_COLUMNS, columns), 1
+        )
+        if sample.surviving_codes > tuning.POOR_CODES_FROM and sample.has_near_neighbours():
+            return _Costs(self._whole, inf), False
+        least = max(tuning.FLAT_BELOW_SHARE, tuning.FLAT_BELOW_GAIN * LEVEL_COLUMNS / columns)
+        head_may_pay = _widest_head(self._X, columns) > 0 and sample.variance_held() >= least
+        return _Costs(self._cost_of_cells(sample), self._whole), head_may_pay
+
+    @lazy
+    def _with_heads(self) -> _Costs:
+        widest, size = _widest_head(self._X, self._columns), min(tuning.HEAD_SAMPLE, self._count // 2)
+        sample = _Sample(self.quantiser, self._X, self._columns, size, widest, self._threads)
+        widths = np.arange(LEVEL_COLUMNS, widest + 1, LEVEL_COLUMNS)
+        rescoring = tuning.RESCORE_COLUMNS + tuning.RESCORE_PER_COLUMN * self._columns
+        by_width = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring
+        costs = _Costs(self._cost_of_cells(sample), min(by_width.min(), self._whole))
+        if self._whole * tuning.HEAD_BELOW_SHARE <= by_width.min():
+            return costs
+        groups = min(ceil(self._count / tuning.GROUP_ROWS), tuning.MOST_GROUPS)
+        width = min(widths[by_width.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
+        return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
 def spare_bytes(X: Rows, columns: int) -> float:

@@ -21,7 +21,6 @@ from nearkin._search.methods.scan.stage import (
     Stage,
     building_threads,
     compiled_of,
-    for_width,
     seconds_for,
 )
 from nearkin._search.metrics.metric import Metric
@@ -39,12 +38,6 @@ class Attempt(NamedTuple):
     distances: Floats
     rows: Ids
     unsettled: Ids
-
-
-def quantiser_for(metric: Metric, X: Rows) -> "Quantiser":
-    sample = np.random.default_rng(0).integers(len(X.values), size=tuning.CENTRE_SAMPLE, dtype=np.int32)
-    grid = for_width(tuning.GRIDS, compiled_of(metric).embedded)
-    return simd.kernels.Quantiser(compiled_of(metric), X.values, X.extent, sample, grid)
 
 
 class WideStage(Stage):
