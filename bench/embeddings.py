@@ -28,3 +28,21 @@ def embedded(model, count):
         return encoder.encode(definitions(folder, count), batch_size=128), None
 
     return read
+
+
+def averaged(model, count):
+    """A reader of each sentence's mean input embedding, which takes seconds."""
+
+    def read(folder):
+        from huggingface_hub import hf_hub_download
+        from safetensors.numpy import load_file
+        from tokenizers import Tokenizer
+
+        name = f"sentence-transformers/{model}"
+        words = load_file(hf_hub_download(name, "model.safetensors"))["embeddings.word_embeddings.weight"]
+        tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+        sentences = tokenizer.encode_batch(definitions(folder, count), add_special_tokens=False)
+        X = np.array([words[np.trim_zeros(sentence.ids)].mean(0) for sentence in sentences])  # 0 pads
+        return X / np.linalg.norm(X, axis=1, keepdims=True), None
+
+    return read

@@ -1,0 +1,87 @@
+"""Short searches on one thread that between them take every route. `bench.suites.sweep` times them."""
+
+from functools import cache, partial
+from time import process_time
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bench.datasets import load, points
+from nearkin import Index
+
+MOST_QUERIES = 5000
+
+
+@cache
+def rows_and_queries(name, rows):
+    X, Q = points(name, MOST_QUERIES)
+    return X[:rows].copy(), Q.copy()
+
+
+def with_gaps(A):
+    return np.where(np.random.default_rng(0).random(A.shape) < 0.1, np.nan, A)
+
+
+def batch(name, rows, queries, k=10, change=np.asarray, **options):
+    """Build plus search. With no number of queries, the rows are searched for their own neighbours."""
+    X, Q = rows_and_queries(name, rows)
+    X, Q = change(X), queries and change(Q[:queries])
+    return lambda: Index(X, n_jobs=1, **options).search(Q, k)
+
+
+def singly(name, rows, queries, **options):
+    X, Q = rows_and_queries(name, rows)
+
+    def run():
+        index = Index(X, n_jobs=1, **options)
+        for i in range(queries):
+            index.search(Q[i : i + 1], 10)
+
+    return run
+
+
+def by_radius(name, rows, queries):
+    X, Q = rows_and_queries(name, rows)
+    radius = np.median(Index(X).search(Q[:50], 30).distances[:, -1])
+    return lambda: Index(X, n_jobs=1).within(Q[:queries], radius)
+
+
+def from_table(name, rows, queries):
+    X = load(name)[0].select_dtypes("number").to_numpy(float)
+    return lambda: Index(X[:rows], n_jobs=1).search(X[-queries:], 10)
+
+
+# Each returns the function to time. A constant is tried on the first few that read it, so neighbours differ.
+WORKLOADS = {
+    "glove": partial(batch, "glove", 50_000, 1000),
+    "word means": partial(batch, "word means", 16_000, 3600),
+    "flights": partial(batch, "flights", 100_000, 5000),
+    "letter": partial(batch, "letter", 15_000, 5000),
+    "fashion": partial(batch, "fashion", 15_000, 4000),
+    "heavy tails": partial(batch, "heavy 40000x32", 40_000, 1000),
+    "fashion, own rows": partial(batch, "fashion", 6000, None),
+    "cities": partial(batch, "cities", 100_000, 5000, k=30),
+    "shuttle": partial(batch, "shuttle", 50_000, 5000),
+    "diamonds": partial(from_table, "diamonds", 45_000, 5000),
+    "word means, singly": partial(singly, "word means", 16_000, 400),
+    "glove, k=200": partial(batch, "glove", 30_000, 400, k=200),
+    "glove, own rows": partial(batch, "glove", 10_000, None),
+    "glove, inner product": partial(batch, "glove", 50_000, 1000, metric="inner_product"),
+    "fashion, manhattan": partial(batch, "fashion", 5000, 300, metric="manhattan"),
+    "glove, radius": partial(by_radius, "glove", 30_000, 500),
+    "clusters": partial(batch, "clusters 20000x128", 20_000, 1000),
+    "noise": partial(batch, "normal 4000x1536", 4000, 500),
+    "fashion, bits": partial(batch, "fashion", 15_000, 1000, change=lambda A: A > 127, metric="jaccard"),
+    "fashion, sparse": partial(batch, "fashion", 8000, 200, change=lambda A: csr_array(A * (A > 230))),
+    "letter, gaps": partial(batch, "letter", 15_000, 1000, change=with_gaps, metric="nan_euclidean"),
+    "letter, canberra": partial(batch, "letter", 10_000, 100, metric="canberra"),
+    "glove, recall": partial(batch, "glove", 120_000, 5000, recall=0.9),
+    "fashion, recall": partial(batch, "fashion", 25_000, 5000, recall=0.95),
+    "word means, recall, singly": partial(singly, "word means", 25_000, 1000, recall=0.9),
+}
+
+
+def cpu_seconds(run):
+    start = process_time()
+    run()
+    return process_time() - start
