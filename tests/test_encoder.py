@@ -280,7 +280,7 @@ def test_sparse_columns_take_no_memory():
 
 @pytest.mark.parametrize(
     ("X", "message"),
-    [({"a": [1]}, "data frame"), ([[1, 2], [3]], "same number")],
+    [({"a": [1]}, "data frame"), ([[1, 2], [3]], "row 1 has length 1"), ([["a", 2], ["b"]], "same number")],
 )
 def test_what_is_not_a_table(X, message):
     with pytest.raises((TypeError, ValueError), match=message):

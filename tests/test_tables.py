@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nearkin as nk
-from nearkin._input import table as reading
+from nearkin._input import frames
 from nearkin._tables import scaling
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -277,17 +277,7 @@ def test_a_column_constant_but_for_rounding_is_constant(scale, form, dtype, valu
     assert_allclose(found, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": "minmax"}, {"scale": "robust"}, {"metric": "gower"}])
-@pytest.mark.parametrize(("dtype", "size"), [("f8", 1e-3), ("f8", 1), ("f8", 1e6), ("f4", 0.5)])
-def test_a_column_that_is_zero_but_for_rounding_is_constant(options, dtype, size):
-    a, b, c = (size * np.random.default_rng(1).random((3, 80))).astype(dtype)
-    balance = (a + b + c) - (c + b + a)
-    assert balance.any()
-    found, expected = (distances(FRAME.join(SEXES).assign(z=z), **options) for z in (balance, 0.0))
-    assert_allclose(found, expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("unit", [1e-7, 1.6e-19, 1e-30, 2.0**-20, 2.0**-100])
+@pytest.mark.parametrize("unit", [1e-7, 1.6e-19, 1e-30, 2.0**-20, 2.0**-40, 2.0**-100])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_column_in_tiny_units_is_stretched(unit, dtype):
     table = FRAME.join(SEXES)
@@ -332,7 +322,7 @@ def test_a_sparse_frame_stays_sparse(dtype):
 
 
 def test_a_plain_polars_categorical_is_never_ordered(monkeypatch):
-    monkeypatch.setattr(reading.nw, "is_ordered_categorical", lambda series: True)  # as before polars 1.32
+    monkeypatch.setattr(frames.nw, "is_ordered_categorical", lambda series: True)  # as before polars 1.32
     table = pl.DataFrame({"c": pl.Series(list("abcd"), dtype=pl.Categorical)})
     assert_array_equal(distances(table), np.ones((4, 3)))
 

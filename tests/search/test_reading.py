@@ -1,6 +1,8 @@
 """Rows as people hold them give the answers of a clean array, or an error that names the cause."""
 
 import ctypes
+import subprocess
+import sys
 from decimal import Decimal
 
 import ml_dtypes
@@ -91,7 +93,7 @@ def test_what_was_meant_as_a_vector_is_named(cell, found):
 
 
 def test_a_cell_that_is_no_vector_is_named():
-    with pytest.raises(ValueError, match=r"Column 'v' of X .* row 1 is not a vector"):
+    with pytest.raises(ValueError, match=r"Column 'v' .* row 1 is not a vector"):
         Index(pd.DataFrame({"v": [[1, 2], "[3, 4]", [5, 6]]}))
 
 
@@ -203,3 +205,33 @@ def test_tensors(dtype, versioned):
     rows = [Tensor(row, versioned) for row in X]
     for data in (rows, objects(rows)):
         np.testing.assert_array_equal(Index(data).rows(), X, strict=True)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pd.DataFrame([[1, 0.5], [2, 4]], columns=["a", "a"]),
+        pd.DataFrame({"a": pd.Categorical([1, 2]), "b": [0.5, 4]}),
+        pa.record_batch({"a": [1, 2], "b": [0.5, 4]}),
+        list(np.ma.masked_equal([[1, 0.5], [2, 4]], 9)),
+    ],
+)
+def test_other_tables_of_numbers(data):
+    np.testing.assert_array_equal(Index(data).rows(), [[1, 0.5], [2, 4]])
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_keeps_its_narrowest_type_and_may_be_empty(make):
+    frame = make({"a": np.float32([0.1, np.nan]), "b": np.int8([1, 2]), "c": [True, False]})
+    index = Index(frame, "nan_euclidean")
+    np.testing.assert_array_equal(index.rows(), np.float32([[0.1, 1, 1], [np.nan, 2, 0]]), strict=True)
+    assert index.search(frame[:0], 1).indices.shape == (0, 1)
+
+
+def test_lists_and_objects_are_read_without_a_heavy_library():
+    code = (
+        "import sys, numpy; from nearkin import Index;"
+        "Index(numpy.array([[2**53, None]]), 'nan_euclidean').search([[0, 1]], 1); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert {"narwhals", "scipy.sparse"} & set(loaded.split()) == set()

@@ -1,7 +1,10 @@
-"""Rows of numbers: the types that they are stored in, and how they are read from what users pass."""
+"""The one reader of what users pass. Importing it loads no library but NumPy.
+
+`tensors`, `arrays`, `vectors` and `frames` know the containers, and `table` puts them behind one interface,
+whose columns are `values`. `reading` makes the `Rows` of an `Index` from them, and `targets` reads y.
+"""
 
 from nearkin._input.errors import refuse
-from nearkin._input.frames import column_names
 from nearkin._input.matrix import (
     BATCH_VALUES,
     LARGEST,
@@ -17,6 +20,7 @@ from nearkin._input.matrix import (
     rows_at,
     stack,
 )
+from nearkin._input.numeric import column_names
 from nearkin._input.reading import read, with_missing
 from nearkin._input.stored import (
     STORED_TYPES,
@@ -29,7 +33,6 @@ from nearkin._input.stored import (
     type_name,
 )
 from nearkin._input.tensors import array_of, as_array
-from nearkin._input.vectors import vectors_of
 
 __all__ = [
     "BATCH_VALUES",
@@ -58,6 +61,5 @@ __all__ = [
     "rows_at",
     "stack",
     "type_name",
-    "vectors_of",
     "with_missing",
 ]

@@ -29,7 +29,8 @@ def row_label(row: int | np.integer) -> str:
 
 
 def label_of(column: int, names: Names) -> str:
-    return str(column) if names is None else repr(str(names[column]))
+    label = column if names is None else names[column]
+    return str(label) if isinstance(label, int) else repr(str(label))
 
 
 def place_of(values: Any, bad: Mask, names: Names) -> str:

@@ -1,79 +1,64 @@
-"""Cells as real numbers. What is not one, or would be changed by becoming a float, is refused."""
+"""Which cells are missing, and which integers float64 would change."""
 
-from numbers import Integral
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._input.errors import Names, label_of, place_of
-from nearkin._input.matrix import Floats, cells_of
+from nearkin._input.errors import Names, place_of
+from nearkin._input.matrix import Floats, Mask, cells_of
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
-_NOT_REAL = (complex, np.complexfloating, np.datetime64, np.timedelta64)  # which NumPy would convert anyway
-_PANDAS_MISSING = ("NAType", "NaTType")  # types that float() refuses, by name so as not to import pandas
-_ADVICE = "Convert it, or use NearestNeighbors, which takes mixed tables."
+_NUMBERS = (Real, Decimal, np.bool_, type(None))
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: object) -> bool:
     """None, or what is unequal to itself: NaN and NaT. Comparing pandas' NA gives NA."""
     if cell is None:
         return True
+    if isinstance(cell, Decimal):  # a signalling NaN refuses to be compared
+        return cell.is_nan()
     differs = cell != cell
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
+def are_exact_integers(values: Floats) -> Mask:
+    """Whether each is a whole number that no other was rounded to."""
+    return (np.rint(values) == values) & (np.abs(values) <= EXACT_INTEGERS)
+
+
 def may_be_rounded(values: NDArray[Any]) -> bool:
-    """Whether a library may have rounded integers to make these floats, as it does to hold a NaN."""
-    if values.dtype != np.float64:
+    """Whether these are so large that float64 may round an integer among them, or may have done."""
+    if values.dtype.kind not in "iuf" or values.dtype.itemsize < 8:
         return False
-    largest = max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
-    return bool(largest >= EXACT_INTEGERS)
+    low, high = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
+    return is_beyond_integers(max(-float(low), float(high)))
 
 
-def objects_of(column: Any) -> list[Any]:
-    """A column's cells as Python objects, which hold any integer."""
-    if hasattr(column, "to_pylist"):
-        return list(column.to_pylist())
-    return list(column.to_list() if hasattr(column, "to_list") else column)
+def is_beyond_integers(extent: float) -> bool:
+    """`may_be_rounded`, from the largest magnitude."""
+    return extent >= EXACT_INTEGERS
 
 
-def check_real(dtype: np.dtype[Any], what: str) -> None:
-    if dtype.kind not in "biufO" and not np.can_cast(dtype, np.float32):
-        raise ValueError(f"{what} must hold real numbers, but its dtype is {dtype}.")
-
-
-def from_objects(cells: NDArray[Any], what: str, names: Names) -> Floats:
-    """A matrix of objects as float64, with NaN for the missing ones."""
-    values = np.empty(cells.shape)
-    try:
-        values[:] = _real_cells(cells)
-    except (TypeError, ValueError, OverflowError):
-        for column in range(cells.shape[1]):  # again, to find the cause
-            try:
-                values[:, column] = _real_cells(cells[:, column])
-            except (TypeError, ValueError, OverflowError) as error:
-                raise ValueError(
-                    f"{what} must hold real numbers, but column {label_of(column, names)} does not: "
-                    f"{error}. {_ADVICE}"
-                ) from error
-    check_integers(cells, values, what, names)
-    return values
-
-
-def _real_cells(cells: NDArray[Any]) -> NDArray[Any]:
+def as_floats_if_exact(cells: NDArray[Any]) -> Floats | None:
+    """Objects as float64 in one step, if all are numbers or None and none can be rounded."""
     types = set(map(type, cells.flat))
-    for found in types:
-        if issubclass(found, _NOT_REAL):
-            raise TypeError(f"it holds a {found.__name__}")
-    if any(found.__name__ in _PANDAS_MISSING for found in types):
-        missing = np.fromiter(map(is_missing, cells.flat), bool, cells.size)
-        return np.where(missing.reshape(cells.shape), np.nan, cells)
-    return cells
+    if np.timedelta64 in types or not all(issubclass(each, _NUMBERS) for each in types):
+        return None
+    try:
+        floats = cells.astype(np.float64)
+    except (OverflowError, ValueError):
+        return None
+    return None if may_be_rounded(floats) else floats
 
 
-def check_integers(exact: NDArray[Any], values: Any, what: str, names: Names) -> None:
-    """Refuse an integer among `exact` that was rounded on its way into `cells_of(values)`."""
+def check_unrounded(exact: NDArray[Any], values: Any, what: str, names: Names) -> None:
+    """Refuse an integer among `exact` that was rounded on its way into `cells_of(values)`.
+
+    This is for the rows of an `Index`, whose distances are those of the numbers given.
+    """
     cells = cells_of(values)
     rounded = np.abs(cells) >= EXACT_INTEGERS
     pairs = zip(exact[rounded].tolist(), cells[rounded].tolist(), strict=True)
@@ -83,4 +68,17 @@ def check_integers(exact: NDArray[Any], values: Any, what: str, names: Names) ->
             f"{what} has the integer {exact[rounded][0]} in {place_of(values, rounded, names)}, and float64 "
             "cannot tell such integers apart. Subtract a common offset, or convert to float to accept the "
             "rounding."
+        )
+
+
+def check_distinguishable(integers: NDArray[Any], name: str) -> None:
+    """Refuse a column in which rounding would make two integers equal.
+
+    This is for a column that is converted or scaled anyway, such as one of nanoseconds.
+    """
+    distinct = np.unique(integers)
+    if len(np.unique(distinct.astype(np.float64))) < len(distinct):
+        raise ValueError(
+            f"Column {name} holds integers so large that float64 cannot tell them apart. Subtract an offset, "
+            "or list the column in `categorical` if they are labels."
         )

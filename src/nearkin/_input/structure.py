@@ -5,6 +5,11 @@ from typing import Any
 import numpy as np
 
 
+def is_sparse(data: object) -> bool:
+    """`scipy.sparse.issparse`, which is slow to import."""
+    return hasattr(type(data), "tocsr") and hasattr(type(data), "toarray")
+
+
 def check_structure(matrix: Any, what: str) -> None:
     """Raise a ValueError unless the matrix is safe to convert and to slice."""
     try:

@@ -12,9 +12,9 @@ from uuid import UUID
 import numpy as np
 
 from nearkin._core.distinct import number_objects
-from nearkin._input import vectors_of
-from nearkin._input.numbers import is_missing
+from nearkin._input.numbers import check_unrounded, is_missing, may_be_rounded
 from nearkin._input.tensors import widened
+from nearkin._input.vectors import vectors_of
 
 # "text" is what may be a misread number or an identifier; "category" was declared as such.
 Kind = Literal[
@@ -53,7 +53,7 @@ class ColumnValues(NamedTuple):
     def numbers(self) -> np.ndarray:
         """The values as numbers, with NaN for missing ones and times in seconds."""
         if self.levels is not None:
-            return self.lookup([_number(level) for level in self.levels])
+            return self.lookup([*map(float if self.kind in NUMERIC else _number, self.levels)])
         return _seconds(self.values) if self.values.dtype.kind in "Mm" else self.values
 
     def lookup(self, numbers: Sequence[float]) -> np.ndarray:
@@ -89,7 +89,7 @@ class ColumnValues(NamedTuple):
     def vectors(self, width: int, name: str) -> np.ndarray:
         """The matrix of a column that held vectors of this width at fit."""
         if self.kind == "vector" and self.values.shape[1] == width:
-            return self.values
+            return widened(self.values)
         if self.kind in ("number", "empty") and self.is_empty():
             return np.full((len(self.values), width), np.nan)
         now = f"vectors of {self.values.shape[1]}" if self.kind == "vector" else "single values"
@@ -103,7 +103,7 @@ def from_array(values: np.ndarray, name: str) -> ColumnValues:
 
 
 def from_objects(values: list[Any], name: str) -> ColumnValues:
-    if isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
+    if values and isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
         return ColumnValues("number", np.array(values, np.float64))
     if (vectors := from_vectors(values, name)) is not None:
         return vectors
@@ -121,15 +121,21 @@ def from_vectors(column: Any, name: str) -> ColumnValues | None:
         return None
     if not matrix.size:
         return ColumnValues("number", np.full(len(matrix), np.nan))
-    matrix = widened(matrix)
-    if matrix.dtype.kind == "O":  # some elements are None
-        try:
-            matrix = matrix.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"The vectors in column {name} must hold only numbers ({error}).") from None
-    if matrix.dtype.kind not in "fiub":
+    if matrix.dtype.kind == "O" or (matrix.dtype.kind in "iu" and may_be_rounded(matrix)):
+        matrix = _exact_floats(matrix, name)
+    if widened(matrix[:0]).dtype.kind not in "fiub":
         raise ValueError(f"The vectors in column {name} must hold real numbers, not {matrix.dtype}.")
     return ColumnValues("vector", matrix)
+
+
+def _exact_floats(vectors: np.ndarray, name: str) -> np.ndarray:
+    try:
+        floats = np.array([np.nan if is_missing(cell) else float(cell) for cell in vectors.flat])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"The vectors in column {name} must hold real numbers ({error}).") from None
+    floats = floats.reshape(vectors.shape)
+    check_unrounded(vectors, floats, f"The matrix of column {name}", None)
+    return floats
 
 
 def from_categories(codes: np.ndarray, levels: list[Any], ordered: bool) -> ColumnValues:
@@ -162,7 +168,7 @@ def _kind_of(cls: type) -> Kind | None:
 
 def _unsupported(name: str, cls: type) -> Exception:
     if issubclass(cls, complex | np.complexfloating):
-        return ValueError(f"Complex data not supported: split column {name} into two real columns.")
+        return ValueError(f"Complex data not supported: split column {name} into two of real numbers.")
     return TypeError(
         f"Column {name} holds a {cls.__name__}. Each cell of the X argument must be a string, a number, "
         "a boolean, a date, a duration or a vector. Convert the column, to text if its values are labels."

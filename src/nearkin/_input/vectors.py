@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin._input.errors import row_label
 from nearkin._input.matrix import Ids, Mask
-from nearkin._input.numbers import is_missing, may_be_rounded, objects_of
+from nearkin._input.numbers import as_floats_if_exact, is_missing, may_be_rounded
 from nearkin._input.tensors import array_of, is_tensor
 
 _MISSING = -1  # as a length
@@ -32,11 +32,18 @@ def vectors_of(column: Any, what: str = "The column") -> NDArray[Any] | None:
     width = _one_length(vectors, what)
     if not width:
         return np.empty((len(present), 0))
-    matrix = vectors.flatten().reshape(-1, width)
+    try:
+        matrix = vectors.flatten().reshape(np.count_nonzero(present), width)
+    except ValueError as error:
+        raise ValueError(f"{what} must hold the same number of single values in each row: {error}") from None
+    if matrix.dtype.kind in "US":
+        raise ValueError(f"{what} holds vectors with text in them, which must be real numbers.")
     if not present.all():
         matrix = _with_missing_rows(matrix, present)
-    if may_be_rounded(matrix):
-        cells = objects_of(column)
+    if matrix.dtype.kind == "O" and (floats := as_floats_if_exact(matrix)) is not None:
+        return floats
+    if matrix.dtype.kind == "f" and may_be_rounded(matrix):
+        cells = _objects_of(column)
         exact = np.array([list(cells[row]) for row in np.flatnonzero(present)], object)
         return _with_missing_rows(exact, present)
     return matrix
@@ -45,6 +52,13 @@ def vectors_of(column: Any, what: str = "The column") -> NDArray[Any] | None:
 def width_of(column: Any) -> int | None:
     """The length of the column's longest vector, or None if it holds no vectors."""
     return None if (vectors := _look_into(column)) is None else int(vectors.lengths.max(initial=0))
+
+
+def _objects_of(column: Any) -> list[Any]:
+    """A column's cells as Python objects, which hold any integer."""
+    if hasattr(column, "to_pylist"):
+        return list(column.to_pylist())
+    return list(column.to_list() if hasattr(column, "to_list") else column)
 
 
 def _with_missing_rows(matrix: NDArray[Any], present: Mask) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._input.numbers import EXACT_INTEGERS
+from nearkin._input.numbers import check_distinguishable, may_be_rounded
 from nearkin._input.text import refuse_misread
 from nearkin._input.values import NUMERIC, ColumnValues, Kind
 
@@ -123,7 +123,7 @@ def learn(values: ColumnValues, name: str, categorical: bool) -> Column:
     if values.kind == "ordered" and not categorical:
         return Column("ordered", _numbered(values.levels or []))
     if values.kind in (*HOLDS, "empty") and not categorical:
-        if values.kind == "integer":
+        if values.kind == "integer" and may_be_rounded(values.numbers()):
             exact = values.values if values.levels is None else np.array(values.levels, object)
             check_distinguishable(exact, name)
         # Readers make a float column of one without values, whatever it will hold later.
@@ -132,23 +132,6 @@ def learn(values: ColumnValues, name: str, categorical: bool) -> Column:
         refuse_misread(values.counts(), values.levels or [], name)
     # Sorted codes make tied votes independent of row order and of the container.
     return Column("category", _numbered(_sorted(values.used())), values.kind, zoned)
-
-
-def may_round(numbers: np.ndarray) -> bool:
-    """Whether these are integers, and some too large for float64."""
-    if numbers.dtype.kind not in "iuO" or numbers.dtype.itemsize < 8:
-        return False
-    return max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
-
-
-def check_distinguishable(numbers: np.ndarray, name: str) -> None:
-    if may_round(numbers):
-        distinct = np.unique(numbers)
-        if len(np.unique(distinct.astype(np.float64))) < len(distinct):
-            raise ValueError(
-                f"Column {name} holds integers so large that float64 cannot tell them apart. Subtract "
-                "an offset, or list the column in `categorical` if they are labels."
-            )
 
 
 def _sorted(levels: list[Any]) -> list[Any]:

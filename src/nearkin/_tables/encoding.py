@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._input.numbers import EXACT_INTEGERS, is_missing
+from nearkin._input.numbers import check_distinguishable, is_missing, may_be_rounded
+from nearkin._input.numeric import spread_labels
 from nearkin._input.table import Table, as_table
 from nearkin._input.text import refuse_unsplit, respelt
 from nearkin._input.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
@@ -15,7 +16,7 @@ from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import names_with, traits_of
 from nearkin._tables import doubts
-from nearkin._tables.columns import Column, check_distinguishable, learn, may_round
+from nearkin._tables.columns import Column, learn
 from nearkin._tables.names import are_names, check_columns
 from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.placeholders import PlaceholderTable
@@ -89,10 +90,7 @@ class Encoder:
         """The labels, with one such as "embedding[3]" for each element of a vector."""
         if not self.widths:
             return self.labels
-        labels: list[Any] = []
-        for i, label in enumerate(self.labels or range(self.n_features)):
-            labels += [f"{label}[{j}]" for j in range(self.widths[i])] if i in self.widths else [label]
-        return labels
+        return spread_labels(self.labels or [*range(self.n_features)], self.widths)
 
     def name(self, column: int) -> str:
         """The column as messages call it."""
@@ -172,7 +170,7 @@ class Encoder:
         scale = resolve_scale(scale, metric, dated or not self.kinds.isdisjoint({"category", "ordered"}))
         if scale is None and self.scaler.spread is None:
             return self
-        if scale is not None and not issparse(rows) and may_round(rows):
+        if scale is not None and not issparse(rows) and rows.dtype.kind in "iu" and may_be_rounded(rows):
             for j in range(rows.shape[1]):
                 check_distinguishable(rows[:, j], self.name(j))
         return replace(self, scaler=fit_scaler(rows, scale, self.category_columns, n_jobs))
@@ -289,7 +287,7 @@ def _learn_columns(
     whole = not listed and layout.placeholder is None and table.shape[0] <= FEW_NUMBERS
     if whole and (matrix := table.block(merge=True)) is not None:
         extents = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
-        if not (extents >= EXACT_INTEGERS).any():  # or else an integer may have been rounded
+        if not may_be_rounded(extents):  # or else an integer may have been rounded
             kinds = np.where(np.isnan(extents), "empty", table.number_kinds()).tolist()
             return replace(layout, columns=[*map(Column, kinds)]), matrix
     read = _by_column(table.column, table, n_jobs)

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin._input.table import TOO_WIDE
+from nearkin._input.frames import TOO_WIDE
 from nearkin._input.values import EPOCH
 
 

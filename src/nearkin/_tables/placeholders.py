@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._input.table import Table
+from nearkin._input.tensors import widened
 from nearkin._input.values import ColumnValues, from_categories, from_levels
 
 # What a reader would have taken for a number. A leading zero marks a code.
@@ -66,6 +67,7 @@ class PlaceholderTable(Table):
                 f"Input X contains NaN, but missing_values is {self.placeholder!r}. Mark all missing values "
                 "in one way."
             )
+        numbers = widened(numbers)
         marked = numbers == self.number  # in the column's own precision
         if not (self.number.is_integer() and abs(self.number) < 2**63):
             # Either of them may have been a float32 once.

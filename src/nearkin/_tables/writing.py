@@ -13,6 +13,7 @@ from narwhals.stable.v2.dependencies import (
 )
 from scipy.sparse import csr_array, issparse, vstack
 
+from nearkin._input.frames import FrameTable
 from nearkin._input.table import as_table
 from nearkin._input.tensors import as_array, holds_tensors
 from nearkin._tables.encoding import Encoder
@@ -35,6 +36,10 @@ def decoded(encoder: Encoder, column: int, matrix: Any, rows: np.ndarray | slice
         if isinstance(place, slice)
         else encoder.columns[place].decode(matrix[rows, place])
     )
+
+
+def _frame(X: Any) -> nw.DataFrame[Any]:
+    return nw.from_native(X, eager_only=True)
 
 
 def as_records(rows: np.ndarray, labels: list[Any]) -> list[dict[Any, Any]]:
@@ -76,9 +81,9 @@ def with_values(X: Any, changes: Iterable[Change]) -> Any:
         for column, rows, values in changes:
             result.isetitem(column, values if rows is None else pandas_with(X.iloc[:, column], rows, values))
         return result
-    if isinstance(table.data, nw.DataFrame):
-        columns = [series_with(table.data[:, column], rows, values) for column, rows, values in changes]
-        return table.data.with_columns(*columns).to_native()
+    if isinstance(table, FrameTable):
+        columns = [series_with(_frame(X)[:, column], rows, values) for column, rows, values in changes]
+        return _frame(X).with_columns(*columns).to_native()
     is_list = isinstance(X, list | tuple) and table.labels is None
     result = np.array(X, dtype=object) if is_list else (X if np.ma.isMaskedArray(X) else table.data).copy()
     if result.dtype.kind in "US":
@@ -142,7 +147,7 @@ def _with_block(X: Any, blocks: list[np.ndarray]) -> Any:
     if np.isnan(joined).any():  # null and NaN can no longer be told apart
         return None
     named = dict(zip(table.labels, joined.T, strict=True))
-    return nw.from_dict(named, backend=table.data.implementation).to_native()
+    return nw.from_dict(named, backend=_frame(X).implementation).to_native()
 
 
 def with_columns(X: Any, kept: np.ndarray, names: list[str], added: np.ndarray) -> Any:
@@ -156,9 +161,10 @@ def with_columns(X: Any, kept: np.ndarray, names: list[str], added: np.ndarray) 
         )
     if is_pandas_dataframe(X):
         return X.iloc[:, kept].assign(**dict(zip(names, added.T, strict=True)))
-    backend = table.data.implementation
+    frame = _frame(X)
+    backend = frame.implementation
     new = [nw.new_series(name, values, backend=backend) for name, values in zip(names, added.T, strict=True)]
-    return table.data[:, kept.tolist()].with_columns(*new).to_native()
+    return frame[:, kept.tolist()].with_columns(*new).to_native()
 
 
 def in_library(X: Any, library: str, names: list[str]) -> Any:
@@ -171,5 +177,5 @@ def in_library(X: Any, library: str, names: list[str]) -> Any:
 
             return pl.DataFrame(columns, strict=False)  # a mean may stand among integers
         return nw.from_dict(columns, backend="pandas").to_native()
-    frame = nw.from_native(X.set_axis(names, axis=1)) if is_pandas_dataframe(X) else table.data
+    frame = _frame(X.set_axis(names, axis=1) if is_pandas_dataframe(X) else X)
     return frame.to_pandas() if library == "pandas" else frame.to_polars()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._input import Floats, Mask, Rows, as_array
-from nearkin._input.numbers import EXACT_INTEGERS
+from nearkin._input.numbers import are_exact_integers
 from nearkin._search.metrics.space import Params
 
 Learner = Callable[[Rows, Params, Mask], Params]
@@ -19,8 +19,6 @@ MOMENTS = ("means", "variances", "level_counts", "levels", "frequencies")
 # Values this close, relatively, differ by rounding alone: a few operations in each precision.
 _FLOAT64_ROUNDING = 64 * float(np.finfo(np.float64).eps)
 _FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
-_CANCELLED_BITS = 6  # the most significant bits that are left of terms which should cancel
-_LEAST_CANCELLED = 2.0**-80  # the last place of a term of about 1e-8
 _LARGEST_SPAN = 1e145  # of a column, if the squares of 2**31 rows are to be summed, and likewise its inverse
 _NEGLIGIBLE = 1e-9  # relatively, a negative eigenvalue that is only rounding
 _FREQUENCY_TOLERANCE = 2.0**-50  # for each level, how far rounding may take the sum of frequencies past 1
@@ -47,19 +45,9 @@ def is_constant(low: Floats, high: Floats) -> Mask:
     size = np.abs(ends).max(axis=0)
     with np.errstate(over="ignore"):
         was_float32 = (ends.astype(np.float32) == ends).all(axis=0)
-    exact = (ends == np.rint(ends)).all(axis=0) & (size <= EXACT_INTEGERS)
+    exact = are_exact_integers(ends).all(axis=0)
     rounding = np.where(exact, 0, np.where(was_float32, _FLOAT32_ROUNDING, _FLOAT64_ROUNDING) * size)
-    return (high - low <= rounding) | _are_rounded_zeros(ends).all(axis=0)
-
-
-def _are_rounded_zeros(values: Floats) -> Mask:
-    """Whether each is 0, or what is left when terms that should cancel were rounded, as in 0.1 + 0.2 - 0.3.
-
-    That is a few units in the terms' last place, so it has few significant bits. A measurement has many.
-    """
-    leading = np.ldexp(np.frexp(values)[0], _CANCELLED_BITS)
-    in_range = (np.abs(values) >= _LEAST_CANCELLED) & (np.abs(values) <= _FLOAT32_ROUNDING)
-    return (values == 0) | (in_range & (leading == np.rint(leading)))
+    return high - low <= rounding
 
 
 def divisors(spread: Floats, low: Floats, high: Floats) -> Floats:
