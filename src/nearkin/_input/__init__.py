@@ -33,6 +33,7 @@ from nearkin._input.stored import (
     type_name,
 )
 from nearkin._input.tensors import array_of, as_array
+from nearkin._input.vectors import vectors_of
 
 __all__ = [
     "BATCH_VALUES",
@@ -61,5 +62,6 @@ __all__ = [
     "rows_at",
     "stack",
     "type_name",
+    "vectors_of",
     "with_missing",
 ]
