@@ -1,42 +1,72 @@
-# Every target makes the virtual environment, installs what it needs and compiles the core if it changed.
+# Every target makes the virtual environment, installs what it needs and compiles what changed in the core.
 PYTHON ?= python3
 VENV ?= .venv
+# The instruction sets to compile kernels for: the "fastest" of this machine, those "supported" by it, or "all".
+KERNELS ?= supported
+# How many processes share the tests. With 0 they run in pytest's own.
+WORKERS ?= auto
+# test-newest fetches this Python with micromamba, unless NEWEST_PYTHON names one.
+NEWEST_VERSION := 3.14
+NEWEST_PYTHON ?= build/python/bin/python
+
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
-CORE := $(shell find src/nearkin/_core -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
+MAKEFLAGS += --no-print-directory
+PIP := $(BIN)/python -m pip install --quiet
+PYTEST := -m pytest --numprocesses $(WORKERS)
+CYTHON_FILES := $(shell find src/nearkin/_core bench -name "*.pyx" -o -name "*.px[di]")
 
-.PHONY: demo test lint test-sklearn test-scipy test-floors test-newest test-neon test-windows test-cross test-sanitize bench bench-wide clean
+.PHONY: demo core test lint test-peers test-sklearn test-scipy test-floors test-newest test-newest-peers newest
+.PHONY: test-neon test-windows test-cross test-sanitize bench bench-wide clean
 
-demo: $(VENV)/.built $(VENV)/.group-demo
-	$(BIN)/python examples/demo.py
+demo: $(VENV)/.group-build
+	@$(MAKE) --jobs=2 core $(VENV)/.group-demo KERNELS=fastest
+	@echo "Running examples/demo.py"
+	@$(BIN)/python examples/demo.py
 
-test: $(VENV)/.built $(VENV)/.group-test
-	$(BIN)/python -m pytest $(ARGS)
+core: $(VENV)/.group-build
+	@$(BIN)/python setup.py --quiet build_ext --inplace --kernels=$(KERNELS)
 
-lint: $(VENV)/.built $(VENV)/.group-lint
+test: core $(VENV)/.group-test
+	$(BIN)/python $(PYTEST) $(ARGS)
+
+lint: $(VENV)/.group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(filter-out %.h,$(CORE)) $(wildcard bench/*.pyx)
+	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_FILES)
 	$(BIN)/mypy
 
-test-sklearn: $(VENV)/.built $(VENV)/.group-test
+test-peers: test-sklearn test-scipy
+
+test-sklearn: core $(VENV)/.group-test-search
 	$(BIN)/python tests/sklearn_suite/run.py $(ARGS)
 
-test-scipy: $(VENV)/.built $(VENV)/.group-test
+test-scipy: core $(VENV)/.group-test-search
 	$(BIN)/python tests/sklearn_suite/run_scipy.py $(ARGS)
 
-# The tests again, with every ">=" of pyproject.toml held at its lowest release.
-test-floors:
-	mkdir -p build
-	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/floors.txt
-	PIP_CONSTRAINT=build/floors.txt PIP_BUILD_CONSTRAINT=$(CURDIR)/build/floors.txt $(MAKE) test VENV=build/floors
+# The tests again, with every ">=" of pyproject.toml held at its lowest release. The same Python runs the same core.
+test-floors: build/floors.txt
+	$(MAKE) core KERNELS=fastest
+	PIP_CONSTRAINT=build/floors.txt $(MAKE) VENV=build/floors build/floors/.group-test
+	build/floors/bin/python $(PYTEST) $(ARGS)
 
-# The tests again, on the newest scikit-learn, which imbalanced-learn's pin keeps out of the usual environment.
-test-newest:
-	$(MAKE) VENV=build/newest build/newest/.built build/newest/.group-test
-	build/newest/bin/python -m pip uninstall --quiet --yes imbalanced-learn sklearn-compat
-	build/newest/bin/python -m pip install --quiet --upgrade scikit-learn
-	build/newest/bin/python -m pytest $(ARGS)
+build/floors.txt: pyproject.toml
+	mkdir -p build
+	grep -oE '"[A-Za-z-]+(\[.*\])?>=[0-9.]+' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' > $@
+
+# The tests again, on the newest Python and the newest release of every dependency.
+NEWEST := VENV=build/newest PYTHON=$(NEWEST_PYTHON) KERNELS=fastest
+test-newest: newest
+	build/newest/bin/python $(PYTEST) $(ARGS)
+
+test-newest-peers: newest
+	$(MAKE) $(NEWEST) test-peers
+
+newest: $(filter build/%,$(NEWEST_PYTHON))
+	$(MAKE) --jobs=2 $(NEWEST) core build/newest/.group-test-newest
+
+build/python/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/python --override-channels --channel conda-forge python=$(NEWEST_VERSION)
 
 test-windows: ARGS ?= tests/search
 test-windows: $(VENV)/.group-cross
@@ -54,31 +84,40 @@ test-neon: ARGS ?= tests/search -k "not batch_size_and_threads and not forked_ch
 test-neon: $(VENV)/.group-build
 	tools/test-neon.sh $(BIN)/python $(ARGS)
 
-test-sanitize: $(VENV)/.built $(VENV)/.group-build $(VENV)/.group-test
-	tools/test-sanitize.sh $(BIN)/python $(ARGS)
+test-sanitize: $(VENV)/.group-test
+	tools/test-sanitize.sh $(BIN)/python --numprocesses $(WORKERS) $(ARGS)
 
-bench: $(VENV)/.built $(VENV)/.group-bench
+bench: core $(VENV)/.group-bench
 	$(BIN)/python -m bench $(ARGS)
 
-bench-wide: $(VENV)/.built $(VENV)/.group-bench
+bench-wide: core $(VENV)/.group-bench
 	$(BIN)/python -m bench wide $(ARGS)
 
 clean:
-	rm -rf build dist wheelhouse src/*.egg-info src/nearkin/_core/*.so src/nearkin/_core/*/*.so $(VENV)/.built
+	rm -rf build dist wheelhouse src/*.egg-info
+	find src -name "*.so" -delete
 
-# Dependency groups need pip 25.1.
-$(VENV)/.ready:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
+# --only-deps needs pip 26.2.
+$(VENV)/.group-build: pyproject.toml
+	@echo "Making $(VENV), with Cython"
+	@test -e $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@$(PIP) "pip>=26.2"
+	@$(PIP) --group build
+	@echo "$(CURDIR)/src" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/nearkin.pth"
 	@touch $@
 
-$(VENV)/.built: pyproject.toml setup.py $(CORE) $(VENV)/.ready
-	$(BIN)/python -m pip install --quiet --editable .
+# With `nice`, the compiler goes first: it is what `make demo` waits for.
+$(VENV)/.dependencies: $(VENV)/.group-build
+	@echo "Installing the dependencies"
+	@nice $(PIP) --no-build-isolation --only-deps .
 	@touch $@
 
-$(VENV)/.group-%: pyproject.toml $(VENV)/.ready
-	$(BIN)/python -m pip install --quiet --group $*
+$(VENV)/.group-%: $(VENV)/.dependencies
+	@echo "Installing the group '$*' of pyproject.toml"
+	@nice $(PIP) --group $*
 	@touch $@
 
 # Two pips must not write to one environment at once.
+ifeq ($(MAKELEVEL),0)
 .NOTPARALLEL:
+endif

@@ -3,15 +3,32 @@
 import os
 import re
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CCompilerError, ExecError
+from setuptools.errors import CCompilerError, ExecError, OptionError
+from setuptools.modified import newer_group
 
 CORE = Path("src/nearkin/_core")
-GENERATED = Path("build/generated")
+GENERATED = Path("build/c")
+CPU = "nearkin._core.simd.cpu"
+KERNELS = "nearkin._core.kernels"
+# Cython's support code, which would otherwise be compiled into every module, and be most of each.
+UTILITY = "nearkin._core.utility"
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
 
 # Fusing a multiply with an add would make distances depend on the instruction set.
 STRICT_GNU = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
@@ -59,71 +76,115 @@ def flags_for(name, msvc):
     return [*strict, *own]
 
 
+def set_of(extension):
+    """The instruction set of a module of kernels. Other modules have none."""
+    return extension.name.partition(f"{KERNELS}_")[2]
+
+
+def write_once(path, text):
+    """A file that is written again would be compiled again."""
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def translate(extensions):
+    """Replace the sources of each extension with the C that Cython makes of them."""
+    from Cython.Build import cythonize
+
+    def c_files(modules, **options):
+        options |= {"build_dir": str(GENERATED), "include_path": ["src", str(CORE)], "quiet": True}
+        done = cythonize(modules, nthreads=os.cpu_count(), compiler_directives=DIRECTIVES, **options)
+        return {module.name: module.sources for module in done}
+
+    write_once(GENERATED / "kernels.pyx", 'include "kernels.pxi"\n')
+    plain = {each.name: Extension(each.name, each.sources) for each in extensions if not set_of(each)}
+    sources = c_files([plain.pop(CPU)])  # without UTILITY, so that the build itself can load it
+    kernels = Extension(KERNELS, [str(GENERATED / "kernels.pyx")])
+    sources |= c_files([kernels, *plain.values()], shared_utility_qualified_name=UTILITY)
+    common = Path(sources[KERNELS][0])
+    for each in extensions:
+        each.depends = [__file__, *map(str, CORE.rglob("*.h"))]
+        if name := set_of(each):  # these differ only in their flags, and in the name that Python loads
+            source = common.with_stem(f"kernels_{name}")
+            write_once(source, f'#define PyInit_kernels PyInit_{source.stem}\n#include "{common.name}"\n')
+            each.sources = [str(source)]
+            each.depends.append(str(common))
+        else:
+            each.sources = sources[each.name]
+
+
 class BuildCore(build_ext):
     """Leaves out an instruction set that the compiler cannot build, unless NEARKIN_ALL_KERNELS is 1."""
 
+    user_options: ClassVar = [
+        *build_ext.user_options,
+        ("kernels=", None, "'all' of the target (default), those 'supported' here, or the 'fastest' of them"),
+    ]
+
+    def initialize_options(self):
+        super().initialize_options()
+        self.kernels = "all"
+
+    def build_extensions(self):
+        if self.kernels not in ("all", "supported", "fastest"):
+            raise OptionError(f"--kernels is all, supported or fastest, not {self.kernels!r}")
+        print("Translating Cython to C", flush=True)
+        translate(self.extensions)
+        others = {each.name: each for each in self.extensions if not set_of(each)}
+        kernels = {set_of(each): each for each in self.extensions if set_of(each)}
+        self.build_extension(cpu := others.pop(CPU))
+        wanted = [*kernels] if self.kernels == "all" else self.supported(cpu)
+        # A job builds the first of its choices that compiles. The longest jobs start first.
+        jobs = [[kernels[name]] for name in wanted]
+        if self.kernels == "fastest":
+            jobs = [[kernels[name] for name in reversed(wanted)]]
+        jobs += [[each] for each in others.values()]
+        with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+            built = [*pool.map(lambda choices: next(filter(self.builds, choices), None), jobs)]
+        for each in kernels.values():
+            if each not in built:  # nor may one of an earlier build stand in for it
+                self.extensions.remove(each)
+                Path("src", self.get_ext_filename(each.name)).unlink(missing_ok=True)
+
+    def supported(self, cpu):
+        spec = spec_from_file_location(cpu.name, self.get_ext_fullpath(cpu.name))
+        spec.loader.exec_module(module := module_from_spec(spec))
+        return module.supported()
+
     def build_extension(self, extension):
-        name = extension.name.partition(".kernels_")[2]
-        extension.extra_compile_args = flags_for(name, self.compiler.compiler_type == "msvc")
+        extension.extra_compile_args = flags_for(set_of(extension), self.compiler.compiler_type == "msvc")
+        if newer_group([*extension.sources, *extension.depends], self.get_ext_fullpath(extension.name)):
+            note = ", which takes about a minute" if set_of(extension) else ""
+            print(f"Compiling {extension.name}{note}\n", end="", flush=True)
+        super().build_extension(extension)
+
+    def builds(self, extension):
+        """Build it, and say whether the compiler could."""
+        name = set_of(extension)
         try:
-            super().build_extension(extension)
+            self.build_extension(extension)
         except (CCompilerError, ExecError):
             if name not in INSTRUCTION_SETS or os.environ.get("NEARKIN_ALL_KERNELS") == "1":
                 raise
-            extension.optional = True
-            # Nor may one of an earlier build stand in for it.
-            for path in (
-                self.get_ext_fullpath(extension.name),
-                Path("src", self.get_ext_filename(extension.name)),
-            ):
-                Path(path).unlink(missing_ok=True)
+            Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
             self.warn(
                 f"This compiler cannot build nearkin's {name} kernels, so they are left out. Answers are the "
                 "same, but slower on processors that have them. A newer compiler and assembler would mend it."
             )
-
-
-def extension(name, source):
-    return Extension(
-        f"nearkin._core.{name}",
-        [str(source)],
-        include_dirs=[str(CORE)],
-        depends=[str(path) for pattern in ("*.px[di]", "*.h") for path in CORE.rglob(pattern)],
-    )
-
-
-def kernels(name):
-    """A module takes its name from its file, so each instruction set gets a one-line source."""
-    source = GENERATED / f"kernels_{name}.pyx"
-    if not source.exists():
-        source.parent.mkdir(parents=True, exist_ok=True)
-        source.write_text('include "kernels.pxi"\n')
-    return extension(source.stem, source)
+            return False
+        return True
 
 
 def extensions():
-    from Cython.Build import cythonize
-
-    modules = [kernels(name) for name in ["portable", *instruction_sets()]]
+    sources = {f"{KERNELS}_{name}": CORE / "kernels.pxi" for name in ["portable", *instruction_sets()]}
+    sources[UTILITY] = Path("utility.c")
     for path in sorted(CORE.rglob("*.pyx")):
-        modules.append(extension(".".join(path.relative_to(CORE).with_suffix("").parts), path))
-    directives = {
-        "language_level": 3,
-        "boundscheck": False,
-        "wraparound": False,
-        "cdivision": True,
-        "initializedcheck": False,
-        "auto_pickle": False,
-        "freethreading_compatible": True,
-    }
-    return cythonize(
-        modules, build_dir="build/c", include_path=["src", str(CORE)], compiler_directives=directives
-    )
+        sources[".".join(path.relative_to("src").with_suffix("").parts)] = path
+    return [
+        Extension(name, [source.as_posix()], include_dirs=[str(CORE)]) for name, source in sources.items()
+    ]
 
 
 if __name__ == "__main__":
-    setup(
-        ext_modules=extensions(),
-        cmdclass={"build_ext": BuildCore},
-        options={"build_ext": {"parallel": os.cpu_count()}},
-    )
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildCore})

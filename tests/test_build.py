@@ -10,7 +10,7 @@ import pytest
 from nearkin._core.simd.cpu import supported
 from nearkin._runtime.simd import usable
 
-pytest.importorskip("setuptools")
+setuptools = pytest.importorskip("setuptools")
 SETUP = runpy.run_path(str(Path(__file__).parents[1] / "setup.py"))
 X86 = ["avx2", "avxvnni", "avx512"]
 
@@ -51,24 +51,53 @@ def test_each_half_of_a_universal_binary_gets_only_its_own_flags(building_for):
     assert own == ["-Xarch_arm64", "-DNEARKIN_NEON", "-Xarch_arm64", "-march=armv8.2-a+dotprod"]
 
 
-@pytest.mark.parametrize("required", [False, True])
-@pytest.mark.parametrize("name", ["avxvnni", "portable"])
-def test_a_kernel_that_does_not_compile(name, required, tmp_path, monkeypatch, capsys, caplog):
-    from setuptools import Distribution, Extension
-    from setuptools.errors import CompileError
-
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    """Builds empty kernels, as on a machine that lacks AVX-512. Returns the sets that are then in src/."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("NEARKIN_ALL_KERNELS", str(int(required)))
-    Path("broken.c").write_text("#error this compiler is too old\n")
-    modules = [Extension(f"nearkin._core.kernels_{name}", ["broken.c"])]
-    command = SETUP["BuildCore"](Distribution({"ext_modules": modules}))
-    command.ensure_finalized()
-    if required or name == "portable":
-        with pytest.raises(CompileError):
-            command.run()
-    else:
+    monkeypatch.delenv("NEARKIN_ALL_KERNELS", raising=False)
+    monkeypatch.setitem(SETUP["flags_for"].__globals__, "flags_for", lambda name, msvc: [])
+    monkeypatch.setitem(SETUP["flags_for"].__globals__, "translate", lambda extensions: None)
+    monkeypatch.setattr(SETUP["BuildCore"], "supported", lambda *_: ["portable", "avx2", "avxvnni"])
+    Path("src/nearkin/_core/simd").mkdir(parents=True)
+
+    def run(kernels, broken=None):
+        modules = []
+        for name in "simd.cpu", *(f"kernels_{name}" for name in ["portable", *X86]):
+            source = Path(f"{name}.c" if name != f"kernels_{broken}" else "broken.c")
+            text = (
+                "#error too old" if source.stem == "broken" else f"void PyInit_{name.split('.')[-1]}() {{}}"
+            )
+            SETUP["write_once"](source, f"{text}\n")
+            modules.append(setuptools.Extension(f"nearkin._core.{name}", [str(source)]))
+        project = setuptools.Distribution({"ext_modules": modules, "package_dir": {"": "src"}})
+        command = SETUP["BuildCore"](project)
+        command.kernels, command.inplace, command.force = kernels, True, bool(broken)
+        command.ensure_finalized()
         command.run()
-        assert "avxvnni kernels, so they are left out" in capsys.readouterr().err + caplog.text
+        return {path.name.split(".")[0].removeprefix("kernels_") for path in Path("src").rglob("kernels_*")}
+
+    return run
+
+
+def test_a_build_holds_only_the_kernels_asked_for(build):
+    assert build("all") == {"portable", *X86}
+    assert build("fastest") == {"avxvnni"}
+    assert build("supported") == {"portable", "avx2", "avxvnni"}
+
+
+def test_a_kernel_that_does_not_compile_is_left_out(build, capsys, caplog):
+    build("all")
+    assert build("all", broken="avxvnni") == {"portable", "avx2", "avx512"}
+    assert "avxvnni kernels, so they are left out" in capsys.readouterr().err + caplog.text
+    assert build("fastest", broken="avxvnni") == {"avx2"}
+
+
+@pytest.mark.parametrize(("name", "required"), [("portable", "0"), ("avx512", "1")])
+def test_a_required_kernel_that_does_not_compile_is_an_error(name, required, build, monkeypatch):
+    monkeypatch.setenv("NEARKIN_ALL_KERNELS", required)
+    with pytest.raises(setuptools.errors.CompileError):
+        build("all", broken=name)
 
 
 @pytest.mark.skipif(os.environ.get("NEARKIN_ALL_KERNELS") != "1", reason="a build may leave kernels out")
