@@ -1,6 +1,8 @@
 """Every example that a user may copy runs: in the README, the docs, the docstrings and examples/."""
 
+import ast
 import doctest
+import inspect
 import os
 import pkgutil
 import re
@@ -62,6 +64,13 @@ def test_docstring_examples_print_what_they_show(module, name):
     for examples in doctest.DocTestFinder().find(getattr(import_module(module), name), module=False):
         runner.run(examples)
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize(("module", "name"), PUBLIC)
+def test_source_is_found(module, name):
+    thing = getattr(import_module(module), name)
+    (definition,) = ast.parse(inspect.getsource(thing)).body
+    assert (definition.name, ast.get_docstring(definition)) == (name, inspect.cleandoc(thing.__doc__))
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=name_of)

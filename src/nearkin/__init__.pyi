@@ -1,0 +1,46 @@
+# The public names. `__init__.py` reads this file, and imports each on first use.
+from ._diagnose.diagnostics import diagnose as diagnose
+from ._diagnose.diagnostics import edge_length as edge_length
+from ._diagnose.report import Finding as Finding
+from ._diagnose.report import Report as Report
+from ._estimators.auto.classifier import AutoKNNClassifier as AutoKNNClassifier
+from ._estimators.auto.regressor import AutoKNNRegressor as AutoKNNRegressor
+from ._estimators.cv.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
+from ._estimators.cv.estimators import KNeighborsRegressorCV as KNeighborsRegressorCV
+from ._estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
+from ._estimators.graphs import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+from ._estimators.graphs import kneighbors_graph as kneighbors_graph
+from ._estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
+from ._estimators.impute.auto import AutoKNNImputer as AutoKNNImputer
+from ._estimators.impute.imputer import KNNImputer as KNNImputer
+from ._estimators.neighbors import NearestNeighbors as NearestNeighbors
+from ._estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
+from ._estimators.predict.classifier import KNeighborsClassifier as KNeighborsClassifier
+from ._estimators.predict.classifier import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+from ._estimators.predict.regressor import KNeighborsRegressor as KNeighborsRegressor
+from ._estimators.predict.regressor import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+from ._estimators.resample.cleaning import CondensedNearestNeighbour as CondensedNearestNeighbour
+from ._estimators.resample.cleaning import EditedNearestNeighbours as EditedNearestNeighbours
+from ._estimators.resample.oversampling import SMOTE as SMOTE
+from ._estimators.resample.oversampling import RandomOverSampler as RandomOverSampler
+from ._estimators.trees import BallTree as BallTree
+from ._estimators.trees import KDTree as KDTree
+from ._runtime.config import set_progress as set_progress
+from ._runtime.config import show_config as show_config
+from ._search.index import Index as Index
+from ._search.index import Neighbors as Neighbors
+from ._search.index import RadiusNeighbors as RadiusNeighbors
+from ._warnings import CalibrationWarning as CalibrationWarning
+from ._warnings import FewRowsWarning as FewRowsWarning
+from ._warnings import IdentifierWarning as IdentifierWarning
+from ._warnings import MissingValuesWarning as MissingValuesWarning
+from ._warnings import NearkinWarning as NearkinWarning
+from ._warnings import NoNeighborsWarning as NoNeighborsWarning
+from ._warnings import PlaceholderWarning as PlaceholderWarning
+from ._warnings import RepeatedRowsWarning as RepeatedRowsWarning
+from ._warnings import ScaleWarning as ScaleWarning
+from ._warnings import SpellingWarning as SpellingWarning
+from ._warnings import TotalRowWarning as TotalRowWarning
+from ._warnings import UnseenLevelsWarning as UnseenLevelsWarning
+
+__version__: str
