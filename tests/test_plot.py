@@ -180,3 +180,13 @@ def test_importances_are_named_through_a_pipeline_and_ranked():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b", r"\$a\$"]
     with pytest.raises(TypeError, match="learn"):
         plot.feature_importances(KNeighborsRegressor().fit(table, table.b))
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_intervals_of_both_kinds_of_regressor(adaptive):
+    target = X[:, 0] + X[:, 1] * np.random.default_rng(1).normal(size=len(X))
+    for model, options in (AutoKNNRegressor(), {}), (KNeighborsRegressor(), {"adaptive": adaptive}):
+        low, high = model.fit(X, target).predict_interval(X, **options)
+        ax = plot.prediction_intervals(model, X, target, adaptive=adaptive)
+        bars = np.array(ax.collections[0].get_segments())
+        assert_allclose(bars[:, :, 1], np.c_[low, high][(low <= target) & (target <= high)])

@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._input import as_array
 from nearkin._plotting.candidates import curve_names, mark_blend, mark_choice
 from nearkin._plotting.columns import View
 from nearkin._plotting.pipelines import feature_names, listed_as_categorical, predict_interval, steps_of
@@ -187,7 +188,7 @@ def regression_curve(
     feature : column name or position, optional
         By default the first that holds numbers or dates.
     coverage, adaptive
-        As in `predict_interval`.
+        As in `predict_interval`. An Auto model's intervals always adapt.
     resolution : int, default=300
         The number of points on the curve.
     """
@@ -228,7 +229,7 @@ def prediction_intervals(
     model : fitted regressor
     X, y : rows that the model has not seen, and their targets
     coverage, adaptive
-        As in `predict_interval`.
+        As in `predict_interval`. An Auto model's intervals always adapt.
     """
     _check_regressor(model)
     observed, predicted = _single(y).astype(np.float64), _single(model.predict(X))
@@ -284,7 +285,7 @@ def _check_regressor(model: Any) -> None:
 
 
 def _single(y: Any) -> np.ndarray:
-    y = np.asarray(y)
+    y = as_array(y)
     if y.size != len(y):
         raise ValueError(
             f"A picture shows one output, but there are {y.shape[1]}. Fit a model on one of them."

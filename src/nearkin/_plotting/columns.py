@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num, get_epoch
 from narwhals.stable.v2.dependencies import is_into_dataframe
 
+from nearkin._input import as_array
 from nearkin._plotting.style import as_text
 
 MOST_LEVELS = 40  # on an axis
@@ -133,7 +134,7 @@ class View:
     ) -> None:
         if is_into_dataframe(X):
             cells = {series.name: series for series in nw.from_native(X, eager_only=True).iter_columns()}
-        elif (array := np.asarray(X)).ndim == 2:
+        elif (array := as_array(X)).ndim == 2:
             cells = dict(enumerate(array.T))
         else:
             raise ValueError("X must be a frame or a dense array of shape (rows, features).")

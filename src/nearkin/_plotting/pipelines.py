@@ -1,5 +1,6 @@
 """A model that may be a pipeline: scikit-learn's, or imbalanced-learn's with samplers among its steps."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ def predict_interval(model: Any, X: Any, coverage: float, adaptive: bool) -> tup
     *earlier, last = steps_of(model)
     for step in earlier:
         X = step.transform(X) if hasattr(step, "transform") else X
-    return last.predict_interval(X, coverage, **({"adaptive": True} if adaptive else {}))
+    # The Auto regressor has no such option: its intervals always adapt.
+    options = {"adaptive": adaptive} if "adaptive" in signature(last.predict_interval).parameters else {}
+    return last.predict_interval(X, coverage, **options)
 
 
 def listed_as_categorical(model: Any) -> list[Any]:
