@@ -31,7 +31,8 @@ DIRECTIVES = {
 }
 
 # Fusing a multiply with an add would make distances depend on the instruction set.
-STRICT_GNU = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+# Warnings are off, since they speak of generated C.
+STRICT_GNU = ["-O3", "-g0", "-w", "-ffp-contract=off", "-fno-math-errno"]
 STRICT_MSVC = ["/O2", "/fp:precise"]
 
 
