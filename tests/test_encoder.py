@@ -193,7 +193,6 @@ def test_changed_columns_are_named(change, message):
         ["3,5", "4,25"],
         ["1", "?", "2"],
         [1.5, "?", 2.5],
-        ["1", "2"],
         ["$1,200", "$30"],
         ["USD 12.50", "3 EUR"],
         ["5%", "n/a", "?"],
@@ -311,3 +310,30 @@ def test_numbers_of_several_types_are_read_whole_as_they_are_by_column(form, mon
     assert [column.kind for column in whole.columns] == ["integer", "number", "empty", "number"]
     assert whole.columns == by_column.columns
     assert_array_equal(matrix, expected, strict=True)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_columns_are_matched_by_name_on_request(container):
+    encoder, matrix = fit_encoder(trees(), "the model")
+    shuffled = CONTAINERS[container](trees().iloc[:, ::-1].assign(note="3,5"))
+    assert_array_equal(encoder.encode(shuffled, by_name=True), matrix)
+    assert type(encoder.matched(shuffled)) is type(shuffled)
+    with pytest.raises(ValueError, match="unseen at fit time:\n- note"):
+        encoder.encode(shuffled)
+    with pytest.raises(ValueError, match="missing:\n- girth"):
+        encoder.encode(CONTAINERS[container](trees().drop(columns="girth")), by_name=True)
+
+
+def test_a_record_may_lack_a_key_but_not_misspell_it():
+    encoder = fitted([{"unit_price": 1.0, "plan": "a"}, {"unit_price": 2.0, "plan": "b"}])
+    assert_array_equal(encoder.encode([{"plan": "b", "note": {}}], by_name=True), [[nan, 1]])
+    for record in {"Unit Price": 1.0, "plan": "a"}, {"colour": "red"}:
+        with pytest.raises(ValueError, match="- unit_price"):
+            encoder.encode([record], by_name=True)
+
+
+def test_only_a_repeated_name_that_is_wanted_is_refused():
+    encoder = fitted(pd.DataFrame({"a": [1.0]}))
+    assert encoder.encode(pd.DataFrame([[1, 2, 3]], columns=list("bab")), by_name=True) == 2
+    with pytest.raises(ValueError, match="repeats 'a'"):
+        encoder.encode(pd.DataFrame([[1, 2, 3]], columns=list("aba")), by_name=True)

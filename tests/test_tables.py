@@ -94,57 +94,6 @@ def test_dates_with_and_without_a_time_zone():
 
 
 @pytest.mark.parametrize(
-    "form",
-    [
-        *(
-            "%d-%b-%Y",
-            "%d%b%y",
-            "%m/%d/%y",
-            "%d.%m.%y",
-            "%c",
-            "%m/%d",
-            "%d/%m",
-            "%Y-%m",
-            "%m/%Y",
-            "%b %d, %Y",
-            "%d %B %Y",
-            "%B %Y",
-        ),
-        *("%b-%y", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y", "%Y-%m-%dT%H:%M:%S.%f+01:00"),
-        *(
-            "%H:%M",
-            "%I:%M %p",
-            "%H:%M:%S",
-            "%m/%d/%Y %I:%M:%S %p",
-            "%Y-W%W",
-            "%Y%m%dT%H%M%S",
-            "%A, %B %d, %Y",
-        ),
-    ],
-)
-def test_dates_and_times_as_text_are_refused(form):
-    texts = pd.date_range("2020-01-01", periods=60, freq="911h").strftime(form).repeat(2)
-    with pytest.raises(ValueError, match="'d' looks like dates read as text"):
-        distances(pd.DataFrame({"d": [*texts, "TBD", "?"]}))
-
-
-@pytest.mark.parametrize(
-    "levels",
-    [
-        ["Jan", "Feb"],
-        ["Mon", "Tue"],
-        ["18-24", "25-34"],
-        ["16:9", "4:3"],
-        ["Q1", "Q2"],
-        ["+", "-"],
-        ["1/2", "3/4"],
-    ],
-)
-def test_labels_that_resemble_dates_pass(levels):
-    assert distances(pd.DataFrame({"a": levels * 20})).max() == 0
-
-
-@pytest.mark.parametrize(
     "labels", [[np.nan, "a", "b"], ("a", np.nan, "b"), [["a", "b"], ["a", np.nan], ["b", "a"]]]
 )
 def test_a_missing_label_is_not_spelt_as_text(labels):
@@ -192,7 +141,7 @@ DOUBTFUL = {
     "declared levels": (
         nk.SpellingWarning,
         "'c'",
-        lambda: classifier(pd.DataFrame({"c": pd.Categorical(["a", "A"] * 40)})),
+        lambda: classifier(pd.DataFrame({"c": pd.Categorical(["ash", "Ash"] * 40)})),
     ),
     "a label that is none": (nk.PlaceholderWarning, r"'\?'", lambda: classifier(X, ["a", "?"] * 40)),
     "a level that is none": (

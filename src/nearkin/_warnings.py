@@ -17,7 +17,7 @@ class NearkinWarning(UserWarning):
 
 @public("nearkin")
 class IdentifierWarning(NearkinWarning):
-    """A column looks like an identifier or a row number, and so says nothing about nearness."""
+    """A column looks like an identifier, a row number or free text, and so says nothing about nearness."""
 
 
 @public("nearkin")

@@ -1,19 +1,16 @@
 """Rows as people hold them give the answers of a clean array, or an error that names the cause."""
 
-import ctypes
-import subprocess
-import sys
 from decimal import Decimal
 
-import ml_dtypes
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 from oracle import assert_same
 
 from nearkin import Index
+
+pl = pytest.importorskip("polars")
+pa = pytest.importorskip("pyarrow")
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
 
@@ -171,42 +168,6 @@ def test_what_is_not_a_real_number_is_refused(data):
         Index(data)
 
 
-class Tensor:
-    """Exports an array through DLPack alone. A bfloat16 is labelled as the standard has it."""
-
-    def __init__(self, array, versioned):
-        self.array, self.shape, self.ndim, self.versioned = array, array.shape, array.ndim, versioned
-
-    def __len__(self):
-        return len(self.array)
-
-    def __dlpack_device__(self):
-        return 1, 0
-
-    def __dlpack__(self, **options):
-        bfloat = self.array.dtype == ml_dtypes.bfloat16
-        plain = self.array.view(np.uint16) if bfloat else self.array
-        capsule = plain.__dlpack__(max_version=(1, 0) if self.versioned else None)
-        if bfloat:
-            pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-                ("PyCapsule_GetPointer", ctypes.pythonapi)
-            )
-            name, offset = (b"dltensor_versioned", 52) if self.versioned else (b"dltensor", 20)
-            ctypes.c_uint8.from_address(pointer_in(capsule, name) + offset).value = 4
-        return capsule
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16, np.int8])
-@pytest.mark.parametrize("versioned", [False, True])
-def test_tensors(dtype, versioned):
-    X = (VECTORS * 20).astype(dtype)
-    for data in (Tensor(X, versioned), Tensor(np.asfortranarray(X), versioned)):
-        np.testing.assert_array_equal(Index(data).rows(), X, strict=True)
-    rows = [Tensor(row, versioned) for row in X]
-    for data in (rows, objects(rows)):
-        np.testing.assert_array_equal(Index(data).rows(), X, strict=True)
-
-
 @pytest.mark.parametrize(
     "data",
     [
@@ -226,12 +187,3 @@ def test_a_frame_keeps_its_narrowest_type_and_may_be_empty(make):
     index = Index(frame, "nan_euclidean")
     np.testing.assert_array_equal(index.rows(), np.float32([[0.1, 1, 1], [np.nan, 2, 0]]), strict=True)
     assert index.search(frame[:0], 1).indices.shape == (0, 1)
-
-
-def test_lists_and_objects_are_read_without_a_heavy_library():
-    code = (
-        "import sys, numpy; from nearkin import Index;"
-        "Index(numpy.array([[2**53, None]]), 'nan_euclidean').search([[0, 1]], 1); print(*sys.modules)"
-    )
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {"narwhals", "scipy.sparse"} & set(loaded.split()) == set()

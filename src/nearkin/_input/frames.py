@@ -20,6 +20,7 @@ from nearkin._input.values import (
     from_vectors,
 )
 from nearkin._input.vectors import width_of
+from nearkin._input.zones import name_of
 from nearkin._runtime.lazy import lazy
 
 # Below this, a Python dict numbers the levels sooner than a query engine starts.
@@ -74,6 +75,12 @@ class PandasTable(Table):
     def number_kinds(self) -> list[Kind]:
         return [KIND_OF_DTYPE[dtype.kind] for dtype in self._dtypes]
 
+    def holds_numbers(self, column: int) -> bool:
+        return bool(self._dtypes[column].kind in "fiu")
+
+    def select(self, columns: list[int]) -> Any:
+        return self.data.iloc[:, columns]
+
     def objects(self) -> Table:
         return Table(self.data.to_numpy(object), self.labels)
 
@@ -109,7 +116,10 @@ class PandasTable(Table):
         if dtype.name.startswith("period"):
             return from_array(series.dt.start_time.to_numpy(), self.name(column))
         if dtype.name.startswith("datetime64"):
-            return from_array(series.dt.tz_convert(None).to_numpy(), self.name(column))._replace(zoned=True)
+            if (zone := name_of(dtype.tz)) is None:
+                return from_objects(series.tolist(), self.name(column))
+            in_utc = from_array(series.dt.tz_convert(None).to_numpy(), self.name(column))
+            return in_utc._replace(zoned=True, zone=zone)
         if hasattr(dtype, "pyarrow_dtype"):
             return _series_values(
                 nw.from_native(series.array.__arrow_array__(), series_only=True), self.name(column)
@@ -132,6 +142,12 @@ class FrameTable(Table):
     def widths(self) -> dict[int, int]:
         nested = [j for j, dtype in enumerate(self._dtypes) if not dtype.is_numeric()]
         return {j: width for j in nested if (width := width_of(self._series(j).to_native())) is not None}
+
+    def holds_numbers(self, column: int) -> bool:
+        return bool(self._dtypes[column].is_numeric())
+
+    def select(self, columns: list[int]) -> Any:
+        return self._frame[:, columns].to_native()
 
     def objects(self) -> Table:
         cells = np.fromiter((cell for row in self._frame.rows() for cell in row), object)
@@ -186,8 +202,8 @@ def _series_values(series: nw.Series[Any], name: str) -> ColumnValues:
         )
         return _from_floats(kind, floats.to_numpy(), series, name)
     if dtype in (nw.Datetime, nw.Date, nw.Duration):
-        zoned = isinstance(dtype, nw.Datetime) and dtype.time_zone is not None
-        return from_array(series.to_numpy(), name)._replace(zoned=zoned)
+        zone = dtype.time_zone if isinstance(dtype, nw.Datetime) else None
+        return from_array(series.to_numpy(), name)._replace(zoned=zone is not None, zone=zone)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return from_vectors(series.to_native(), name) or from_objects(series.to_list(), name)
     in_polars = series.implementation.is_polars()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nearkin._input.numbers import check_unrounded, may_be_rounded
 from nearkin._input.stored import common_type, dtype_named, type_for
 from nearkin._input.table import Table, frame_table
-from nearkin._input.values import NUMERIC, ColumnValues
+from nearkin._input.values import NUMERIC
 
 
 def column_names(data: object) -> list[str] | None:
@@ -57,11 +57,14 @@ def _block(table: Table, column: int, what: str) -> NDArray[Any]:
         return values.values
     if values.kind in ("category", "ordered"):
         values = values.by_content(name)
+    if values.kind == "text":
+        from nearkin._input.parsing import parse_numbers  # which loads dateutil
+
+        if isinstance(parsed := parse_numbers(values, name), str):
+            raise _not_numbers(what, name, f"text such as {parsed}")
+        values = parsed
     if values.kind not in (*NUMERIC, "empty"):
-        raise ValueError(
-            f"{what} must hold real numbers, but column {name} holds {_example(values)}. Convert it, or use "
-            "NearestNeighbors, which takes mixed tables."
-        )
+        raise _not_numbers(what, name, f"{values.kind}s")
     numbers = values.numbers()[:, None]
     if (values.levels or values.kind == "integer") and may_be_rounded(numbers):
         exact = numbers if values.levels is None else np.array([*values.levels, None])[values.values, None]
@@ -70,5 +73,8 @@ def _block(table: Table, column: int, what: str) -> NDArray[Any]:
     return numbers
 
 
-def _example(values: ColumnValues) -> str:
-    return f"text such as {values.used()[0]!r}" if values.kind == "text" else f"{values.kind}s"
+def _not_numbers(what: str, name: str, held: str) -> ValueError:
+    return ValueError(
+        f"{what} must hold real numbers, but column {name} holds {held}. Convert it, or use "
+        "NearestNeighbors, which takes mixed tables."
+    )

@@ -36,6 +36,14 @@ class Table:
         """The length of the vectors in each column of a frame that holds some."""
         return {}
 
+    def holds_numbers(self, column: int) -> bool:
+        """By its dtype alone."""
+        return bool(self.data.dtype.kind in "fiu")
+
+    def select(self, columns: list[int]) -> Any:
+        """These columns, in the same kind of container."""
+        return self.data[:, columns]
+
     def objects(self) -> "Table":
         """The same cells as Python objects, which for a few rows of a frame are quicker to read."""
         return self
@@ -68,7 +76,7 @@ def as_table(X: TableInput | Table, order: Sequence[Any] | None = None) -> Table
     The keys of records have no order of their own, and take that of `order`.
     """
     if order and isinstance(X, list | tuple):
-        X = _by_name(X, order)
+        X = named_rows(X, order)
     table = RecordTable(X, order or ()) if is_records(X) else _wrap(X)
     for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -81,7 +89,7 @@ def as_table(X: TableInput | Table, order: Sequence[Any] | None = None) -> Table
     return table
 
 
-def _by_name(rows: Sequence[Any], order: Sequence[Any]) -> Sequence[Any]:
+def named_rows(rows: Sequence[Any], order: Sequence[Any]) -> Sequence[Any]:
     """The rows, as dicts if they are named tuples or pandas Series with the names in `order`."""
     first: Any = rows[0] if rows else None
     is_series = hasattr(first, "to_dict") and hasattr(first, "index")

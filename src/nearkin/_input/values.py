@@ -49,6 +49,7 @@ class ColumnValues(NamedTuple):
     values: np.ndarray
     levels: list[Any] | None = None
     zoned: bool = False  # whether dates have a time zone
+    zone: str | None = None  # its name, if the column's dtype has one
 
     def numbers(self) -> np.ndarray:
         """The values as numbers, with NaN for missing ones and times in seconds."""
@@ -82,8 +83,16 @@ class ColumnValues(NamedTuple):
         levels = zip(self.levels or (), self.counts(), strict=True)
         return from_levels(self.values, [level if count else None for level, count in levels], name)
 
+    def without_blanks(self, name: str) -> "ColumnValues":
+        """With a missing value for empty text, which is what a quoted empty field becomes."""
+        if self.kind != "text" or "" not in (levels := self.levels or []):
+            return self
+        return from_levels(self.values, [None if level == "" else level for level in levels], name)
+
     def is_empty(self) -> bool:
-        first = self._replace(values=self.values[:1]) if self.levels is None else self
+        if self.levels is not None:
+            return bool((self.values < 0).all())
+        first = self._replace(values=self.values[:1])
         return bool(np.isnan(first.numbers()).all() and np.isnan(self.numbers()).all())
 
     def vectors(self, width: int, name: str) -> np.ndarray:

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._core.distinct import number_objects
 from nearkin._input.numbers import check_distinguishable, may_be_rounded
-from nearkin._input.text import refuse_misread
+from nearkin._input.parsing import as_number, parse, parse_dates, parse_numbers, spelt
 from nearkin._input.values import NUMERIC, ColumnValues, Kind
+from nearkin._input.zones import local_seconds, zone_of
+from nearkin._runtime.lazy import lazy
 
 UNSEEN = -1
 HOLDS = {"date": "dates", "duration": "durations", "vector": "vectors", **dict.fromkeys(NUMERIC, "numbers")}
@@ -22,13 +25,38 @@ class Column:
     codes: dict[Any, int] = field(default_factory=dict)  # of each level of a category
     source: Kind = "text"  # what a category was before the user listed it as one
     zoned: bool | None = None  # whether dates had a time zone, if that is known
+    zone: str | None = None  # its name
+    date_order: str | None = None  # what came first in dates such as 03/04/2024
 
     @property
     def n_levels(self) -> int:
         """How many values a vote chooses from; 0 for a column that is averaged instead."""
         return 2 if self.kind == "boolean" else len(self.codes)
 
+    def local_seconds(self, seconds: np.ndarray) -> np.ndarray:
+        """Encoded dates as the clocks showed them in the time zone of the fit, for their hour or weekday."""
+        return seconds if self.zone is None else local_seconds(seconds, self.zone)
+
+    def as_at_fit(self, values: ColumnValues, name: str) -> ColumnValues:
+        """The values as the kind that they were at fit, whatever a reader made of these few rows."""
+        if self.kind in ("category", "ordered"):
+            return self._respelt(values) if values.kind in ("text", "number", "integer") else values
+        if self.kind == "empty" or values.kind not in ("text", "category", "ordered"):
+            return values
+        values = values.by_content(name)
+        if values.kind != "text":
+            return values
+        is_time = self.kind in ("date", "duration")
+        parsed = parse_dates(values, name, self.date_order) if is_time else parse_numbers(values, name)
+        if isinstance(parsed, str):
+            raise ValueError(
+                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds text such as {parsed}. "
+                "Convert it, with None or NaN for missing values."
+            )
+        return parsed
+
     def encode(self, values: ColumnValues, name: str) -> np.ndarray:
+        """Numbers for values that `as_at_fit` or `learn` gave."""
         if values.kind == "vector":
             raise ValueError(f"Column {name} held single values at fit, but now holds vectors.")
         self._check_zone(values, name)
@@ -36,8 +64,8 @@ class Column:
             return self._encode_levels(values, name)
         if self.kind == "empty":
             return values.numbers()
-        if values.kind in ("text", "category", "ordered"):
-            values = self._without_levels(values, name)
+        if values.kind == "text":
+            raise ValueError(f"Column {name} held {HOLDS[self.kind]} at fit, but now holds several kinds.")
         numbers = values.numbers()
         if values.kind != "empty" and HOLDS[values.kind] != HOLDS[self.kind] and not np.isnan(numbers).all():
             raise ValueError(
@@ -67,19 +95,30 @@ class Column:
         """This column with codes for the levels that it has not seen."""
         return replace(self, codes=_numbered([*self.codes, *_sorted(self.unseen(values))]))
 
-    def _without_levels(self, values: ColumnValues, name: str) -> ColumnValues:
-        """Numbers or dates may come as categories, but not as text."""
-        used = values.used()
-        if text := [level for level in used if isinstance(level, str | bytes)]:
-            raise ValueError(
-                f"Column {name} held {HOLDS[self.kind]} at fit, but now holds text such as {text[0]!r}. "
-                "Convert it, with None or NaN for missing values."
-            )
-        values = values.by_content(name)
-        self._check_zone(values, name)
-        if values.kind == "text":
-            raise ValueError(f"Column {name} held {HOLDS[self.kind]} at fit, but now holds {used[0]!r}.")
-        return values
+    def _respelt(self, values: ColumnValues) -> ColumnValues:
+        """Labels such as 1, 2 and 3+ come as numbers from a file that has no 3+, and the reverse."""
+        if self.source in ("date", "duration") or (values.kind == "text") == self._has_text:
+            return values
+        positions, levels = values.coded()
+        known = self._spellings
+
+        def respelt(level: Any) -> Any:
+            number = as_number(level)
+            if number is None or not known:
+                return level
+            return known.get(number, spelt(number) if self._has_text else number)
+
+        codes, distinct = number_objects([*map(respelt, levels)])
+        return ColumnValues("text", np.append(codes, -1)[positions], distinct)
+
+    @lazy
+    def _has_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.codes)
+
+    @lazy
+    def _spellings(self) -> dict[float, Any]:
+        """The level that spells each number."""
+        return {number: level for level in self.codes if (number := as_number(level)) is not None}
 
     def _check_zone(self, values: ColumnValues, name: str) -> None:
         differs = values.kind == "date" and self.zoned not in (None, values.zoned)
@@ -113,8 +152,16 @@ class Column:
                 )
 
 
-def learn(values: ColumnValues, name: str, categorical: bool) -> Column:
-    """Decide what a column is. `categorical` says that the user listed it."""
+def learn(values: ColumnValues, name: str, categorical: bool) -> tuple[Column, ColumnValues]:
+    """What a column is, and its values as that. `categorical` says that the user listed it."""
+    if values.kind == "text" and not categorical:
+        values, date_order = parse(values, name)
+        if date_order:
+            return replace(_column_of(values, name, False), date_order=date_order), values
+    return _column_of(values, name, categorical), values
+
+
+def _column_of(values: ColumnValues, name: str, categorical: bool) -> Column:
     zoned = values.zoned if values.kind == "date" else None
     if values.kind == "vector":
         if categorical:
@@ -122,16 +169,17 @@ def learn(values: ColumnValues, name: str, categorical: bool) -> Column:
         return Column("number")
     if values.kind == "ordered" and not categorical:
         return Column("ordered", _numbered(values.levels or []))
-    if values.kind in (*HOLDS, "empty") and not categorical:
-        if values.kind == "integer" and may_be_rounded(values.numbers()):
-            exact = values.values if values.levels is None else np.array(values.levels, object)
-            check_distinguishable(exact, name)
-        # Readers make a float column of one without values, whatever it will hold later.
-        return Column("empty") if values.is_empty() else Column(values.kind, zoned=zoned)
-    if values.kind == "text" and not categorical:
-        refuse_misread(values.counts(), values.levels or [], name)
-    # Sorted codes make tied votes independent of row order and of the container.
-    return Column("category", _numbered(_sorted(values.used())), values.kind, zoned)
+    if categorical or values.kind in ("text", "category"):
+        # Sorted codes make tied votes independent of row order and of the container.
+        return Column("category", _numbered(_sorted(values.used())), values.kind, zoned)
+    # Readers make a float column of one without values, whatever it will hold later.
+    if values.is_empty():
+        return Column("empty")
+    if values.kind == "integer" and may_be_rounded(values.numbers()):
+        exact = values.values if values.levels is None else np.array(values.levels, object)
+        check_distinguishable(exact, name)
+    zone = values.zone or zone_of(values.levels or []) if zoned else None
+    return Column(values.kind, zoned=zoned, zone=zone)
 
 
 def _sorted(levels: list[Any]) -> list[Any]:

@@ -25,6 +25,12 @@ IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|rowid|idx)$|^(index|key|row|row_?n\w*|level_0|__index_level_0__|unnamed: 0.*|)$)"
     r"|[a-z](Id|ID)$"
 )
+TIME_NAME = re.compile(
+    r"(?i:(^|[\W_])(t|time|age|year|yr|quarter|month|week|day|date|hour|minute|second|period|step|epoch)s?"
+    r")($|[\W_]|(?<=[a-z])[A-Z])"
+)
+WORDS_OF_FREE_TEXT = 4  # in the median level; names have fewer
+FREE_TEXT_SHARE = 0.5  # of the rows are distinct, at least
 SENTINELS = (-99999, -9999, -999.9, -999, -99.9, -99, 999, 999.9, 9999, 99999, 999999)
 SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other values away from them
 TOTAL_RATIO = 3  # a total is at least this many times any other sampled value
@@ -52,10 +58,24 @@ def _finite(values: np.ndarray) -> np.ndarray:
 
 def level_doubts(column: Column, name: str, n_rows: int) -> Iterator[Doubt]:
     """Of a column of categories at fit."""
-    if n_rows >= FEWEST_ROWS and column.kind == "category" and column.n_levels >= DISTINCT_SHARE * n_rows:
+    distinct = column.n_levels / n_rows if n_rows >= FEWEST_ROWS and column.kind == "category" else 0
+    if distinct >= FREE_TEXT_SHARE and _is_free_text(list(column.codes)):
+        yield Doubt(
+            IdentifierWarning,
+            f"Column {name} looks like free text, which is not learnt from: like identifiers, two texts only "
+            "count as equal or different.",
+            f"Drop it, or pass a column of vectors in its place: X[{name}] = list(vectors), with a row of "
+            "`vectors` from a text embedding model for each text.",
+        )
+    elif distinct >= DISTINCT_SHARE:
         yield _identifier(name)
     elif pair := respelt(column.codes):
         yield spelling_doubt(f"Column {name}", *pair)
+
+
+def _is_free_text(levels: list[object]) -> bool:
+    sample = levels[:: len(levels) // SAMPLE_ROWS + 1]
+    return bool(np.median([len(str(level).split()) for level in sample]) >= WORDS_OF_FREE_TEXT)
 
 
 def placeholder_level(column: Column, name: str) -> Iterator[Doubt]:
@@ -94,10 +114,12 @@ def counting_columns(sample: np.ndarray) -> np.ndarray:
 def row_numbers(values: np.ndarray, label: object, name: str, n_rows: int) -> Iterator[Doubt]:
     """Of one of the `counting_columns`. Prices and years may be all different too.
 
-    An identifier is also named as one, or counts from near 0 to not far past the number of rows.
+    An identifier is also named as one, or counts from near 0 to not far past the number of rows and
+    is not named as a time.
     """
     named = isinstance(label, str) and IDENTIFIER_NAME.search(label)
-    counts_rows = 0 <= values.min() <= n_rows / 4 and values.max() <= 2 * n_rows
+    is_time = isinstance(label, str) and TIME_NAME.search(label)
+    counts_rows = not is_time and 0 <= values.min() <= n_rows / 4 and values.max() <= 2 * n_rows
     if (named or counts_rows) and len(np.unique(values)) == len(values):
         yield _identifier(name)
 

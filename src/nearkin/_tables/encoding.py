@@ -1,6 +1,6 @@
 """Turn a table into the matrix that an `Index` searches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,7 @@ from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.table import names_with, traits_of
 from nearkin._tables import doubts
 from nearkin._tables.columns import Column, learn
-from nearkin._tables.names import are_names, check_columns
+from nearkin._tables.names import are_names, check_columns, select_by_name
 from nearkin._tables.options import column_weights, listed_columns
 from nearkin._tables.placeholders import PlaceholderTable
 from nearkin._tables.scaling import VALUES_PER_CHUNK, Scaler, fit_scaler, resolve_scale
@@ -47,6 +47,7 @@ class Encoder:
     weights: np.ndarray | None = None
     scaler: Scaler = field(default_factory=Scaler)
     placeholder: str | float | None = None  # a value that stands for a missing one
+    blank_is_missing: bool = False  # whether empty text does too, or is a level
 
     @lazy
     def feature_names(self) -> np.ndarray | None:
@@ -110,8 +111,8 @@ class Encoder:
     def scaled(self, matrix: Any, n_jobs: int | None = None) -> Any:
         return self.scaler.apply(matrix, n_jobs)
 
-    def encode(self, X: Any, n_jobs: int | None = None) -> Any:
-        """The columns of X as numbers, unscaled."""
+    def encode(self, X: Any, n_jobs: int | None = None, by_name: bool = False) -> Any:
+        """The columns of X as numbers, unscaled. With `by_name`, they are `matched` first."""
         if (
             type(X) is np.ndarray
             and self.numeric
@@ -122,7 +123,7 @@ class Encoder:
             and len(X)
         ):
             return X
-        table = self.table(X)
+        table = self.table(self.matched(X) if by_name else X)
         check_columns(table, self.labels, self.n_features, self.owner)
         if not self.columns and (matrix := table.sparse_block()) is not None:
             return matrix
@@ -132,13 +133,24 @@ class Encoder:
             table = Table(table.data.toarray())
         elif table.shape[0] <= FEW_QUERIES and self._has_plain_cells:
             table = table.objects()
-        read = _by_column(table.column, table, n_jobs)
+        read = _by_column(lambda i: self._read(table, i), table, n_jobs)
         matrix = self._assemble(table, read, n_jobs)
         for j in self.category_columns:
             values, codes = read[self.origins[j]], matrix[:, j]
             for doubt in doubts.unseen_doubts(self.columns[j], values, codes, self.name(j), self.n_rows):
                 doubt.warn()
         return matrix
+
+    def matched(self, X: Any) -> Any:
+        """X with just the columns of the fit, in their order, if it names its own. Records may lack keys."""
+        return X if self.labels is None or type(X) is np.ndarray else select_by_name(X, self.labels)
+
+    def _read(self, table: Table, i: int) -> ColumnValues:
+        values, name = table.column(i), table.name(i)
+        if isinstance(place := self.places[i], slice):
+            return values
+        column = self.columns[place] if self.columns else Column("number")
+        return column.as_at_fit(values.without_blanks(name) if self.blank_is_missing else values, name)
 
     def table(self, X: Any) -> Table:
         """X, to be read as at fit."""
@@ -147,7 +159,7 @@ class Encoder:
             return table
         return PlaceholderTable(table, self.placeholder, self.origins[self.category_columns].tolist())
 
-    def _assemble(self, table: Table, read: list[ColumnValues], n_jobs: int | None) -> np.ndarray:
+    def _assemble(self, table: Table, read: Sequence[ColumnValues], n_jobs: int | None) -> np.ndarray:
         columns = self.columns or [Column("number")] * self.n_features
         if self.widths and self.n_features == 1:
             return read[0].vectors(len(columns), table.name(0))
@@ -183,7 +195,7 @@ class Encoder:
         if table.shape[1] != self.n_features or table.labels not in (None, self.labels):
             check_columns(table, self.labels, self.n_features, self.owner)
         for j in self.category_columns:
-            values = table.column(int(self.origins[j]))
+            values = self._read(table, int(self.origins[j]))
             self.columns[j].encode(values, self.name(j))  # refuses levels of another type
             unseen = self.columns[j].unseen(values)
             if unseen and (pair := respelt(unseen, self.columns[j].codes)):
@@ -218,14 +230,19 @@ def fit_encoder(
     owner: str,
     *,
     scale: str | None = None,
-    metric: Any = "euclidean",
+    metric: Any = None,
     categorical: Any = None,
     feature_weights: Any = None,
     missing_values: Any = None,
     n_jobs: int | None = None,
     quiet: bool = False,
 ) -> tuple[Encoder, Any]:
-    """An encoder learnt from X, and X as numbers, unscaled. Unless `quiet`, it warns of `find_doubts`."""
+    """An encoder learnt from X, and X as numbers, unscaled. Unless `quiet`, it warns of `find_doubts`.
+
+    Without a `metric`, the caller is taken to deal with missing values itself.
+    """
+    blank_is_missing = metric is None or traits_of(metric).missing
+    metric = "euclidean" if metric is None else metric
     table = as_table(X)
     weights = column_weights(feature_weights, table)
     placeholder = None if is_missing(missing_values) else missing_values
@@ -240,7 +257,15 @@ def fit_encoder(
     columns = []
     if isinstance(matrix, np.ndarray):
         columns = [Column(KIND_OF_DTYPE[matrix.dtype.kind])] * table.shape[1]
-    encoder = Encoder(owner, table.labels, *table.shape, columns, weights=weights, placeholder=placeholder)
+    encoder = Encoder(
+        owner,
+        table.labels,
+        *table.shape,
+        columns,
+        weights=weights,
+        placeholder=placeholder,
+        blank_is_missing=blank_is_missing,
+    )
     if matrix is None:
         encoder, matrix = _learn_columns(encoder, table, listed, n_jobs)
     encoder = encoder.rescaled(matrix, scale, metric, n_jobs)
@@ -290,10 +315,14 @@ def _learn_columns(
         if not may_be_rounded(extents):  # or else an integer may have been rounded
             kinds = np.where(np.isnan(extents), "empty", table.number_kinds()).tolist()
             return replace(layout, columns=[*map(Column, kinds)]), matrix
-    read = _by_column(table.column, table, n_jobs)
-    if table.labels and len(read) == 1 and read[0].kind == "text" and not listed:
-        refuse_unsplit(table.labels[0], read[0].levels or [])
-    learnt = _by_column(lambda i: learn(read[i], table.name(i), i in listed), table, n_jobs)
+
+    def learn_column(i: int) -> tuple[Column, ColumnValues]:
+        values, name = table.column(i), table.name(i)
+        if table.labels and table.shape[1] == 1 and values.kind == "text" and not listed:
+            refuse_unsplit(table.labels[0], values.levels or [])
+        return learn(values.without_blanks(name) if layout.blank_is_missing else values, name, i in listed)
+
+    learnt, read = zip(*_by_column(learn_column, table, n_jobs), strict=True)
     widths = {i: values.values.shape[1] for i, values in enumerate(read) if values.kind == "vector"}
     origins = replace(layout, widths=widths).origins
     weights = None if layout.weights is None else layout.weights[origins]
@@ -302,10 +331,26 @@ def _learn_columns(
 
 
 def _by_column(work: Callable[[int], T], table: Table, n_jobs: int | None) -> list[T]:
-    """`work` for each of the table's columns, on threads if there are many values."""
+    """`work` for each of the table's columns, on threads if there are many values.
+
+    One error tells of all the columns that are refused, so that they can be mended in one go.
+    """
     n_rows, n_columns = table.shape
-    size = max(1, VALUES_PER_CHUNK // n_rows)
-    parts = in_chunks(
-        lambda start, end: [*map(work, range(start, end))], n_columns, size, thread_count(n_jobs)
-    )
-    return [result for part in parts for result in part]
+    results: list[Any] = [None] * n_columns
+    refusals: dict[int, Exception] = {}
+
+    def work_on(start: int, end: int) -> None:
+        for column in range(start, end):
+            try:
+                results[column] = work(column)
+            except (TypeError, ValueError) as error:
+                refusals[column] = error
+
+    in_chunks(work_on, n_columns, max(1, VALUES_PER_CHUNK // n_rows), thread_count(n_jobs))
+    errors = [refusals[column] for column in sorted(refusals)]
+    if len(errors) > 1:
+        kind = TypeError if all(isinstance(error, TypeError) for error in errors) else ValueError
+        raise kind("\n- ".join([f"{len(errors)} columns of X cannot be read:", *map(str, errors)]))
+    if errors:
+        raise errors[0]
+    return results

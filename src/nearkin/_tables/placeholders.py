@@ -1,6 +1,5 @@
 """Tables in which a value such as -1 or "?" stands for a missing one."""
 
-import re
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
@@ -8,12 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin._input.parsing import as_number, is_code
 from nearkin._input.table import Table
 from nearkin._input.tensors import widened
 from nearkin._input.values import ColumnValues, from_categories, from_levels
-
-# What a reader would have taken for a number. A leading zero marks a code.
-PLAIN_NUMBER = re.compile(r"\s*[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 
 
 class PlaceholderTable(Table):
@@ -79,5 +76,5 @@ class PlaceholderTable(Table):
 
 def _as_number(value: Any) -> float:
     """NaN for what is no number."""
-    is_number = PLAIN_NUMBER.fullmatch(value) if isinstance(value, str) else isinstance(value, Real)
-    return float(value) if is_number else np.nan
+    number = None if is_code(value) else as_number(value)
+    return np.nan if number is None else float(number)

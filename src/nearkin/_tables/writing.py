@@ -14,7 +14,8 @@ from narwhals.stable.v2.dependencies import (
 from scipy.sparse import csr_array, issparse, vstack
 
 from nearkin._input.frames import FrameTable
-from nearkin._input.table import as_table
+from nearkin._input.parsing import spelt, spelt_like
+from nearkin._input.table import Table, as_table
 from nearkin._input.tensors import as_array, holds_tensors
 from nearkin._tables.encoding import Encoder
 from nearkin._tables.filling import arrow_take, pandas_with, rounded, series_with, set_in_array
@@ -76,6 +77,7 @@ def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
 def with_values(X: Any, changes: Iterable[Change]) -> Any:
     """A copy of X with some cells replaced. No other cell is converted, so none can change."""
     table = as_table(X)
+    changes = (_spelt_as_column(table, change) for change in changes)
     if is_pandas_dataframe(X):
         result = X.copy()
         for column, rows, values in changes:
@@ -91,6 +93,24 @@ def with_values(X: Any, changes: Iterable[Change]) -> Any:
     for column, rows, values in changes:
         set_in_array(result, column, np.arange(len(result)) if rows is None else rows, values)
     return as_records(result, table.labels) if table.labels else result.tolist() if is_list else result
+
+
+def _spelt_as_column(table: Table, change: Change) -> Change:
+    """Numbers and dates go into a column of text as text. Labels make text of a column read as numbers."""
+    column, rows, values = change
+    if rows is None or not 0 < len(rows) < table.shape[0] or values.ndim > 1:
+        return change
+    if isinstance(values[0], str):
+        if table.holds_numbers(column):
+            numbers = table.column(column).numbers().tolist()
+            texts = np.array([None if each != each else spelt(each) for each in numbers], object)
+            texts[rows] = values
+            return Change(column, None, texts)
+    elif not table.holds_numbers(column):
+        held = table.column(column)
+        if held.kind == "text" and all(isinstance(level, str) for level in held.levels or ()):
+            return Change(column, rows, spelt_like(held, values))
+    return change
 
 
 def with_rows(X: Any, encoder: Encoder, rows: np.ndarray, blocks: list[Any]) -> Any:
