@@ -7,10 +7,19 @@ import pandas as pd
 import pytest
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.utils import estimator_checks as checks
 
-from nearkin import BallTree, FewRowsWarning, LocalOutlierFactor, NearestNeighbors, RepeatedRowsWarning
+from nearkin import (
+    BallTree,
+    FewRowsWarning,
+    KNeighborsTransformer,
+    LocalOutlierFactor,
+    NearestNeighbors,
+    RepeatedRowsWarning,
+)
+from nearkin._votes import batches, densities
 
 
 def shares(distances, k):
@@ -24,7 +33,9 @@ def shares(distances, k):
 def factors(X, Q, k):
     """Of the training rows, and of the queries."""
     among, across = cdist(X, X), cdist(Q, X)
+    to_distinct = np.sort(cdist(X, np.unique(X, axis=0)))
     own, k_distances = shares(among + np.diag(np.full(len(X), np.inf)), k)
+    k_distances = np.where(k_distances > 0, k_distances, to_distinct[:, min(k, to_distinct.shape[1] - 1)])
     new, _ = shares(across, k)
     own_density, new_density = (
         1 / ((parts * np.maximum(distances, k_distances)).sum(1) + 1e-10)
@@ -34,7 +45,8 @@ def factors(X, Q, k):
 
 
 @pytest.mark.parametrize(
-    ("count", "levels", "columns"), [(300, 30, 2), (2500, 30, 2), (2500, 6, 5), (400, 3, 30)]
+    ("count", "levels", "columns"),
+    [(300, 30, 2), (2500, 30, 2), (2500, 6, 5), (400, 3, 30), (400, 5, 2), (300, 3, 1)],
 )
 def test_ties_and_copies_share_their_places_in_any_order_of_rows(count, levels, columns):
     rng = np.random.default_rng(0)
@@ -78,8 +90,47 @@ def test_a_pickle_names_no_private_class_and_scores_the_same():
 def test_warnings_say_what_happened():
     with pytest.warns(FewRowsWarning):
         assert LocalOutlierFactor().fit([[0], [1], [3]]).n_neighbors_ == 2
+    graph = KNeighborsTransformer(n_neighbors=3).fit_transform([[0]] * 5 + [[1]])
     with pytest.warns(RepeatedRowsWarning, match="Row 5"):
-        LocalOutlierFactor(3).fit([[0]] * 5 + [[1]])
+        LocalOutlierFactor(3, metric="precomputed").fit(graph)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wild_row_is_not_taken_for_the_neighbour_of_copies():
+    X = np.vstack([np.random.default_rng(0).random((200, 3)), [[1e9, 0, 0]]])
+    assert LocalOutlierFactor().fit(X).negative_outlier_factor_[-1] < -1e8
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("include_ties", ["share", True, False])
+@pytest.mark.parametrize("kind", ["copies", "rounded", "parallel", "precomputed"])
+def test_a_row_beside_copies_is_no_outlier(kind, include_ties):
+    rng = np.random.default_rng(0)
+    factor = {"rounded": 1 + 1e-15 * rng.random((50, 1)), "parallel": rng.uniform(1, 2, (50, 1))}.get(kind, 1)
+    X = np.vstack([np.ones((50, 3)) * factor, rng.normal(1, 0.2, (300, 3))])
+    Q = np.array([[1.01, 1, 1], [50, -50, 0]])
+    if kind == "precomputed":
+        X, Q = cdist(X, X), cdist(Q, X)
+    metric = {"parallel": "cosine", "precomputed": kind}.get(kind, "euclidean")
+    model = LocalOutlierFactor(novelty=True, metric=metric, include_ties=include_ties).fit(X)
+    assert model.predict(Q).tolist() == [1, -1]
+    assert model.negative_outlier_factor_.min() > -20
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("copies", [False, True])
+def test_ties_too_wide_to_hold_give_the_same_factors(form, copies, monkeypatch):
+    monkeypatch.setattr(densities, "PAIRS", 1)
+    monkeypatch.setattr(batches, "PAIRS", 4000)
+    rng = np.random.default_rng(0)
+    rows = (rng.random((450, 400)) < 0.005) * rng.choice([1.0, 1.0, -1.0, 2.0], (450, 400))
+    rows = rows[rows.any(axis=1)]
+    X, Q = rows[rng.integers(150, size=300)] if copies else rows[:300], rows[300:]
+    for k in 4, 70:
+        of_rows, of_queries = factors(X, Q, k)
+        model = LocalOutlierFactor(k, novelty=True).fit(form(X))
+        assert_allclose(-model.negative_outlier_factor_, of_rows, rtol=1e-9)
+        assert_allclose(-model.score_samples(form(Q)), of_queries, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

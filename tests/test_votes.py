@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 from vote_oracle import BANDWIDTH, FORMULAS, oracle_quantiles, oracle_spreads, oracle_weights
 
 from nearkin import Index
@@ -185,21 +185,41 @@ def test_identical_queries_are_combined_once(container, monkeypatch):
     assert sum(combined) < 100
 
 
-@pytest.mark.parametrize("metric", ["cosine", "euclidean", "chebyshev"])
-@pytest.mark.parametrize("weights", ["uniform", "distance"])
-def test_sparse_queries_that_share_no_column_share_their_lists(metric, weights, monkeypatch):
-    monkeypatch.setattr(batches, "PAIRS", 2 * N)  # so that the three sizes of query take two searches
-    monkeypatch.setattr(rules, "TIE_ROOM_FOR_FEW", 2)  # and all queries fit in the first
-    X, Q = np.eye(N, N + 40), np.eye(N + 40)[-48:] * np.tile([1, 2, 0.5], 16)[:, None]
-    X[0, 0] = 0.75
-    sparse_rows, dense_rows = (
-        voters_of(form(X), RowWeights(), metric)[0] for form in (csr_array, np.asarray)
-    )
-    rule, queries = Nearest(5, weights), Queries(csr_array(Q))
-    expected = rule.answer(dense_rows, Queries(Q), ValueOutcomes.means)
-    assert_allclose(rule.answer(sparse_rows, queries, ValueOutcomes.means), expected, atol=1e-12)
-    whole = [found for found in rule.find(sparse_rows, queries) if found.lengths().max() >= N - 1]
-    assert sum(len(found.offsets) - 1 for found in whole) <= 8 + 3  # those that share one, and the sizes
+def short_texts(count, seed, signed, copies):
+    """Up to three words of 900, so that a row shares a column with few others."""
+    random = np.random.default_rng(seed)
+    rows = np.zeros((count, 900))
+    for _ in range(3):
+        counts = random.choice([0, 1, 1, -1 if signed else 2], count)
+        rows[np.arange(count), random.integers(900, size=count)] = counts
+    return rows[random.integers(count // 2, size=count)] if copies else rows
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "chebyshev", "jaccard", "yule", "inner_product"])
+@pytest.mark.parametrize("signed_copies", [False, True])
+def test_sparse_rows_that_share_nothing_with_a_query_vote_as_dense_ones_do(
+    metric, signed_copies, monkeypatch
+):
+    monkeypatch.setattr(batches, "PAIRS", 12 * N)
+    X, Q = short_texts(N, 0, signed_copies, signed_copies), short_texts(40, 1, signed_copies, False)
+    weights = RowWeights.of(np.random.default_rng(2).choice([0, 0.5, 3], N) if signed_copies else None)
+    sparse_voters, dense_voters = (voters_of(form(X), weights, metric) for form in (csr_array, np.asarray))
+    rule = Nearest(9, "rank" if metric == "inner_product" else "distance")
+    combines = [
+        (0, ValueOutcomes.means_and_spreads),
+        (0, partial(ValueOutcomes.quantiles, levels=LEVELS)),
+        (1, LabelOutcomes.shares),
+    ]
+    for (kind, combine), (dense, sparse) in product(combines, [(Q, csr_array(Q)), (None, None)]):
+        expected = rule.answer(dense_voters[kind], asked(dense), combine)
+        assert_allclose(rule.answer(sparse_voters[kind], asked(sparse), combine), expected, atol=1e-9)
+
+
+def test_rows_that_share_nothing_with_a_query_are_not_listed():
+    count = 4000
+    values = TrainingRows(Index(eye_array(count, format="csr")), ValueOutcomes(np.ones((count, 1))))
+    lists = Nearest(5).find(values, Queries(None, np.arange(count)))
+    assert sum(found.lengths().sum() for found in lists) < count * count / 10
 
 
 def test_identical_queries_keep_their_own_radii():

@@ -1,8 +1,11 @@
 """Number distinct rows or objects in one pass. NumPy would sort them, which is slow for text and rows."""
 
+cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from nearkin._core.hashing cimport bits_of, cell_hash, mixed, spread
 
 import numpy as np
 
@@ -12,13 +15,6 @@ ctypedef fused word:
     uint16_t
     uint32_t
     uint64_t
-
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads products evenly
-
-
-cdef inline uint64_t scrambled(uint64_t value) noexcept nogil:
-    value *= GOLDEN
-    return (value ^ value >> 32) * GOLDEN
 
 
 cdef inline word canonical(word value, word minus_zero) noexcept nogil:
@@ -34,7 +30,7 @@ cdef inline uint64_t hash_of(
     for j in range(columns):
         value = canonical(row[j], minus_zero)
         total += <uint64_t><uint32_t>value * multipliers[j] + (value >> 32) * multipliers[columns + j]
-    return scrambled(total)
+    return total
 
 
 cdef inline bint are_equal(const word* a, const word* b, Py_ssize_t columns, word minus_zero) noexcept nogil:
@@ -45,29 +41,88 @@ cdef inline bint are_equal(const word* a, const word* b, Py_ssize_t columns, wor
     return differences == 0
 
 
+@cython.final
+cdef class Numbering:
+    """A hash table of the distinct rows so far. It never fills, and pages that no row falls in are never touched."""
+
+    cdef int32_t[::1] slots  # a code plus 1
+    cdef int32_t[::1] codes
+    cdef int64_t[::1] first
+    cdef int32_t found
+    cdef int bits
+
+    def __cinit__(self, count):
+        self.bits = count.bit_length() + 1
+        self.slots = np.zeros(<int64_t>1 << self.bits, np.int32)
+        self.codes = np.empty(count, np.int32)
+        self.first = np.empty(count, np.int64)
+
+    cdef inline uint64_t slot_of(self, uint64_t total) noexcept nogil:
+        return spread(mixed(total)) >> (64 - self.bits)
+
+    cdef inline uint64_t after(self, uint64_t slot) noexcept nogil:
+        return (slot + 1) & (self.slots.shape[0] - 1)
+
+    cdef inline int64_t row_in(self, uint64_t slot) noexcept nogil:
+        return self.first[self.slots[slot] - 1]
+
+    cdef inline void enter(self, Py_ssize_t row, uint64_t slot) noexcept nogil:
+        """The slot is empty, or holds a copy of the row."""
+        if not self.slots[slot]:
+            self.first[self.found] = row
+            self.found += 1
+            self.slots[slot] = self.found
+        self.codes[row] = self.slots[slot] - 1
+
+    cdef tuple result(self):
+        return np.asarray(self.codes), np.asarray(self.first[:self.found])
+
+
 cdef tuple number_words(const word[:, ::1] rows, word minus_zero):
-    cdef Py_ssize_t count = rows.shape[0], columns = rows.shape[1], i
+    cdef Py_ssize_t columns = rows.shape[1], i
     cdef uint32_t[::1] multipliers = np.empty(2 * columns + 1, np.uint32)
-    # A hash table large enough never to fill. Pages that no row falls in are never touched.
-    cdef int bits = int(count).bit_length() + 1
-    cdef int32_t[::1] slots = np.zeros(<int64_t>1 << bits, np.int32)  # a code plus 1
-    cdef int32_t[::1] codes = np.empty(count, np.int32)
-    cdef int64_t[::1] first = np.empty(count, np.int64)
-    cdef int32_t found = 0
-    cdef uint64_t at
+    cdef Numbering table = Numbering(rows.shape[0])
+    cdef uint64_t slot
     with nogil:
         for i in range(2 * columns):
-            multipliers[i] = <uint32_t>(scrambled(i + 1) >> 32) | 1
-        for i in range(count):
-            at = hash_of(&rows[i, 0], columns, &multipliers[0], minus_zero) >> (64 - bits)
-            while slots[at] and not are_equal(&rows[i, 0], &rows[first[slots[at] - 1], 0], columns, minus_zero):
-                at = (at + 1) & (slots.shape[0] - 1)
-            if not slots[at]:
-                first[found] = i
-                found += 1
-                slots[at] = found
-            codes[i] = slots[at] - 1
-    return np.asarray(codes), np.asarray(first[:found])
+            multipliers[i] = <uint32_t>(spread(mixed(i + 1)) >> 32) | 1
+        for i in range(rows.shape[0]):
+            slot = table.slot_of(hash_of(&rows[i, 0], columns, &multipliers[0], minus_zero))
+            while table.slots[slot] and not are_equal(&rows[i, 0], &rows[table.row_in(slot), 0], columns, minus_zero):
+                slot = table.after(slot)
+            table.enter(i, slot)
+    return table.result()
+
+
+cdef inline bint are_equal_sparse(
+    const int64_t* starts, const int64_t* columns, const double* values, int64_t a, int64_t b
+) noexcept nogil:
+    cdef int64_t at, shift = starts[b] - starts[a]
+    if starts[b + 1] - starts[a + 1] != shift:
+        return False
+    for at in range(starts[a], starts[a + 1]):
+        if columns[at] != columns[at + shift] or bits_of(values[at]) != bits_of(values[at + shift]):
+            return False
+    return True
+
+
+def number_sparse_rows(const int64_t[::1] starts, const int64_t[::1] columns, const double[::1] values):
+    """As `number_rows`, for a CSR matrix with ascending columns and no stored zeros."""
+    cdef Numbering table = Numbering(starts.shape[0] - 1)
+    cdef uint64_t total, slot
+    cdef int64_t i, at
+    with nogil:
+        for i in range(starts.shape[0] - 1):
+            total = 0
+            for at in range(starts[i], starts[i + 1]):
+                total += cell_hash(values[at], columns[at])
+            slot = table.slot_of(total)
+            while table.slots[slot] and not are_equal_sparse(
+                &starts[0], &columns[0], &values[0], i, table.row_in(slot)
+            ):
+                slot = table.after(slot)
+            table.enter(i, slot)
+    return table.result()
 
 
 def number_rows(rows):

@@ -8,24 +8,13 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from nearkin._core.hashing cimport cell_hash, mixed
+
 import numpy as np
 
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # odd, with bits in no pattern
 # The low bits of a fingerprint do depend on the order of the columns. They tell apart the rows of a table
 # so symmetric that nothing else can.
 cdef uint64_t POSITIONAL_BITS = (1 << 20) - 1
-
-
-cdef inline uint64_t mixed(uint64_t bits) noexcept nogil:
-    bits *= GOLDEN
-    return bits ^ (bits >> 32)
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits = 1
-    if value == value:
-        memcpy(&bits, &value, sizeof(bits))
-    return bits
 
 
 @cython.final
@@ -83,6 +72,6 @@ cdef class Values:
                     column = self.column(row, at)
                     counts = self.values[at] != self.low[column]
                     content += counts * mixed(mixed(self.position(at, column) ^ salts[column]))
-                    positional += counts * mixed(mixed(bits_of(self.values[at] + 0.0)) + column)
+                    positional += counts * cell_hash(self.values[at], column)
                 out[row] = (mixed(mixed(content)) & ~POSITIONAL_BITS) | (mixed(positional) & POSITIONAL_BITS)
         return result

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._estimators.base import NeighborsBase
 from nearkin._estimators.neighbors import KNeighborsMixin, checked_k
 from nearkin._estimators.parameters import is_count
-from nearkin._estimators.pickling import State
+from nearkin._input.types import TableInput
 from nearkin._runtime.public import public
+from nearkin._runtime.records import State
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.densities import Densities, OutlierFactors
 from nearkin._warnings import FewRowsWarning, RepeatedRowsWarning, warn
@@ -41,6 +42,8 @@ def _needs_novelty(wanted: bool, method: str) -> Callable[["LocalOutlierFactor"]
 @dataclass(eq=False, repr=False)
 class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
     """Finds rows that lie in sparser surroundings than their neighbours do.
+
+    A row with `n_neighbors` copies would be infinitely dense. Its density comes from that many distinct rows.
 
     Parameters
     ----------
@@ -71,13 +74,13 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
     array([ 1,  1,  1,  1, -1])
     """
 
-    n_neighbors: Any = 20
+    n_neighbors: int = 20
     _: KW_ONLY
     contamination: float | str = "auto"
     novelty: bool = False
     include_ties: bool | str = "share"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableInput, y: object = None) -> Self:
         """Index the rows of X and score them. `y` is ignored."""
         self._check_own_parameters()
         fitted = copy.copy(self)._fit(self._encoded(X))
@@ -91,7 +94,8 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
         k = checked_k(max(1, min(self.n_neighbors, count - 1)), count, count, fitted._queries(None))
         scorer = OutlierFactors(fitted._index, k, self.include_ties)
         factors, training = scorer.of_training_rows()
-        if not self.novelty and factors.max() > FACTOR_OF_COPIES:
+        # A sparse graph of distances may hold nothing past a row's copies.
+        if not self.novelty and factors.max() > FACTOR_OF_COPIES and not training.k_distances.all():
             warn(
                 "Duplicate values are leading to incorrect results. Increase the number of neighbors for "
                 f"more accurate results. Row {factors.argmax()} has a neighbour with {k} copies or more.",
@@ -123,29 +127,29 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
             raise ValueError(f"A density needs distances of 0 or more, which {self.metric!r} does not give.")
 
     @available_if(_needs_novelty(False, "fit_predict"))
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_predict(self, X: TableInput, y: object = None) -> np.ndarray:
         """Fit, and label the training rows: -1 for an outlier and 1 for an inlier."""
         return self.fit(X)._predict()
 
     @available_if(_needs_novelty(True, "predict"))
-    def predict(self, X: Any = None) -> np.ndarray:
+    def predict(self, X: TableInput | None = None) -> np.ndarray:
         """Label new rows, or with None the training rows: -1 for an outlier and 1 for an inlier."""
         return self._predict(X)
 
-    def _predict(self, X: Any = None) -> np.ndarray:
+    def _predict(self, X: TableInput | None = None) -> np.ndarray:
         return np.where(self._scores(X) < self.offset_, -1, 1)
 
     @available_if(_needs_novelty(True, "decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: TableInput) -> np.ndarray:
         """The scores of new rows less `offset_`, so that outliers are below 0."""
         return self._scores(X) - self.offset_
 
     @available_if(_needs_novelty(True, "score_samples"))
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: TableInput) -> np.ndarray:
         """Minus the local outlier factor of new rows: about -1 for an inlier, and lower for an outlier."""
         return self._scores(X)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: TableInput | None) -> np.ndarray:
         check_is_fitted(self)
         if X is None:
             return self.negative_outlier_factor_

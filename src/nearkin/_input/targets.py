@@ -1,26 +1,31 @@
 """Check and encode what `fit` takes beside X: labels, numeric targets and row weights."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import is_into_series, is_pandas_series
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin._core.distinct import number_objects, number_rows
 from nearkin._input.errors import row_label
 from nearkin._input.numbers import is_missing
 from nearkin._input.table import as_table
+from nearkin._input.tensors import as_array
 from nearkin._input.text import MARKS, placeholder_among, respelt, spelling_doubt
 from nearkin._warnings import PlaceholderWarning, warn
 
 
 class Labels(NamedTuple):
-    """The sorted classes of each output, and positions in them as int32 of shape (outputs, rows)."""
+    """The sorted classes of each output, and positions in them as int32 of shape (outputs, rows).
+
+    From `read_indicators`, the codes are a sparse matrix of 0 and 1.
+    """
 
     classes: list[np.ndarray]
-    codes: np.ndarray
+    codes: Any
 
 
 def as_targets(y: Any, n_rows: int) -> np.ndarray:
@@ -29,7 +34,7 @@ def as_targets(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(y):
         _refuse_missing(y.mask.reshape(len(y), -1).any(axis=1))
-    given, y = y, y.toarray() if issparse(y) else np.asarray(y)
+    given, y = y, y.toarray() if issparse(y) else as_array(y)
     if y.ndim not in (1, 2) or y.shape[1:] == (0,):
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), got {y.shape}.")
     if len(y) != n_rows:
@@ -99,6 +104,32 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     return Labels(classes, codes.take(positions, axis=1))
 
 
+def read_indicators(y: Any, n_rows: int) -> Labels | None:
+    """For a sparse matrix of 0 and 1 with several outputs, as a multi-label task has it; else None."""
+    if not (issparse(y) and y.ndim == 2 and y.shape[0] == n_rows and y.shape[1] > 1):
+        return None
+    marks = csr_array(y, copy=True)
+    marks.sum_duplicates()
+    marks.eliminate_zeros()
+    if marks.dtype.kind == "c" or (marks.data != 1).any():
+        return None
+    counts = np.bincount(marks.indices, minlength=marks.shape[1]).tolist()
+    both = np.array([0, 1], marks.dtype)
+    classes = [both[int(count == n_rows) : 1 + (count > 0)].copy() for count in counts]
+    codes = marks.astype(np.int32)
+    codes.data[np.equal(counts, n_rows)[codes.indices]] = 0
+    return Labels(classes, codes.T)
+
+
+def dense_codes(codes: Any) -> np.ndarray:
+    return codes.toarray(order="C") if issparse(codes) else codes
+
+
+def each_output(codes: Any) -> Iterator[np.ndarray]:
+    """The codes of one output at a time, dense."""
+    return (output.toarray().ravel() for output in codes.tocsr()) if issparse(codes) else iter(codes)
+
+
 def _number_text(y: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """Positions among the distinct labels, or -1, for text that is slow to make an array of; else None."""
     if is_pandas_series(y):
@@ -123,7 +154,7 @@ def as_floats(given: Any, name: str) -> np.ndarray:
     """A float64 copy of the numbers in a parameter."""
     try:
         given = given.astype(np.float64).filled(np.nan) if np.ma.is_masked(given) else given
-        return np.array(given, dtype=np.float64, order="C")
+        return np.array(as_array(given), np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"`{name}` must hold only numbers ({error}).") from None
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from math import ceil
+from math import ceil, sqrt
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nearkin._core.distinct import number_rows
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
@@ -104,45 +103,58 @@ def with_whole_ties(
         return
     if (settled := np.isnan(radii)).any():
         yield found.take(settled)
-    found, radii = found.take(~settled), radii[~settled]
-    if (apart := voters.share_no_column(queries, found.positions)).any():
-        yield from _search_once_for_alike(voters, queries, found.take(apart), radii[apart])
-    if not apart.all():
-        yield from search_within(voters, queries, found.positions[~apart], radii[~apart])
+    yield from search_ties(voters, queries, found.positions[~settled], radii[~settled])
 
 
-def _search_once_for_alike(
-    voters: Voters[Any], queries: Queries, found: Neighborhoods, radii: np.ndarray
+def search_ties(
+    voters: Voters[Any], queries: Queries, positions: np.ndarray, radii: np.ndarray
 ) -> Iterator[Neighborhoods]:
-    """For queries that share no column with any row, and so often tie with all of them.
+    """As `search_within`, for radii that end in a tie, which may be of nearly all the rows."""
+    if not voters.pools_disjoint_rows(len(positions)):
+        return search_within(voters, queries, positions, radii)
+    # So many that a batch's lists take about as long as its pass over all rows.
+    pairs = min(PAIRS, 2 * len(voters.index) + voters.votes_per_chunk // 2)
 
-    Only its size then tells how far such a query is from a row, so those as far from their nearest are alike.
-    """
-    nearest = found.distances[found.offsets[found.lists]]
-    kinds, first = number_rows(np.column_stack([nearest, radii]))
-    searched = found.positions[first][kinds]  # for each query, the one that stands for it
-    for whole in search_within(voters, queries, found.positions[first], radii[first]):
-        lists = np.full(queries.size, -1)
-        lists[whole.positions] = whole.lists
-        served = lists[searched] >= 0
-        yield whole._replace(lists=lists[searched[served]], positions=found.positions[served])
+    def next_size(count: int, found: int) -> float:
+        # Each query lists the rows that share a column with any other, so lists grow as the square.
+        return count * sqrt(pairs / found)
+
+    return _in_batches(voters.pooled_within, queries, positions, radii, len(voters.index), next_size)
 
 
 def search_within(
     voters: Voters[Any], queries: Queries, positions: np.ndarray, radii: np.ndarray
 ) -> Iterator[Neighborhoods]:
     """Search within a radius for each of these queries, in batches that find about `PAIRS` rows."""
-    # Assume at first that a query finds every row, then follow what the last batch found.
-    size = max(1, PAIRS // len(voters.index))
-    if len(positions) == queries.size <= size:
+    if len(positions) == queries.size <= max(1, PAIRS // len(voters.index)):
         yield voters.within(queries, radii)
         return
     if len(positions) == queries.size:
         check_all(voters, queries)
+    yield from _in_batches(
+        voters.within,
+        queries,
+        positions,
+        radii,
+        len(voters.index),
+        lambda count, found: count * PAIRS / found,
+    )
+
+
+def _in_batches(
+    within: Callable[[Queries, np.ndarray], Neighborhoods],
+    queries: Queries,
+    positions: np.ndarray,
+    radii: np.ndarray,
+    n_rows: int,
+    next_size: Callable[[int, int], float],
+) -> Iterator[Neighborhoods]:
+    """Assume at first that a query finds every row. `next_size` gets the last batch's queries and pairs."""
+    size = max(1, PAIRS // n_rows)
     # In random order one batch is like the next, however the queries are sorted.
     waiting = np.random.default_rng(0).permutation(len(positions))
     while len(waiting):
         batch, waiting = np.sort(waiting[:size]), waiting[size:]
-        found = voters.within(queries.take(positions[batch]), radii[batch])
-        size = max(1, min(BATCH_GROWTH * size, LARGEST_BATCH, PAIRS * len(batch) // (len(found.indices) + 1)))
+        found = within(queries.take(positions[batch]), radii[batch])
+        size = max(1, min(BATCH_GROWTH * size, LARGEST_BATCH, int(next_size(size, len(found.indices) + 1))))
         yield found._replace(positions=positions[batch])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._core.votes.voting import Votes
+from nearkin._input import as_array
 from nearkin._votes.neighborhoods import PAIRS
 from nearkin._votes.row_weights import shrunk
 
@@ -45,7 +46,7 @@ def _call(function: WeightFunction, distances: np.ndarray) -> np.ndarray:
     """As in scikit-learn, the function may return None for equal weights."""
     comparable = np.isfinite(distances)
     returned = function(distances)
-    weights = np.ones(distances.shape) if returned is None else np.asarray(returned, dtype=np.float64)
+    weights = np.ones(distances.shape) if returned is None else as_array(returned, np.float64)
     if weights.shape != distances.shape:
         raise ValueError(
             f"The weights function must return one weight per distance: it was given shape "

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._input import rows_at
+from nearkin._votes.outcomes import Outcomes
 
 # The number of (query, neighbour) pairs to hold at a time.
 PAIRS = 1 << 21
@@ -29,6 +30,8 @@ class Neighborhoods(NamedTuple):
         Each query's radius, if the lists came from one.
     own_pools, own_rests
         For stored rows that vote in pools: each query's pool, and the voter that is the pool without it.
+    outcomes
+        If these lists pool the rows in a way of their own, the outcomes in those pools.
     """
 
     distances: np.ndarray
@@ -39,6 +42,7 @@ class Neighborhoods(NamedTuple):
     edges: np.ndarray | None = None
     own_pools: np.ndarray | None = None
     own_rests: np.ndarray | None = None
+    outcomes: Outcomes | None = None
 
     @classmethod
     def of_search(cls, distances: np.ndarray, indices: np.ndarray) -> "Neighborhoods":
@@ -49,8 +53,8 @@ class Neighborhoods(NamedTuple):
 
     def take(self, queries: np.ndarray | slice) -> "Neighborhoods":
         """Those of some of the queries. No list is copied."""
-        distances, indices, offsets, *by_query = self
-        taken: list[Any] = [None if each is None else each[queries] for each in by_query]
+        distances, indices, offsets, *by_query, outcomes = self
+        taken: list[Any] = [*(None if each is None else each[queries] for each in by_query), outcomes]
         return Neighborhoods(distances, indices, offsets, *taken)
 
     def lengths(self) -> np.ndarray:

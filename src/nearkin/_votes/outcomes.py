@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import (
@@ -17,7 +18,9 @@ from nearkin._core.votes.voting import (
     pool_sums,
     row_quantiles,
 )
+from nearkin._input.targets import dense_codes, each_output
 from nearkin._runtime.lazy import lazy
+from nearkin._votes.indicators import Indicators
 from nearkin._votes.row_weights import UNWEIGHTED, RowWeights
 
 
@@ -101,11 +104,12 @@ class PooledLabels(NamedTuple):
 class LabelOutcomes(Outcomes):
     """Labels, as positions in the sorted `classes` of each output: int32 `codes` of shape (outputs, rows).
 
-    `cost[true, predicted]`, if given, decides the winner in place of the largest share.
+    `cost[true, predicted]`, if given, decides the winner in place of the largest share. The codes of
+    several outputs may be a sparse matrix of 0 and 1.
     """
 
     classes: list[np.ndarray]
-    codes: np.ndarray
+    codes: Any
     cost: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -113,20 +117,28 @@ class LabelOutcomes(Outcomes):
 
     def take(self, rows: np.ndarray | slice) -> Self:
         # With all the classes, so that `cost` and the probabilities suit a fold that lacks one.
-        return replace(self, codes=np.ascontiguousarray(self.codes[:, rows]), weights=self.weights.take(rows))
+        codes = self.codes[:, rows]
+        return replace(
+            self,
+            codes=codes if issparse(codes) else np.ascontiguousarray(codes),
+            weights=self.weights.take(rows),
+        )
 
     def columns(self, rows: np.ndarray | slice) -> list[np.ndarray]:
-        return [classes[codes[rows]] for classes, codes in zip(self.classes, self.codes, strict=True)]
+        outputs = zip(self.classes, dense_codes(self.codes[:, rows]), strict=True)
+        return [classes[codes] for classes, codes in outputs]
 
     @property
     def numbers(self) -> np.ndarray:
-        return self.codes.T
+        return self._dense_codes.T
 
     def y(self) -> np.ndarray:
         return self.decode(self.numbers)
 
     def winners(self, votes: Votes, nearest: bool = False) -> np.ndarray:
         """Codes of shape (queries, outputs). A tie goes to the lowest, or first to the `nearest`."""
+        if not nearest and self._indicators is not None:
+            return self._indicators.winners(votes)
         if len(outputs := self._outputs) == 1:
             return outputs[0].winners(votes, nearest, self.cost)
         return np.hstack([output.winners(votes, nearest, None) for output in outputs])
@@ -137,11 +149,13 @@ class LabelOutcomes(Outcomes):
 
     def shares(self, votes: Votes) -> np.ndarray:
         """Each class's share of the vote, with the outputs side by side."""
+        if self._indicators is not None:
+            return self._indicators.shares(votes)
         return _joined([output.shares(votes) for output in self._outputs])
 
     def most_frequent(self) -> list[int]:
         """The code with the most weight in each output, or the lowest of those that tie."""
-        totals = [np.bincount(codes, self.weights.masses) for codes in self.codes]
+        totals = [np.bincount(codes, self.weights.masses) for codes in each_output(self.codes)]
         return [int((each * (1 + TIE_TOLERANCE) >= each.max()).argmax()) for each in totals]
 
     def by_output(self, shares: np.ndarray) -> list[np.ndarray]:
@@ -156,8 +170,24 @@ class LabelOutcomes(Outcomes):
         return np.column_stack([classes[code] for classes, code in zip(self.classes, codes.T, strict=True)])
 
     @lazy
+    def _dense_codes(self) -> np.ndarray:
+        return dense_codes(self.codes)
+
+    @lazy
+    def _indicators(self) -> Indicators | None:
+        """None if the votes need dense codes."""
+        pools = self.pools
+        if not issparse(self.codes) or (pools is not None and pools.leave_out):
+            return None
+        marks = self.codes.T.tocsr()
+        if pools is not None and self.masses is not None:
+            parts = self._row_masses / np.where(self.masses > 0, self.masses, 1)[pools.of_row]
+            marks = csr_array((parts, (pools.of_row, np.arange(len(self)))), (pools.size, len(self))) @ marks
+        return Indicators(marks, np.array([len(classes) for classes in self.classes]))
+
+    @lazy
     def _outputs(self) -> list[VoterLabels]:
-        return list(map(self._output, self.codes, map(len, self.classes)))
+        return list(map(self._output, self._dense_codes, map(len, self.classes)))
 
     def _output(self, codes: np.ndarray, n_classes: int) -> VoterLabels:
         if (pools := self.pools) is None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,15 +61,18 @@ class Rule(ABC):
                 f"Use one of {signed}, or a function."
             )
 
-    def electorate(self, voters: Voters[Kind], queries: Queries) -> Voters[Kind]:
+    def voters_for(self, voters: Voters[Kind], queries: Queries) -> Voters[Kind]:
         """The voters that the lists number. A pool cannot tell which of its rows is the earliest."""
         if not self.weighting.signed_distances:
             self.check_metric(voters.traits)
         return voters if self.ties is Ties.EARLIEST else voters.pooled(queries).tolerant()
 
+    electorate = voters_for
+
     def votes(self, voters: Voters[Any], found: Neighborhoods) -> Votes:
-        """The weighted votes in lists of `electorate`'s voters, which a rule of larger k may have found."""
-        votes = Votes(found, self.k, self.ties, self.weighting, self.bandwidth, voters.places, voters.masses)
+        """The weighted votes in lists of these voters, which a rule of larger k may have found."""
+        listed = voters if found.outcomes is None else found.outcomes
+        votes = Votes(found, self.k, self.ties, self.weighting, self.bandwidth, listed.places, listed.masses)
         if self.function is not None:
             weigh_by_function(votes, self.function, np.inf if self.ties is Ties.INCLUDED else self.k)
         return votes
@@ -77,7 +80,7 @@ class Rule(ABC):
     def respond(
         self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind], found: Neighborhoods
     ) -> np.ndarray:
-        """The answers to the queries in `found`. `voters` is the `electorate`."""
+        """The answers to the queries in `found`. `voters` are the `voters_for` them."""
         if found.own_pools is not None or (changes := found.lists[1:] != found.lists[:-1]).all():
             return self._combined(voters, queries, combine, found)
         # Queries that share a list are identical.
@@ -87,11 +90,11 @@ class Rule(ABC):
     def _combined(
         self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind], found: Neighborhoods
     ) -> np.ndarray:
-        return voters.combined(combine, self.votes(voters, found))
+        return _combine(voters, combine, found, self.votes(voters, found))
 
     def answer(self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind]) -> np.ndarray:
         """Search, weigh and combine: an array with a row for each query."""
-        voters = self.electorate(voters, queries)
+        voters = self.voters_for(voters, queries)
         batches = self.find(voters, queries) if queries.found is None else queries.found
         respond = partial(self.respond, voters, queries, combine)
         # A user's function may not be safe to call from several threads.
@@ -119,7 +122,7 @@ class Nearest(Rule):
         if queries.found is not None or count * self.k > FEW_VOTES or self.function is not None:
             return super().answer(voters, queries, combine)
         # For a few queries, batches and chunks would take longer than the search.
-        voters = self.electorate(voters, queries)
+        voters = self.voters_for(voters, queries)
         found = voters.nearest(queries, *self._extent(voters, queries, count))
         votes = self.votes(voters, found)
         if not (votes.n_cut_short or votes.n_silent):
@@ -130,7 +133,7 @@ class Nearest(Rule):
         self, voters: Voters[Kind], queries: Queries, combine: Combine[Kind], found: Neighborhoods
     ) -> np.ndarray:
         votes = self.votes(voters, found)
-        result = voters.combined(combine, votes)
+        result = _combine(voters, combine, found, votes)
         if votes.n_silent:
             silent = votes.silent()
             positions = found.positions[silent]
@@ -139,16 +142,16 @@ class Nearest(Rule):
         return result
 
     def find(self, voters: Voters[Any], queries: Queries) -> Iterator[Neighborhoods]:
-        return self._find(self.electorate(voters, queries), queries, None)
+        return self._find(self.voters_for(voters, queries), queries, None)
 
     def complete(
         self, voters: Voters[Any], queries: Queries, earlier: Neighborhoods
     ) -> Iterator[Neighborhoods]:
         """As `find`, but searching only where `earlier` falls short.
 
-        That is a search of the `electorate`'s index for these queries, which need not heed `voters.allow`.
+        That is a search of the index of `voters_for` for these queries, which need not heed `voters.allow`.
         """
-        voters = self.electorate(voters, queries)
+        voters = self.voters_for(voters, queries)
         radii = self.unsettled(earlier, voters.places, voters.threads())
         if radii is not None and (short := radii == np.inf).any():
             yield from self._find(voters, queries, earlier.positions[short])
@@ -205,5 +208,11 @@ class Within(Rule):
         edges = as_radii(self.radius, queries.size, voters.traits.negative)
         bounded = not np.isinf(self.radius).all()
         radii = edges if self.ties is Ties.EARLIEST or not bounded else tie_limits(edges, TIE_TOLERANCE)
-        for found in search_within(self.electorate(voters, queries), queries, np.arange(queries.size), radii):
+        for found in search_within(self.voters_for(voters, queries), queries, np.arange(queries.size), radii):
             yield found._replace(edges=edges[found.positions]) if bounded else found
+
+
+def _combine(voters: Voters[Kind], combine: Combine[Kind], found: Neighborhoods, votes: Votes) -> np.ndarray:
+    if found.outcomes is None:
+        return voters.combined(combine, votes)
+    return combine(cast(Kind, found.outcomes), votes)

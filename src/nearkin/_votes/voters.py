@@ -11,13 +11,14 @@ from scipy.sparse import issparse
 from nearkin._core.distinct import number_rows
 from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Ties, Votes
 from nearkin._input import read
-from nearkin._runtime.lazy import lazy
+from nearkin._runtime.lazy import lazy, once
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index, Neighbors, RadiusNeighbors
 from nearkin._search.internals import distinct_rows, search_with_ties, spread_rows
 from nearkin._search.methods.method import TieRule
 from nearkin._search.metrics.table import Traits
 from nearkin._search.store.copies import find_copies
+from nearkin._votes.disjoint import DisjointRows
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import Outcomes, Pools
 
@@ -89,9 +90,13 @@ class Voters(ABC, Generic[Kind]):
         """Whether a search may ask for more neighbours than the user did."""
         return True
 
-    def share_no_column(self, queries: Queries, positions: np.ndarray) -> np.ndarray:
-        """A mask of these queries that are known to have values only where no row has."""
-        return np.zeros(len(positions), bool)
+    def pools_disjoint_rows(self, n_queries: int) -> bool:
+        """Whether `pooled_within` is worth its pass over all rows."""
+        return False
+
+    def pooled_within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
+        """As `within`, but the rows that share no column with these queries make one pool for each size."""
+        return self.within(queries, radii)
 
     @lazy
     def _n_allowed(self) -> int:
@@ -153,7 +158,11 @@ class TrainingRows(Voters[Kind]):
         self.places = outcomes.places
         self.masses = outcomes.masses
         self.allow = outcomes.weights.allow
-        self._pools = pool
+        self._may_pool = pool
+        self._may_have_copies = pool
+        self._disjoint: dict[
+            None, DisjointRows
+        ] = {}  # built when first needed, and shared with shallow copies
         # Both are built when first needed. The key says whether the queries are stored rows, to be left out.
         self._pooled: dict[bool, Voters[Kind]] = {}
         self._everyone: dict[bool, Kind] = {}
@@ -167,12 +176,12 @@ class TrainingRows(Voters[Kind]):
         return vote_of_all(self._everyone[leave_out], combine, positions, ids)
 
     def pooled(self, queries: Queries) -> Voters[Kind]:
-        if not self._pools:
+        if not self._may_have_copies:
             return self
         if (leave_out := queries.matrix is None) not in self._pooled:
             # A removed row has no pool.
             if (distinct := distinct_rows(self.index)) is None or distinct[1].min() < 0:
-                self._pools = False
+                self._may_have_copies = False
                 return self
             self._pooled[leave_out] = DistinctRows(self, *distinct, leave_out)
         return self._pooled[leave_out]
@@ -190,13 +199,37 @@ class TrainingRows(Voters[Kind]):
             return True
         return not issparse(self.index.rows([]) if queries.matrix is None else queries.matrix)
 
-    def share_no_column(self, queries: Queries, positions: np.ndarray) -> np.ndarray:
-        few = len(positions) < QUERIES_THAT_REPAY_A_PASS
-        if few or self.traits.function or not (issparse(queries.matrix) and issparse(self.index.rows([]))):
-            return super().share_no_column(queries, positions)
-        asked = queries.matrix[positions]
-        shared = np.append(0, np.isin(asked.indices, self.index.rows().indices).cumsum())
-        return np.diff(shared[asked.indptr]) == 0
+    def pools_disjoint_rows(self, n_queries: int) -> bool:
+        if n_queries < QUERIES_THAT_REPAY_A_PASS or self.traits.function or self.traits.precomputed:
+            return False
+        return self._may_pool and issparse(self.index.rows([]))
+
+    def pooled_within(self, queries: Queries, radii: np.ndarray) -> Neighborhoods:
+        count = len(self.index)
+        ids = np.arange(count)
+        copies = self.outcomes.pools
+        of_row = ids if copies is None else copies.of_row
+        allowed = np.ones(count, bool) if self.allow is None else self.allow
+        Q, poolable = queries.matrix, allowed.copy()
+        if queries.ids is not None:
+            Q = self.index.rows(of_row[queries.ids])
+            poolable[of_row[queries.ids]] = False
+        disjoint = once(self._disjoint, None, lambda: DisjointRows(self.index))
+        representatives = disjoint.representatives(Q, poolable)
+        fewer = copy.copy(self)
+        fewer.allow = allowed & (representatives == ids)
+        found = fewer.within(queries, radii)
+        # Pool 0 has the rows that are in no list.
+        listed = np.zeros(count, bool)
+        listed[found.indices] = True
+        numbers = listed.cumsum() * listed
+        pool_of_row = numbers[representatives[of_row]].astype(np.int32)
+        pools = Pools(pool_of_row, int(numbers.max()) + 1, copies is not None and copies.leave_out)
+        own_pools, own_rests = _own_voters(pools, queries.ids)
+        outcomes = self.outcomes.pooled(pools)
+        return found._replace(
+            indices=numbers[found.indices], own_pools=own_pools, own_rests=own_rests, outcomes=outcomes
+        )
 
     @lazy
     def may_tie(self) -> bool:
@@ -219,7 +252,8 @@ class DistinctRows(TrainingRows[Kind]):
     def __init__(self, rows: TrainingRows[Kind], index: Index, of_row: np.ndarray, leave_out: bool) -> None:
         self._rows = rows.index
         self._numbering = Pools(np.ascontiguousarray(of_row, np.int32), len(index), leave_out)
-        super().__init__(index, rows.outcomes.pooled(self._numbering), pool=False)
+        super().__init__(index, rows.outcomes.pooled(self._numbering))
+        self._may_have_copies = False
         assert self.places is not None
         places = self.places[: len(index)]
         self.allow = None if places.all() else places > 0
@@ -255,7 +289,7 @@ class DistinctRows(TrainingRows[Kind]):
         return Queries(matrix), lists.astype(np.int64), first
 
     def _spread(self, found: Neighborhoods, queries: Queries, lists: np.ndarray) -> Neighborhoods:
-        own = (None, None) if queries.ids is None else _own_voters(self._numbering, queries.ids)
+        own = _own_voters(self._numbering, queries.ids)
         return Neighborhoods(*found[:3], lists, np.arange(len(lists)), None, *own)
 
 
@@ -282,18 +316,22 @@ def as_one_pool(outcomes: Kind, leave_out: bool) -> Kind:
     return outcomes.pooled(Pools(np.zeros(len(outcomes), np.int32), 1, leave_out))
 
 
-def vote_of_all(everyone: Kind, combine: Combine[Kind], positions: np.ndarray, ids: Any) -> np.ndarray:
+def vote_of_all(
+    everyone: Kind, combine: Combine[Kind], positions: np.ndarray, ids: np.ndarray | None
+) -> np.ndarray:
     """The answer to queries that can be compared with no row: every row votes, but for a query's own id.
 
     `everyone` is the result of `as_one_pool`.
     """
     assert everyone.pools is not None
-    own = (None, None) if ids is None else _own_voters(everyone.pools, ids)
+    own = _own_voters(everyone.pools, ids)
     only_list = np.zeros(1), np.zeros(1, np.int64), np.arange(2)
     found = Neighborhoods(*only_list, np.zeros_like(positions), positions, None, *own)
     votes = Votes(found, np.inf, Ties.SHARED, WEIGHTINGS["uniform"], 1, everyone.places, everyone.masses)
     return combine(everyone, votes)
 
 
-def _own_voters(pools: Pools, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _own_voters(pools: Pools, ids: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
+    if ids is None or not pools.leave_out:
+        return None, None
     return pools.of_row[ids].astype(np.int64), pools.size + ids

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
+from scipy import sparse
 
-from nearkin._input.targets import Labels, as_floats, as_row_weights
+from nearkin._input.targets import Labels, as_floats, as_row_weights, dense_codes, each_output
 from nearkin._input.text import respelt
 from nearkin._tables.doubts import spelling_doubt
 
@@ -21,9 +22,9 @@ def widened(labels: Labels, further: Any) -> Labels:
         if (classes.dtype.kind in "iufb") != (more.dtype.kind in "iufb"):
             raise ValueError(f"The labels {classes} and {more} are of different types. Use one type.")
         wider.append(np.union1d(classes, more))
-    if all(len(old) == len(new) for old, new in zip(known, wider, strict=True)):
+    if all((old == new[: len(old)]).all() for old, new in zip(known, wider, strict=True)):
         return Labels(wider, labels.codes)
-    outputs = zip(known, wider, labels.codes, strict=True)
+    outputs = zip(known, wider, each_output(labels.codes), strict=True)
     return Labels(
         wider, np.array([np.searchsorted(new, old)[codes] for old, new, codes in outputs], np.int32)
     )
@@ -35,7 +36,11 @@ def appended(old: Labels, new: Labels) -> Labels:
         if unseen and (pair := respelt(unseen, known.tolist())):
             spelling_doubt("y", *pair).warn()
     new = widened(new, old.classes)
-    return Labels(new.classes, np.hstack([widened(old, new.classes).codes, new.codes]))
+    parts = [widened(old, new.classes).codes, new.codes]
+    sparse_parts = all(map(sparse.issparse, parts))
+    return Labels(
+        new.classes, sparse.hstack(parts, "csc") if sparse_parts else np.hstack([*map(dense_codes, parts)])
+    )
 
 
 def weights_by_class(class_weight: Any, labels: Labels, places: np.ndarray | None) -> np.ndarray:
@@ -45,7 +50,7 @@ def weights_by_class(class_weight: Any, labels: Labels, places: np.ndarray | Non
     if len(choices) != len(known):
         raise ValueError(f"class_weight has {len(choices)} dicts, but y has {len(known)} outputs.")
     weights = np.ones(labels.codes.shape[1])
-    for choice, classes, codes in zip(choices, known, labels.codes, strict=True):
+    for choice, classes, codes in zip(choices, known, each_output(labels.codes), strict=True):
         if choice == "balanced":
             counts = np.bincount(codes, places)
             weights *= counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)[codes]

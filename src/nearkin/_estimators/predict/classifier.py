@@ -1,5 +1,6 @@
 """Classification by the vote of the neighbours."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,11 +10,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.classes import appended, checked_cost, weights_by_class, widened
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow
 from nearkin._input.targets import Labels, read_labels
+from nearkin._input.types import ArrayInput, MatrixInput, TableInput, TargetInput
 from nearkin._runtime.public import public
+from nearkin._runtime.records import State
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._warnings import NoNeighborsWarning, warn
@@ -24,44 +26,50 @@ class Classifier(ClassifierMixin, Predictor[LabelOutcomes]):
     """A predictor of labels."""
 
     tie_break: str = "lowest"
-    class_weight: Any = None
-    cost: Any = None
+    class_weight: str | Mapping[Any, float] | list[Mapping[Any, float]] | None = None
+    cost: MatrixInput | None = None
 
     _parts: ClassVar = {"_outcomes": LabelOutcomes}
 
     @available_if(can_grow)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: TableInput,
+        y: TargetInput,
+        classes: TargetInput | None = None,
+        sample_weight: ArrayInput | None = None,
+    ) -> Self:
         """Add training rows. Scaling stays as first fitted; new labels and category levels are welcome.
 
         `classes` lists labels to give a column in `predict_proba` before any row has them.
         """
         return self._partial_fit(X, sample_weight, partial(self._read, y, classes=classes))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableInput | None) -> np.ndarray:
         """The label with the most weight or, given `cost`, the least expected cost.
 
         `X=None` predicts each training row from the others.
         """
         return self._decode(self._winners(X))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableInput | None) -> Any:
         """Each class's share of the vote, in the order of `classes_`; a list of them for several outputs."""
         shares = self._shares(X)
         return shares if self.outputs_2d_ else shares[0]
 
-    def _winners(self, X: Any) -> np.ndarray:
+    def _winners(self, X: TableInput | None) -> np.ndarray:
         if self.tie_break == "nearest":
             return self._answer(X, "winners", nearest=True)
         return self._answer(X, "winners")
 
-    def _shares(self, X: Any) -> list[np.ndarray]:
+    def _shares(self, X: TableInput | None) -> list[np.ndarray]:
         shares = self._answer(X, "shares")
         return self._outcomes.by_output(shares)
 
     def _decode(self, codes: np.ndarray) -> np.ndarray:
         return self._outcomes.decode(codes) if self.outputs_2d_ else self.classes_[codes[:, 0]]
 
-    def _read(self, y: Any, n_rows: int, classes: Any = None) -> LabelOutcomes:
+    def _read(self, y: TargetInput, n_rows: int, classes: Any = None) -> LabelOutcomes:
         labels = read_labels(y, n_rows)
         if classes is not None:
             labels = widened(labels, [classes] if len(labels.classes) == 1 else classes)
@@ -167,7 +175,7 @@ class RadiusNeighborsClassifier(RadiusVote, Classifier):
     radius: Any = 1.0
     outlier_label: Any = field(default=None, kw_only=True)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableInput | None) -> np.ndarray:
         """The label with the most weight or the least expected cost, or else `outlier_label`."""
         codes = self._winners(X)
         predicted = self._decode(codes)
@@ -177,7 +185,7 @@ class RadiusNeighborsClassifier(RadiusVote, Classifier):
             predicted[lonely] = labels
         return predicted
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableInput | None) -> Any:
         """Each class's share of the vote. A query with no neighbour gives it all to `outlier_label`."""
         shares = self._shares(X)
         lonely = ~shares[0].any(axis=1)

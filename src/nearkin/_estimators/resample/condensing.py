@@ -91,11 +91,16 @@ def _nearest(index: Index | ForeignIndex, Q: Any, ties: TieRule, limits: np.ndar
 
 
 def _independent(candidates: Any, finder: Finder, radii: np.ndarray) -> np.ndarray:
-    """Mask of the candidates known to have no earlier one within their radius."""
+    """Mask of the candidates known to have no earlier one within their radius.
+
+    A wide tie at the radius itself, as of the texts that share no word with one, corrects it only by luck.
+    """
     safe = np.ones(len(radii), bool)
     if len(radii) > 1:
         distances, rivals = finder.index(candidates).search(None, min(RIVALS, len(radii) - 1))
         close = (distances <= radii[:, None]) & np.isfinite(distances)
+        wide = (distances <= tie_limits(radii, TIE_TOLERANCE)[:, None]).sum(axis=1) >= RIVALS - 1
+        close[wide] = tie_limits(distances[wide], TIE_TOLERANCE) < radii[wide, None]
         doubtful: Any = (close & (rivals < np.arange(len(radii))[:, None])).any(axis=1)
         if len(radii) - 1 > RIVALS:
             doubtful |= close[:, -1]

@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from nearkin._core.votes.voting import Votes
 from nearkin._search.index import Index, Neighbors
 from nearkin._search.metrics.table import Traits, traits_of
+from nearkin._search.metrics.units import in_scaled_units
 from nearkin._tables.encoding import Encoder
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.rules import Nearest
@@ -98,6 +99,8 @@ class Finder:
     def for_table(self, encoder: Encoder, rows: Any) -> "Finder":
         """This finder, told of the columns. Metrics such as Gower learn once, from all the scaled `rows`."""
         options = self.index_options | encoder.index_options()
+        if (params := options.get("metric_params")) and not traits_of(self.metric).function:
+            options["metric_params"] = in_scaled_units(params, encoder.scaler.centre, encoder.scaler.spread)
         if self.foreign is None and traits_of(self.metric).learns:
             options |= {"metric": Index(rows, **options, algorithm="brute").metric}
         return replace(self, index_options=options)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._core.copies import Members
-from nearkin._core.distinct import number_rows
-from nearkin._input import Floats, Ids, Mask, Rows, raw
+from nearkin._input import Floats, Ids, Mask, Rows
+from nearkin._input.distinct import number_copies
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request
@@ -32,30 +32,15 @@ def _sample(count: int) -> Ids:
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
-def _number(rows: Rows) -> tuple[NDArray[np.int32], Ids]:
-    matrix = rows.values
-    if not rows.sparse:
-        return number_rows(raw(matrix))
-    # Equal rows have equal sums under any weights. Others that share one leave all rows apart.
-    weighted = type(matrix)(
-        (matrix.data * np.cos(matrix.indices), matrix.indices, matrix.indptr), matrix.shape
-    )
-    with np.errstate(all="ignore"):
-        codes, first = number_rows(np.asarray(weighted.sum(axis=1)).reshape(-1, 1))
-    if len(first) < len(codes) and (matrix != matrix[first[codes]]).nnz:
-        return np.arange(len(codes), dtype=np.int32), np.arange(len(codes))
-    return codes, first
-
-
 def find_copies(rows: Rows) -> Copies | None:
     """None if they are too few to matter, which a sample usually shows."""
     count = rows.values.shape[0]
     if count < tuning.COPIES_FROM_ROWS:
         return None
     sample = _sample(count)
-    if len(sample) - len(_number(rows.take(sample))[1]) < tuning.COPIES_IN_SAMPLE:
+    if len(sample) - len(number_copies(rows.take(sample).values)[1]) < tuning.COPIES_IN_SAMPLE:
         return None
-    codes, first = _number(rows)
+    codes, first = number_copies(rows.values)
     counts = np.bincount(codes)
     matter = len(first) <= count * tuning.DISTINCT_SHARE or counts.max() >= isqrt(count)
     return Copies(codes, first, counts) if matter else None
