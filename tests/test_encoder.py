@@ -337,3 +337,15 @@ def test_only_a_repeated_name_that_is_wanted_is_refused():
     assert encoder.encode(pd.DataFrame([[1, 2, 3]], columns=list("bab")), by_name=True) == 2
     with pytest.raises(ValueError, match="repeats 'a'"):
         encoder.encode(pd.DataFrame([[1, 2, 3]], columns=list("aba")), by_name=True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [Decimal("sNaN"), 10**400, np.timedelta64(3, "Y"), np.timedelta64(3), {}],
+    ids=lambda c: type(c).__name__,
+)
+def test_a_cell_that_has_no_number_is_refused_by_its_column(cell):
+    X = np.array([[1, None], [2, cell]], object)
+    for read in fitted, Index, fitted([[1, 2]]).encode:
+        with pytest.raises((ValueError, TypeError), match="Column 1 holds"):
+            read(X)

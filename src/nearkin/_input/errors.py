@@ -40,7 +40,7 @@ def place_of(values: Any, bad: Mask, names: Names) -> str:
         row, column = divmod(at, bad.shape[1])
     else:
         row = values.indptr.searchsorted(at, "right") - 1
-        column = values.indices[at]
+        column = int(values.indices[at])
     return f"column {label_of(column, names)}, {row_label(row)}"
 
 

@@ -1,7 +1,8 @@
 """One column's values, in a form that no longer depends on the library they came from."""
 
 import datetime
-from collections.abc import Sequence
+import sys
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from enum import Enum
 from itertools import chain, compress
@@ -106,6 +107,8 @@ class ColumnValues(NamedTuple):
 
 
 def from_array(values: np.ndarray, name: str) -> ColumnValues:
+    if values.dtype.kind == "m" and len(values):
+        _check_measurable([values[0]], name)
     if values.dtype.kind in KIND_OF_DTYPE:
         return ColumnValues(KIND_OF_DTYPE[values.dtype.kind], values)
     return from_objects(values.tolist(), name)
@@ -118,8 +121,10 @@ def from_objects(values: list[Any], name: str) -> ColumnValues:
         return vectors
     try:
         codes, levels = number_objects(values)
-    except TypeError:
-        raise _unsupported(name, next(type(v) for v in values if _kind_of(type(v)) is None)) from None
+    except (TypeError, ValueError) as error:  # some cell has no hash
+        if odd := next((type(cell) for cell in values if not isinstance(cell, Hashable | None)), None):
+            raise _unsupported(name, odd) from None
+        raise ValueError(f"Column {name} holds a value that cannot be compared: {error}.") from None
     return from_levels(codes, levels, name)
 
 
@@ -157,6 +162,8 @@ def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> ColumnValues
     codes, levels = _without_missing(codes, levels)
     kinds: set[Kind] = set()
     for cls in set(map(type, levels)):
+        if cls in (int, np.timedelta64):
+            _check_measurable([level for level in levels if type(level) is cls], name)
         kind = _kind_of(cls)
         if kind is None:
             raise _unsupported(name, cls)
@@ -169,6 +176,18 @@ def from_levels(codes: np.ndarray, levels: list[Any], name: str) -> ColumnValues
             f"Column {name} holds dates with a time zone and dates without. Give all of them one."
         )
     return ColumnValues(kinds.pop() if kinds else "empty", codes, levels, zoned.pop())
+
+
+def _check_measurable(cells: list[Any], name: str) -> None:
+    """Integers may be too large for a float, and NumPy's durations in months or years, or without a unit."""
+    if type(cells[0]) is int:
+        if max(map(abs, cells)) > sys.float_info.max:
+            raise ValueError(f"Column {name} holds an integer that is too large for float64.")
+    elif units := {np.datetime_data(cell.dtype)[0] for cell in cells} & {"Y", "M", "generic"}:
+        raise ValueError(
+            f"Column {name} holds durations in the unit {min(units)!r}, which has no fixed length. Convert "
+            "them to days or to numbers."
+        )
 
 
 def _kind_of(cls: type) -> Kind | None:
