@@ -85,6 +85,38 @@ def test_every_kind_of_query(monkeypatch):
         index.search(None, 4, allow)
 
 
+@pytest.mark.parametrize("step", [3, 2**53 + 1])
+def test_ids_groups_and_filters(step, monkeypatch):
+    monkeypatch.setattr("nearkin.dask._index.BATCH_VALUES", 150)
+    ids, wanted = np.random.default_rng(1).permutation(700) * step, LABELS[290:330]
+    options = {"metric": "seuclidean", "groups": LABELS, "dtype": "float16"}
+    index = spread.Index(blocks(), ids=da.from_array(ids, 99), **options)
+    alone = nearkin.Index(X, ids=ids, **options)
+    assert_same([index.ids, index.next_id], [alone.ids, alone.next_id])
+    assert [each in index for each in (step, step + 1, -1, "a")] == [True, False, False, False]
+    filters = [
+        {"group": "ash"},
+        {"group": wanted, "among": [*ids[::9], 1, -1]},
+        {"exclude": (None, wanted)},
+        {"group": "fir"},
+    ]
+    if step == 3:
+        filters += [
+            {
+                "allow": np.arange(alone.next_id) % 2 == 0,
+                "exclude": (np.arange(alone.next_id) % 5, np.arange(40) % 5),
+            }
+        ]
+    for given in filters:
+        assert_same(index.search(Q, 30, radius=np.inf, **given), alone.search(Q, 30, radius=np.inf, **given))
+        assert_same(index.within(Q, 2, **given), alone.within(Q, 2, **given))
+    own = {"ids": ids[[510, 10, 301]], "exclude": (None, None)}
+    assert_same(index.search(None, 3, **own), alone.search(None, 3, **own))
+    assert_same(index.search(None, 3, radius=0.5), alone.search(None, 3, radius=0.5))
+    with pytest.raises(ValueError, match="query 0 has only 0 rows"):
+        index.search(Q, 1, group="fir")
+
+
 def test_blocks_of_unknown_size():
     index = spread.Index(blocks()[blocks()[:, 0] > 0])
     assert_same(index.search(Q, 3), nearkin.Index(X[X[:, 0] > 0]).search(Q, 3))

@@ -9,6 +9,7 @@ from oracle import assert_nearest, assert_same, pairwise
 from scipy.spatial.distance import cdist
 
 from nearkin import Index, show_config
+from nearkin._runtime.simd import usable
 
 
 @pytest.fixture(params=["auto", "brute", "kd_tree"])
@@ -240,7 +241,7 @@ def test_show_config(capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("portable", "instruction set: portable"), ("mmx", "supports only")]
+    ("name", "expected"), [(usable()[0], f"instruction set: {usable()[0]}"), ("mmx", "supports only")]
 )
 def test_the_instruction_set_can_be_forced(name, expected, monkeypatch):
     monkeypatch.setenv("NEARKIN_SIMD", name)

@@ -116,7 +116,7 @@ def test_packed_rows(metric, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rows", [[[1, 256]], [[0.5, 1]], np.int8([[-1, 0]]), [[True, False]], sparse.csr_array([[1, 0]])]
+    "rows", [[[1, 256]], [[0.5, 1]], np.int16([[-1, 0]]), [[True, False]], sparse.csr_array([[1, 0]])]
 )
 def test_packed_rows_must_be_bytes(rows):
     with pytest.raises(ValueError, match=r"np\.packbits"):

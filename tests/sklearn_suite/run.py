@@ -26,6 +26,7 @@ LEFT_OUT = {
 # These run, and must fail.
 DIFFERENT = {
     "test_k_and_radius_neighbors_duplicates": "expects a tie to go to row 1, where nearkin takes row 0",
+    "test_lof_duplicate_samples": "expects a warning, but a row with k copies takes k distinct neighbours",
 }
 
 

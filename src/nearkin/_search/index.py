@@ -2,27 +2,43 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import DTypeLike, NDArray
 
 from nearkin._input import Floats, Ids, Rows, read
+from nearkin._input.types import ArrayInput, MatrixInput
 from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
-from nearkin._search.arguments import as_ids, as_k, check_names, names_of, too_few_outside_group
+from nearkin._search.arguments import (
+    ID_LIMIT,
+    Exclusion,
+    GroupInput,
+    IdInput,
+    as_distinct_ids,
+    as_ids,
+    as_k,
+    as_new_ids,
+    as_radii,
+    check_names,
+    names_of,
+)
 from nearkin._search.methods import choice, sparse
 from nearkin._search.methods.method import TieRule
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
-from nearkin._search.requests import plan
+from nearkin._search.requests import Filters, Queries, plan
 from nearkin._search.store import file
 from nearkin._search.store.building import Learnt, Recipe
-from nearkin._search.store.snapshot import Snapshot
+from nearkin._search.store.groups import Groups
+from nearkin._search.store.rounding import narrowed, rounded, stored_type
+from nearkin._search.store.segment import Records, Segment
+from nearkin._search.store.snapshot import NO_IDS, Snapshot
 from nearkin._search.store.state import Options, Saved, from_plain, to_plain
 
 RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within about 0.01
@@ -30,7 +46,7 @@ RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within abo
 
 @public("nearkin")
 class Neighbors(NamedTuple):
-    """Each query's k nearest rows, in order of (distance, row)."""
+    """Each query's k nearest rows, in order of (distance, id)."""
 
     distances: Floats
     indices: Ids
@@ -38,7 +54,7 @@ class Neighbors(NamedTuple):
 
 @public("nearkin")
 class RadiusNeighbors(NamedTuple):
-    """Query i's rows, in order of (distance, row), are at ``[offsets[i]:offsets[i + 1]]``."""
+    """Query i's rows, in order of (distance, id), are at ``[offsets[i]:offsets[i + 1]]``."""
 
     distances: Floats
     indices: Ids
@@ -49,15 +65,14 @@ class RadiusNeighbors(NamedTuple):
 class Index:
     """Nearest-neighbour search over a copy of the rows of X.
 
-    Distances are computed in float64 and neighbours are ordered by (distance, row), so an answer does
+    Distances are computed in float64 and neighbours are ordered by (distance, id), so an answer does
     not depend on the algorithm, the processor, the threads or the size of the batch.
 
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_rows, n_features)
-        The rows, which get the ids 0 to n_rows - 1; or none, to `add` to. A column of vectors or a tensor
-        will do. float32, float16, bfloat16, int8 and uint8 are stored as they are, booleans as bits, and
-        sparse rows as CSR.
+        The rows; or none, to `add` to. A column of vectors or a tensor will do. float32, float16, bfloat16,
+        int8 and uint8 are stored as they are, booleans as bits, and sparse rows as CSR.
     metric : str or callable, default="euclidean"
         Any of scikit-learn's names, "inner_product", "expected_euclidean", "gower", a function of two rows,
         or another index's `metric`, which brings along all that it has learnt.
@@ -79,6 +94,12 @@ class Index:
         Positions of the columns that hold integer codes, which differ by 0 or 1.
     feature_names : sequence, optional
         Names for the columns in error messages. A data frame brings its own.
+    ids : array-like of int of shape (n_rows,), optional
+        Your own distinct ids, from 0 to 2**63 - 1. By default 0 to n_rows - 1.
+    groups : array-like of shape (n_rows,), optional
+        A label for each row, or one for all: integers or text. `search` and `within` can filter by them.
+    dtype : {float64, float32, float16, bfloat16, int8, uint8, bool}, optional
+        Round the rows to this type, now and when more are added. A value beyond its range is an error.
 
     Examples
     --------
@@ -88,11 +109,14 @@ class Index:
     array([[1, 0]])
     >>> index.search(None, k=1).distances.ravel()
     array([5., 5., 5.])
+    >>> index = Index([[0], [1], [2]], ids=[70, 80, 90], groups=["ash", "oak", "ash"])
+    >>> index.search([[1.2]], k=2, group="ash").indices
+    array([[90, 70]])
     """
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: MatrixInput,
         metric: str | Callable[..., float] | MetricArguments = "euclidean",
         p: float | None = 2,
         metric_params: Mapping[str, Any] | None = None,
@@ -100,22 +124,28 @@ class Index:
         recall: float | None = None,
         n_jobs: int | None = None,
         *,
-        feature_weights: ArrayLike | None = None,
-        categorical: ArrayLike | None = None,
-        feature_names: Sequence[Any] | None = None,
+        feature_weights: ArrayInput | None = None,
+        categorical: ArrayInput | None = None,
+        feature_names: Sequence[object] | None = None,
+        ids: ArrayInput | None = None,
+        groups: GroupInput | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        rows = read(X, "X", n_jobs, copy=True)
+        rows = read(X, "X", n_jobs, copy=ids is None and dtype is None)  # either makes a copy later
         count, columns = rows.values.shape
         if not columns:
             raise ValueError(f"X needs at least one column, but its shape is {(count, columns)}.")
         if not isinstance(metric, MetricArguments):
             names = names_of(X, columns) if feature_names is None else feature_names
             metric = MetricArguments(metric, p, metric_params, columns, feature_weights, categorical, names)
-        self._configure(Options(metric, algorithm, recall, n_jobs))
-        self._start(self._checked(X, "X", rows), 0, count)
+        if ids is not None and metric.traits.precomputed:
+            raise ValueError("A precomputed row's id is its column in the queries. Leave out ids.")
+        self._configure(Options(metric, algorithm, recall, n_jobs, stored_type(dtype, metric)))
+        records = self._records(self._checked(X, "X", rows), ids, groups)
+        self._start(records, count if ids is None or not count else int(records.all_ids()[-1]) + 1)
 
     def _configure(self, options: Options) -> None:
-        metric, algorithm, recall, n_jobs = options
+        metric, algorithm, recall, n_jobs, *_ = options
         if algorithm not in choice.ALGORITHMS:
             raise ValueError(f"algorithm must be one of {choice.ALGORITHMS}, got {algorithm!r}.")
         if algorithm == "kd_tree" and not metric.traits.tree:
@@ -124,28 +154,41 @@ class Index:
             raise ValueError(f"recall must be None, or above 0 and at most 1, got {recall!r}.")
         if n_jobs is not None:
             thread_count(n_jobs)
-        self.metric, self.algorithm, self.recall, self.n_jobs = options
+        self.metric, self.algorithm, self.recall, self.n_jobs, self._stored_type, self._prepared = options
         self._locks: dict[int, Lock] = {}
 
+    def _records(self, rows: Rows, ids: ArrayInput | None, groups: GroupInput | None) -> Records:
+        """Checked rows as they will be stored. Without ids they count from 0."""
+        count = rows.values.shape[0]
+        labelled = None if groups is None else Groups.read(groups, count, "groups", "rows")
+        if self._stored_type is not None:
+            rows = rounded(rows, self._stored_type, self.metric)
+        return (
+            Records(rows, 0, labelled)
+            if ids is None
+            else Records(rows, as_new_ids(ids, count), labelled).sorted()
+        )
+
     def _start(
-        self, rows: Rows, ids: Ids | int, next_id: int, mapped: bool = False, learnt: Learnt | None = None
+        self, records: Records, next_id: int, mapped: bool = False, learnt: Learnt | None = None
     ) -> None:
+        rows = records.rows
         count, columns = rows.values.shape
         if self.metric.traits.precomputed and count != columns:
             raise ValueError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
         if rows.sparse:
             sparse.check_metric(self.metric)
-        self._state = Snapshot(rows.take(np.empty(0, np.int64)), next_id=next_id)
+        self._state = Snapshot(rows.take(NO_IDS), next_id=next_id, first_next_id=next_id)
         if count:
             recipe = self._recipe(rows)
-            self._state = self._state.started(recipe.block(rows, mapped, learnt), ids, next_id)
+            self._state = self._state.started(recipe.segment(records, mapped, learnt), next_id)
             self.metric = recipe.metric
 
     def _recipe(self, rows: Rows) -> Recipe:
         """If these are the first rows, the metric learns from them."""
-        return Recipe(fitted(self.metric, rows), self.algorithm, self.recall, self.n_jobs)
+        return Recipe(fitted(self.metric, rows), self.algorithm, self.recall, self.n_jobs, self._prepared)
 
-    def _checked(self, data: Any, what: str, rows: Rows) -> Rows:
+    def _checked(self, data: object, what: str, rows: Rows) -> Rows:
         """`rows`, which were read from `data`, as the metric takes them."""
         if type(data) is not np.ndarray and data is not rows:
             check_names(names_of(data, rows.values.shape[1]), self.metric.names, what)
@@ -153,11 +196,11 @@ class Index:
                 check_graph(data)
         return self.metric.check(rows, what)
 
-    def check(self, Q: ArrayLike) -> None:
+    def check(self, Q: MatrixInput) -> None:
         """Raise the error that a search for these queries would, without searching."""
         self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
 
-    def measured_recall(self, k: int, Q: ArrayLike | None = None, allow: ArrayLike | None = None) -> float:
+    def measured_recall(self, k: int, Q: MatrixInput | None = None, allow: ArrayInput | None = None) -> float:
         """The share of the true k nearest that `search` finds; 1 if exact. Any row of a tie will do.
 
         Parameters
@@ -174,7 +217,7 @@ class Index:
             missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
             return 1 - missed / max(state.live, 1)
         ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
-        arguments = self.metric, threads, self._queries(Q), k, None, allow, ids, None
+        arguments = self._queries(state, Q, ids), k, threads, Filters(allow), True
         search = plan(state, *arguments)
         if not approximate or not search.size:
             return 1.0
@@ -183,6 +226,13 @@ class Index:
 
     def __len__(self) -> int:
         return self._state.live
+
+    def __contains__(self, id: object) -> bool:
+        """Whether a stored row has this id."""
+        if not isinstance(id, Integral) or not 0 <= int(id) < ID_LIMIT:
+            return False
+        wanted = np.array([id], np.int64)
+        return any(len(segment.rows_among(wanted)) for segment in self._state.segments)
 
     def __repr__(self) -> str:
         return f"<Index of {len(self)} rows x {self.n_features} features, metric={self.metric.name!r}>"
@@ -197,40 +247,76 @@ class Index:
         """The ids of the stored rows, ascending."""
         return self._state.ids()
 
-    def rows(self, ids: ArrayLike | None = None) -> Any:
+    @property
+    def next_id(self) -> int:
+        """The id that the next row gets if `add` is given none: one above the greatest ever stored."""
+        return self._state.next_id
+
+    @property
+    def groups(self) -> NDArray[np.object_] | None:
+        """The labels of the stored rows in order of id, or None if they have none."""
+        state = self._state
+        if not state.has_groups:
+            return None
+        groups = state.groups(state.ids())
+        return np.array(groups.labels, object)[groups.codes]
+
+    def rows(self, ids: ArrayInput | None = None) -> Any:
         """The stored rows with these ids, or all of them in order of id. Not to be written to."""
         return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
 
-    def _queries(self, Q: Any) -> Rows | None:
-        return None if Q is None else self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+    def _queries(
+        self, state: Snapshot, Q: MatrixInput | None, ids: ArrayInput | None, radius: ArrayInput | None = None
+    ) -> Queries:
+        if Q is not None and ids is not None:
+            raise ValueError(
+                "ids chooses among the stored rows, so it goes with Q=None. To filter, use among."
+            )
+        if Q is not None:
+            queries = Queries(self._checked(Q, "Q", read(Q, "Q", self.n_jobs)))
+        elif ids is None:
+            queries = Queries(state.rows(None) if state.whole else None, state.ids())
+        else:
+            queries = Queries(None, own := as_ids(ids))
+            state.find(own)  # refuses unknown ids
+        if radius is None:
+            return queries
+        return queries._replace(radii=as_radii(radius, queries.size, self.metric.traits.negative))
 
     def search(
         self,
-        Q: ArrayLike | None,
+        Q: MatrixInput | None,
         k: int,
-        allow: ArrayLike | None = None,
+        allow: ArrayInput | None = None,
         *,
-        ids: ArrayLike | None = None,
-        exclude: tuple[ArrayLike, ArrayLike | None] | None = None,
-        radius: ArrayLike | None = None,
+        ids: ArrayInput | None = None,
+        exclude: Exclusion | None = None,
+        radius: ArrayInput | None = None,
+        group: GroupInput | None = None,
+        among: IdInput | None = None,
     ) -> Neighbors:
-        """Find each query's k nearest rows.
+        """Find each query's k nearest rows, among those that pass every filter.
 
         Parameters
         ----------
         Q : {array-like, sparse matrix} of shape (n_queries, n_features), or None
             None asks for the neighbours of the stored rows, each left out of its own answer.
         k : int
-            At most the number of rows that may be returned.
-        allow : array-like of bool, optional
-            One flag for every id given out so far. Only rows flagged True are returned.
+            Without `radius`, it is an error if fewer rows may be returned.
+        allow : array-like of bool of shape (next_id,), optional
+            Only rows whose ids are flagged True. Rows that were added after it was made are left out.
         ids : array-like of int, optional
             With Q=None, the stored rows to ask about. By default all, in order of id.
         exclude : (row_groups, query_groups), optional
-            A label for every id given out so far, and one for each query. No row of a query's own group
-            is returned. With Q=None, `query_groups` may be None, for the rows' own.
+            No row of a query's own group. `row_groups` is None for the stored groups, or else has a label
+            for every id below `next_id`. With Q=None, `query_groups` may be None, for the rows' own.
         radius : float or array-like of shape (n_queries,), optional
-            Look no farther. Places that are left over get the id -1, at infinity.
+            Look no farther. Places that are left over get the id -1, at infinity. So ``np.inf`` asks for
+            up to k rows.
+        group : int, str or array-like of shape (n_queries,), optional
+            Only rows with this label: one for all queries, or one for each.
+        among : array-like or set of int, optional
+            Only rows with these ids. An id that is not stored is skipped.
 
         Returns
         -------
@@ -238,50 +324,57 @@ class Index:
         indices : int64 array of shape (n_queries, k)
             Row ids.
         """
-        segments = self._state.segments
-        plain = allow is ids is exclude is radius is None and len(segments) == 1
-        if plain and (found := segments[0].nearest_one(Q, k)):
-            return Neighbors(*found)
-        return self._search(self._state, Q, as_k(k), allow, ids, exclude, radius)
+        state = self._state
+        if allow is exclude is group is among is None:
+            plain = ids is radius is None and len(state.segments) == 1
+            if plain and (found := state.segments[0].nearest_one(Q, k)):
+                return Neighbors(*found)
+            return self._search(state, Q, as_k(k), None, ids, radius)
+        return self._search(state, Q, as_k(k), Filters(allow, exclude, group, among), ids, radius)
 
     def _search(
         self,
         state: Snapshot,
-        Q: ArrayLike | None,
+        Q: MatrixInput | None,
         k: int,
-        allow: ArrayLike | None,
-        ids: ArrayLike | None,
-        exclude: tuple[ArrayLike, ArrayLike | None] | None,
-        radius: ArrayLike | None,
+        filters: Filters | None,
+        ids: ArrayInput | None,
+        radius: ArrayInput | None,
         ties: TieRule | None = None,
     ) -> Neighbors:
         """`state` is read once, so that an edit meanwhile is not seen."""
-        queries, threads = self._queries(Q), thread_count(self.n_jobs)
-        # One query takes microseconds, so a plain search of one segment goes straight to it.
-        plain = allow is ids is exclude is radius is None and len(state.segments) == 1
-        if plain and queries is not None and state.can_answer(queries, k):
-            return Neighbors(*state.segments[0].nearest(queries, k, threads, ties))
-        distances, indices = plan(
-            state, self.metric, threads, queries, k, radius, allow, ids, exclude, ties
-        ).nearest()
-        if exclude is not None and radius is ties is None and (short := indices[:, -1] < 0).any():
-            raise too_few_outside_group(k, int(short.argmax()), indices)
+        threads, needs_k = thread_count(self.n_jobs), radius is None
+        if isinstance(radius, float) and radius == np.inf and self.metric.traits.finite:
+            radius = None  # which leaves the quicker routes open
+        if Q is not None and ids is radius is None:
+            rows = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+            # One query takes microseconds, so a plain search of one segment goes straight to it.
+            if filters is None and len(state.segments) == 1 and state.can_answer(rows, k):
+                return Neighbors(*state.segments[0].nearest(rows, k, threads, ties))
+            queries = Queries(rows)
+        else:
+            queries = self._queries(state, Q, ids, radius)
+        distances, indices = plan(state, queries, k, threads, filters or Filters(), needs_k, ties).nearest()
+        if filters is not None and needs_k and ties is None:
+            filters.check_filled(indices)
         return Neighbors(distances, indices)
 
     def within(
         self,
-        Q: ArrayLike | None,
-        radius: ArrayLike,
-        allow: ArrayLike | None = None,
+        Q: MatrixInput | None,
+        radius: ArrayInput,
+        allow: ArrayInput | None = None,
         *,
-        ids: ArrayLike | None = None,
-        exclude: tuple[ArrayLike, ArrayLike | None] | None = None,
+        ids: ArrayInput | None = None,
+        exclude: Exclusion | None = None,
+        group: GroupInput | None = None,
+        among: IdInput | None = None,
     ) -> RadiusNeighbors:
         """Find every row at a distance of at most `radius` from each query. Always exact.
 
         Parameters
         ----------
-        Q, allow, ids, exclude
+        Q, allow, ids, exclude, group, among
             As in `search`.
         radius : float or array-like of shape (n_queries,)
 
@@ -290,36 +383,65 @@ class Index:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        state, queries, threads = self._state, self._queries(Q), thread_count(self.n_jobs)
-        search = plan(state, self.metric, threads, queries, 0, np.asarray(radius), allow, ids, exclude)
-        distances, indices, counts = search.within()
+        state, filters = self._state, Filters(allow, exclude, group, among)
+        queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
+        distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
 
     def _editing(self) -> Lock:
         """One lock for each process: a child forked during an edit would wait for ever on its parent's."""
         return self._locks.setdefault(os.getpid(), Lock())
 
-    def add(self, X: ArrayLike) -> Ids:
-        """Store more rows and return their ids, which count on from the last id given out."""
+    def prepare(self) -> Self:
+        """Build now all that searches will need, for any k, so that none of them stalls.
+
+        The index stays prepared: an edit builds what it needs before searches see it, and so does `load`.
+        """
+        with self._editing():
+            for segment in self._state.segments:
+                segment.prepare(thread_count(self.n_jobs))
+            self._prepared = True
+        return self
+
+    def add(self, X: MatrixInput, *, ids: ArrayInput | None = None, groups: GroupInput | None = None) -> Ids:
+        """Store more rows, and return their ids.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        ids : array-like of int of shape (n_rows,), optional
+            Distinct ids. A row replaces the stored row with its id, in one step. By default ids count on
+            from `next_id`.
+        groups : array-like of shape (n_rows,), optional
+            A label for each row, or one for all. Either all rows of an index have one, or none has.
+        """
         if self.metric.traits.precomputed:
             raise ValueError("Rows cannot be added to a precomputed matrix. Build a new index.")
-        rows = self._checked(X, "X", read(X, "X", self.n_jobs, copy=True)).laid_out(self._state.layout)
+        rows = read(X, "X", self.n_jobs, copy=ids is None and self._stored_type is None)
+        records = self._records(self._checked(X, "X", rows).laid_out(self._state.layout), ids, groups)
         with self._editing():
             state = self._state
-            ids = np.arange(state.next_id, state.next_id + rows.values.shape[0], dtype=np.int64)
-            if len(ids):
-                recipe = self._recipe(rows)
-                recipe.metric.check_learnt()
-                self.metric, self._state = recipe.metric, state.added(rows, ids, recipe.block)
-        return ids
+            if ids is None and state.next_id + records.size > ID_LIMIT:
+                raise ValueError("No id is left above the greatest that has been stored. Pass ids.")
+            if not records.size:
+                return np.empty(0, np.int64)
+            rows = narrowed(records.rows, state.no_rows)
+            records = Records(rows, state.next_id if ids is None else records.ids, records.groups)
+            given = records.all_ids() if ids is None else as_ids(ids)
+            recipe = self._recipe(rows)
+            recipe.metric.check_learnt()
+            self.metric, self._state = recipe.metric, state.added(records, recipe.segment)
+        return given
 
-    def remove(self, ids: ArrayLike) -> None:
-        """Remove these rows. Other rows keep their ids, and no id is given out again."""
-        ids = np.unique(as_ids(ids))
-        # A precomputed row's position is also a column of every query, so it must not move.
-        rebuild = None if self.metric.traits.precomputed else lambda rows: self._recipe(rows).block(rows)
+    def remove(self, ids: IdInput) -> None:
+        """Remove these rows. Other rows keep their ids, and `next_id` stays as it is."""
+        ids = as_distinct_ids(ids)
         with self._editing():
-            self._state = self._state.without(ids, rebuild)
+            # A precomputed row's position is also a column of every query, so it must not move.
+            self._state = self._state.without(ids, None if self.metric.traits.precomputed else self._rebuilt)
+
+    def _rebuilt(self, records: Records) -> Segment:
+        return self._recipe(records.rows).segment(records)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to one file, which replaces any at `path` only once it is complete."""
@@ -345,7 +467,9 @@ class Index:
 
     def _plain(self, piecemeal: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
         state = self._state  # before the metric, which an edit sets first
-        options = Options(self.metric, self.algorithm, self.recall, self.n_jobs)
+        options = Options(
+            self.metric, self.algorithm, self.recall, self.n_jobs, self._stored_type, self._prepared
+        )
         return to_plain(options, state, self._learnt(state), piecemeal)
 
     def _learnt(self, state: Snapshot) -> Learnt:
@@ -362,7 +486,9 @@ class Index:
     def _restore(self, saved: Saved, mapped: bool = False) -> None:
         self._configure(saved.options)
         rows = self._checked(saved.X, "X", read(saved.X, "X", self.n_jobs))
-        self._start(rows, saved.ids, saved.next_id, mapped and not rows.sparse, saved.learnt)
+        self._start(
+            Records(rows, saved.ids, saved.groups), saved.next_id, mapped and not rows.sparse, saved.learnt
+        )
         self.remove(saved.removed)
 
     def __copy__(self) -> Self:

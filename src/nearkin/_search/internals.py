@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._input import Ids, Mask
+from nearkin._input import Floats, Ids, Mask
+from nearkin._input.types import MatrixInput
+from nearkin._runtime.threads import thread_count
+from nearkin._search.arguments import Exclusion
 from nearkin._search.index import Index, Neighbors
 from nearkin._search.methods.method import Method, TieRule
 from nearkin._search.metrics.metric import Metric
+from nearkin._search.requests import Filters, Queries, Search, plan
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
+from nearkin._search.store.segment import Segment
 
 
 def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
@@ -27,7 +32,7 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
     if not isinstance(block, FoldedBlock):
         return None
     distinct = copy.copy(index)
-    distinct._state = state.started(block.distinct, 0, block.distinct.size)
+    distinct._state = state.started(Segment.of(block.distinct, 0), block.distinct.size)
     places = np.full(state.next_id, -1, np.int64)
     places[state.ids()] = block.codes
     return distinct, places
@@ -35,13 +40,13 @@ def distinct_rows(index: Index) -> tuple[Index, Ids] | None:
 
 def search_with_ties(
     index: Index,
-    Q: Any,
+    Q: MatrixInput | None,
     ties: TieRule,
     width: int,
     allow: Mask | None = None,
     *,
     ids: Ids | None = None,
-    exclude: Any = None,
+    exclude: Exclusion | None = None,
 ) -> Neighbors:
     """The `ties.k` nearest rows and those that tie with the last, in up to `width` > `ties.k` places.
 
@@ -50,8 +55,19 @@ def search_with_ties(
     """
     state = index._state
     if state.keeps_ties:
-        return index._search(state, Q, width, allow, ids, exclude, None, ties)
+        return index._search(
+            state, Q, width, None if allow is exclude is None else Filters(allow, exclude), ids, None, ties
+        )
     return index.search(Q, ties.k + 1, allow, ids=ids, exclude=exclude)
+
+
+def plan_part(
+    index: Index, Q: MatrixInput, k: int, radii: Floats | None, own: Ids | None, filters: Filters
+) -> Search:
+    """For a part of a larger index: it may have too few rows, and need not have those in `own`."""
+    state = index._state
+    queries = Queries(index._queries(state, Q, None).rows, own, radii)
+    return plan(state, queries, k, thread_count(index.n_jobs), filters)
 
 
 def spread_rows(index: Index, count: int) -> Any:

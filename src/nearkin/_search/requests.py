@@ -1,16 +1,44 @@
 """From the arguments of a search to what is asked of the segments."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from nearkin._input import Floats, Ids, Rows
-from nearkin._search.arguments import as_groups, as_ids, as_mask, as_radii, too_few
+from nearkin._input import Floats, Ids, Mask, Rows
+from nearkin._input.types import ArrayInput
+from nearkin._search.arguments import (
+    Exclusion,
+    GroupInput,
+    IdInput,
+    as_distinct_ids,
+    as_exclusion,
+    as_group_codes,
+    as_mask,
+    too_few,
+)
 from nearkin._search.methods.method import Request, TieRule, joined
-from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.store.snapshot import OpenSegment, Snapshot, nearest, within
+from nearkin._search.store.groups import Groups
+from nearkin._search.store.selection import Lookup, Selection, nothing_within
+from nearkin._search.store.snapshot import Snapshot
+
+
+class Filters(NamedTuple):
+    """Arguments of `Index.search`, as they were given."""
+
+    allow: ArrayInput | None = None
+    exclude: Exclusion | None = None
+    group: GroupInput | None = None
+    among: IdInput | None = None
+
+    def check_filled(self, indices: Ids) -> None:
+        """Refuse an answer in which some query has too few rows. Only a mask's can be counted beforehand."""
+        if self.exclude is self.group is self.among is None or not (short := indices[:, -1] < 0).any():
+            return
+        query = int(short.argmax())
+        where = "outside its group" if self.group is self.among is None else "that pass the filters"
+        k, count = indices.shape[1], np.count_nonzero(indices[query] >= 0)
+        raise ValueError(f"k = {k}, but query {query} has only {count} rows {where}. Lower k.")
 
 
 class Search(NamedTuple):
@@ -18,68 +46,110 @@ class Search(NamedTuple):
 
     size: int  # the number of queries
     k: int
-    open_segments: list[OpenSegment]
-    requests: Iterable[Request]  # for consecutive queries, in terms of ids
+    lookups: Iterable[Lookup]  # for consecutive queries, once those are put in `order`
+    order: Ids | None = None
 
     def nearest(self) -> tuple[Floats, Ids]:
         if not self.size:
             return np.empty((0, self.k)), np.empty((0, self.k), np.int64)
-        return joined([nearest(self.open_segments, request) for request in self.requests])
+        distances, ids = joined([lookup.nearest() for lookup in self.lookups])
+        if self.order is None:
+            return distances, ids
+        places = self.order.argsort()
+        return distances[places], ids[places]
 
     def within(self) -> tuple[Floats, Ids, Ids]:
         """The distances and ids of all queries end to end, and how many each query has."""
-        if not self.size or not self.open_segments:
-            return np.empty(0), np.empty(0, np.int64), np.zeros(self.size, np.int64)
-        return joined([within(self.open_segments, request) for request in self.requests])
+        distances, ids, counts = joined([lookup.within() for lookup in self.lookups] or [nothing_within(0)])
+        if self.order is None:
+            return distances, ids, counts
+        pairs = self.order.repeat(counts).argsort(kind="stable")
+        return distances[pairs], ids[pairs], counts[self.order.argsort()]
+
+
+class Queries(NamedTuple):
+    """Checked rows, or without them the stored rows that have the ids `own`."""
+
+    rows: Rows | None
+    own: Ids | None = None  # the id to leave out of each query's answer
+    radii: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        return (
+            len(self.own) if self.own is not None else 0 if self.rows is None else self.rows.values.shape[0]
+        )
 
 
 def plan(
     state: Snapshot,
-    metric: MetricArguments,
-    threads: int,
-    queries: Rows | None,
+    queries: Queries,
     k: int,
-    radius: ArrayLike | None,
-    allow: ArrayLike | None,
-    ids: ArrayLike | None,
-    exclude: Any,
+    threads: int,
+    filters: Filters,
+    needs_k: bool = False,
     ties: TieRule | None = None,
 ) -> Search:
-    """The arguments are those of `Index.search`, with k = 0 for `within`."""
-    mask = None if allow is None else as_mask(allow, state.next_id)
-    open_segments, eligible = state.open_segments(mask)
-    own = None
-    if queries is None:
-        own = state.ids() if ids is None else as_ids(ids)
-        if ids is not None:
-            state.find(own)  # refuses unknown ids
-        size = len(own)
-        eligible -= bool(size and (mask is None or mask[own].any()))
-    elif ids is None:
-        size = queries.values.shape[0]
-    else:
-        raise ValueError("ids chooses among the stored rows, so it goes with Q=None.")
-    if k and k > eligible:
-        raise too_few(k, eligible, queries is None)
-    radii = None if radius is None else as_radii(radius, size, metric.traits.negative)
-    groups = None if exclude is None else as_groups(exclude, state.next_id, size, own)
+    """k is 0 for `within`. With `needs_k` it is an error if the filters leave all queries too few rows."""
+    size, own = queries.size, queries.own
+    allow = None if filters.allow is None else as_mask(filters.allow, state.next_id, state.first_next_id)
+    among = None if filters.among is None else as_distinct_ids(filters.among, "among")
+    wanted = None if filters.group is None else _query_groups(state, filters.group, size, "group")
+    groups = excluded = None
+    if filters.exclude is not None:
+        row_labels, query_labels = as_exclusion(filters.exclude)
+        if row_labels is not None:
+            groups = as_group_codes(row_labels, query_labels, state.next_id, state.first_next_id, size, own)
+            if (known := len(groups[0])) < state.next_id:  # later rows may be of any group
+                allow = np.ones(known, bool) if allow is None else allow[:known]
+        elif query_labels is None and own is not None:
+            state.check_groups(None, "exclude")
+            excluded = state.groups(own)
+        else:
+            excluded = _query_groups(state, query_labels, size, "exclude")
 
-    if queries is None and ids is None and state.whole:
-        queries = state.rows(None)
-    if queries is not None and (queries.layout == state.layout or metric.traits.precomputed):
-        return Search(size, k, open_segments, [Request(queries, k, threads, radii, None, own, groups, ties)])
-
-    # The queries have to be gathered or laid out anew, which is done for a few at a time.
-    def request(span: slice) -> Request:
-        mine = None if own is None else own[span]
-        return Request(
-            state.rows(mine) if queries is None else queries.take(span).laid_out(state.layout),
+    def lookup(selections: list[Selection], which: Ids | slice) -> Lookup:
+        """For some of the queries, which are gathered or laid out anew."""
+        mine = None if own is None else own[which]
+        rows = state.rows(mine) if queries.rows is None else queries.rows.take(which)
+        request = Request(
+            rows if state.takes(rows) else rows.laid_out(state.layout),
             k,
             threads,
-            radii=None if radii is None else radii[span],
+            radii=None if queries.radii is None else queries.radii[which],
             own=mine,
-            groups=None if groups is None else (groups[0], groups[1][span]),
+            groups=None if groups is None else (groups[0], groups[1][which]),
             ties=ties,
         )
+        return Lookup(selections, request, None if excluded is None else excluded.take(which))
 
-    return Search(size, k, open_segments, map(request, state.spans(size)))
+    def group_by_group(wanted: Groups) -> Iterator[Lookup]:
+        for code, label in enumerate(wanted.labels):
+            selections, members = state.select(allow, among, label), wanted.members(code)
+            yield from (lookup(selections, members[span]) for span in state.spans(len(members)))
+
+    if wanted is not None and len(wanted.labels) != 1:
+        if needs_k and k > state.live:
+            raise too_few(k, state.live, False)
+        return Search(size, k, group_by_group(wanted), wanted.by_code[0])
+    selections = state.select(allow, among, None if wanted is None else wanted.labels[0])
+    if needs_k:
+        eligible = sum([selection.size for selection in selections])
+        if own is not None and size and among is wanted is None:
+            eligible -= _allows_any(allow, own)
+        if k > eligible:
+            raise too_few(k, eligible, own is not None)
+    if queries.rows is not None and size and state.takes(queries.rows):
+        request = Request(queries.rows, k, threads, queries.radii, None, own, groups, ties)
+        return Search(size, k, [Lookup(selections, request, excluded)])
+    return Search(size, k, (lookup(selections, span) for span in state.spans(size)))
+
+
+def _query_groups(state: Snapshot, given: GroupInput | None, count: int, name: str) -> Groups:
+    groups = Groups.read(given, count, name, "queries")
+    state.check_groups(groups, name)
+    return groups
+
+
+def _allows_any(allow: Mask | None, ids: Ids) -> bool:
+    return allow is None or bool(allow[ids[ids < len(allow)]].any())

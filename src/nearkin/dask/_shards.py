@@ -3,7 +3,8 @@
 Everything is an ordinary task, so the scheduler redoes whatever a lost worker held.
 """
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
+from itertools import repeat
 from typing import Any
 
 import dask
@@ -65,9 +66,9 @@ def by_columns(learn: Callable[[np.ndarray, slice], Any], X: da.Array) -> list[A
     return get_client().compute(list(map(dask.delayed(learn), gathered, spans)), sync=True)
 
 
-def _make(make: Callable[[Any], Any], block: Any, start: int) -> Any:
+def _make(make: Callable[..., Any], block: Any, start: int, *arguments: object) -> Any:
     with rows_from(start):
-        return make(block)
+        return make(block, *arguments)
 
 
 def _reorder(order: Ids, *parts: np.ndarray) -> np.ndarray:
@@ -75,13 +76,15 @@ def _reorder(order: Ids, *parts: np.ndarray) -> np.ndarray:
 
 
 class Shards:
-    """`make(block)` for each block of `array`, kept on the workers for as long as this object lives."""
+    """`make(block, *arguments[number])` for each block, kept on the workers while this object lives."""
 
-    def __init__(self, make: Callable[[Any], Any], array: da.Array) -> None:
+    def __init__(
+        self, make: Callable[..., Any], array: da.Array, arguments: Sequence[tuple[object, ...]] | None = None
+    ) -> None:
         self.client = get_client()
         self.starts = np.cumsum([0, *array.chunks[0]], dtype=np.int64)
-        blocks = zip(array.to_delayed().ravel(), self.starts.tolist(), strict=False)
-        tasks = [dask.delayed(_make, pure=False)(make, block, start) for block, start in blocks]
+        blocks = zip(array.to_delayed().ravel(), self.starts.tolist(), arguments or repeat(()), strict=False)
+        tasks = [dask.delayed(_make, pure=False)(make, block, start, *more) for block, start, more in blocks]
         self.futures: list[Future] = self.client.compute(tasks)
         wait(self.futures)
         for future in self.futures:

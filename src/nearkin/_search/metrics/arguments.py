@@ -7,9 +7,9 @@ from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, as_array, cells_of, refuse, with_missing
+from nearkin._input.types import ArrayInput
 from nearkin._search.metrics import invalid
 from nearkin._search.metrics.space import LEAST_NORMAL, Params
 from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
@@ -27,7 +27,7 @@ class PairwiseMetric(Protocol):
     def pairwise(self, Q: Any, X: Any, /) -> Any: ...
 
 
-def per_column(values: ArrayLike, columns: int, what: str, zero: bool = True) -> Floats:
+def per_column(values: ArrayInput, columns: int, what: str, zero: bool = True) -> Floats:
     """One finite number for each column, none negative, and with `zero` some but not all of them 0."""
     values = as_array(values, np.float64).copy()
     if values.shape != (columns,):
@@ -60,8 +60,8 @@ class MetricArguments:
         p: float | None,
         params: Params | None,
         n_features: int,
-        feature_weights: ArrayLike | None = None,
-        categorical: ArrayLike | None = None,
+        feature_weights: ArrayInput | None = None,
+        categorical: ArrayInput | None = None,
         names: Sequence[object] | None = None,
     ) -> None:
         self.params = {key: value for key, value in (params or {}).items() if value is not None}
@@ -118,14 +118,14 @@ class MetricArguments:
             )
         return float(p)
 
-    def _weights(self, feature_weights: ArrayLike | None) -> Floats | None:
+    def _weights(self, feature_weights: ArrayInput | None) -> Floats | None:
         if feature_weights is None:
             return None
         if not self.traits.takes_weights:
             raise ValueError(f"feature_weights have no meaning for the {self.name} metric.")
         return per_column(feature_weights, self.columns, "feature_weights")
 
-    def _categories(self, positions: ArrayLike | None) -> Mask:
+    def _categories(self, positions: ArrayInput | None) -> Mask:
         categorical = np.zeros(self.columns, bool)
         if positions is None or not (positions := as_array(positions)).size:
             return categorical

@@ -5,7 +5,7 @@ from math import pi
 import numpy as np
 
 from nearkin._input import Floats, Mask, Rows, cells_of
-from nearkin._input.numbers import EXACT_INTEGERS
+from nearkin._input.numbers import are_exact_integers
 
 _LARGEST_ANGLES = np.array([pi / 2, 2 * pi]) + 1e-6  # a pole in float32 lies just past pi / 2
 
@@ -15,8 +15,7 @@ def not_codes(rows: Rows, categorical: Mask) -> Mask:
     cells = cells_of(rows.values)
     coded = categorical[rows.values.indices] if rows.sparse else np.s_[:, categorical]
     codes = cells[coded].astype(np.float64, copy=False)
-    wrong = (np.rint(codes) != codes) & (codes == codes)
-    wrong |= (codes > EXACT_INTEGERS) | (codes < -EXACT_INTEGERS)
+    wrong = ~are_exact_integers(codes) & (codes == codes)
     marked = np.zeros(cells.shape, bool)
     if wrong.any():
         marked[coded] = wrong

@@ -108,6 +108,11 @@ class Traits:
         return self.formula is not None and self.missing and not FORMULAS[self.formula].fills_missing
 
     @property
+    def finite(self) -> bool:
+        """Whether no distance is infinite."""
+        return self.formula is not None and not self.skips_missing
+
+    @property
     def has_means(self) -> bool:
         """Whether the mean of some rows can stand for them."""
         return self.formula is not None and self.p != 0 and not self.missing

@@ -1,23 +1,49 @@
 """Rows together with the method that searches them."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import cast
 
 import numpy as np
 
 from nearkin._input import BATCH_VALUES, Floats, Ids, Mask, Rows
 from nearkin._runtime.lazy import lazy
-from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
+from nearkin._search.methods.direct import Direct
 from nearkin._search.methods.method import Method, Request, tie_limits
+from nearkin._search.methods.tree import Tree
+from nearkin._search.metrics.metric import Metric
 
 Builder = Callable[[Rows], Method]
+
+# What a row costs each query, where screening it for a large batch costs 1.
+MEASURING_COST = 32
+SUBSET_COST = 4  # among the allowed rows alone, which fewer bounds rule out
+# What a row costs once for all queries.
+READING_COST = 1
+BUILDING_COST = 256
+# The tree measures about this many rows for each one that a query needs, if all are allowed.
+TREE_ROWS_PER_NEIGHBOUR = 8
+
+# From this k, and this many queries, a search starts from a radius that a sample of the rows suggests ...
+GUESS_FROM = 64
+GUESS_SAMPLE_SHARE = 1 / 16
+GUESS_UP_TO_SHARE = 1 / 3  # ... unless k is so large a share of the rows that a radius rules little out
+
+
+class Route(Enum):
+    """How to search some of a block's rows."""
+
+    MASK = auto()  # by the block's own method, which passes over the others
+    SUBSET = auto()  # by an index of a copy of them
+    DIRECT = auto()  # by measuring each
 
 
 class Block:
     """`mapped` rows lie in a file, and are never all copied."""
 
-    def __init__(self, rows: Rows, build: Builder, mapped: bool = False) -> None:
+    def __init__(self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False) -> None:
+        self.metric = metric
         self.rows = rows
         self.size, columns = rows.values.shape
         self.mapped = mapped
@@ -34,47 +60,73 @@ class Block:
         """The same rows, searched exactly."""
         return self if self.approximate is None else cast(Block, self.approximate.exact)
 
+    def prepare(self, threads: int) -> None:
+        """Build now all that a search would build later."""
+        if self.approximate is not None:
+            self.exact().prepare(threads)
+        self.method.prepare(threads)
+        if self._may_guess(GUESS_FROM):
+            self._sample.prepare(threads)
+
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return self.method.within(request)
 
     def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
         """`eligible` is how many rows the request's mask allows."""
         if request.allowed is not None:
-            if self._few_are_allowed(request, eligible):
-                return self._among(np.flatnonzero(request.allowed), request)
-        elif request.needed >= tuning.GUESS_FROM and self._guessing_pays(request):
+            if (route := self.route(request, eligible)) is not Route.MASK:
+                method = self.method_among(np.flatnonzero(request.allowed), route)
+                return method.nearest(request._replace(allowed=None))
+        elif request.needed >= GUESS_FROM and self._guessing_pays(request):
             return self._from_guess(request)
         return self.method.nearest(request)
 
-    def _few_are_allowed(self, request: Request, eligible: int) -> bool:
-        cost = eligible * (1 / tuning.ALLOWED_SHARE + tuning.QUERIES_PER_BUILD / request.size)
-        return self.method.screens and cost < self.size and eligible <= self._most_copied
+    def route(self, request: Request, count: int) -> Route:
+        """The quickest way to search so many of the rows."""
+        queries, is_tree = request.size, isinstance(self.method, Tree)
+        route, least = Route.MASK, self.size * (1 + READING_COST / queries)
+        # Bits are counted far faster than they are measured.
+        if self.metric.compiled is not None and self.metric.p and not self.rows.sparse:
+            tree_rows = TREE_ROWS_PER_NEIGHBOUR * (request.needed + 1) * self.size / count
+            if count < tree_rows if is_tree else count * MEASURING_COST < least:
+                route, least = Route.DIRECT, count * MEASURING_COST
+        if (
+            count * (SUBSET_COST + BUILDING_COST / queries) < min(least, self.size)
+            and count <= self._most_copied
+        ):
+            # Approximate search hands few rows to its exact block, which then decides.
+            return Route.SUBSET if self.method.screens else route if self.approximate is None else Route.MASK
+        return route
 
-    def _among(self, rows: Ids, request: Request) -> tuple[Floats, Ids]:
-        """Index the allowed rows alone, which is quicker than passing over the rest."""
-        distances, found = self._build(self.rows.take(rows)).nearest(_for_subset(request, rows))
-        return distances, np.where(found < 0, -1, rows[found])
+    def method_among(self, rows: Ids, route: Route, copied: Rows | None = None) -> Method:
+        """For these ascending rows alone. Rows of a folded block bring their values, as `copied`."""
+        if route is Route.SUBSET:
+            return _Subset(rows, self._build(copied or self.rows.take(rows)))
+        if copied is None:
+            return Direct(self.metric, self.rows, rows)
+        return _Subset(rows, Direct(self.metric, copied, np.arange(len(rows))))
 
     def _guessing_pays(self, request: Request) -> bool:
+        return request.size >= GUESS_FROM and request.radii is None and self._may_guess(request.k)
+
+    def _may_guess(self, k: int) -> bool:
         return (
             self.method.screens
-            and request.radii is None
-            and request.size >= tuning.GUESS_FROM
-            and request.k <= self.size * tuning.GUESS_UP_TO_SHARE
-            and self.size * tuning.GUESS_SAMPLE_SHARE <= self._most_copied
+            and not isinstance(self.method, Tree)  # which guesses for itself
+            and k <= self.size * GUESS_UP_TO_SHARE
+            and self.size * GUESS_SAMPLE_SHARE <= self._most_copied
         )
 
     @lazy
-    def _sample(self) -> tuple[Ids, Method]:
-        rows = np.flatnonzero(np.random.default_rng(0).random(self.size) < tuning.GUESS_SAMPLE_SHARE)
-        return rows, self._build(self.rows.take(rows))
+    def _sample(self) -> "_Subset":
+        rows = np.flatnonzero(np.random.default_rng(0).random(self.size) < GUESS_SAMPLE_SHARE)
+        return _Subset(rows, self._build(self.rows.take(rows)))
 
     def _from_guess(self, request: Request) -> tuple[Floats, Ids]:
         """For large k, start from a radius that a sample says is enough, and redo where it is not."""
-        sampled, method = self._sample
-        expected = request.needed * tuning.GUESS_SAMPLE_SHARE
+        expected = request.needed * GUESS_SAMPLE_SHARE
         enough = int(expected + 2 * expected**0.5 + 2)  # two standard deviations above the expected count
-        guesses, _ = method.nearest(_for_subset(request._replace(k=enough, own=None, ties=None), sampled))
+        guesses, _ = self._sample.nearest(request._replace(k=enough, own=None, ties=None))
         radii = guesses[:, -1].copy()
         distances, rows = self.method.nearest(request._replace(radii=radii))
         unfilled = rows[:, -1] < 0
@@ -85,11 +137,28 @@ class Block:
         return distances, rows
 
 
-def _for_subset(request: Request, rows: Ids) -> Request:
-    """The request for an index of these ascending rows, all of them allowed."""
-    own = None if request.own is None else positions(rows, request.own)
-    groups = None if request.groups is None else (request.groups[0][rows], request.groups[1])
-    return request._replace(allowed=None, own=own, groups=groups)
+class _Subset(Method):
+    """Serves requests for a block, which have no mask, by a `method` that has only its ascending `rows`."""
+
+    def __init__(self, rows: Ids, method: Method) -> None:
+        self._rows = rows
+        self._method = method
+
+    def prepare(self, threads: int) -> None:
+        self._method.prepare(threads)
+
+    def _translated(self, request: Request) -> Request:
+        own = None if request.own is None else positions(self._rows, request.own)
+        groups = None if request.groups is None else (request.groups[0][self._rows], request.groups[1])
+        return request._replace(own=own, groups=groups)
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        distances, found = self._method.nearest(self._translated(request))
+        return distances, np.where(found < 0, -1, self._rows[found])
+
+    def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
+        distances, found, counts = self._method.within(self._translated(request))
+        return distances, self._rows[found], counts
 
 
 def positions(known: Ids, wanted: Ids) -> Ids:

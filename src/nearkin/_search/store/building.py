@@ -6,23 +6,33 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from nearkin._input import BATCH_VALUES, Rows, check_count
+from nearkin._runtime.threads import thread_count
 from nearkin._search.methods import choice
 from nearkin._search.methods.approximate import Approximate, suits
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
+from nearkin._search.store.segment import Records, Segment
 
 # What approximate search has learnt of these very rows, which spares most of its build.
 Learnt = dict[str, NDArray[Any]]
 
 
 class Recipe(NamedTuple):
-    """How an index builds its blocks."""
+    """How an index builds its segments."""
 
     metric: Metric
     algorithm: str
     recall: float | None
     n_jobs: int | None
+    prepared: bool
+
+    def segment(self, records: Records, mapped: bool = False, learnt: Learnt | None = None) -> Segment:
+        """Of records in order of id."""
+        segment = Segment.of(self.block(records.rows, mapped, learnt), records.ids, records.groups)
+        if self.prepared:
+            segment.prepare(thread_count(self.n_jobs))
+        return segment
 
     def block(self, rows: Rows, mapped: bool = False, learnt: Learnt | None = None) -> AnyBlock:
         """The block takes the rows over. `mapped` ones lie in a file."""
@@ -40,9 +50,15 @@ class Recipe(NamedTuple):
         rows.freeze()
         algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
         exact = partial(
-            Block, rows, partial(choice.exact_method, self.metric, algorithm, self.n_jobs), mapped
+            Block,
+            self.metric,
+            rows,
+            partial(choice.exact_method, self.metric, algorithm, self.n_jobs),
+            mapped,
         )
         recall = self.recall
         if recall is None or not suits(self.metric, self.algorithm, recall, rows):
             return exact()
-        return Block(rows, lambda rows: Approximate(self.metric, rows, recall, exact, learnt), mapped)
+        return Block(
+            self.metric, rows, lambda rows: Approximate(self.metric, rows, recall, exact, learnt), mapped
+        )

@@ -1,31 +1,87 @@
-"""An unchanging block of an index's rows. Edits make new segments, so a search never sees half of one."""
+"""An unchanging part of an index. Edits make new segments, so a search never sees half of one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._input import Floats, Ids, Mask, Rows
+from nearkin._input import Floats, Ids, Mask, Rows, stack
 from nearkin._search.methods.method import Request, TieRule
 from nearkin._search.store.block import Block, positions
 from nearkin._search.store.copies import AnyBlock
+from nearkin._search.store.groups import Groups
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Records(NamedTuple):
+    """Rows with their ids and groups."""
+
+    rows: Rows
+    ids: Ids | int  # or just the first of consecutive ones
+    groups: Groups | None = None
+
+    @property
+    def size(self) -> int:
+        count: int = self.rows.values.shape[0]
+        return count
+
+    def all_ids(self) -> Ids:
+        return self.ids + np.arange(self.size) if isinstance(self.ids, int) else self.ids
+
+    def sorted(self) -> "Records":
+        """A copy in order of id. Among rows at one distance, a search takes the first."""
+        ids = self.all_ids()
+        order = ids.argsort(kind="stable")
+        groups = None if self.groups is None else Groups(self.groups.labels, self.groups.codes[order])
+        return Records(self.rows.take(order), ids[order], groups)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Records"]) -> "Records":
+        """Of parts that are each in order of id, and have no id in common."""
+        if len(parts) == 1:
+            return parts[0]
+        ids = np.concatenate([part.all_ids() for part in parts])
+        groups = [part.groups for part in parts if part.groups is not None]
+        records = cls(stack([part.rows for part in parts]), ids, Groups.joined(groups) if groups else None)
+        return records.sorted() if (ids[1:] < ids[:-1]).any() else records
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
+    """A block whose rows are in order of id."""
+
     block: AnyBlock
     first: int  # the id of its first row
-    listed: Ids | None  # every row's id, ascending; None when they simply count on from `first`
+    listed: Ids | None  # every row's id; None when they simply count on from `first`
+    groups: Groups | None
     alive: Mask | None  # None when no row has been removed
     live: int
 
     @classmethod
-    def of(cls, block: AnyBlock, ids: Ids | int) -> "Segment":
+    def of(cls, block: AnyBlock, ids: Ids | int, groups: Groups | None = None) -> "Segment":
         """`ids` may be just the first of consecutive ones."""
         if isinstance(ids, int):
-            return cls(block, ids, None, None, block.size)
-        return cls(block, int(ids[0]), None if ids[-1] - ids[0] + 1 == block.size else ids, None, block.size)
+            return cls(block, ids, None, groups, None, block.size)
+        listed = None if ids[-1] - ids[0] == block.size - 1 else ids
+        return cls(block, int(ids[0]), listed, groups, None, block.size)
+
+    @property
+    def last(self) -> int:
+        """The id of its last row."""
+        return self.first + self.block.size - 1 if self.listed is None else int(self.listed[-1])
+
+    @property
+    def searched(self) -> Block:
+        """The block that has its method. Where rows repeat, it holds only the distinct ones."""
+        return self.block if isinstance(self.block, Block) else self.block.distinct
+
+    def prepare(self, threads: int) -> None:
+        self.searched.prepare(threads)
+        if self.groups is not None:
+            self.groups.prepare()
 
     def ids_at(self, rows: Ids) -> Ids:
         """The ids of these rows. Blanks stay blank."""
@@ -50,10 +106,23 @@ class Segment:
     def rows_of(self, ids: Ids) -> Ids:
         """Where these ids are, or -1 for those that are not here or have been removed."""
         if self.listed is None:
-            rows = np.where((ids >= self.first) & (ids < self.first + self.block.size), ids - self.first, -1)
+            rows = np.where((ids >= self.first) & (ids <= self.last), ids - self.first, -1)
         else:
             rows = positions(self.listed, ids)
         return rows if self.alive is None else np.where(self.alive[rows], rows, -1)
+
+    def rows_among(self, ids: Ids) -> Ids:
+        """The live rows whose ids are among these ascending ones."""
+        ids = ids[ids.searchsorted(self.first) : ids.searchsorted(self.last, "right")]
+        if self.listed is None:
+            rows = ids - self.first
+        else:
+            rows = self.listed.searchsorted(ids)
+            rows = rows[self.listed[rows] == ids]
+        return self.live_of(rows)
+
+    def live_of(self, rows: Ids) -> Ids:
+        return rows if self.alive is None else rows[self.alive[rows]]
 
     def live_rows(self) -> Rows:
         return self.block.take(self.alive)
@@ -63,6 +132,12 @@ class Segment:
             np.arange(self.block.size, dtype=np.int64) if self.alive is None else np.flatnonzero(self.alive)
         )
         return self.ids_at(rows)
+
+    def live_records(self) -> Records:
+        groups = self.groups
+        if groups is not None and self.alive is not None:
+            groups = groups.take(np.flatnonzero(self.alive))
+        return Records(self.live_rows(), self.live_ids(), groups)
 
     def without(self, rows: Ids) -> "Segment":
         alive = np.ones(self.block.size, bool) if self.alive is None else self.alive.copy()
@@ -75,6 +150,11 @@ class Segment:
             return self.alive
         return self.by_row(allow) if self.alive is None else self.by_row(allow) & self.alive
 
-    def by_row(self, by_id: NDArray[Any]) -> NDArray[Any]:
-        """Of values for every id, those of this segment's rows."""
-        return by_id[self.first : self.first + self.block.size] if self.listed is None else by_id[self.listed]
+    def by_row(self, by_id: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Of values for the ids from 0 on, those of this segment's rows. Later ids get 0 or False."""
+        if self.listed is None:
+            values = by_id[self.first : self.last + 1]
+        else:
+            values = by_id[self.listed[: self.listed.searchsorted(len(by_id))]]
+        missing = self.block.size - len(values)
+        return np.concatenate([values, np.zeros(missing, by_id.dtype)]) if missing else values

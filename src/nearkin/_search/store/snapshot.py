@@ -2,49 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._input import BATCH_VALUES, Floats, Ids, Mask, Rows, stack
-from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Request, joined, merge
+from nearkin._input import BATCH_VALUES, Ids, Mask, Rows, stack
 from nearkin._search.store.block import Block
-from nearkin._search.store.copies import AnyBlock
-from nearkin._search.store.segment import Segment
+from nearkin._search.store.groups import Groups, Label
+from nearkin._search.store.segment import Records, Segment
+from nearkin._search.store.selection import Selection
 
+SMALL_SEGMENT = 64  # rows, which cost less to rebuild than to search on their own
+SPARSE_BATCH_ROWS = 1 << 16  # copied at a time
+NO_IDS = np.empty(0, np.int64)
 
-class OpenSegment(NamedTuple):
-    """A segment in which a search may find something."""
-
-    segment: Segment
-    allowed: Mask | None  # the rows that may be returned, or None for all
-    eligible: int  # their number
-
-    def translated(self, request: Request) -> Request:
-        """A request in terms of ids as one in terms of the segment's rows."""
-        own, groups = request.own, request.groups
-        return Request(
-            request.Q,
-            min(request.k, self.eligible),
-            request.threads,
-            request.radii,
-            self.allowed,
-            None if own is None else self.segment.rows_of(own),
-            None if groups is None else (self.segment.by_row(groups[0]), groups[1]),
-            request.ties if request.needed < self.eligible else None,
-        )
+Build = Callable[[Records], Segment]
 
 
 class Snapshot(NamedTuple):
-    no_rows: Rows  # which still have a layout, a type and a width
-    segments: tuple[Segment, ...] = ()  # in order of id
-    next_id: int = 0
+    no_rows: Rows  # which still have a layout, a width, and a type that holds all rows
+    segments: tuple[Segment, ...] = ()  # oldest first. No id is live in two.
+    next_id: int = 0  # above every id that has been stored
     live: int = 0
+    first_next_id: int = 0  # what `next_id` was with the first rows
 
-    def started(self, block: AnyBlock, ids: Ids | int, next_id: int) -> "Snapshot":
-        """A snapshot of the same layout that holds this block alone."""
-        return Snapshot(self.no_rows, (Segment.of(block, ids),), next_id, block.size)
+    def started(self, segment: Segment, next_id: int) -> "Snapshot":
+        """A snapshot of the same layout that holds this segment alone."""
+        return Snapshot(self.no_rows, (segment,), next_id, segment.live, next_id)
 
     @property
     def layout(self) -> str:
@@ -63,10 +48,21 @@ class Snapshot(NamedTuple):
                 return False
         return True
 
+    @property
+    def _in_order(self) -> bool:
+        """Whether the ids ascend from one segment to the next."""
+        return all(older.last < newer.first for older, newer in pairwise(self.segments))
+
     def can_answer(self, queries: Rows, k: int) -> bool:
         """Whether these queries can be searched for as they are."""
         laid_out = type(queries.values) is type(self.no_rows.values)
         return laid_out and k <= self.live and queries.values.shape[0] > 0
+
+    def takes(self, queries: Rows) -> bool:
+        """Whether the queries need not be laid out anew. Precomputed distances never are."""
+        if queries.layout == self.layout:
+            return True
+        return not self.segments or self.segments[0].searched.metric.traits.precomputed
 
     def exact(self) -> "Snapshot":
         """The same rows, searched exactly."""
@@ -75,7 +71,9 @@ class Snapshot(NamedTuple):
         )
 
     def ids(self) -> Ids:
-        return np.concatenate([np.empty(0, np.int64), *(segment.live_ids() for segment in self.segments)])
+        """Ascending."""
+        ids = np.concatenate([NO_IDS, *(segment.live_ids() for segment in self.segments)])
+        return ids if self._in_order else np.sort(ids)
 
     def find(self, ids: Ids) -> list[Ids]:
         """For each segment, where it holds each id, or -1."""
@@ -89,79 +87,91 @@ class Snapshot(NamedTuple):
             )
         return places
 
+    def _gathering(self, ids: Ids) -> tuple[list[Ids], Ids]:
+        """The rows of each segment that have these ids, and the order that makes them follow the ids."""
+        places = self.find(ids)
+        order = np.concatenate([NO_IDS, *(np.flatnonzero(at >= 0) for at in places)]).argsort(kind="stable")
+        return [at[at >= 0] for at in places], order
+
     def spans(self, count: int) -> list[slice]:
         """Cut `count` rows into runs that are small enough to copy."""
         columns = self.no_rows.values.shape[1]
-        size = tuning.SPARSE_BATCH_ROWS if self.no_rows.sparse else max(1, BATCH_VALUES // columns)
+        size = SPARSE_BATCH_ROWS if self.no_rows.sparse else max(1, BATCH_VALUES // columns)
         return [slice(start, start + size) for start in range(0, count, size)]
 
     def rows(self, ids: Ids | None) -> Rows:
-        """The rows with these ids, or with None all."""
+        """The rows with these ids, or with None all, in order of id."""
         if not (self.live if ids is None else len(ids)):
             return self.no_rows
-        if ids is None:
+        if ids is None and self._in_order:
             return stack([segment.live_rows() for segment in self.segments])
-        places = self.find(ids)
-        rows = stack([s.block.take(at[at >= 0]) for s, at in zip(self.segments, places, strict=True)])
-        if len(places) == 1:
-            return rows
-        return rows.take(np.concatenate([np.flatnonzero(at >= 0) for at in places]).argsort())
+        places, order = self._gathering(self.ids() if ids is None else ids)
+        rows = stack([segment.block.take(at) for segment, at in zip(self.segments, places, strict=True)])
+        return rows if len(places) == 1 else rows.take(order)
 
-    def open_segments(self, allow: Mask | None) -> tuple[list[OpenSegment], int]:
-        """The segments with a row that `allow` permits, and how many such rows there are in all."""
-        open_segments, eligible = [], 0
-        for segment in self.segments:
-            allowed = segment.allowed(allow)
-            count = segment.live if allow is None or allowed is None else int(np.count_nonzero(allowed))
-            if count:
-                eligible += count
-                open_segments.append(OpenSegment(segment, allowed, count))
-        return open_segments, eligible
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.segments) and self.segments[0].groups is not None
 
-    def added(self, rows: Rows, ids: Ids, build: Callable[[Rows], AnyBlock]) -> "Snapshot":
-        """Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times."""
-        kept, count, size = list(self.segments), len(ids), len(ids)
-        while kept and kept[-1].live <= max(2 * size, tuning.SMALL_SEGMENT) and not kept[-1].block.mapped:
+    def groups(self, ids: Ids) -> Groups:
+        """Those of the rows with these ids, if there are groups."""
+        places, order = self._gathering(ids)
+        parts = [
+            s.groups.take(at) for s, at in zip(self.segments, places, strict=True) if s.groups is not None
+        ]
+        groups = Groups.joined([Groups([], NO_IDS), *parts])
+        return Groups(groups.labels, groups.codes[order])
+
+    def check_groups(self, groups: Groups | None, name: str) -> None:
+        """Refuse labels that cannot be compared with the stored ones. While there are no rows, any can."""
+        if not self.segments:
+            return
+        if (stored := self.segments[0].groups) is None:
+            raise ValueError(f"{name} needs the groups of the stored rows. Build the index with groups=.")
+        if groups is not None:
+            groups.check_like(stored, name)
+
+    def select(self, allow: Mask | None, among: Ids | None, label: Label | None) -> list[Selection]:
+        """Of each segment that has any, the rows that pass the filters of `Selection.of`."""
+        return [
+            each for segment in self.segments if (each := Selection.of(segment, allow, among, label)).size
+        ]
+
+    def added(self, records: Records, build: Build) -> "Snapshot":
+        """With these rows too, which are in order of id. They replace any that have their ids.
+
+        Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times.
+        """
+        if records.groups is not None:
+            self.check_groups(records.groups, "groups")
+        elif self.has_groups:
+            raise ValueError("Every row of this index has a group. Pass groups= for the new rows too.")
+        ids = records.all_ids()
+        old = (
+            self
+            if ids[0] >= self.next_id
+            else self._without([s.rows_among(ids) for s in self.segments], build)
+        )
+        kept, size = list(old.segments), len(ids)
+        while kept and kept[-1].live <= max(2 * size, SMALL_SEGMENT) and not kept[-1].block.mapped:
             size += kept.pop().live
-        if merged := self.segments[len(kept) :]:
-            rows = stack([*(segment.live_rows() for segment in merged), rows])
-            ids = np.concatenate([*(segment.live_ids() for segment in merged), ids])
-        segments = (*kept, Segment.of(build(rows), ids))
-        return self._replace(segments=segments, next_id=self.next_id + count, live=self.live + count)
+        merged = Records.merged([*(segment.live_records() for segment in old.segments[len(kept) :]), records])
+        no_rows, next_id = old.no_rows, max(self.next_id, int(ids[-1]) + 1)
+        if (new := merged.rows).values.dtype != no_rows.values.dtype:
+            no_rows = stack([no_rows, new.take(NO_IDS)]) if kept else new.take(NO_IDS)
+        segments = (*kept, build(merged))
+        return Snapshot(no_rows, segments, next_id, old.live + len(ids), self.first_next_id or next_id)
 
-    def without(self, ids: Ids, build: Callable[[Rows], AnyBlock] | None) -> "Snapshot":
+    def without(self, ids: Ids, build: Build | None) -> "Snapshot":
         """Flag these distinct rows. With `build`, a segment that has lost over half its rows is rebuilt."""
+        return self._without([at[at >= 0] for at in self.find(ids)], build)
+
+    def _without(self, rows: list[Ids], build: Build | None) -> "Snapshot":
         kept = []
-        for segment, at in zip(self.segments, self.find(ids), strict=True):
-            at = at[at >= 0]
+        for segment, at in zip(self.segments, rows, strict=True):
             left = segment.without(at) if len(at) else segment
             if build is None or 2 * left.live >= left.block.size or (left.block.mapped and left.live):
                 kept.append(left)
             elif left.live:
-                kept.append(Segment.of(build(left.live_rows()), left.live_ids()))
-        return self._replace(segments=tuple(kept), live=self.live - len(ids))
-
-
-def nearest(open_segments: list[OpenSegment], request: Request) -> tuple[Floats, Ids]:
-    """The request and the answer are in terms of ids."""
-    parts = []
-    for opened in open_segments:
-        distances, rows = opened.segment.block.nearest(opened.translated(request), opened.eligible)
-        parts.append((distances, opened.segment.ids_at(rows)))
-    return parts[0] if len(parts) == 1 else merge(parts, request.k)
-
-
-def within(open_segments: list[OpenSegment], request: Request) -> tuple[Floats, Ids, Ids]:
-    parts = []
-    for opened in open_segments:
-        distances, rows, counts = opened.segment.block.within(opened.translated(request))
-        parts.append((distances, opened.segment.ids_at(rows), counts))
-    return parts[0] if len(parts) == 1 else merge_within(parts)
-
-
-def merge_within(parts: list[tuple[Floats, Ids, Ids]]) -> tuple[Floats, Ids, Ids]:
-    """Several answers to the same radius queries as one."""
-    distances, rows, counts = joined(parts)
-    queries = len(parts[0][2])
-    order = np.lexsort((rows, distances, np.repeat(np.arange(len(counts)) % queries, counts)))
-    return distances[order], rows[order], counts.reshape(len(parts), queries).sum(axis=0)
+                kept.append(build(left.live_records()))
+        return self._replace(segments=tuple(kept), live=self.live - sum(map(len, rows)))

@@ -1,6 +1,7 @@
 """An index as plain settings and arrays, and back. Files and pickles both hold these."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from nearkin import _version1
 from nearkin._input import (
     LAYOUTS,
     MOST_SPARSE_COLUMNS,
+    STORED_TYPES,
     Ids,
     common_type,
     converted,
@@ -16,8 +18,10 @@ from nearkin._input import (
     raw,
     type_name,
 )
+from nearkin._search.arguments import ID_LIMIT
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.store.building import Learnt
+from nearkin._search.store.groups import Groups
 from nearkin._search.store.snapshot import Snapshot
 
 Plain = dict[str, Any]
@@ -32,6 +36,8 @@ class Options(NamedTuple):
     algorithm: str
     recall: float | None
     n_jobs: int | None
+    stored_type: str | None = None  # that rows are rounded to
+    prepared: bool = False
 
 
 class Saved(NamedTuple):
@@ -40,6 +46,7 @@ class Saved(NamedTuple):
     options: Options
     X: Any
     ids: Ids | int  # or just the first, if they are consecutive
+    groups: Groups | None
     next_id: int
     removed: Ids
     learnt: Learnt
@@ -50,8 +57,8 @@ def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool)
     metric, removed = options.metric, np.empty(0, np.int64)
     if metric.traits.precomputed:  # its removed rows keep their places
         removed = np.setdiff1d(np.arange(state.next_id), state.ids(), assume_unique=True)
-        state = state.started(state.segments[0].block, 0, state.next_id)
-    settings = {
+        state = state.started(replace(state.segments[0], alive=None, live=state.next_id), state.next_id)
+    settings: Plain = {
         "metric": metric.name,
         "p": str(metric.p),  # JSON has no infinity
         "columns": metric.n_features,
@@ -61,6 +68,10 @@ def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool)
         "n_jobs": None if options.n_jobs is None else int(options.n_jobs),
         "layout": state.layout,
         "next_id": state.next_id,
+        "dtype": options.stored_type,
+        "prepared": options.prepared,
+        "guessed": metric.guessed,
+        "group_labels": None,
     }
     arrays: Plain = {"categorical": np.flatnonzero(metric.categorical).astype(np.int64), "removed": removed}
     if metric.feature_weights is not None:
@@ -70,6 +81,9 @@ def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool)
     arrays |= {_LEARNT + name: array for name, array in learnt.items()}
     if state.live < state.next_id:
         arrays["ids"] = state.ids()
+    if state.has_groups:
+        groups = state.groups(state.ids())
+        settings["group_labels"], arrays["groups"] = groups.labels, groups.codes.astype(np.int32)
     if state.layout != "ndarray":
         matrix = state.rows(None).values
         return settings, arrays | {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
@@ -88,11 +102,20 @@ def _runs_of_rows(state: Snapshot, stored_type: str) -> Iterator[Any]:
 def from_plain(version: int, settings: Plain, arrays: Plain) -> Saved:
     if version == 1:
         settings, arrays = _version1.migrate_index(settings, arrays)
+    if version <= 2:
+        settings = settings | {"dtype": None, "prepared": False, "guessed": False, "group_labels": None}
     metric = _metric(settings, arrays)
+    metric.guessed = settings["guessed"] is True
     X = _matrix(settings, arrays, metric)
-    options = Options(metric, settings["algorithm"], settings["recall"], settings["n_jobs"])
+    if (rounding := settings["dtype"]) is not None and (rounding not in STORED_TYPES or metric.packed):
+        raise ValueError(f"Rows cannot be rounded to {rounding!r}.")
+    prepared = settings["prepared"] is True
+    options = Options(
+        metric, settings["algorithm"], settings["recall"], settings["n_jobs"], rounding, prepared
+    )
     ids = _ids(settings, arrays, metric, X.shape[0])
-    return Saved(options, X, ids, settings["next_id"], arrays["removed"], _under(_LEARNT, arrays))
+    groups = _groups(settings, arrays, X.shape[0])
+    return Saved(options, X, ids, groups, settings["next_id"], arrays["removed"], _under(_LEARNT, arrays))
 
 
 def _under(prefix: str, arrays: Plain) -> Plain:
@@ -128,8 +151,27 @@ def _ids(settings: Plain, arrays: Plain, metric: MetricArguments, count: int) ->
     ids, next_id = arrays.get("ids"), settings["next_id"]
     if type(next_id) is int and ids is None and next_id == count:
         return 0
-    if type(next_id) is int and ids is not None and 0 <= next_id < 2**62 and ids.shape == (count,):
-        bounded = np.concatenate([[-1], ids, [next_id]], dtype=np.int64)
-        if (bounded[:-1] < bounded[1:]).all() and not metric.traits.precomputed:
-            return bounded[1:-1]
+    if type(next_id) is int and ids is not None and 0 <= next_id <= ID_LIMIT and ids.shape == (count,):
+        bounded = np.concatenate([[-1], ids], dtype=np.int64)
+        if (
+            (bounded[:-1] < bounded[1:]).all()
+            and int(bounded[-1]) < next_id
+            and not metric.traits.precomputed
+        ):
+            return bounded[1:]
     raise ValueError("The ids must be one for each row, ascending, and below the next id.")
+
+
+def _groups(settings: Plain, arrays: Plain, count: int) -> Groups | None:
+    if (labels := settings["group_labels"]) is None:
+        return None
+    codes = arrays["groups"].astype(np.int64, casting="safe")
+    if (
+        type(labels) is not list
+        or set(map(type, labels)) not in ({int}, {str})
+        or len(set(labels)) < len(labels)
+        or codes.shape != (count,)
+        or not 0 <= codes.min() <= codes.max() < len(labels)
+    ):
+        raise ValueError("The groups must be one for each row, with distinct labels of one type.")
+    return Groups(labels, codes)
