@@ -19,6 +19,15 @@ def _arrow(frame):
     return pa.Table.from_pandas(frame, preserve_index=False)
 
 
+def _arrow_from_polars(frame):
+    """Older versions of polars export an Enum without its order."""
+    table, direct = pa.table(_polars(frame)), _arrow(frame)
+    for j, kind in enumerate(direct.schema.types):
+        if getattr(kind, "ordered", False) and not table[j].type.ordered:
+            table = table.set_column(j, direct.field(j), direct[j])
+    return table
+
+
 CONTAINERS = {
     "pandas": lambda frame: frame,
     "nullable": lambda frame: _retyped(frame, "float", "Float64"),
@@ -29,7 +38,7 @@ CONTAINERS = {
     "polars": _polars,
     "polars categories": lambda frame: _polars(_retyped(frame, "string", "category")),
     "Arrow": _arrow,
-    "Arrow from polars": lambda frame: pa.table(_polars(frame)),
+    "Arrow from polars": _arrow_from_polars,
     "Arrow in chunks": lambda frame: pa.concat_tables([_arrow(frame[:2]), _arrow(frame[2:])]),
 }
 

@@ -6,9 +6,10 @@ fit. Here such a cell rules that order out for the whole column.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from dateutil import parser
@@ -28,6 +29,7 @@ FIRST_DOUBTFUL_YEAR, FIRST_PAST_YEAR = 40, 69
 _WORDS = parser.parserinfo()
 _TOKEN = re.compile(r"([0-9]+|[^\W\d_]+)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?|\d{8}T\d{4}.*")
+_TIMESTAMP = re.compile(r"([^:]+) (\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)", re.IGNORECASE)
 # What dateutil does not know: periods, and clock readings that may pass 24 hours.
 _PERIOD = re.compile(r"([12]\d{3})[-/ ]?([qmw])(\d\d?)|(q)(\d)[-/ ]?([12]\d{3})")
 _DURATION = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?)|(\.\d+))?")
@@ -48,11 +50,26 @@ class _Cell(NamedTuple):
         return "am" in self.parts or "pm" in self.parts
 
 
+def reader() -> Callable[[object], Meanings | None]:
+    """`meanings` for the cells of a column. Timestamps share days and times of day, which it reads once."""
+    of_part = cache(meanings)
+
+    def read(cell: object) -> Meanings | None:
+        text = str(cell).strip()
+        if _ISO.fullmatch(text):
+            with suppress(ValueError):
+                return (datetime.fromisoformat(text),) * len(ORDERS)
+        if parts := _TIMESTAMP.fullmatch(text):
+            days, (clock, *_) = of_part(parts[1]), of_part(parts[2]) or UNREADABLE
+            if days and isinstance(clock, timedelta) and not (clock.days or isinstance(days[0], timedelta)):
+                return tuple([day and day + clock for day in days])
+        return meanings(text)
+
+    return read
+
+
 def meanings(text: str) -> Meanings | None:
     """None if the text is no date or time. `UNREADABLE` is one that lacks its year or its century."""
-    if _ISO.fullmatch(text):
-        with suppress(ValueError):
-            return (datetime.fromisoformat(text),) * len(ORDERS)
     text = folded(text)
     try:
         if match := _PERIOD.fullmatch(text):
@@ -65,10 +82,12 @@ def meanings(text: str) -> Meanings | None:
     except ValueError:
         return None
     cell = _split(text)
-    found = [_fields(cell, layout) for layout in _layouts(cell)]
-    if not any(found):
+    layouts = _layouts(cell)
+    found = {layout: _fields(cell, layout) for layout in set(layouts)}
+    if not any(found.values()):
         return None
-    return tuple(_time(fields, cell) for fields in found)
+    times = {layout: _time(fields, cell) for layout, fields in found.items()}
+    return tuple(map(times.get, layouts))
 
 
 def _period_start(year: int, unit: str, number: int) -> datetime:
@@ -200,7 +219,7 @@ def _time(fields: dict[str, int] | None, cell: _Cell) -> Time | None:
 
 def spelt_like(example: str, order: int, time: Time) -> str:
     """A time in the layout of an example that was read in this order, or else as ISO 8601 has it."""
-    meant = (meanings(example) or UNREADABLE)[order]
+    meant = (reader()(example) or UNREADABLE)[order]
     if isinstance(time, timedelta):
         minutes, seconds = divmod(round(time.total_seconds()), 60)
         days, minutes = divmod(minutes, 24 * 60) if "day" in example or minutes < 0 else (None, minutes)

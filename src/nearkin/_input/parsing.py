@@ -77,7 +77,7 @@ def parse(values: ColumnValues, name: str) -> Parsed:
     few = len(levels) <= min(FEW_LABELS, np.count_nonzero(values.values >= 0) / ROWS_PER_LABEL)
     if few and any(_RATIO.fullmatch(str(level)) for level in levels):
         return Parsed(values)
-    cells = _read_all(_meanings, levels)
+    cells = _read_all(dates.reader(), levels)
     if cells is not None and not (few and all(cell in (None, UNREADABLE) for cell in cells)):
         return _dated(values, cells, name, None)
     _refuse_misread(values, name, few)
@@ -96,15 +96,16 @@ def parse_numbers(values: ColumnValues, name: str) -> ColumnValues | str:
 
 def parse_dates(values: ColumnValues, name: str, order: str | None) -> ColumnValues | str:
     """Levels that should be dates or times as such, in this order if it is known; or else one that is not."""
-    cells = _read_all(_meanings, values.levels or [])
-    return _first_unread(_meanings, values) if cells is None else _dated(values, cells, name, order).values
+    read = dates.reader()
+    cells = _read_all(read, values.levels or [])
+    return _first_unread(read, values) if cells is None else _dated(values, cells, name, order).values
 
 
 def spelt_like(values: ColumnValues, new: np.ndarray) -> np.ndarray:
     """Numbers, flags or NumPy times as text, spelt as the column's own are."""
     levels = [level for level in values.levels or () if not (_is_blank(level) or NO_VALUE.fullmatch(level))]
     if new.dtype.kind in "mM":
-        cells = [cell for cell in map(_meanings, levels) if cell]
+        cells = [cell for cell in map(dates.reader(), levels) if cell]
         orders = _possible_orders(cells)
         if not cells or not orders or _first_ambiguous(cells, orders) is not None:
             levels, orders = ["2000-01-01" + " 00:00:00" * any(":" in level for level in levels)], [0]
@@ -125,10 +126,6 @@ def _is_blank(level: object) -> bool:
 
 def _as_flag(level: object) -> bool | None:
     return _FLAGS.get(str(level).strip().lower())
-
-
-def _meanings(level: object) -> Meanings | None:
-    return dates.meanings(str(level).strip())
 
 
 def _read_all(read: Callable[[Any], T | None], levels: list[Any]) -> list[T | None] | None:
@@ -189,6 +186,7 @@ def _refuse_misread(values: ColumnValues, name: str, few: bool) -> None:
     levels, counts = values.levels or [], values.counts()
     most_words = max(2, len(levels) // 10)  # kinds of word, such as "TBD", that such a column may also hold
     numbers, times, words, marks = [], [], [], []
+    meanings = dates.reader()
     for code, level in enumerate(levels):
         text = folded(level)
         if _is_blank(level):
@@ -197,7 +195,7 @@ def _refuse_misread(values: ColumnValues, name: str, few: bool) -> None:
         is_footer = counts[code] == 1 and values.values[-1] == code and not re.search(r"\d", text)
         if NO_VALUE.fullmatch(text) or is_footer or repr(level) == name:
             marks.append(code)
-        elif (cell := _meanings(level)) and not (few and cell == UNREADABLE) and as_number(level) is None:
+        elif (cell := meanings(level)) and not (few and cell == UNREADABLE) and as_number(level) is None:
             times.append(code)
         elif (_GROUPED if few else _DECORATED).fullmatch(text):
             numbers.append(code)

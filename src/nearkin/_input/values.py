@@ -85,10 +85,11 @@ class ColumnValues(NamedTuple):
         return from_levels(self.values, [level if count else None for level, count in levels], name)
 
     def without_blanks(self, name: str) -> "ColumnValues":
-        """With a missing value for empty text, which is what a quoted empty field becomes."""
-        if self.kind != "text" or "" not in (levels := self.levels or []):
+        """With a missing value for empty text, as a field that is quoted or follows a space gives it."""
+        levels = self.levels or []
+        if self.kind != "text" or not ("" in levels or " " in levels):
             return self
-        return from_levels(self.values, [None if level == "" else level for level in levels], name)
+        return from_levels(self.values, [None if level in ("", " ") else level for level in levels], name)
 
     def is_empty(self) -> bool:
         if self.levels is not None:

@@ -125,14 +125,15 @@ def _from_polars(column: Any) -> _Vectors | None:
     inner = column.dtype.inner
     if not (inner.is_numeric() or str(inner) == "Boolean"):
         return None
-    lengths = (column.arr if hasattr(column.dtype, "size") else column.list).len()
+    size = getattr(column.dtype, "size", None)
+    lengths = column.list.len() if size is None else column.is_not_null().cast(int) * size
 
     def flatten() -> NDArray[Any]:
         present = column.drop_nulls()
-        fixed = present if hasattr(column.dtype, "size") else present.list.to_array(lengths.max())
+        fixed = present.list.to_array(lengths.max()) if size is None else present
         return fixed.to_numpy()
 
-    return _Vectors(lengths.cast(int).fill_null(_MISSING).to_numpy(), flatten)
+    return _Vectors(np.where(column.is_null(), _MISSING, lengths.cast(int).fill_null(0)), flatten)
 
 
 def _from_arrow(column: Any) -> _Vectors | None:
