@@ -110,7 +110,14 @@ def spelt_like(values: ColumnValues, new: np.ndarray) -> np.ndarray:
         if not cells or not orders or _first_ambiguous(cells, orders) is not None:
             levels, orders = ["2000-01-01" + " 00:00:00" * any(":" in level for level in levels)], [0]
         example = max(levels, key=lambda level: (len(level), level))  # the one with the most fields
-        texts = [dates.spelt_like(example, orders[0], time) for time in new.tolist()]
+        # Python's dates end at the years 1 and 9999, where a day's rounding or a zone may pass the end.
+        is_inner = new.dtype.kind == "m" or (new > np.datetime64("0002")) & (new < np.datetime64("9999"))
+        texts = [
+            dates.spelt_like(example, orders[0], time.item())
+            if inner
+            else str(time).removesuffix("T00:00:00.000")
+            for time, inner in np.broadcast(new, is_inner)
+        ]
     elif new.dtype.kind == "b":
         spelling = {_as_flag(level): level for level in levels}
         texts = [spelling.get(flag, str(flag)) for flag in new.tolist()]

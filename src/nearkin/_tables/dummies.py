@@ -19,7 +19,7 @@ def linked_flags(encoder: Encoder, matrix: Any) -> list[int]:
         others = matrix.indices[(matrix.data != 0) & (matrix.data != 1)]
         return [] if encoder.labels is None else np.setdiff1d(np.arange(matrix.shape[1]), others).tolist()
     kinds = ("boolean", "integer") if encoder.labels is None else ("boolean", "integer", "number")
-    flags = _flags(encoder, matrix, kinds)
+    flags = flag_columns(encoder, matrix, kinds)
     if len(flags) < 2:
         return []
     sample = np.nan_to_num(sample_of(matrix)[:, flags])
@@ -29,12 +29,14 @@ def linked_flags(encoder: Encoder, matrix: Any) -> list[int]:
     return np.array(flags)[apart.any(axis=0)].tolist()
 
 
-def dummy_sets(encoder: Encoder, matrix: np.ndarray) -> list[list[int]]:
-    """Runs of whole-number flags of which each row that has them all has exactly one set.
+def dummy_sets(
+    encoder: Encoder, matrix: np.ndarray, kinds: tuple[str, ...] = ("boolean", "integer")
+) -> list[list[int]]:
+    """Runs of flags, of these kinds, of which each row that has them all has exactly one set.
 
     Dummies share a prefix, so in order of name they stand together.
     """
-    flags = _flags(encoder, matrix, ("boolean", "integer"))
+    flags = flag_columns(encoder, matrix, kinds)
     if encoder.feature_names is not None:
         flags.sort(key=encoder.name)
     sets, start = [], 0
@@ -54,7 +56,7 @@ def dummy_sets(encoder: Encoder, matrix: np.ndarray) -> list[list[int]]:
     return sets
 
 
-def _flags(encoder: Encoder, matrix: np.ndarray, kinds: tuple[str, ...]) -> list[int]:
+def flag_columns(encoder: Encoder, matrix: np.ndarray, kinds: tuple[str, ...]) -> list[int]:
     """The columns of these kinds that hold only 0, 1 and missing values."""
 
     def are_flags(values: np.ndarray) -> np.ndarray:
