@@ -11,6 +11,7 @@ from nearkin._input.numbers import check_distinguishable, is_missing, may_be_rou
 from nearkin._input.numeric import spread_labels
 from nearkin._input.table import Table, as_table
 from nearkin._input.text import refuse_unsplit, respelt
+from nearkin._input.types import ColumnChoice, ColumnWeights, TableInput
 from nearkin._input.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import in_chunks, thread_count
@@ -105,13 +106,13 @@ class Encoder:
             "feature_names": None if self.matrix_labels is None else [*map(str, self.matrix_labels)],
         }
 
-    def transform(self, X: Any, n_jobs: int | None = None) -> Any:
+    def transform(self, X: TableInput | Table, n_jobs: int | None = None) -> Any:
         return self.scaled(self.encode(X, n_jobs), n_jobs)
 
     def scaled(self, matrix: Any, n_jobs: int | None = None) -> Any:
         return self.scaler.apply(matrix, n_jobs)
 
-    def encode(self, X: Any, n_jobs: int | None = None, by_name: bool = False) -> Any:
+    def encode(self, X: TableInput | Table, n_jobs: int | None = None, by_name: bool = False) -> Any:
         """The columns of X as numbers, unscaled. With `by_name`, they are `matched` first."""
         if (
             type(X) is np.ndarray
@@ -141,7 +142,7 @@ class Encoder:
                 doubt.warn()
         return matrix
 
-    def matched(self, X: Any) -> Any:
+    def matched(self, X: TableInput | Table) -> Any:
         """X with just the columns of the fit, in their order, if it names its own. Records may lack keys."""
         return X if self.labels is None or type(X) is np.ndarray else select_by_name(X, self.labels)
 
@@ -152,7 +153,7 @@ class Encoder:
         column = self.columns[place] if self.columns else Column("number")
         return column.as_at_fit(values.without_blanks(name) if self.blank_is_missing else values, name)
 
-    def table(self, X: Any) -> Table:
+    def table(self, X: TableInput | Table) -> Table:
         """X, to be read as at fit."""
         table = as_table(X, self.labels)
         if self.placeholder is None:
@@ -187,7 +188,7 @@ class Encoder:
                 check_distinguishable(rows[:, j], self.name(j))
         return replace(self, scaler=fit_scaler(rows, scale, self.category_columns, n_jobs))
 
-    def extended(self, X: Any) -> Self:
+    def extended(self, X: TableInput | Table) -> Self:
         """A copy that also has codes for the new levels in X, so that X can join the training rows."""
         if not self.category_columns:
             return self
@@ -226,14 +227,14 @@ class Encoder:
 
 
 def fit_encoder(
-    X: Any,
+    X: TableInput | Table,
     owner: str,
     *,
     scale: str | None = None,
     metric: Any = None,
-    categorical: Any = None,
-    feature_weights: Any = None,
-    missing_values: Any = None,
+    categorical: ColumnChoice | None = None,
+    feature_weights: ColumnWeights | None = None,
+    missing_values: str | float | None = None,
     n_jobs: int | None = None,
     quiet: bool = False,
 ) -> tuple[Encoder, Any]:

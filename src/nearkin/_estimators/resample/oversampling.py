@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
 
 from nearkin._estimators.resample.finder import Finder, read_finder
 from nearkin._estimators.resample.interpolation import between, neighbors_vote, with_flags_of_nearer
-from nearkin._estimators.resample.sampling import Classes, Sampler, SearchingSampler
+from nearkin._estimators.resample.sampling import Classes, Sampler, SamplingStrategy, SearchingSampler
 from nearkin._input import rows_at
 from nearkin._input.table import as_table
+from nearkin._input.types import ColumnChoice, ColumnWeights, TableInput, TargetInput
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._tables.dummies import linked_flags
@@ -21,7 +23,7 @@ from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._tables.writing import take, with_rows
 
 
-def _rows_to_add(strategy: Any, classes: Classes) -> dict[Any, int]:
+def _rows_to_add(strategy: SamplingStrategy, classes: Classes) -> dict[Any, int]:
     largest = int(classes.counts.max())
     if isinstance(strategy, str) and strategy != "majority":
         strategy = dict.fromkeys(classes.named(strategy, auto="not majority"), largest)
@@ -81,13 +83,13 @@ class SMOTE(SearchingSampler):
     ([[10], [20], [70], [80], [90], [16]], ['a', 'a', 'b', 'b', 'b', 'a'])
     """
 
-    sampling_strategy: Any = "auto"
-    random_state: Any = None
-    k_neighbors: Any = 5
+    sampling_strategy: SamplingStrategy = "auto"
+    random_state: int | np.random.RandomState | None = None
+    k_neighbors: int | BaseEstimator = 5
     metric: Any = "euclidean"
     scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
+    categorical: ColumnChoice | None = None
+    feature_weights: ColumnWeights | None = None
     recall: float | None = None
     n_jobs: int | None = None
 
@@ -96,11 +98,17 @@ class SMOTE(SearchingSampler):
     def _finder(self) -> Finder:
         return read_finder(self, "k_neighbors", self.k_neighbors, 1)
 
-    def _plan(self, strategy: Any, classes: Classes) -> dict[Any, int]:
+    def _plan(self, strategy: SamplingStrategy, classes: Classes) -> dict[Any, int]:
         return _rows_to_add(strategy, classes)
 
     def _resample(
-        self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
+        self,
+        X: TableInput,
+        y: TargetInput,
+        encoder: Encoder,
+        matrix: Any,
+        classes: Classes,
+        plan: dict[Any, int],
     ) -> tuple[Any, Any]:
         finder = self._finder()
         finder = replace(finder, index_options=finder.index_options | encoder.index_options())
@@ -181,14 +189,14 @@ class RandomOverSampler(Sampler):
     ([['ash'], ['oak'], ['elm'], ['ash']], [1, 0, 0, 1])
     """
 
-    sampling_strategy: Any = "auto"
-    random_state: Any = None
-    shrinkage: Any = None
-    categorical: Any = None
+    sampling_strategy: SamplingStrategy = "auto"
+    random_state: int | np.random.RandomState | None = None
+    shrinkage: float | Mapping[Any, float] | None = None
+    categorical: ColumnChoice | None = None
 
     _sampling_type = "over-sampling"
 
-    def _encode(self, X: Any) -> tuple[Encoder, Any]:
+    def _encode(self, X: TableInput) -> tuple[Encoder, Any]:
         if self.shrinkage is None:
             # Plain copies need no reading, so they work whatever the columns hold.
             table = as_table(X)
@@ -197,7 +205,7 @@ class RandomOverSampler(Sampler):
         encoder.check_finite(matrix, allow_nan=True)
         return encoder, matrix.tocsr() if sparse.issparse(matrix) else matrix
 
-    def _plan(self, strategy: Any, classes: Classes) -> dict[Any, int]:
+    def _plan(self, strategy: SamplingStrategy, classes: Classes) -> dict[Any, int]:
         plan = _rows_to_add(strategy, classes)
         for label in plan if self.shrinkage is not None else ():
             factor = self._shrinkage(label)
@@ -211,7 +219,13 @@ class RandomOverSampler(Sampler):
         return self.shrinkage.get(label) if isinstance(self.shrinkage, Mapping) else self.shrinkage
 
     def _resample(
-        self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
+        self,
+        X: TableInput,
+        y: TargetInput,
+        encoder: Encoder,
+        matrix: Any,
+        classes: Classes,
+        plan: dict[Any, int],
     ) -> tuple[Any, Any]:
         random = check_random_state(self.random_state)
         n_rows, n_features = matrix.shape
@@ -233,7 +247,7 @@ class RandomOverSampler(Sampler):
         self.sample_indices_ = rows
         return resampled, take(y, rows, renumber=True)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = self.shrinkage is None

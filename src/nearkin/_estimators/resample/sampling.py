@@ -1,20 +1,25 @@
 """What the samplers share: reading the classes, and `sampling_strategy`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import Tags
 
 from nearkin._estimators.resample.finder import Finder
 from nearkin._estimators.table_estimator import TableEstimator
 from nearkin._input.targets import as_labels, as_targets
+from nearkin._input.types import ColumnChoice, TableInput, TargetInput
 from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics.table import traits_of
 from nearkin._tables.encoding import Encoder, fit_encoder
 
+# One of the `STRATEGIES`, a ratio, the classes or their sizes, or a function of y that gives those.
+SamplingStrategy: TypeAlias = str | float | list[Any] | Mapping[Any, int] | Callable[[Any], Any]
 STRATEGIES = ("auto", "all", "minority", "majority", "not minority", "not majority")
 
 
@@ -60,7 +65,7 @@ class Classes:
         ]
 
 
-def read_classes(y: Any, n_rows: int) -> Classes:
+def read_classes(y: TargetInput, n_rows: int) -> Classes:
     """Labels of any type, as one column or one-hot rows."""
     y = as_targets(y, n_rows)
     if y.ndim == 2 and y.shape[1] > 1:
@@ -74,17 +79,17 @@ def read_classes(y: Any, n_rows: int) -> Classes:
 class Sampler(OneToOneFeatureMixin, TableEstimator, ABC):
     """imbalanced-learn's sampler interface."""
 
-    sampling_strategy: Any
-    categorical: Any
+    sampling_strategy: SamplingStrategy
+    categorical: ColumnChoice | None
     _sampling_type: ClassVar[str]  # imbalanced-learn's ensembles read it
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableInput, y: TargetInput) -> Self:
         """Check the input and work out `sampling_strategy_`. To get rows, call `fit_resample`."""
         encoder, _, _, self.sampling_strategy_ = self._read(X, y)
         self._adopt(encoder)
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: TableInput, y: TargetInput) -> tuple[Any, Any]:
         """The resampled X and y, each in the kind of container that it came in."""
         encoder, matrix, classes, plan = self._read(X, y)
         resampled = self._resample(X, y, encoder, matrix, classes, plan)
@@ -92,7 +97,7 @@ class Sampler(OneToOneFeatureMixin, TableEstimator, ABC):
         self._adopt(encoder)
         return resampled
 
-    def _read(self, X: Any, y: Any) -> tuple[Encoder, Any, Classes, dict[Any, int]]:
+    def _read(self, X: TableInput, y: TargetInput) -> tuple[Encoder, Any, Classes, dict[Any, int]]:
         encoder, matrix = self._encode(X)
         classes = read_classes(y, encoder.n_rows)
         if len(classes.labels) < 2:
@@ -103,18 +108,24 @@ class Sampler(OneToOneFeatureMixin, TableEstimator, ABC):
         return encoder, matrix, classes, self._plan(strategy, classes)
 
     @abstractmethod
-    def _encode(self, X: Any) -> tuple[Encoder, Any]:
+    def _encode(self, X: TableInput) -> tuple[Encoder, Any]:
         """A fitted encoder, and X encoded but not scaled."""
 
     @abstractmethod
-    def _plan(self, strategy: Any, classes: Classes) -> dict[Any, int]: ...
+    def _plan(self, strategy: SamplingStrategy, classes: Classes) -> dict[Any, int]: ...
 
     @abstractmethod
     def _resample(
-        self, X: Any, y: Any, encoder: Encoder, matrix: Any, classes: Classes, plan: dict[Any, int]
+        self,
+        X: TableInput,
+        y: TargetInput,
+        encoder: Encoder,
+        matrix: Any,
+        classes: Classes,
+        plan: dict[Any, int],
     ) -> tuple[Any, Any]: ...
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "sampler"
         tags.target_tags.required = True
@@ -132,7 +143,7 @@ class SearchingSampler(Sampler):
     def _finder(self) -> Finder:
         """How this sampler's parameters say that neighbours are found."""
 
-    def _encode(self, X: Any) -> tuple[Encoder, Any]:
+    def _encode(self, X: TableInput) -> tuple[Encoder, Any]:
         finder = self._finder()
         traits = traits_of(finder.metric)
         if traits.precomputed:
@@ -144,7 +155,7 @@ class SearchingSampler(Sampler):
         encoder.check_finite(matrix, allow_nan=traits.missing or finder.foreign is not None)
         return encoder, matrix
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = traits_of(self.metric).missing
         return tags
