@@ -37,6 +37,16 @@ class Negated(Bare):
         return -self.array.take(indices)
 
 
+class Wrapped:
+    """An array-like without DLPack, whose `take` reads the flattened values too."""
+
+    def __init__(self, array):
+        self.array, self.ndim, self.take = array, array.ndim, array.take
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
 def torch_tensor(change):
     def make(array):
         torch = pytest.importorskip("torch")
@@ -52,6 +62,7 @@ def jax_array(dtype):
 TENSORS = {
     "DLPack alone": Bare,
     "negated": Negated,
+    "wrapped": Wrapped,
     "bfloat16 array": lambda array: array.astype(ml_dtypes.bfloat16),
     "float8 array": lambda array: array.astype(ml_dtypes.float8_e5m2),
     "torch, with gradients": torch_tensor(lambda torch, t: t.bfloat16().requires_grad_()),

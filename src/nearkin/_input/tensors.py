@@ -34,7 +34,7 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
 def is_tensor(data: object) -> bool:
     """An Arrow array has DLPack too, but is a column. The sparse tensors of JAX have none."""
     kind = type(data)
-    if hasattr(kind, "__dlpack__"):
+    if hasattr(data, "__dlpack__"):
         return not (isinstance(data, np.ndarray) or hasattr(kind, "null_count"))
     return hasattr(kind, "todense") and not hasattr(kind, "toarray")
 

@@ -69,7 +69,8 @@ def take(data: Any, rows: np.ndarray, renumber: bool = False) -> Any:
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
-    if isinstance(data, np.ndarray) or not hasattr(data, "take"):
+    # Given a matrix, a `take` of unknown origin may read the flattened values.
+    if isinstance(data, np.ndarray) or not hasattr(data, "take") or getattr(data, "ndim", 1) > 1:
         return np.asanyarray(data).take(rows, axis=0)
     return data.take(rows)
 
