@@ -1,7 +1,7 @@
 """Real tables with an outcome to predict, as the packages that ship them have them.
 
-A table loses only the columns that give its outcome away or spell its date in parts, the rows whose outcome is
-missing, and its identifiers. Of a long table, a sample is taken.
+A table loses only the columns that give its outcome away or spell its date in parts, the rows whose outcome
+is missing, and its identifiers. Of a long table, a sample is taken.
 """
 
 import lzma

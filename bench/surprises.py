@@ -15,7 +15,10 @@ MOST_ASKED = 2000
 
 
 def coverages(X, y, groups, split):
-    """For those of the `KINDS` that the table allows. The top is that of the most important column of numbers."""
+    """For those of the `KINDS` that the table allows.
+
+    The top is that of the most important column of numbers.
+    """
 
     def fitted(rows):
         return AutoKNNRegressor(n_jobs=1).fit(

@@ -73,8 +73,12 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("model", BOTH)
-def test_column_names(model):
-    checks.check_dataframe_column_names_consistency(model.__name__, model())
+def test_columns_are_matched_by_name(model):
+    X, y = mixed(200)
+    fitted = model().fit(X, outcome(model, y))
+    np.testing.assert_array_equal(answer(fitted, X[X.columns[::-1]].assign(note="x")), answer(fitted, X))
+    with pytest.raises(ValueError, match="town"):
+        fitted.predict(X.drop(columns="town"))
 
 
 def test_beats_a_forest_among_noise_columns():
@@ -271,7 +275,7 @@ def test_groups_that_cannot_be_kept_apart_are_refused():
         AutoKNNRegressor().fit(X, X[:, 0], groups=["a", "b", None, "c"] * 10)
 
 
-def test_copies_flatter_nothing_and_are_recognised():
+def test_copies_flatter_nothing_and_are_not_looked_up():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2500, 4))
     y = X[:, 0] + rng.normal(size=2500)
@@ -280,7 +284,7 @@ def test_copies_flatter_nothing_and_are_recognised():
     drawn = drawn[drawn != drawn[0]]
     assert -model.best_score_ == pytest.approx(rmse(model, X[500:], y[500:]), rel=0.1)
     assert coverage(model, X[500:], y[500:]).mean() > 0.86
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[drawn]), y[drawn])
+    np.testing.assert_allclose(model.predict(X[drawn]), model.predict(np.nextafter(X[drawn], 0)), atol=1e-3)
     with pytest.warns(RepeatedRowsWarning):
         AutoKNNRegressor(cv=TimeSeriesSplit()).fit(X[drawn], y[drawn])
 

@@ -7,11 +7,11 @@ from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, KNeighbors
 from nearkin._core.learning.smoothers import Shape
 from nearkin._learning.basis import fit_basis
 from nearkin._learning.blend import SETTINGS, SMOOTHER, PlacedRows
-from nearkin._learning.calibration import Probabilities
 from nearkin._learning.feature_weights import learn_feature_weights
 from nearkin._learning.forecast import fit_forecaster
 from nearkin._learning.linear import RIDGE, LocalLinear, Planes
 from nearkin._learning.order import content_order
+from nearkin._learning.probabilities import Probabilities
 from nearkin._learning.space import Placed
 from nearkin._learning.trend import fit_trend
 from nearkin._votes.neighborhoods import Queries
@@ -242,7 +242,9 @@ def test_sharpening_is_right_to_first_order():
     rng = np.random.default_rng(0)
     centre, distances, zeros = rng.uniform(0.1, 1, (20, 5)), np.ones((20, 2)), np.zeros(5)
     sums = centre + 1e-4 * rng.normal(size=(20, 5))
-    calibration = Probabilities(np.array([2, 5]), 2.5, zeros, zeros, zeros, 1)
+    calibration = Probabilities(np.array([2, 5]), 2.5, zeros, zeros, zeros, 1, zeros + 0.1, 0)
     np.testing.assert_allclose(
-        calibration.near(centre, sums), calibration.predict(sums, distances), atol=2e-6
+        calibration.near(centre, calibration.predict(centre, distances, None), sums),
+        calibration.predict(sums, distances, None),
+        atol=2e-6,
     )

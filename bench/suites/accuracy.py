@@ -1,10 +1,10 @@
-"""Accuracy of AutoKNNRegressor and AutoKNNClassifier, with no arguments, beside default CatBoost and LightGBM.
+"""Accuracy of AutoKNNRegressor and AutoKNNClassifier beside CatBoost and LightGBM, all with no arguments.
 
 The loss is the RMSE or the Brier score of held-out rows, in a shuffled 5-fold split of which large tables use
-the first folds. Where subjects repeat, the split is by subject, and nearkin is given the groups. Each ratio is
-nearkin's figure over the peer's, so below 1 is a win. No choice in the design was made on the unseen tables.
-The peers get categories as categories, and dates as numbers. Times are CPU times on one thread, and medians
-over the folds."""
+the first folds. Where subjects repeat, the split is by subject, and nearkin is given the groups. Each ratio
+is nearkin's figure over the peer's, so below 1 is a win. No choice in the design was made on the unseen
+tables. The peers get categories as categories, and dates as numbers. Times are CPU times on one thread, and
+medians over the folds."""
 
 import warnings
 from statistics import geometric_mean, mean, median

@@ -1,28 +1,24 @@
 """From the parameter `cv` to splits of the rows."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 from sklearn.model_selection import LeaveOneOut, check_cv
 from sklearn.utils import check_random_state
 
 from nearkin._holdout.fingerprints import fingerprints
+from nearkin._input import as_array
+from nearkin._input.tensors import holds_tensors
 from nearkin._runtime.threads import thread_count
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
-from nearkin._warnings import RepeatedRowsWarning, warn
 
+# A table's rows, once they are encoded.
+Matrix: TypeAlias = np.ndarray | csr_array
 Split = tuple[np.ndarray, np.ndarray]
 
 DEFAULT_FOLDS = 5
-# Copies flatter a score once about this share of the rows have one.
-FLATTERING_COPIES = 0.1
-# Copies are put down to chance if rows that differ in their outcome alone are this share as many,
-CHANCE_DISAGREEMENT = 0.1
-# or if a row whose values were drawn column by column, from a sample of the rows, would have this many.
-CHANCE_COPIES = 0.02
-CHANCE_SAMPLE = 1000
 
 
 def row_keys(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | None) -> np.ndarray:
@@ -78,10 +74,11 @@ def shuffled_splits(keys: np.ndarray, outcomes: Outcomes, count: int, repeated: 
 
 def _given_splits(cv: Any, X: Any, outcomes: Outcomes, groups: Any) -> list[Split]:
     numbers, splits = np.arange(len(outcomes)), []
+    X, groups = as_array(X) if holds_tensors(X) else X, as_array(groups) if holds_tensors(groups) else groups
     for train, test in check_cv(cv).split(X, outcomes.y(), groups):
         if not (len(train) and len(test)):
             raise ValueError("`cv` gave a split with no rows on one side. Leave that split out.")
-        splits.append((numbers[np.asarray(train)], numbers[np.asarray(test)]))  # They may be masks.
+        splits.append((numbers[as_array(train)], numbers[as_array(test)]))  # They may be masks.
     if not splits:
         raise ValueError("`cv` gave no splits. A generator can be used only once: pass a list.")
     return splits
@@ -113,43 +110,3 @@ def dealt(keys: np.ndarray, outcomes: Outcomes, count: int) -> np.ndarray:
     parts = np.empty(len(keys), np.int32)
     parts[order] = np.arange(len(keys), dtype=np.int32) % count
     return parts
-
-
-def has_repeated_rows(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
-    """Whether enough cases are recorded twice, with their outcomes, to flatter a held-out score."""
-    ordered = np.sort(keys)
-    copies = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-    return 2 * copies >= FLATTERING_COPIES * len(keys) and not _merely_coincide(matrix, outcomes, keys)
-
-
-def warn_of_repeated_rows(keys: np.ndarray, splits: list[Split] | None, cv: Any) -> None:
-    """For rows of which `has_repeated_rows` holds. A splitter that keeps the copies together needs none."""
-    train, test = (None, slice(None)) if splits is None else splits[len(splits) // 2]
-    _, copy_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    share = np.mean(counts[copy_of] > 1)
-    if train is None or np.isin(keys[test], keys[train]).mean() >= FLATTERING_COPIES / 2:
-        effect = (
-            "Held-out rows find their own copies, so the scores are flattered and k is too small. Drop the "
-            "copies, or keep them together with a number of folds as `cv`, or with `groups`."
-        )
-    elif is_splitter(cv):
-        return
-    else:
-        effect = "Copies were kept in one fold, but each still votes. Drop them if they are not meant."
-    warn(f"{share:.0%} of the rows have an exact copy, outcome included. {effect}", RepeatedRowsWarning)
-
-
-def _merely_coincide(matrix: Any, outcomes: Outcomes, keys: np.ndarray) -> bool:
-    """Whether identical rows are different cases that look alike, and not one case recorded twice."""
-    distinct = np.unique(keys, return_index=True)[1]
-    without_outcomes = fingerprints(matrix, None, 0, 1).rows
-    disagreeing = len(distinct) - len(np.unique(without_outcomes))
-    if disagreeing > CHANCE_DISAGREEMENT * (len(keys) - len(distinct)):
-        return True
-    sample = matrix[distinct[:CHANCE_SAMPLE]]
-    if issparse(sample):
-        sample = sample[:, np.unique(sample.indices)[:CHANCE_SAMPLE]].toarray()
-    chance = float(len(distinct))
-    for column in [*sample.T, *outcomes.numbers[distinct[:CHANCE_SAMPLE]].T]:
-        chance *= np.square(np.unique(column, return_counts=True)[1] / len(column)).sum()
-    return chance >= CHANCE_COPIES

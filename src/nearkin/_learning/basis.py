@@ -26,7 +26,7 @@ FUNCTIONS_PER_ROOT = 7.0
 FUNCTION_LIMITS = (240, 640)
 # The commonest levels get indicators: one for this many rows, within these limits.
 ROWS_PER_LEVEL = 4
-LEVEL_LIMITS = (64, 1024)
+FEWEST_LEVELS, MOST_LEVELS = 64, 1024
 # In a category with up to this many levels, each level is also a coordinate with a weight of its own.
 FEW_LEVELS = 6
 
@@ -59,14 +59,19 @@ class Basis(NamedTuple):
         return expand(np.asarray(matrix, np.float64), self.layouts, self.knots, self.heights, self.fills)
 
 
-def fit_basis(matrix: np.ndarray, categorical: np.ndarray) -> tuple[Basis, np.ndarray]:
+def fit_basis(
+    matrix: np.ndarray, categorical: np.ndarray, most_levels: int = MOST_LEVELS
+) -> tuple[Basis, np.ndarray]:
     """The basis for these rows, and the rows expanded in it."""
     n_rows = len(matrix)
     ordered = np.array(matrix.T, np.float64, order="C")
     ordered.sort()
     present = n_rows - np.isnan(ordered).sum(axis=1)
     columns = [column[:count] for column, count in zip(ordered, present, strict=True)]
-    levels = _common_levels({j: columns[j] for j in np.flatnonzero(categorical).tolist()}, n_rows)
+    levels = _common_levels(
+        {j: columns[j] for j in np.flatnonzero(categorical).tolist()},
+        int(np.clip(n_rows // ROWS_PER_LEVEL, FEWEST_LEVELS, most_levels)),
+    )
     room = np.clip(FUNCTIONS_PER_ROOT * n_rows**0.5, *FUNCTION_LIMITS) / max(1, len(columns) - len(levels))
     ramps = int(min(RAMPS_PER_ROOT * n_rows ** (1 / 3), room - 2))
 
@@ -116,11 +121,10 @@ def _warp(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ) / 2
 
 
-def _common_levels(columns: dict[int, np.ndarray], n_rows: int) -> dict[int, np.ndarray]:
+def _common_levels(columns: dict[int, np.ndarray], room: int) -> dict[int, np.ndarray]:
     """The codes that get an indicator. A level seen once, as an identifier's are, can teach nothing."""
     counted = {j: _runs(column) for j, column in columns.items()}
     counts = np.sort(np.concatenate([[], *(counts for _, counts in counted.values() if len(counts) > 2)]))
-    room = int(np.clip(n_rows // ROWS_PER_LEVEL, *LEVEL_LIMITS))
     least = max(2, counts[-room]) if len(counts) > room else 2
     return {
         # Of two levels the rarer is enough.

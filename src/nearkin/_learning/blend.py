@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._core.learning.smoothers import Shape, label_sums, smoother_weights, value_sums
+from nearkin._core.learning.smoothers import Shape, smoother_weights
 from nearkin._learning.space import Placed
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 
 SMOOTHER = np.dtype([("k", np.int64), ("shape", np.int64), ("ridge", float), ("share", float)])
 # The values in this file are measured by `make bench ARGS=accuracy`.
@@ -66,11 +65,25 @@ class PlacedRows(NamedTuple):
     forecasts: np.ndarray
     masses: np.ndarray | None
 
-    def weigh(self, smoothers: np.ndarray, queries: Placed, blended: bool, least_k: int = 1) -> Weighed:
-        """Find each query's neighbours, and weigh them by each smoother, or by all together if `blended`."""
-        index, n_rows, n_queries = self.points, len(self.forecasts), len(queries.points)
+    def weigh(
+        self,
+        smoothers: np.ndarray,
+        queries: Placed,
+        blended: bool,
+        least_k: int = 1,
+        own: np.ndarray | None = None,
+    ) -> Weighed:
+        """Find each query's neighbours, and weigh them by each smoother, or by all together if `blended`.
+
+        `own` holds a training row for each query, which is then not among its neighbours.
+        """
+        index, n_rows, n_queries = self.points, len(self.forecasts) - (own is not None), len(queries.points)
+        exclude = None
+        if own is not None:
+            exclude, smoothers = (np.arange(n_rows + 1), own), smoothers.copy()
+            smoothers["k"] = smoothers["k"].clip(max=n_rows)
         k = min(max(least_k, *smoothers["k"].tolist()), n_rows)
-        distances, found = index.search(queries.points, min(k + 1, n_rows))
+        distances, found = index.search(queries.points, min(k + 1, n_rows), exclude=exclude)
         if k == n_rows:  # there is no further row to mark the edge
             distances = np.hstack([distances, 2 * distances[:, -1:]])
         stored = index.rows(), self.forecasts, self.masses
@@ -84,13 +97,3 @@ class PlacedRows(NamedTuple):
 
         parts = in_chunks(work, n_queries, QUERIES_PER_CHUNK, thread_count(index.n_jobs))
         return Weighed(distances, found, np.concatenate(parts, axis=1))
-
-
-def weighted_sums(outcomes: Outcomes, weights: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Of each output's values, or of each class's votes with the outputs side by side."""
-    if not isinstance(outcomes, LabelOutcomes):
-        return value_sums(weights, found, outcomes.numbers)
-    sums = [
-        label_sums(weights, found, outcomes.codes[j], len(each)) for j, each in enumerate(outcomes.classes)
-    ]
-    return sums[0] if len(sums) == 1 else np.hstack(sums)

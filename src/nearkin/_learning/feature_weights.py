@@ -53,7 +53,7 @@ def learn_feature_weights(
         train, test = np.flatnonzero(parts != part), np.flatnonzero(parts == part)[:MOST_TESTED]
         metric: dict[str, Any] = {"categorical": is_category, "power": power, "n_jobs": n_jobs}
         weights = learn_weights(
-            points[train], targets[train], masses[train], equal, schedule_for(len(train)), **metric
+            points[train], targets[train], masses[train], equal[columns], schedule_for(len(train)), **metric
         )
         index = weighted_index(points[train], weights, **metric)
         found = train[index.search(points[test], min(NEIGHBORS, len(train) // 2)).indices]
@@ -64,7 +64,8 @@ def learn_feature_weights(
     held_out = np.concatenate(tested)
     if not shows_signal(np.vstack(predicted), targets[held_out], masses[held_out]):
         return equal
-    in_units = (np.mean(logs, axis=0) - power * np.log(units))[columns.argsort()]
+    in_units = np.full(len(equal), -np.inf)
+    in_units[columns] = np.mean(logs, axis=0) - power * np.log(units)
     weights = np.exp(in_units - in_units.max())
     return weights / weights.mean()
 

@@ -4,7 +4,7 @@ It is never the prediction. One smoother tilts the neighbours' weights until the
 query's, which corrects a wide mean for all the small differences between them and the query at once.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -30,10 +30,6 @@ class Forecaster(NamedTuple):
     slopes: np.ndarray
     intercepts: np.ndarray
     logistic: bool
-
-    @classmethod
-    def blank(cls, n_functions: int) -> Self:
-        return cls(np.zeros((n_functions, 1)), np.zeros(1), False)
 
     def forecast(self, functions: np.ndarray) -> np.ndarray:
         linear = functions.dot(self.slopes) + self.intercepts

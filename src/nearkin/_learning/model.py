@@ -1,22 +1,31 @@
 """A model: training rows as points in a learnt space, and a blend of smoothers over their neighbours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 
-from nearkin._learning.blend import PlacedRows, Weighed, weighted_sums
-from nearkin._learning.calibration import JUDGING_NEIGHBORS, Errors, Probabilities, clues_of, difficulty_of
-from nearkin._learning.copies import Originals
-from nearkin._learning.space import LearntSpace
-from nearkin._runtime.lazy import lazy
+from nearkin._holdout.forward import Timeline
+from nearkin._holdout.splits import Matrix
+from nearkin._learning.blend import Weighed
+from nearkin._learning.errors import JUDGING_NEIGHBORS, Errors, clues_of
+from nearkin._learning.shares import Blend
+from nearkin._learning.space import Placed
+from nearkin._learning.tally import Tally
+from nearkin._learning.training import Learnt
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.index import Index
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
 
-QUERIES_PER_BATCH = 1 << 13
+QUERIES_PER_BATCH = 1 << 12
+
+
+class Later(NamedTuple):
+    """For queries that are later than the training rows: the blend that folds running forward chose."""
+
+    timeline: Timeline
+    blend: Blend
+    drift: np.ndarray | None  # of values, in the last fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,99 +35,92 @@ class Model:
     Attributes
     ----------
     rows, columns
-        The training matrix's, in the order that the model holds them.
-    space, index, forecasts, outcomes
-        The map to points, and the training rows' points, forecasts and outcomes.
-    smoothers
-        Those in the blend, with their shares.
-    calibration
-        Turns the blend's sums into predictions.
-    importances
-        Each column's mean share of the squared distance between two rows.
-    originals
-        Set if a query that is a copy of a training row gets that row's outcome.
+        Those of the training matrix that play a part, in the order that the model holds them.
+    column_shares
+        For each of the matrix's columns, its mean share of the squared distance between two rows.
     """
 
     rows: np.ndarray
     columns: np.ndarray
-    space: LearntSpace
-    index: Index
-    forecasts: np.ndarray
-    outcomes: Outcomes
-    smoothers: np.ndarray
-    calibration: Probabilities | Errors
-    importances: np.ndarray
-    originals: Originals | None = None
+    learnt: Learnt
+    blend: Blend
+    column_shares: np.ndarray
+    later: Later | None = None
 
-    def predict(self, matrix: Any) -> np.ndarray:
+    @property
+    def importances(self) -> np.ndarray:
+        return self.column_shares
+
+    def blend_for(self, later: bool) -> Blend:
+        return self.later.blend if later and self.later is not None else self.blend
+
+    def place(self, matrix: Matrix) -> Placed:
+        return self.learnt.space.place(arranged(matrix, self.columns))
+
+    def predict(self, matrix: Matrix, later: bool = False) -> np.ndarray:
         """Values of shape (rows, outputs), or probabilities with the outputs side by side."""
-        return self._in_batches(matrix, lambda batch: self._prediction(self.weigh(batch)))
+        return _in_batches(matrix, lambda batch: self._answer(batch, self.blend_for(later))[0])
 
-    def predict_with_difficulty(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Values, and the size of error to expect in each."""
+    def predict_left_out(self, matrix: Matrix, own: np.ndarray, tally: Tally) -> np.ndarray:
+        """For queries made from the training rows at the places `own`, which do not vote on them.
 
-        def answer(batch: Any) -> np.ndarray:
-            assert isinstance(self.calibration, Errors)
-            weighed = self.weigh(batch)
-            difficulty = difficulty_of(clues_of(self.outcomes, weighed), self.calibration.slopes)
-            return np.dstack([self._prediction(weighed), difficulty])
+        `tally` must therefore have no pools.
+        """
+        placed, learnt = self.place(matrix), self.learnt
+        weighed = learnt.neighbors.weigh(self.blend.smoothers, placed, True, own=own)
+        return self._calibrated(tally, self.blend, placed, weighed)
 
-        both = self._in_batches(matrix, answer)
-        return both[..., 0].copy(), both[..., 1].copy()
+    def predict_with_difficulty(self, matrix: Matrix, later: bool = False) -> np.ndarray:
+        """Shape (rows, 2, outputs): the values, and the size of error to expect in each."""
+        learnt, blend = self.learnt, self.blend_for(later)
+        errors = blend.calibration
+        assert isinstance(errors, Errors)
 
-    def weigh(self, matrix: Any) -> Weighed:
-        """Each row's neighbours, and their weights in the blend."""
-        queries = self.space.place(arranged(matrix, self.columns))
-        weighed = self._neighbors.weigh(self.smoothers, queries, True, JUDGING_NEIGHBORS)
-        if self.originals is not None:
-            self.originals.answer(matrix, weighed)
-        return weighed
+        def answer(batch: Matrix) -> np.ndarray:
+            predicted, weighed = self._answer(batch, blend, JUDGING_NEIGHBORS)
+            clues = clues_of(learnt.outcomes.numbers, errors.tame, weighed)
+            wild = learnt.wild_sums(weighed.weights[0], weighed.found, errors.tame)
+            functions = learnt.space.functions(arranged(batch, self.columns))
+            return np.stack([predicted, errors.difficulty.of(clues, functions, wild)], axis=1)
 
-    def distance_shares(self, first: Any, second: Any) -> np.ndarray:
+        return _in_batches(matrix, answer)
+
+    def row_weights(self, matrix: Matrix, later: bool) -> csr_array:
+        """The weight that each query gives to each of the model's rows."""
+        weighed = self.learnt.neighbors.weigh(self.blend_for(later).smoothers, self.place(matrix), True)
+        return self.learnt.tally.row_weights(weighed.weights[0], weighed.found)
+
+    def distance_shares(self, first: Matrix, second: Matrix) -> np.ndarray:
         """Each column's share of the squared distance between matching rows of `first` and `second`."""
-        space, columns = self.space, self.columns
+        space, columns = self.learnt.space, self.columns
         differences = space.functions(arranged(first, columns)) - space.functions(arranged(second, columns))
-        return space.credit(space.shares(differences), len(columns))[:, columns.argsort()]
+        shares = np.zeros(first.shape)
+        shares[:, columns] = space.credit(space.shares(differences), len(columns))
+        return shares
 
-    @lazy
-    def _neighbors(self) -> PlacedRows:
-        return PlacedRows(self.index, self.forecasts, self.outcomes.weights.masses)
+    def _answer(self, matrix: Matrix, blend: Blend, least_k: int = 1) -> tuple[np.ndarray, Weighed]:
+        placed = self.place(matrix)
+        weighed = self.learnt.neighbors.weigh(blend.smoothers, placed, True, least_k)
+        return self._calibrated(self.learnt.tally, blend, placed, weighed), weighed
 
-    def _prediction(self, weighed: Weighed) -> np.ndarray:
-        sums = weighted_sums(self.outcomes, weighed.weights[0], weighed.found)
-        return self.calibration.predict(sums, weighed.distances)
-
-    def _in_batches(self, matrix: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
-        if (n_rows := matrix.shape[0]) <= QUERIES_PER_BATCH:
-            return answer(matrix)
-        # The steps of each batch have threads of their own.
-        return np.concatenate(
-            in_chunks(lambda start, end: answer(matrix[start:end]), n_rows, QUERIES_PER_BATCH, 1)
-        )
-
-    def to_state(self) -> dict[str, Any]:
-        assert isinstance(self.outcomes, LabelOutcomes | ValueOutcomes)
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "labels": isinstance(self.outcomes, LabelOutcomes),
-            "space": self.space.to_state(),
-            "outcomes": self.outcomes.to_state(),
-            "calibration": self.calibration._asdict(),
-            "originals": None if self.originals is None else self.originals._asdict(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        labels = state["labels"]
-        parts: dict[str, Any] = {
-            "space": LearntSpace.from_state(state["space"]),
-            "outcomes": (LabelOutcomes if labels else ValueOutcomes).from_state(state["outcomes"]),
-            "calibration": (Probabilities if labels else Errors)(**state["calibration"]),
-            "originals": None if state["originals"] is None else Originals(**state["originals"]),
-        }
-        given: dict[str, Any] = {"forecasts": np.zeros((len(state["rows"]), 1), np.float32)} | state | parts
-        return cls(*(given[field.name] for field in fields(cls)))
+    def _calibrated(self, tally: Tally, blend: Blend, placed: Placed, weighed: Weighed) -> np.ndarray:
+        sums = tally.sums(weighed.weights[0], weighed.found)
+        return blend.calibration.predict(sums, weighed.distances, self.learnt.log_forecasts(placed.forecasts))
 
 
-def arranged(matrix: Any, columns: np.ndarray) -> Any:
+def arranged(matrix: Matrix, columns: np.ndarray) -> Matrix:
     """With the columns in this order. Sparse rows are sorted, so that their sums round alike."""
-    return matrix[:, columns].sorted_indices() if issparse(matrix) else matrix.take(columns, axis=1)
+    return (
+        matrix.take(columns, axis=1)
+        if isinstance(matrix, np.ndarray)
+        else matrix[:, columns].sorted_indices()
+    )
+
+
+def _in_batches(matrix: Matrix, answer: Callable[[Matrix], np.ndarray]) -> np.ndarray:
+    if (n_rows := matrix.shape[0]) <= QUERIES_PER_BATCH:
+        return answer(matrix)
+    # The steps of each batch have threads of their own.
+    return np.concatenate(
+        in_chunks(lambda start, end: answer(matrix[start:end]), n_rows, QUERIES_PER_BATCH, 1)
+    )

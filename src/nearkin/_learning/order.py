@@ -12,7 +12,7 @@ from nearkin._holdout.fingerprints import fingerprints
 
 
 def content_order(
-    matrix: Any, known: np.ndarray, masses: np.ndarray | None = None, threads: int = 1
+    matrix: Any, known: np.ndarray, masses: np.ndarray | None = None, threads: int = 1, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows in an order that looks random, so that any first few are a fair sample, and the columns.
 
@@ -25,4 +25,4 @@ def content_order(
         columns = np.append(used, np.delete(np.arange(matrix.shape[1]), used))
     rows = row_keys.argsort() if masses is None else np.lexsort((masses, row_keys))
     # Sorting leaves identical rows side by side.
-    return rows[np.random.default_rng(0).permutation(len(rows))], columns
+    return rows[np.random.default_rng(seed).permutation(len(rows))], columns

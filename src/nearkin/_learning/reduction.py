@@ -19,7 +19,7 @@ FEWEST_KEPT = 4
 KEPT_PROMINENCE = (0.05, 2.0)
 # And a score counts this much.
 SCORE_PROMINENCE = 1.0
-# A category with more levels than this is always kept, and never mixed: its codes say nothing as numbers.
+# A date, or a category with more levels than this, is always kept and never mixed: it is more than a number.
 MOST_LEVELS = 3
 # The components and the choice of columns are learnt from about this many values.
 SAMPLE_VALUES = 1 << 22
@@ -56,7 +56,7 @@ def is_wide(matrix: Any) -> bool:
 
 
 def fit_reduction(
-    matrix: Any, categorical: np.ndarray, targets: np.ndarray, masses: np.ndarray
+    matrix: Any, categorical: np.ndarray, dates: np.ndarray, targets: np.ndarray, masses: np.ndarray
 ) -> tuple[Reduction, np.ndarray]:
     """The reduction for rows in random order, and the rows reduced as if each had played no part in it.
 
@@ -66,8 +66,8 @@ def fit_reduction(
     count = max(2 * COMPONENTS, SAMPLE_VALUES * matrix.shape[0] // max(matrix.size, 1))
     sample = matrix[:count].astype(np.float64)
     lows, highs = _extremes(sample)
-    many_levels = categorical & (highs >= MOST_LEVELS)
-    mixed = np.flatnonzero((highs > lows) & ~many_levels)
+    whole = dates | (categorical & (highs >= MOST_LEVELS))
+    mixed = np.flatnonzero((highs > lows) & ~whole)
     if not len(mixed):
         mixed = np.arange(1)
     sample = sample[:, mixed]
@@ -79,7 +79,7 @@ def fit_reduction(
     centred -= centred.mean(axis=0)
 
     telling = _telling(sample, centred, _most_kept(matrix))
-    kept = np.union1d(mixed[telling], np.flatnonzero(many_levels))
+    kept = np.union1d(mixed[telling], np.flatnonzero(whole))
     rank = min(COMPONENTS, *sample.shape)
     _, spreads, axes = randomized_svd(
         sample.astype(np.float32), rank, n_iter=POWER_ITERATIONS, random_state=0

@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from nearkin._learning.blend import candidates, weighted_sums
-from nearkin._learning.calibration import Errors, Probabilities, fit_errors, fit_probabilities, sharpening
+from nearkin._learning.blend import candidates
+from nearkin._learning.errors import Errors, HeldOut, fit_errors
+from nearkin._learning.probabilities import Probabilities, fit_probabilities
+from nearkin._learning.space import LearntSpace
+from nearkin._learning.tally import Tally
 from nearkin._learning.targets import masses_of
-from nearkin._votes.outcomes import LabelOutcomes, Outcomes
+from nearkin._learning.training import Arranged, Tested
+from nearkin._votes.outcomes import LabelOutcomes
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
 # Shares lean towards being equal, with the force of this many rows.
@@ -19,50 +23,72 @@ LEAST_SHARE = 0.05
 SCORING_PARTS = 4
 
 
-class Tested(NamedTuple):
-    """For held-out rows: each smoother's sums, the nearest rows' distances, and the clues to their errors."""
-
-    sums: np.ndarray
-    distances: np.ndarray
-    clues: np.ndarray
-
-
-class Blended(NamedTuple):
-    """Every candidate with its share, their calibration, and the held-out rows' predictions and outcomes."""
+class Blend(NamedTuple):
+    """Smoothers with their shares, and what turns their sums into predictions."""
 
     smoothers: np.ndarray
     calibration: Probabilities | Errors
+
+    def in_use(self) -> "Blend":
+        return self._replace(smoothers=self.smoothers[self.smoothers["share"] > 0])
+
+
+class Blended(NamedTuple):
+    """A blend of every candidate, and the held-out rows' predictions and outcomes."""
+
+    blend: Blend
     predicted: np.ndarray
     truth: np.ndarray
 
 
-def fit_blend(outcomes: Outcomes, held_out: np.ndarray, folds: np.ndarray, tested: Tested) -> Blended:
-    """The rows `held_out` were `tested` in these `folds`."""
+def fit_blend(
+    table: Arranged,
+    space: LearntSpace,
+    tame: np.ndarray | None,
+    held_out: np.ndarray,
+    tested: Tested,
+    folds: np.ndarray | None,
+) -> Blended:
+    """The rows `held_out` were `tested`.
+
+    `space` is that of all the rows, and the rest is as in `fit_errors`.
+    """
+    outcomes, masses = table.outcomes, masses_of(table.outcomes, held_out)
     # A row's own outcome, in the form of a prediction.
-    truth = weighted_sums(outcomes, np.ones((len(held_out), 1)), held_out[:, None])
-    masses = masses_of(outcomes, held_out)
-    smoothers = candidates(len(outcomes))
-    by_smoother = tested.sums.swapaxes(0, 1)
+    truth = Tally(outcomes.take(held_out)).sums(
+        np.ones((len(held_out), 1)), np.arange(len(held_out))[:, None]
+    )
+    smoothers, evidence = candidates(len(outcomes)), (tested.distances, tested.log_forecasts)
+    calibration: Probabilities | Errors
     if isinstance(outcomes, LabelOutcomes):
         # The even blend is what a change of shares is measured from.
         even = tested.sums.mean(axis=1)
-        errors = sharpening(outcomes, even, truth, masses, tested.distances).near(even, by_smoother) - truth
+        calibration = fit_probabilities(outcomes, even, *evidence, truth, masses)
+        errors = (
+            calibration.near(even, calibration.predict(even, *evidence), tested.sums.swapaxes(0, 1)) - truth
+        )
+        smoothers["share"], by_row = choose_shares(errors, masses, SCORING_PARTS)
+        sums = _blended(by_row, tested.sums)
+        calibration = fit_probabilities(outcomes, sums, *evidence, truth, masses)
     else:
-        errors = _value_errors(outcomes.numbers, by_smoother, truth)
-    smoothers["share"], shares_by_row = choose_shares(errors, masses, SCORING_PARTS)
-    sums = np.einsum("rs,rso->ro", shares_by_row, tested.sums, order="C")
-    calibration = (
-        fit_probabilities(outcomes, sums, truth, masses, tested.distances)
-        if isinstance(outcomes, LabelOutcomes)
-        else fit_errors(outcomes.numbers, sums, truth, masses, tested.clues, folds)
-    )
-    return Blended(smoothers, calibration, calibration.predict(sums, tested.distances), truth)
+        assert tame is not None and tested.wild is not None and tested.clues is not None
+        errors = _value_errors(outcomes.numbers.clip(*tame), tested.sums - tested.wild, truth.clip(*tame))
+        smoothers["share"], by_row = choose_shares(errors, masses, SCORING_PARTS)
+        sums, functions = _blended(by_row, tested.sums), space.functions(table.matrix[held_out])
+        rows = HeldOut(truth, masses, functions, sums, _blended(by_row, tested.wild), tested.clues)
+        calibration = fit_errors(outcomes.numbers, tame, space.basis, rows, folds)
+    return Blended(Blend(smoothers, calibration), calibration.predict(sums, *evidence), truth)
+
+
+def _blended(shares_by_row: np.ndarray, by_smoother: np.ndarray) -> np.ndarray:
+    return np.einsum("rs,rso->ro", shares_by_row, by_smoother, order="C")
 
 
 def _value_errors(values: np.ndarray, sums: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The smoothers' errors once they are clipped, in units that make every output count the same."""
     units = np.abs(values - values.mean(axis=0)).mean(axis=0)
-    return (sums.clip(values.min(axis=0), values.max(axis=0)) - truth) / np.where(units > 0, units, 1)
+    clipped = sums.swapaxes(0, 1).clip(values.min(axis=0), values.max(axis=0))
+    return (clipped - truth) / np.where(units > 0, units, 1)
 
 
 def choose_shares(errors: np.ndarray, masses: np.ndarray, n_parts: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,13 @@ itself. All are linear in the basis, so once their weights are learnt one matrix
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin._holdout.splits import Matrix
 from nearkin._learning.basis import Basis, Kind, fit_basis
+from nearkin._learning.derived import Derived, fit_derived
 from nearkin._learning.descent import NEIGHBORS, Schedule, learn_weights, weighted_index
 from nearkin._learning.forecast import Forecaster, fit_forecaster
 from nearkin._learning.reduction import Reduction, dense, fit_reduction, is_wide
@@ -50,14 +52,15 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LearntSpace:
-    """A row is reduced if the table is wide, expanded in the basis, and multiplied by `axes`."""
+    """A row is reduced if wide, gains derived columns, is expanded in the basis and multiplied by `axes`."""
 
     reduction: Reduction | None
     basis: Basis
     axes: np.ndarray
     forecaster: Forecaster
+    derived: Derived | None = None
 
-    def place(self, matrix: Any) -> Placed:
+    def place(self, matrix: Matrix) -> Placed:
         n_rows = matrix.shape[0]
         size = max(1, VALUES_PER_CHUNK // max(len(self.axes), matrix.size // n_rows, 1))
         if n_rows > size:
@@ -67,8 +70,9 @@ class LearntSpace:
         functions = self.functions(matrix)
         return Placed(functions.dot(self.axes).astype(np.float32), self.forecaster.forecast(functions))
 
-    def functions(self, matrix: Any) -> np.ndarray:
-        return self.basis.expand(dense(matrix) if self.reduction is None else self.reduction.apply(matrix))
+    def functions(self, matrix: Matrix) -> np.ndarray:
+        matrix = dense(matrix) if self.reduction is None else self.reduction.apply(matrix)
+        return self.basis.expand(matrix if self.derived is None else self.derived.apply(matrix))
 
     def shares(self, differences: np.ndarray) -> np.ndarray:
         """For differences of rows' functions, each of the basis's columns' share of the squared distance.
@@ -83,18 +87,8 @@ class LearntSpace:
 
     def credit(self, shares: np.ndarray, n_columns: int) -> np.ndarray:
         """`shares` as shares of the table's columns."""
+        shares = shares if self.derived is None else self.derived.credit(shares)
         return shares if self.reduction is None else self.reduction.credit(shares, n_columns)
-
-    def to_state(self) -> dict[str, Any]:
-        reduction = None if self.reduction is None else self.reduction._asdict()
-        parts = {"basis": self.basis._asdict(), "forecaster": self.forecaster._asdict()}
-        return {"reduction": reduction, "axes": self.axes, **parts}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        reduction = None if state["reduction"] is None else Reduction(**state["reduction"])
-        forecaster = Forecaster.blank(len(state["axes"]))._replace(**state.get("forecaster", {}))
-        return cls(reduction, Basis(**state["basis"]), state["axes"], forecaster)
 
 
 class Projections(NamedTuple):
@@ -106,8 +100,9 @@ class Projections(NamedTuple):
 
 
 def fit_space(
-    matrix: Any,
+    matrix: Matrix,
     categorical: np.ndarray,
+    dates: np.ndarray,
     targets: np.ndarray,
     masses: np.ndarray,
     groups: np.ndarray | None,
@@ -117,13 +112,19 @@ def fit_space(
     """The space for rows in random order, and their places in it. The arguments are as in `learn_weights`."""
     reduction, prominence = None, np.ones(matrix.shape[1])
     if is_wide(matrix):
-        reduction, matrix = fit_reduction(matrix, categorical, targets, masses)
+        reduction, matrix = fit_reduction(matrix, categorical, dates, targets, masses)
         prominence = reduction.prominence
-        categorical = np.pad(categorical[reduction.kept], (0, reduction.loadings.shape[1]))
-    basis, functions = fit_basis(dense(matrix), categorical)
+        mixtures = 0, reduction.loadings.shape[1]
+        categorical, dates = (np.pad(mask[reduction.kept], mixtures) for mask in (categorical, dates))
+    derived, matrix = fit_derived(dense(matrix), categorical, dates, targets, masses, groups)
+    if derived is not None:
+        prominence = np.append(prominence, prominence[derived.sources])
+        categorical = np.pad(categorical, (0, len(derived.sources)))
+    basis, functions = fit_basis(matrix, categorical)
     if not len(basis.kinds):  # no column varies
         zeros = np.zeros((len(functions), 1), np.float32)
-        return LearntSpace(reduction, basis, np.zeros((0, 1)), Forecaster.blank(0)), Placed(zeros, zeros)
+        blank = Forecaster(np.zeros((0, 1)), np.zeros(1), False)
+        return LearntSpace(reduction, basis, np.zeros((0, 1)), blank, derived), Placed(zeros, zeros)
     trend = fit_trend(basis, functions, targets, masses)
 
     plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
@@ -158,7 +159,7 @@ def fit_space(
     placed = Placed(
         np.ascontiguousarray(points[:, kept] * scales, np.float32), forecaster.forecast(functions)
     )
-    return LearntSpace(reduction, basis, axes, forecaster), placed
+    return LearntSpace(reduction, basis, axes, forecaster, derived), placed
 
 
 def _parts(basis: Basis, trend: Trend) -> np.ndarray:

@@ -1,32 +1,40 @@
-"""Learning a space from training rows, and trying the smoothers in it on other rows."""
+"""Learning a space from training rows, and asking it about other rows."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._learning.blend import PlacedRows, candidates, weighted_sums
-from nearkin._learning.calibration import clues_of
+from nearkin._holdout.splits import Matrix
+from nearkin._learning.blend import PlacedRows, candidates
 from nearkin._learning.descent import rows_to_learn_from, schedule_for
-from nearkin._learning.shares import Tested
+from nearkin._learning.errors import clues_of
 from nearkin._learning.space import LearntSpace, Placed, fit_space
+from nearkin._learning.tally import Tally
 from nearkin._learning.targets import masses_of, targets_of
+from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
-from nearkin._votes.outcomes import Outcomes
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._votes.row_weights import RowWeights
 
-# Importances are measured on this many rows.
-IMPORTANCE_ROWS = 500
+# The columns' shares of the distance are measured on this many rows.
+MEASURED_ROWS = 500
+# Every smoother's weights are held for this many rows at a time.
+TESTED_AT_ONCE = 2048
 # For the progress bar: learning a space, and placing the rows in it.
 STEPS_OF_A_FIT = 2
 
 
 class Arranged(NamedTuple):
-    """Training rows and columns in `content_order`. `groups` numbers rows that must not teach each other."""
+    """Training rows and columns in `content_order`, with masks of the categories and the dates among them.
 
-    matrix: Any
+    `groups` numbers rows that must not teach each other.
+    """
+
+    matrix: Matrix
     categorical: np.ndarray
+    dates: np.ndarray
     outcomes: Outcomes
     groups: np.ndarray | None
 
@@ -36,26 +44,97 @@ class Arranged(NamedTuple):
         weights = RowWeights.of(None if masses is None else masses[rows])
         outcomes = replace(self.outcomes.take(rows), weights=weights)
         groups = None if self.groups is None else self.groups[rows]
-        return Arranged(self.matrix[rows], self.categorical, outcomes, groups)
+        return self._replace(matrix=self.matrix[rows], outcomes=outcomes, groups=groups)
 
 
-class Learnt(NamedTuple):
-    """A space, and the rows that it was learnt from."""
+class Tested(NamedTuple):
+    """For held-out rows: the sums, of shape (rows, smoothers, width), and the distance to the nearest row.
+
+    Labels may have `log_forecasts`. Values have the `wild` outcomes' part in the sums, and `clues` to the
+    errors.
+    """
+
+    sums: np.ndarray
+    distances: np.ndarray
+    log_forecasts: np.ndarray | None = None
+    wild: np.ndarray | None = None
+    clues: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: "list[Tested]") -> "Tested":
+        """A field is kept if every part has it."""
+        fields = zip(*parts, strict=True)
+        return cls._make(
+            None if any(each is None for each in field) else np.concatenate(field) for field in fields
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    """A space, and the training rows' points in it, with their forecasts and their outcomes."""
 
     space: LearntSpace
-    neighbors: PlacedRows
+    index: Index
+    forecasts: np.ndarray
     outcomes: Outcomes
 
-    def test(self, matrix: Any) -> Tested:
-        """Try every smoother on these rows."""
-        outcomes = self.outcomes
-        weighed = self.neighbors.weigh(candidates(len(outcomes)), self.space.place(matrix), False)
-        sums = np.stack([weighted_sums(outcomes, each, weighed.found) for each in weighed.weights], axis=1)
-        return Tested(sums, weighed.distances[:, :2].copy(), clues_of(outcomes, weighed))
+    @lazy
+    def tally(self) -> Tally:
+        return Tally(self.outcomes, Placed(self.index.rows(), self.forecasts))
 
-    def importances(self, matrix: Any) -> np.ndarray:
+    @lazy
+    def neighbors(self) -> PlacedRows:
+        return PlacedRows(self.index, self.forecasts, self.tally.masses)
+
+    def log_forecasts(self, forecasts: np.ndarray) -> np.ndarray | None:
+        """The log of the chance that the trend gives each class, if it has a logistic model of them."""
+        if (present := self._forecast_classes) is None:
+            return None
+        chances = np.zeros((len(forecasts), len(present)))
+        chances[:, present] = np.hstack([1 - forecasts, forecasts]) if forecasts.shape[1] == 1 else forecasts
+        return np.log(chances + 1 / len(self.outcomes))
+
+    @lazy
+    def _forecast_classes(self) -> np.ndarray | None:
+        """A mask of the classes that have rows, if the forecasts are of just those."""
+        outcomes = self.outcomes
+        if not (
+            isinstance(outcomes, LabelOutcomes)
+            and len(outcomes.classes) == 1
+            and self.space.forecaster.logistic
+        ):
+            return None
+        present = np.bincount(outcomes.codes[0], minlength=len(outcomes.classes[0])) > 0
+        return present if present.sum() == max(2, self.forecasts.shape[1]) else None
+
+    def wild_sums(self, weights: np.ndarray, found: np.ndarray, tame: np.ndarray) -> np.ndarray:
+        """What the neighbours' values add to a sum by lying outside the `tame` range."""
+        near = self.tally.values[found[:, : weights.shape[-1]]]
+        return np.einsum("...qk,qko->q...o", weights, near - near.clip(*tame))
+
+    def test(self, matrix: Matrix, tame: np.ndarray | None) -> Tested:
+        """Try every smoother on these rows. Values have a `tame` range."""
+        if matrix.shape[0] > TESTED_AT_ONCE:
+            starts = range(0, matrix.shape[0], TESTED_AT_ONCE)
+            return Tested.joined(
+                [self.test(matrix[start : start + TESTED_AT_ONCE], tame) for start in starts]
+            )
+        placed = self.space.place(matrix)
+        distances, found, weights = weighed = self.neighbors.weigh(
+            candidates(len(self.outcomes)), placed, False
+        )
+        tested = Tested(
+            np.stack([self.tally.sums(each, found) for each in weights], axis=1), distances[:, :1].copy()
+        )
+        if tame is None:
+            return tested._replace(log_forecasts=self.log_forecasts(placed.forecasts))
+        return tested._replace(
+            wild=self.wild_sums(weights, found, tame), clues=clues_of(self.outcomes.numbers, tame, weighed)
+        )
+
+    def column_shares(self, matrix: Matrix) -> np.ndarray:
         """Each column's mean share of the squared distance between two of these rows."""
-        functions = self.space.functions(matrix[:IMPORTANCE_ROWS])
+        functions = self.space.functions(matrix[:MEASURED_ROWS])
         totals = self.space.shares(np.diff(functions, axis=0)).sum(axis=0, keepdims=True)
         shares = self.space.credit(totals, matrix.shape[1])[0]
         return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
@@ -68,6 +147,7 @@ def learn(table: Arranged, rounds_spared: int, n_jobs: int, progress: Progress) 
     space, placed = fit_space(
         table.matrix[sample],
         table.categorical,
+        table.dates,
         targets_of(table.outcomes, rows),
         masses_of(table.outcomes, rows),
         None if table.groups is None else table.groups[sample],
@@ -78,7 +158,4 @@ def learn(table: Arranged, rounds_spared: int, n_jobs: int, progress: Progress) 
     if count < n_rows:
         placed = Placed.joined([placed, space.place(table.matrix[count:])])
     progress.advance(1)
-    neighbors = PlacedRows(
-        Index(placed.points, n_jobs=n_jobs), placed.forecasts, table.outcomes.weights.masses
-    )
-    return Learnt(space, neighbors, table.outcomes)
+    return Learnt(space, Index(placed.points, n_jobs=n_jobs), placed.forecasts, table.outcomes)

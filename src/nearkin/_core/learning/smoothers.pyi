@@ -22,14 +22,27 @@ def smoother_weights(
     blended: bool,
 ) -> np.ndarray: ...
 def value_sums(weights: np.ndarray, found: np.ndarray, values: np.ndarray) -> np.ndarray: ...
-def label_sums(weights: np.ndarray, found: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray: ...
-def log_ratios(distances: np.ndarray, unit: float, least: float, most: float) -> np.ndarray: ...
+def label_sums(
+    weights: np.ndarray,
+    found: np.ndarray,
+    labels: np.ndarray,
+    starts: np.ndarray,
+    pooled_labels: np.ndarray,
+    pooled_shares: np.ndarray,
+    n_classes: int,
+) -> np.ndarray: ...
 def calibrated(
     sums: np.ndarray,
-    remoteness: np.ndarray,
+    distances: np.ndarray,
+    log_forecasts: np.ndarray | None,
     ends: np.ndarray,
     power: float,
     offsets: np.ndarray,
     slopes: np.ndarray,
     floor: np.ndarray,
+    typical: float,
+    prior: np.ndarray,
+    trust: float,
+    nearest: float,
+    farthest: float,
 ) -> np.ndarray: ...

@@ -1,7 +1,7 @@
 """The weights that several smoothers give to each query's neighbours, and predictions from them."""
 
 from libc.math cimport exp, log
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 ctypedef float real
 
@@ -131,46 +131,51 @@ def value_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const 
     return result
 
 
-def label_sums(const double[:, ::1] weights, const int64_t[:, ::1] found, const int32_t[::1] labels, n_classes):
-    """Each query's total weight by label."""
+def label_sums(
+    const double[:, ::1] weights, const int64_t[:, ::1] found, const int64_t[::1] labels, const int64_t[::1] starts,
+    const int64_t[::1] pooled_labels, const double[::1] pooled_shares, n_classes,
+):
+    """Each query's total weight by label.
+
+    A row of label ``-1 - pool`` votes as that pool does: by its line of the CSR matrix of pools by labels.
+    """
     result = np.zeros((weights.shape[0], n_classes))
     cdef double[:, ::1] sums = result
-    cdef Py_ssize_t query, i
+    cdef Py_ssize_t query, i, entry, label
     with nogil:
         for query in range(weights.shape[0]):
             for i in range(weights.shape[1]):
-                sums[query, labels[found[query, i]]] += weights[query, i]
-    return result
-
-
-def log_ratios(const double[:, ::1] distances, double unit, double least, double most):
-    """For each query, the log of `least` plus its first distance over `unit`, taken as `most` at most."""
-    result = np.empty(distances.shape[0])
-    cdef double[::1] logs = result
-    cdef Py_ssize_t query
-    for query in range(distances.shape[0]):
-        logs[query] = log(least + min(distances[query, 0] / unit, most))
+                label = labels[found[query, i]]
+                if label >= 0:
+                    sums[query, label] += weights[query, i]
+                else:
+                    for entry in range(starts[-1 - label], starts[-label]):
+                        sums[query, pooled_labels[entry]] += weights[query, i] * pooled_shares[entry]
     return result
 
 
 def calibrated(
-    const double[:, ::1] sums, const double[::1] remoteness, const int64_t[::1] ends, double power,
-    const double[::1] offsets, const double[::1] slopes, const double[::1] floor,
+    const double[:, ::1] sums, const double[:, ::1] distances, const double[:, ::1] log_forecasts,
+    const int64_t[::1] ends, double power, const double[::1] offsets, const double[::1] slopes,
+    const double[::1] floor, double typical, const double[::1] prior, double trust, double nearest, double farthest,
 ):
     """Probabilities from sums by class, as `Probabilities` describes. Each output's classes stop at its end."""
     result = np.zeros((sums.shape[0], sums.shape[1]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t query, output, j, start
-    cdef double total, floors
+    cdef double total, floors, vote, odds, remoteness
     with nogil:
         for query in range(sums.shape[0]):
+            remoteness = log(nearest + min(distances[query, 0] / typical, farthest))
             start = 0
             for output in range(ends.shape[0]):
                 total = 0
                 floors = 0
                 for j in range(start, ends[output]):
-                    if sums[query, j] > 0:
-                        out[query, j] = exp(power * log(sums[query, j]) + offsets[j] + slopes[j] * remoteness[query])
+                    vote = max(sums[query, j], 0) + prior[j]
+                    if vote > 0:
+                        odds = power * log(vote) + offsets[j] + slopes[j] * remoteness
+                        out[query, j] = exp(odds + trust * log_forecasts[query, j] if trust else odds)
                     total += out[query, j]
                     floors += floor[j]
                 for j in range(start, ends[output]):

@@ -1,7 +1,7 @@
 """Classification that needs no arguments."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,7 +11,11 @@ from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
 from nearkin._estimators.predict.classes import checked_cost, weights_by_class
 from nearkin._input.targets import read_labels
+from nearkin._input.types import ArrayInput, TableInput, TargetInput
+from nearkin._learning.blending import width_of
 from nearkin._learning.linear import merits
+from nearkin._learning.novelty import Cases
+from nearkin._learning.probabilities import Probabilities
 from nearkin._runtime.public import public
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.row_weights import RowWeights
@@ -29,6 +33,8 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
         is learnt again in each. The default takes four folds, or on a large table the first one or two.
     class_weight, cost
         As in `KNeighborsClassifier`.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and the samples of rows that are learnt from.
     categorical, n_jobs
         As in `NearestNeighbors`.
 
@@ -44,7 +50,8 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     standard_errors_, n_splits_
         As in `KNeighborsClassifierCV`.
     feature_importances_ : ndarray of shape (features,)
-        Each column's mean share of the squared distance between two rows.
+        Each column's share of what the predictions lose when one column is unknown. It is measured on first
+        use.
     classes_, n_features_in_, n_samples_fit_, feature_names_in_
         As in `KNeighborsClassifier`.
 
@@ -57,26 +64,44 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     array([0])
     """
 
-    class_weight: Any = None
-    cost: Any = None
+    class_weight: str | Mapping[object, float] | list[Mapping[object, float]] | None = None
+    cost: ArrayInput | None = None
 
     _default_folds = DefaultFolds(n_folds=4, fewest_rows=500)
     _default_scoring = "neg_brier_score"
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableInput) -> np.ndarray:
         """The likeliest label or, with `cost`, the one of least expected cost."""
-        matrix = self._encoded(X)
-        outcomes = self._model.outcomes
-        codes = [merit.argmax(axis=1) for merit in merits(outcomes, self._model.predict(matrix))]
-        return outcomes.decode(np.array(codes).T)
+        matrix, outcomes = self._encoded(X), self._outcomes
 
-    def predict_proba(self, X: Any) -> Any:
+        def codes(cases: Cases) -> np.ndarray:
+            return np.array(
+                [merit.argmax(axis=1) for merit in merits(outcomes, self._probabilities(cases))]
+            ).T
+
+        return outcomes.decode(self._novelty.answer(matrix, codes, width_of(outcomes)))
+
+    def predict_proba(self, X: TableInput) -> np.ndarray | list[np.ndarray]:
         """Each class's probability, in the order of `classes_`; a list of them for several outputs."""
-        matrix = self._encoded(X)
-        by_output = self._model.outcomes.by_output(self._model.predict(matrix))
+        matrix, outcomes = self._encoded(X), self._outcomes
+        by_output = outcomes.by_output(self._novelty.answer(matrix, self._probabilities, width_of(outcomes)))
         return by_output if len(by_output) > 1 else by_output[0]
 
-    def _read(self, y: Any, n_rows: int, weights: RowWeights) -> LabelOutcomes:
+    @property
+    def _outcomes(self) -> LabelOutcomes:
+        outcomes = self._model.learnt.outcomes
+        assert isinstance(outcomes, LabelOutcomes)
+        return outcomes
+
+    def _probabilities(self, cases: Cases) -> np.ndarray:
+        predicted = cases.mean(self._model.predict(cases.matrix, cases.later))
+        if cases.excess is None:
+            return predicted
+        calibration = self._model.blend.calibration
+        assert isinstance(calibration, Probabilities)
+        return calibration.softened(predicted, self._novelty.distances(cases.excess), len(self._outcomes))
+
+    def _read(self, y: TargetInput, n_rows: int, weights: RowWeights) -> LabelOutcomes:
         labels = read_labels(y, n_rows)
         if self.class_weight is not None:
             by_class = weights_by_class(self.class_weight, labels, weights.places)

@@ -1,26 +1,27 @@
 """Which rows an Auto estimator holds out, given its `cv`, the groups and any copies among the rows."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import BaseCrossValidator, GroupKFold
+from sklearn.utils import check_random_state
 
-from nearkin._estimators.auto.blending import BlendSearch, search_blend
-from nearkin._holdout.splits import (
-    Split,
-    has_repeated_rows,
-    is_splitter,
-    make_splits,
-    row_keys,
-    warn_of_repeated_rows,
-)
+from nearkin._holdout.forward import date_columns
+from nearkin._holdout.repeats import has_many_copies, merge_copies, number_cases, warn_of_copies
+from nearkin._holdout.splits import Matrix, Split, is_splitter, make_splits, row_keys
+from nearkin._input import as_array
 from nearkin._input.numbers import is_missing
-from nearkin._learning.copies import Originals, has_many_copies, merge_copies
-from nearkin._learning.targets import counted_rows
-from nearkin._votes.outcomes import Outcomes, ValueOutcomes
+from nearkin._input.types import ArrayInput, TableInput
+from nearkin._learning.blending import BlendSearch, search_blend
+from nearkin._learning.targets import counted_rows, varying_columns
+from nearkin._tables.encoding import Encoder
+from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
+
+Folds: TypeAlias = int | BaseCrossValidator | Iterable[Split] | None
+Seed = int | np.random.RandomState | None
 
 # Measured by `make bench ARGS=accuracy`. Folds are fitted until this share of the rows has been held out,
 ENOUGH_SHARE = 0.45
@@ -28,6 +29,8 @@ ENOUGH_SHARE = 0.45
 ENOUGH_VALUES = 100_000
 # or this many rows.
 ENOUGH_ROWS = 1500
+# Probabilities also need this many held-out rows that are not of the commonest class.
+ENOUGH_EVENTS = 120
 
 
 class DefaultFolds(NamedTuple):
@@ -44,35 +47,53 @@ class Folding(NamedTuple):
     """An estimator's name and `cv`, what None means for that, and the table to show a splitter."""
 
     owner: str
-    cv: Any
+    cv: Folds
     default: DefaultFolds
-    X: Any
+    X: TableInput
+    random_state: Seed
 
     def search(
-        self, matrix: Any, category_columns: list[int], outcomes: Outcomes, groups: Any, n_jobs: int | None
+        self,
+        encoder: Encoder,
+        matrix: Matrix,
+        outcomes: Outcomes,
+        groups: ArrayInput | None,
+        n_jobs: int | None,
     ) -> BlendSearch:
-        for_intervals = isinstance(outcomes, ValueOutcomes)
-        search = partial(search_blend, matrix, category_columns, for_intervals=for_intervals, n_jobs=n_jobs)
-        if groups is None and not is_splitter(self.cv):
-            merged = merge_copies(matrix, outcomes)
-            found = search(merged, partial(self._splits, matrix, merged, None))
-            if not has_many_copies(outcomes, merged):
-                return found
-            return found._replace(
-                model=replace(found.model, originals=Originals.of(matrix[found.model.rows]))
-            )
+        given, seed = groups is not None or is_splitter(self.cv), self.random_state
+        search = partial(
+            search_blend,
+            matrix,
+            encoder.category_columns,
+            date_columns=date_columns(encoder),
+            shuffled=not is_splitter(self.cv),
+            needed=_rows_for_enough_events(outcomes),
+            for_intervals=isinstance(outcomes, ValueOutcomes),
+            seed=int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31)),
+            n_jobs=n_jobs,
+        )
+        rows = counted_rows(outcomes)
+        n_columns = len(varying_columns(counted := matrix[rows]))
+        cases = number_cases(counted, outcomes.numbers[rows], encoder.category_columns)
+        if not given:
+            merged = outcomes if cases is None else merge_copies(outcomes, rows, cases)
+            return search(merged, partial(self._splits, merged, None, n_columns))
         numbers = None if groups is None else _numbered(groups, len(outcomes))
-        splits = self._splits(matrix, outcomes, numbers, np.arange(len(outcomes)))
+        splits = self._splits(outcomes, numbers, n_columns, np.arange(len(outcomes)))
         if numbers is not None and any(
             np.isin(numbers[test], numbers[train]).any() for train, test in splits
         ):
             raise ValueError("`cv` splits the groups. Leave it out, or pass GroupKFold() or the like.")
-        if has_repeated_rows(matrix, outcomes, keys := row_keys(matrix, outcomes, 0, n_jobs)):
-            warn_of_repeated_rows(keys, splits, splits)
-        return search(merge_copies(matrix, outcomes, splits), lambda places: splits, numbers)
+        if cases is not None:
+            if has_many_copies(
+                matrix, outcomes, keys := row_keys(matrix, outcomes, 0, n_jobs), encoder.category_columns
+            ):
+                warn_of_copies(keys, splits, given=True)
+            outcomes = merge_copies(outcomes, rows, cases, splits)
+        return search(outcomes, lambda _: splits, numbers)
 
     def _splits(
-        self, matrix: Any, outcomes: Outcomes, groups: np.ndarray | None, places: np.ndarray
+        self, outcomes: Outcomes, groups: np.ndarray | None, n_columns: int, places: np.ndarray
     ) -> list[Split]:
         cv = self.cv
         if cv is None:
@@ -92,13 +113,21 @@ class Folding(NamedTuple):
         if self.cv is not None:
             return splits
         held_out = np.cumsum([len(test) for _, test in splits])
-        enough = self.default.enough(len(counted_rows(outcomes)), matrix.shape[1])
-        return splits[: held_out.searchsorted(enough) + 1]
+        enough = self.default.enough(len(counted_rows(outcomes)), n_columns)
+        return splits[: held_out.searchsorted(max(enough, _rows_for_enough_events(outcomes))) + 1]
 
 
-def _numbered(groups: Any, n_rows: int) -> np.ndarray:
+def _rows_for_enough_events(outcomes: Outcomes) -> int:
+    if not isinstance(outcomes, LabelOutcomes):
+        return 0
+    labels = outcomes.numbers[counted_rows(outcomes)]
+    events = min(len(output) - np.bincount(output).max() for output in labels.T)
+    return ENOUGH_EVENTS * len(labels) // max(events, 1)
+
+
+def _numbered(groups: ArrayInput, n_rows: int) -> np.ndarray:
     """In sorted order, which splitters go by."""
-    labels = np.asarray(groups)
+    labels = as_array(groups)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"`groups` needs one label for each of {n_rows} rows, but has shape {labels.shape}.")
     if any(map(is_missing, set(labels.ravel().tolist()))):

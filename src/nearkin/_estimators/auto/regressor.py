@@ -1,23 +1,25 @@
 """Regression that needs no arguments, with intervals that adapt to the row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
-from nearkin._estimators.predict.intervals import check_coverage, checked_levels, conformal_quantile
+from nearkin._estimators.predict.intervals import check_coverage, checked_levels
 from nearkin._estimators.predict.r_squared import r_squared
+from nearkin._holdout.conformal import Conformal, Expected
+from nearkin._holdout.splits import Matrix
 from nearkin._input.targets import as_targets, as_values
-from nearkin._learning.calibration import Errors
+from nearkin._input.types import ArrayInput, TableInput, TargetInput
+from nearkin._learning.donors import CANDIDATES, DONORS
+from nearkin._learning.errors import Errors
+from nearkin._learning.novelty import Cases
 from nearkin._runtime.public import public
 from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
-
-# With fewer held-out rows than this beyond each bound, the two sides are calibrated together.
-ROWS_IN_A_TAIL = 2
 
 
 @public("nearkin")
@@ -42,18 +44,23 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
     _default_folds = DefaultFolds(n_folds=5, fewest_rows=1200)
     _default_scoring = "neg_root_mean_squared_error"
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: TableInput, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The prediction, within the range of y. With `return_std`, also the RMS error to expect in each."""
         matrix = self._encoded(X)
-        shaped = self._model.outcomes.shaped
         if not return_std:
-            return shaped(self._model.predict(matrix))
-        predicted, difficulty = self._model.predict_with_difficulty(matrix)
-        errors = self._errors
-        spread = np.sqrt(np.average(errors.scores**2, axis=0, weights=errors.masses))
-        return shaped(predicted), shaped(difficulty * spread)
+            return self._outcomes.shaped(
+                self._novelty.answer(
+                    matrix, lambda cases: cases.mean(self._model.predict(cases.matrix, cases.later))
+                )
+            )
+        predicted, deviation = self._from_errors(
+            matrix,
+            lambda errors, expected: np.array([expected.predicted.mean(axis=1), errors.deviation(expected)]),
+            DONORS,
+        )
+        return predicted, deviation
 
-    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+    def predict_quantiles(self, X: TableInput, q: ArrayInput) -> np.ndarray:
         """Quantiles of the value: the prediction plus those of the held-out errors, scaled to the row.
 
         Parameters
@@ -67,19 +74,19 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
             Shaped as the prediction, with a last axis for `q` if that is a list.
         """
         levels, matrix = checked_levels(q), self._encoded(X)
-        errors = self._errors
-        scores = np.quantile(
-            errors.scores, levels.ravel(), axis=0, weights=errors.masses, method="inverted_cdf"
+        quantiles = self._from_errors(
+            matrix, lambda errors, expected: errors.quantiles(expected, levels.ravel())
         )
-        result = np.stack(self._at_scores(matrix, scores), axis=-1)
+        result = np.stack(quantiles, axis=-1)
         return result if levels.ndim else result[..., 0]
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(self, X: TableInput, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold the true value for a share of new rows.
 
         The interval is conformal, from the errors of held-out rows. It is wide where the neighbours disagree
         or are far away, and is not negative if y never was. It misses as often above as below, unless it is
-        narrower to start every interval at a limit of y, as with counts that are often 0.
+        narrower to start every interval at a limit of y, as with counts that are often 0. It is
+        wider for a query with a missing value, an unseen level, a later date or a value beyond the range.
 
         Parameters
         ----------
@@ -92,36 +99,37 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         """
         check_coverage(coverage)
         matrix = self._encoded(X)
-        low, high = self._at_scores(matrix, _bounds(self._errors, coverage))
+        low, high = self._from_errors(matrix, lambda errors, expected: errors.interval(expected, coverage))
         return low, high
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableInput, y: TargetInput, sample_weight: ArrayInput | None = None) -> float:
         """The R² of `predict`."""
-        return r_squared(y, self.predict(X), sample_weight)
+        return r_squared(y, np.asarray(self.predict(X)), sample_weight)
 
     @property
-    def _errors(self) -> Errors:
-        assert isinstance(self._model.calibration, Errors)
-        return self._model.calibration
+    def _outcomes(self) -> ValueOutcomes:
+        outcomes = self._model.learnt.outcomes
+        assert isinstance(outcomes, ValueOutcomes)
+        return outcomes
 
-    def _at_scores(self, matrix: Any, scores: np.ndarray) -> list[np.ndarray]:
-        """The values whose errors, over their difficulty, would be each of `scores`."""
-        predicted, difficulty = self._model.predict_with_difficulty(matrix)
-        return [
-            self._model.outcomes.shaped(self._errors.values(each, predicted, difficulty)) for each in scores
-        ]
+    def _from_errors(
+        self, matrix: Matrix, ask: Callable[[Conformal, Expected], np.ndarray], donors: int = CANDIDATES
+    ) -> list[np.ndarray]:
+        """`ask` gives some arrays, each with a value for each query and output."""
+        model, novelty = self._model, self._novelty
 
-    def _read(self, y: Any, n_rows: int, weights: RowWeights) -> ValueOutcomes:
+        def respond(cases: Cases) -> np.ndarray:
+            errors = model.blend_for(cases.later).calibration
+            assert isinstance(errors, Errors)
+            both = model.predict_with_difficulty(cases.matrix, cases.later)
+            expected = novelty.expected(
+                cases, both[:, 0], both[:, 1], model.later.drift if model.later else None
+            )
+            return ask(errors.conformal, expected).swapaxes(0, 1)
+
+        answers = novelty.answer(matrix, respond, donors=donors)
+        return [self._outcomes.shaped(each.copy()) for each in answers.swapaxes(0, 1)]
+
+    def _read(self, y: TargetInput, n_rows: int, weights: RowWeights) -> ValueOutcomes:
         y = as_targets(y, n_rows)
         return ValueOutcomes(as_values(y), y.ndim == 1, weights=weights)
-
-
-def _bounds(errors: Errors, coverage: float) -> np.ndarray:
-    """The least and greatest score within the interval, in shape (2, outputs)."""
-    masses, outward = errors.masses, np.hstack([-errors.scores, errors.scores])
-    if masses.sum() ** 2 / (masses @ masses) * (1 - coverage) / 2 < ROWS_IN_A_TAIL:
-        return np.outer([-1, 1], conformal_quantile(abs(errors.scores), coverage, masses))
-    below, above = np.split(conformal_quantile(outward, (1 + coverage) / 2, masses), 2)
-    only_below, only_above = np.split(conformal_quantile(outward, coverage, masses), 2)
-    endless = np.full(len(below), np.inf)
-    return errors.narrowest(np.array([[-below, above], [-endless, only_above], [-only_below, endless]]))

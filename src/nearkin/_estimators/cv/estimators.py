@@ -11,8 +11,11 @@ from nearkin._estimators.cv.evaluation import Evaluation
 from nearkin._estimators.cv.row_scores import Accuracy, NegatedCost, NegatedSquaredError
 from nearkin._estimators.cv.selection import NeighborsCV
 from nearkin._estimators.predict.classifier import KNeighborsClassifier
+from nearkin._estimators.predict.predictor import QueryInput
+from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._estimators.predict.regressor import KNeighborsRegressor
 from nearkin._holdout.splits import is_splitter
+from nearkin._input.types import ArrayInput, TargetInput
 from nearkin._runtime.public import public
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 
@@ -29,7 +32,7 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
         Candidates larger than a fold allows are left out.
     weights, bandwidth, degree, p : one value or a list
     metric : one value or a list, default="auto"
-        "auto" is "minkowski", or "expected_euclidean" if X has missing values.
+        "auto" is "minkowski", or "expected_euclidean" if X or a query has missing values.
     scale : one value or a list, default="by_metric"
         "by_metric" is "standard", but None for a metric that is meant in the units of X, such as "cosine".
         Learnt again in each fold; once, from all rows, for leave-one-out.
@@ -50,8 +53,11 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     Attributes
     ----------
     best_estimator_ : KNeighborsClassifier
-        The chosen model, fitted on all rows. It makes the predictions.
+        The chosen model, fitted on all rows. It predicts, but for later dates.
     best_params_ : dict
+    later_params_ : dict or None
+        If X has dates and `cv` is no splitter, those chosen on folds that run forward in time. They answer
+        queries that are later than every training row.
     best_score_ : float
     best_index_ : int
     cv_results_ : dict
@@ -85,13 +91,13 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     def classes_(self) -> Any:
         return self._best.classes_
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: QueryInput) -> np.ndarray:
         """The chosen model's `predict`."""
-        return self._best.predict(X)
+        return self._ask(X, lambda model, queries: model.predict(queries))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: QueryInput) -> Any:
         """The chosen model's `predict_proba`."""
-        return self._best.predict_proba(X)
+        return self._ask(X, lambda model, queries: model.predict_proba(queries))
 
     def _row_score(self, outcomes: LabelOutcomes) -> Accuracy | None:
         nearest = self.tie_break == "nearest"
@@ -127,23 +133,25 @@ class KNeighborsRegressorCV(RegressorMixin, NeighborsCV):
     _model_class = KNeighborsRegressor
     _default_scoring = "neg_mean_squared_error"
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: QueryInput, return_std: bool = False) -> Any:
         """The chosen model's `predict`."""
-        return self._best.predict(X, return_std)
+        return self._ask(X, lambda model, queries: model.predict(queries, return_std))
 
-    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+    def predict_quantiles(self, X: QueryInput, q: ArrayInput) -> np.ndarray:
         """The chosen model's `predict_quantiles`."""
-        return self._best.predict_quantiles(X, q)
+        return self._ask(X, lambda model, queries: model.predict_quantiles(queries, q))
 
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, adaptive: bool = False
+        self, X: QueryInput, coverage: float = 0.9, *, adaptive: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The chosen model's `predict_interval`, from its errors on the splits if `cv` gave any."""
-        return self._best.predict_interval(X, coverage, adaptive=adaptive)
+        return self._ask(
+            X, lambda model, queries: model.predict_interval(queries, coverage, adaptive=adaptive)
+        )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The chosen model's `score`."""
-        return self._best.score(X, y, sample_weight)
+    def score(self, X: QueryInput, y: TargetInput, sample_weight: ArrayInput | None = None) -> float:
+        """The R² of `predict`."""
+        return r_squared(y, self.predict(X), sample_weight)
 
     def _row_score(self, outcomes: ValueOutcomes) -> NegatedSquaredError | None:
         by_default = self.scoring in (None, self._default_scoring)

@@ -6,16 +6,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearkin._estimators.cv.folds import Fold, Voting
 from nearkin._estimators.cv.grid import INDEX_KEYS, VOTE_KEYS, ParameterGrid
 from nearkin._estimators.cv.models import Models, Setting
 from nearkin._estimators.cv.results import records_of
 from nearkin._estimators.cv.row_scores import RowScore
-from nearkin._estimators.cv.running import run_folds, side_by_side
 from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.cv.scores import Scores
 from nearkin._estimators.parameters import learns_weights
+from nearkin._holdout.running import run_folds, side_by_side
 from nearkin._holdout.splits import Split
 from nearkin._runtime.lazy import lazy
 from nearkin._search.metrics.table import traits_of
@@ -82,12 +83,16 @@ class Evaluation:
 
     def _in_one_search(self, setting: Setting, splits: list[Split]) -> Fold | None:
         """All the splits as one fold, if that changes no score."""
-        if len(splits) < ONE_SEARCH_FROM or isinstance(self.scoring, Scorer):
+        if (
+            len(splits) < ONE_SEARCH_FROM
+            or isinstance(self.scoring, Scorer)
+            or issparse(self.models.whole.matrix)
+        ):
             return None
         if _depends_on_the_split(self.models.new(**setting)) or (groups := self._partition(splits)) is None:
             return None
         model, rows = self.models.of_all_rows(setting), np.flatnonzero(groups >= 0)
-        if isinstance(model.rule_.electorate(model.voters_, Queries(None, rows)), DistinctRows):
+        if isinstance(model.rule_.voters_for(model.voters_, Queries(None, rows)), DistinctRows):
             return None  # A pool of identical rows would span the groups.
         return Fold(
             model, OtherGroups(model.voters_, groups), Queries(None, rows), rows, groups[rows], len(splits)

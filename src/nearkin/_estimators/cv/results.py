@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin._core.votes.voting import TIE_TOLERANCE
 from nearkin._estimators.cv.grid import k_as_number
-from nearkin._estimators.cv.running import Run
 from nearkin._estimators.cv.scores import Scores
+from nearkin._holdout.running import Run
 
 # What is recorded for each candidate and split.
 RECORDED = ("means", "deviations", "errors", "fit_time", "score_time")

@@ -84,7 +84,7 @@ class RowScore(ABC, Generic[Kind]):
 
 def _predictions(fold: Fold, passes: list[Pass], found: Neighborhoods) -> np.ndarray:
     """Shape (queries, ks, outputs)."""
-    voters = passes[0].rule.electorate(fold.voters, fold.queries)
+    voters = passes[0].rule.voters_for(fold.voters, fold.queries)
     parts = [rule.respond(voters, fold.queries, predict, found) for rule, predict in passes]
     return parts[0] if parts[0].ndim == 3 else np.stack(parts, axis=1)
 
@@ -103,7 +103,7 @@ class Accuracy(RowScore[LabelOutcomes]):
         return outcomes.winners_by_k(votes, ks, self.nearest)
 
     def score(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        right = predicted == self.truth.codes.T[rows, None]
+        right = predicted == self.truth.numbers[rows, None]
         return (right[..., 0] if right.shape[-1] == 1 else right.all(axis=-1)).astype(np.float64)
 
 

@@ -1,6 +1,7 @@
 """The grid search behind the CV estimators."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -17,21 +18,25 @@ from nearkin._estimators.cv.models import Models
 from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
+from nearkin._estimators.cv.stand_ins import METRIC_IF_COMPLETE, METRIC_IF_MISSING, Answer, StandIns
 from nearkin._estimators.parameters import SearchParameters, learns_weights
 from nearkin._estimators.pickling import VersionedEstimator
+from nearkin._estimators.predict.explain import ListedVotes
+from nearkin._estimators.predict.predictor import QueryInput
+from nearkin._holdout.forward import date_columns, forward_folds
+from nearkin._holdout.repeats import has_many_copies, warn_of_copies
 from nearkin._holdout.splits import (
     fewest_places,
-    has_repeated_rows,
+    is_splitter,
     make_splits,
     row_keys,
-    warn_of_repeated_rows,
 )
+from nearkin._input.types import ArrayInput, Frame, TableInput, TargetInput
+from nearkin._learning.targets import counted_rows
+from nearkin._runtime.records import State
 from nearkin._runtime.threads import thread_count
 from nearkin._search.metrics.table import traits_of
-
-# What `metric="auto"` means for a table with missing values, and for one without.
-METRIC_IF_MISSING = "expected_euclidean"
-METRIC_IF_COMPLETE = "minkowski"
+from nearkin._votes.neighborhoods import Queries
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,6 +57,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
     include_ties: bool | str = "share"
 
     _model_class: ClassVar[Any]
+    _parts: ClassVar = {"_stand_ins": StandIns}
 
     @abstractmethod
     def _row_score(self, outcomes: Any) -> RowScore[Any] | None:
@@ -60,7 +66,14 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
     def _calibrate(self, best: Any, evaluation: Evaluation) -> None:
         """Tell the chosen model what it should know of the splits."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableInput,
+        y: TargetInput,
+        sample_weight: ArrayInput | None = None,
+        *,
+        groups: ArrayInput | None = None,
+    ) -> Self:
         """Score every candidate, then fit the chosen one on all rows.
 
         Parameters
@@ -78,7 +91,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
         outcomes = models.outcomes
         keys = row_keys(whole.matrix, outcomes, self.random_state, self.n_jobs)
-        repeated = has_repeated_rows(whole.matrix, outcomes, keys)
+        repeated = has_many_copies(whole.matrix, outcomes, keys, whole.encoder.category_columns)
         splits = make_splits(self.cv, X, outcomes, groups, keys, repeated)
         if splits is None and learns_weights(self):
             raise ValueError(
@@ -86,7 +99,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
                 "weights. Pass a number of folds as `cv`."
             )
         if repeated:
-            warn_of_repeated_rows(keys, splits, self.cv)
+            warn_of_copies(keys, splits, is_splitter(self.cv))
         scoring = self._row_score(outcomes) or Scorer(self.scoring, X, outcomes, keys)
         evaluation = Evaluation(models, splits, scoring, thread_count(self.n_jobs))
         grid, results = _search(grid, evaluation)
@@ -95,10 +108,39 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         best = models.of_all_rows({key: setting[key] for key in INDEX_KEYS})
         vars(best).update(setting)
         self._calibrate(best, evaluation)
-        self.__dict__.update(results.attributes(chosen), best_estimator_=best)
+        stand_ins = self._stand_ins_for(
+            best, grid.with_values(**{key: [setting[key]] for key in INDEX_KEYS}), evaluation
+        )
+        self.__dict__.update(results.attributes(chosen), best_estimator_=best, _stand_ins=stand_ins)
         return self
 
-    def _grid_and_rows(self, X: Any) -> tuple[ParameterGrid, Encoded]:
+    def _stand_ins_for(self, best: Any, grid: ParameterGrid, evaluation: Evaluation) -> StandIns:
+        """With a date, and no splitter from the user, `grid` is searched again on forward folds."""
+        (encoder, matrix, *_), outcomes = evaluation.models.whole, evaluation.models.outcomes
+        if not (dates := date_columns(encoder)) or is_splitter(self.cv):
+            return StandIns()
+        forward = forward_folds(best._fit_X, dates, matrix[:, dates], counted_rows(outcomes))
+        if forward is None or fewest_places(outcomes, forward.splits) < k_as_number(grid.ks[0]) < np.inf:
+            return StandIns()
+        grid, results = _search(grid, replace(evaluation, splits=forward.splits))
+        setting = grid.settings(tuple(sorted(SEARCHED)))[results.choose(self.selection)]
+        return StandIns(forward.timeline, {key: setting[key] for key in SEARCHED if key not in INDEX_KEYS})
+
+    def _model_for(self, X: QueryInput) -> tuple[Any, Queries]:
+        """The chosen model or its twin for gaps, and X encoded."""
+        queries = (best := self._best)._queries(X)
+        return self._stand_ins.for_gaps(best, queries) if self.metric == "auto" else best, queries
+
+    def _ask(self, X: QueryInput, question: Callable[[Any, Queries], Answer]) -> Answer:
+        model, queries = self._model_for(X)
+        return self._stand_ins.answer(model, queries, question)
+
+    @property
+    def later_params_(self) -> State | None:
+        check_is_fitted(self)
+        return self._stand_ins.later_params
+
+    def _grid_and_rows(self, X: TableInput) -> tuple[ParameterGrid, Encoded]:
         """X encoded, and the candidates with the defaults that depend on it."""
         given = ParameterGrid.read(type(self).__name__, self.__dict__)
         grid = given.with_default_metric(METRIC_IF_COMPLETE)
@@ -117,7 +159,8 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
 
     @property
     def _best(self) -> Any:
-        check_is_fitted(self)
+        if "best_estimator_" not in vars(self):
+            check_is_fitted(self)
         return self.best_estimator_
 
     @property
@@ -134,26 +177,39 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
 
     def kneighbors(
         self,
-        X: Any = None,
+        X: QueryInput = None,
         n_neighbors: Any = None,
         return_distance: bool = True,
         *,
         exclude: tuple[Any, Any] | None = None,
     ) -> Any:
         """The chosen model's `kneighbors`."""
-        return self._best.kneighbors(X, n_neighbors, return_distance, exclude=exclude)
+        model, queries = self._model_for(X)
+        return model.kneighbors(queries, n_neighbors, return_distance, exclude=exclude)
 
-    def kneighbors_graph(self, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity") -> Any:
+    def kneighbors_graph(
+        self, X: QueryInput = None, n_neighbors: Any = None, mode: str = "connectivity"
+    ) -> Any:
         """The chosen model's `kneighbors_graph`."""
-        return self._best.kneighbors_graph(X, n_neighbors, mode)
+        model, queries = self._model_for(X)
+        return model.kneighbors_graph(queries, n_neighbors, mode)
 
-    def measured_recall(self, n_neighbors: int | None = None, X: Any = None, allow: Any = None) -> float:
+    def measured_recall(
+        self, n_neighbors: int | None = None, X: QueryInput = None, allow: Any = None
+    ) -> float:
         """The chosen model's `measured_recall`."""
         return self._best.measured_recall(n_neighbors, X, allow)
 
-    def explain(self, X: Any) -> Any:
+    def explain(self, X: QueryInput) -> Frame | np.recarray:
         """The chosen model's `explain`."""
-        return self._best.explain(X)
+        model, queries = self._model_for(X)
+        parts = []
+        for each, rows in self._stand_ins.parts(model, queries):
+            votes = each._listed_votes(queries if len(rows) == queries.size else queries.take(rows))
+            parts.append(votes._replace(queries=rows[votes.queries]))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        order = columns[0].argsort(kind="stable")
+        return model._explanation(X, queries, ListedVotes._make(column[order] for column in columns))
 
     def __sklearn_tags__(self) -> Tags:
         metric = self.metric if isinstance(self.metric, str) else None

@@ -9,6 +9,8 @@ from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_datafra
 from scipy.sparse import issparse
 
 from nearkin._core.votes.voting import Votes
+from nearkin._estimators.parameters import is_count
+from nearkin._input.types import Frame
 from nearkin._search.index import Index
 from nearkin._search.internals import fitted_metric
 from nearkin._votes.neighborhoods import Queries
@@ -85,8 +87,13 @@ def explanation(
     query_labels: np.ndarray | None,
     neighbor_labels: np.ndarray | None,
     backend: str | None,
-) -> Any:
-    """The result of `explain`: a frame of the library `backend`, or a record array."""
+    top: int | None = None,
+    averages: bool = False,
+) -> Frame | np.recarray:
+    """The result of `explain`: a frame of the library `backend`, or a record array.
+
+    With `top`, each query's other lines become one, which has their mean outcome if `averages`.
+    """
     queries, rows, distances, weights = votes
     totals = np.bincount(queries, weights)[queries]
     columns = {
@@ -98,9 +105,35 @@ def explanation(
         "weight": weights / np.where(totals > 0, totals, 1),
         **{f"share_{name}": share for name, share in shares.items()},
     }
+    if top is not None:
+        columns = _with_one_line_for_the_rest(columns, queries, top, averages)
     if backend is None:
         return np.rec.fromarrays(list(columns.values()), [(name, c.dtype) for name, c in columns.items()])
     # polars would keep an array of Python objects as objects, even if they are all text.
     plain = {name: column.tolist() if column.dtype == object else column for name, column in columns.items()}
     library = nw.Implementation(backend).to_native_namespace()
     return nw.from_dict(plain, backend=library).to_native()
+
+
+def _with_one_line_for_the_rest(
+    columns: dict[str, np.ndarray], queries: np.ndarray, top: int, averages: bool
+) -> dict[str, np.ndarray]:
+    if not is_count(top):
+        raise ValueError(f"top must be an integer of 1 or more, or None, got {top!r}.")
+    weights = columns["weight"]
+    by_weight = np.lexsort((-abs(weights), queries)).argsort() - queries.searchsorted(queries)
+    kept = by_weight < top
+    owners, firsts, of_line = np.unique(queries[~kept], return_index=True, return_inverse=True)
+    totals = np.bincount(of_line, weights[~kept])
+
+    def rest(name: str, column: np.ndarray) -> np.ndarray:
+        if name == "query":
+            return column[~kept][firsts]
+        if name == "weight":
+            return totals
+        if averages and name.startswith("outcome"):
+            return np.bincount(of_line, (weights * column)[~kept]) / np.where(totals != 0, totals, 1)
+        return np.full(len(owners), np.nan if column.dtype.kind == "f" else None)
+
+    order = np.append(queries[kept], owners).argsort(kind="stable")
+    return {name: np.append(column[kept], rest(name, column))[order] for name, column in columns.items()}

@@ -17,10 +17,12 @@ from nearkin._votes.outcomes import Outcomes
 
 def with_learnt_weights(given: SearchParameters, rows: Encoded, outcomes: Outcomes) -> Encoded:
     """The scaled `rows`, with weights in their encoder."""
+    if quirks.is_fitted_search(rows.source):
+        given = quirks.with_metric_of(given, rows.source)
     if not traits_of(given.metric).takes_weights:
         raise ValueError(f"feature_weights have no meaning for the {given.metric} metric.")
     encoder = replace(rows.encoder, weights=None)
-    arguments = quirks.index_arguments(*quirks.effective_metric(given), "auto")
+    arguments = quirks.index_arguments(*quirks.effective_metric(given), "auto", encoder.scaler)
     # The index checks the rows, and learns what the metric itself multiplies each column's term by.
     metric = fitted_metric(Index(rows.matrix, **arguments, n_jobs=given.n_jobs, **encoder.index_options()))
     power = term_power(metric.p)

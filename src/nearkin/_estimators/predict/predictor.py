@@ -5,7 +5,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nearkin._estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin,
 from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.explain import (
+    ListedVotes,
     explanation,
     feature_shares,
     frame_backend,
@@ -23,6 +24,7 @@ from nearkin._estimators.predict.explain import (
 )
 from nearkin._estimators.predict.learnt_weights import with_learnt_weights
 from nearkin._input import rows_at
+from nearkin._input.types import ArrayInput, Frame, TableInput, TargetInput
 from nearkin._learning.linear import LocalLinear, Planes
 from nearkin._search.metrics.table import traits_of
 from nearkin._votes.empty_rows import warn_if_empty_rows_dominate
@@ -31,6 +33,9 @@ from nearkin._votes.outcomes import Outcomes
 from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest, Rule, Weights, Within
 from nearkin._votes.voters import GrownRows, Kind, TrainingRows
+
+# None stands for the training rows, each left out of its own answer.
+QueryInput: TypeAlias = TableInput | Queries | None
 
 # Fitted attributes that only keep what has been worked out from the index and the outcomes.
 DERIVED = {"voters_": TrainingRows, "planes_": Planes}
@@ -69,7 +74,9 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
         """The same for `partial_fit`."""
         return self._outcome_state(outcomes, weights)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: TableInput | Encoded, y: TargetInput | Outcomes, sample_weight: ArrayInput | None = None
+    ) -> Self:
         """Store the training rows and their outcomes.
 
         Parameters
@@ -110,6 +117,11 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
     def _partial_fit(self, X: Any, sample_weight: Any, read: Callable[[int], Kind]) -> Self:
         if "_index" not in vars(self):
             return self._fit_all(X, sample_weight, read)
+        if self._encoder.scaler.spread is not None and self.n_samples_fit_ == 1:
+            raise ValueError(
+                "The scaling was learnt from one row, which has no spread, and would be kept for good. "
+                "Begin with a batch of rows, or pass scale=None."
+            )
         encoder = self._encoder.extended(X)
         matrix = encoder.transform(quirks.sliceable(X, self.metric), self.n_jobs)
         n_old, n_new = self.n_samples_fit_, matrix.shape[0]
@@ -139,7 +151,7 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
         super().__setstate__(state)
         self._adopt(self.__dict__)
 
-    def explain(self, X: Any) -> Any:
+    def explain(self, X: QueryInput) -> Frame | np.recarray:
         """A table of the neighbours behind each prediction, one line for each query and neighbour.
 
         Parameters
@@ -155,8 +167,13 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             each feature `share_<name>`, its share of the distance (not for sparse or precomputed X).
         """
         queries = self._queries(X)
+        return self._explanation(X, queries, self._listed_votes(queries))
+
+    def _listed_votes(self, queries: Queries) -> ListedVotes:
         weigh = LocalLinear(self.planes_, queries).weights if self.degree else None
-        votes = listed_votes(self._rule_for(queries), self._index, self._outcomes, queries, weigh)
+        return listed_votes(self._rule_for(queries), self._index, self._outcomes, queries, weigh)
+
+    def _explanation(self, X: QueryInput, queries: Queries, votes: ListedVotes) -> Frame | np.recarray:
         return explanation(
             votes,
             self._outcomes.columns(votes.rows),
@@ -172,7 +189,7 @@ class Predictor(NeighborsBase, Generic[Kind], metaclass=ABCMeta):
             checked_k(self.n_neighbors, self._outcomes.weights.n_places or n_rows, n_rows, queries)
         return self.rule_
 
-    def _answer(self, X: Any, method: str, **options: Any) -> np.ndarray:
+    def _answer(self, X: QueryInput, method: str, **options: Any) -> np.ndarray:
         """Search, and combine the votes by that method of the `combiner`."""
         queries = self._queries(X)
         combine = getattr(combiner(self, queries), method)

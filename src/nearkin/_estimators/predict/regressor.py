@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -14,18 +14,39 @@ from sklearn.utils.metaestimators import available_if
 from nearkin._estimators.base import Encoded
 from nearkin._estimators.parameters import learns_weights
 from nearkin._estimators.pickling import State
-from nearkin._estimators.predict.intervals import Calibration, HeldOutErrors, check_coverage, checked_levels
-from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow, fit_split
+from nearkin._estimators.predict.intervals import (
+    Calibration,
+    HeldOutErrors,
+    check_coverage,
+    checked_levels,
+    conformal_of,
+    difficulty_of,
+)
+from nearkin._estimators.predict.predictor import (
+    NearestVote,
+    Predictor,
+    QueryInput,
+    RadiusVote,
+    can_grow,
+    fit_split,
+)
 from nearkin._estimators.predict.r_squared import r_squared
+from nearkin._holdout.conformal import Expected
+from nearkin._holdout.forward import Forward, date_columns, drift_of, forward_folds
+from nearkin._holdout.repeats import has_many_copies
 from nearkin._holdout.splits import (
     DEFAULT_FOLDS,
     Split,
     fewest_places,
-    has_repeated_rows,
     row_keys,
     shuffled_splits,
 )
 from nearkin._input.targets import as_targets, as_values
+from nearkin._input.types import ArrayInput, TableInput, TargetInput
+from nearkin._learning.donors import CANDIDATES
+from nearkin._learning.novelty import Cases, Novelty
+from nearkin._learning.targets import counted_rows, in_content_order, masses_of
+from nearkin._runtime.lazy import once
 from nearkin._runtime.public import public
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import ValueOutcomes
@@ -43,11 +64,11 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
     _parts: ClassVar = {"_outcomes": ValueOutcomes, "calibration_": Calibration}
 
     @available_if(can_grow)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: TableInput, y: TargetInput, sample_weight: ArrayInput | None = None) -> Self:
         """Add training rows. Scaling stays as first fitted; new category levels are welcome."""
         return self._partial_fit(X, sample_weight, partial(self._read, y))
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: QueryInput, return_std: bool = False) -> Any:
         """The weighted mean of the neighbours' targets. `X=None` predicts each training row from the others.
 
         With `return_std`, also return the spread among those targets: their sample deviation when the
@@ -58,7 +79,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         means, spreads = self._means_and_spreads(X)
         return self._prediction(means), self._outcomes.shaped(spreads)
 
-    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+    def predict_quantiles(self, X: QueryInput, q: ArrayInput) -> np.ndarray:
         """Weighted quantiles of the neighbours' targets.
 
         Parameters
@@ -76,12 +97,14 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         return result if levels.ndim else result[..., 0]
 
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, adaptive: bool = False
+        self, X: QueryInput, coverage: float = 0.9, *, adaptive: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold the true value for approximately a share of new rows.
 
         This is a jackknife: the prediction, plus and minus a quantile of the errors on training rows that
         were held out, weighted by `sample_weight`. It is infinite if there are too few rows for the coverage.
+        It is wider for a query with a missing value, an unseen level, a later date or a value beyond the
+        range.
 
         Parameters
         ----------
@@ -89,59 +112,133 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
         coverage : float, default=0.9
         adaptive : bool, default=False
             Measure errors against the spread of the neighbours, so that the interval is wide where they
-            disagree and narrow where they agree. Otherwise every query gets the same width.
+            disagree and narrow where they agree. Otherwise every ordinary query gets the same width.
 
         Returns
         -------
         low, high : ndarray
         """
         check_coverage(coverage)
-        means, spreads = self._means_and_spreads(X)
-        settings = [getattr(self, name, None) for name in LIVE_PARAMETERS]
-        calibration = self.calibration_
-        if calibration.errors is None or calibration.settings != settings:
-            calibration = self.calibration_ = calibration.measured(settings, self._held_out_errors())
-        half = calibration.half_widths(coverage, spreads if adaptive else None)
-        return self._prediction(means - half), self._outcomes.shaped(means + half)
+        queries = self._queries(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        novelty = self._novelty()
+
+        def bounds(cases: Cases) -> np.ndarray:
+            means, spreads = self._means_and_spreads(
+                queries if cases.matrix is None else Queries(cases.matrix)
+            )
+            errors, weights = self._errors(cases.later), self.calibration_.weights
+            difficulty = difficulty_of(errors, weights, spreads, adaptive)
+            expected = novelty.expected(cases, means, difficulty, errors.drift)
+            return conformal_of(errors, weights, adaptive).interval(expected, coverage).swapaxes(0, 1)
+
+        if queries.matrix is None:
+            both = bounds(Cases(None))
+        else:
+            self._index.check(queries.matrix)  # before donors fill what the metric refuses
+            both = novelty.answer(queries.matrix, bounds, donors=CANDIDATES)
+        return self._prediction(both[:, 0].copy()), self._outcomes.shaped(both[:, 1].copy())
+
+    def score(self, X: QueryInput, y: TargetInput, sample_weight: ArrayInput | None = None) -> float:
         """The R² of `predict`. As in `fit`, y may be sparse."""
         return r_squared(y, self.predict(X), sample_weight)
 
-    def _held_out_errors(self) -> Iterator[HeldOutErrors]:
-        outcomes, calibration = self._outcomes, self.calibration_
-        keys = row_keys(self._fit_X, outcomes, 0, self.n_jobs)
+    def _errors(self, later: bool) -> HeldOutErrors:
+        """Measured on first use, and again if a live parameter has changed."""
+        settings, calibration = [getattr(self, name, None) for name in LIVE_PARAMETERS], self.calibration_
+        if calibration.settings != settings:
+            calibration = replace(calibration, settings=settings, errors=None, later_errors=None)
+        if (errors := calibration.later_errors if later else calibration.errors) is None:
+            errors = HeldOutErrors.joined([*self._held_out_errors(later)])
+            self.calibration_ = (
+                replace(calibration, later_errors=errors) if later else replace(calibration, errors=errors)
+            )
+        return errors
+
+    def _novelty(self) -> Novelty:
+        def build() -> Novelty:
+            traits, encoder, none = self.voters_.traits, self._encoder, np.zeros(0, np.intp)
+            if (
+                traits.precomputed or traits.angular or issparse(self._index.rows([0]))
+            ):  # columns have no range
+                return Novelty(None, self._outcomes, none, none, (), none, None, learns_gaps=False)
+            matrix = np.asarray(self._fit_X, np.float64)
+            rows, columns = in_content_order(matrix, self._outcomes, self.n_jobs)
+            shares = np.isin(np.arange(matrix.shape[1]), columns) * (
+                1 if encoder.weights is None else encoder.weights
+            )
+            forward = self._forward_folds()
+            return Novelty(
+                matrix,
+                self._outcomes.take(rows),
+                rows,
+                columns,
+                encoder.category_columns,
+                shares / (shares.sum() or 1),
+                None if forward is None else forward.timeline,
+                learns_gaps=False,
+            )
+
+        # The voters are made anew whenever the training rows change, and are not pickled.
+        return once(self.voters_.__dict__, "novelty", build)
+
+    def _forward_folds(self) -> Forward | None:
+        if not (dates := date_columns(self._encoder)):
+            return None
+        matrix, outcomes = self._fit_X, self._outcomes
+        seconds = self._encoder.scaler.undo(matrix)[:, dates]
+        forward = forward_folds(matrix, dates, seconds, counted_rows(outcomes))
+        return forward if forward and self._fits_in(forward.splits) else None
+
+    def _fits_in(self, splits: list[Split]) -> bool:
+        return self.rule_.k == np.inf or self.rule_.k <= fewest_places(self._outcomes, splits)
+
+    def _held_out_errors(self, later: bool) -> Iterator[HeldOutErrors]:
+        outcomes, calibration, rows = self._outcomes, self.calibration_, self._fit_X
+        keys = row_keys(rows, outcomes, 0, self.n_jobs)
         undecided = calibration.splits is None and calibration.rows is None
-        if undecided and (splits := self._splits_where_leaving_one_out_flatters(keys)):
+        if forward := later and self._forward_folds():
+            calibration = calibration.by_splits(forward.splits, len(outcomes))
+        elif undecided and (splits := self._splits_where_leaving_one_out_flatters(keys)):
             calibration = calibration.by_splits(splits, len(outcomes))
+        if self.metric_params and not issparse(rows):  # which are in the columns' own units
+            rows = self._encoder.scaler.undo(rows)
         for train, test in calibration.held_out(outcomes, keys):
             model, queries = self, Queries(None, test)
             if train is not None:
-                model = copy.copy(self)
-                queries = fit_split(model, Encoded(self._encoder, self._fit_X), outcomes, train, test)
+                model = copy.copy(self)  # The metric may have come from a tree that was given as X.
+                model.metric, model.p, model.metric_params = (
+                    self.effective_metric_,
+                    None,
+                    self.effective_metric_params_,
+                )
+                queries = fit_split(model, Encoded(self._encoder, rows), outcomes, train, test)
             means, spreads = model._means_and_spreads(queries)
-            yield HeldOutErrors(test, np.abs(means - outcomes.values[test]), spreads)
+            errors, drift = outcomes.values[test] - means, None
+            if forward and train is not None:
+                times = self._fit_X[:, forward.timeline.column]
+                drift = drift_of(times, (train, test), errors, masses_of(outcomes, test))
+            yield HeldOutErrors(test, abs(errors), spreads, drift)
 
     def _splits_where_leaving_one_out_flatters(self, keys: np.ndarray) -> list[Split] | None:
         """A row that is left out of its own vote may have copies, or have helped to learn the weights."""
         outcomes, rows = self._outcomes, self._fit_X
         if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
             return None
-        repeated = has_repeated_rows(rows, outcomes, keys)
+        repeated = has_many_copies(rows, outcomes, keys, self._encoder.category_columns)
         if not (repeated or learns_weights(self)):
             return None
         splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS, repeated)
-        k = self.rule_.k
-        return splits if k == np.inf or k <= fewest_places(outcomes, splits) else None
+        return splits if self._fits_in(splits) else None
 
-    def _means_and_spreads(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _means_and_spreads(self, X: QueryInput) -> tuple[np.ndarray, np.ndarray]:
         both = self._answer(X, "means_and_spreads")
         return both[..., 0].copy(), both[..., 1].copy()
 
     def _prediction(self, result: np.ndarray) -> np.ndarray:
         return self._outcomes.shaped(result)
 
-    def _read(self, y: Any, n_rows: int) -> ValueOutcomes:
+    def _read(self, y: TargetInput, n_rows: int) -> ValueOutcomes:
         y = as_targets(y, n_rows)
         return ValueOutcomes(as_values(y), y.ndim == 1)
 
