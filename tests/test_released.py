@@ -35,7 +35,8 @@ def ordinary_queries(name, kind):
     X, Q = (pd.DataFrame(each.toarray() if issparse(each) else each) for each in TABLES[kind])
     X = X[np.arange(len(X)) % (4 if "weight" in name else 3) > 0] if "weight" in name or "draw" in name else X
     ranged = X.select_dtypes(["number", "datetime", "datetimetz"]).columns
-    inside = (Q[ranged] >= X[ranged].min()) & (Q[ranged] <= X[ranged].max())
+    with np.errstate(invalid="ignore"):
+        inside = (Q[ranged] >= X[ranged].min()) & (Q[ranged] <= X[ranged].max())
     return (inside.all(axis=1) & Q.notna().all(axis=1)).to_numpy()
 
 

@@ -23,6 +23,8 @@ REPEATS_OVER_CHANCE = 2
 # zeros.
 COMMON_SHARE = 0.02
 COMMON_RATIO = 30
+# A column with no more values than this is a setting or a count, and no measurement.
+FEW_VALUES = 32
 # Copies flatter a score once about this share of the rows have one.
 FLATTERING_COPIES = 0.1
 
@@ -74,7 +76,7 @@ def _would_repeat(matrix: Matrix, category_columns: Collection[int], sizes: np.n
 
 def _tells_apart(n_values: int, n_cases: int) -> bool:
     """Whether most cases have a value of their own, as a measurement gives them."""
-    return n_values > max(2, n_cases / 2)
+    return n_values > max(FEW_VALUES, n_cases / 2)
 
 
 def _coincidence(counts: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """Prediction intervals, from the errors on training rows that were held out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self

@@ -31,7 +31,6 @@ from nearkin._estimators.predict.predictor import (
     fit_split,
 )
 from nearkin._estimators.predict.r_squared import r_squared
-from nearkin._holdout.conformal import Expected
 from nearkin._holdout.forward import Forward, date_columns, drift_of, forward_folds
 from nearkin._holdout.repeats import has_many_copies
 from nearkin._holdout.splits import (
