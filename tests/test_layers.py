@@ -12,18 +12,8 @@ import nearkin
 PACKAGE = Path(nearkin.__file__).parent
 # From the top down.
 LAYERS = [
-    *(
-        "plot",
-        "_plotting",
-        "spatial",
-        "dask",
-        "_diagnose",
-        "_estimators",
-        "_learning",
-        "_holdout",
-        "_votes",
-        "_tables",
-    ),
+    *("__main__", "_patching", "plot", "_plotting", "spatial", "dask", "_diagnose"),
+    *("_estimators", "_learning", "_holdout", "_votes", "_tables"),
     *("_spatial", "_search", "_input", "_warnings", "_runtime", "_version1", "_core"),
 ]
 FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
@@ -60,7 +50,8 @@ def test_no_peer_and_nothing_private_is_imported():
             or (name.startswith("narwhals") and not name.startswith("narwhals.stable."))
         )
 
-    assert [(path.name, name) for path in FILES for name in imports(path) if forbidden(name)] == []
+    files = [path for path in FILES if path.parent.name != "_patching"]  # whose job is to change the peers
+    assert [(path.name, name) for path in files for name in imports(path) if forbidden(name)] == []
 
 
 def test_an_index_loads_no_heavy_library():

@@ -25,6 +25,8 @@ from ._estimators.resample.oversampling import SMOTE as SMOTE
 from ._estimators.resample.oversampling import RandomOverSampler as RandomOverSampler
 from ._estimators.trees import BallTree as BallTree
 from ._estimators.trees import KDTree as KDTree
+from ._patching.switch import patch as patch
+from ._patching.switch import unpatch as unpatch
 from ._runtime.config import set_progress as set_progress
 from ._runtime.config import show_config as show_config
 from ._search.index import Index as Index
