@@ -1,7 +1,7 @@
 """Other libraries under `nearkin.patch()`
 
-Each program is the same on both sides, with default settings, and is timed whole. The last two spend most of their
-time on other things than the search."""
+Each program is the same on both sides, with default settings, and is timed whole. The last two spend most
+of their time on other things than the search."""
 
 import numpy as np
 import scipy.interpolate
@@ -94,5 +94,9 @@ CASES = [
         lambda X, y: SMOTE(random_state=0).fit_resample(X, y < 3)[0],
     ),
     case("Isomap, 1,500 word vectors", rows("glove", 1_500), lambda X: manifold.Isomap().fit(X).dist_matrix_),
-    case("KernelDensity, 5,000 cities", rows("cities", 5_000), lambda X: neighbors.KernelDensity().fit(X).score(X)),
+    case(
+        "KernelDensity, 5,000 cities",
+        rows("cities", 5_000),
+        lambda X: neighbors.KernelDensity().fit(X).score(X),
+    ),
 ]
