@@ -16,7 +16,7 @@ PIP := $(BIN)/python -m pip install --quiet
 PYTEST := -m pytest --numprocesses $(WORKERS)
 CYTHON_FILES := $(shell find src/nearkin/_core bench -name "*.pyx" -o -name "*.px[di]")
 
-.PHONY: demo core test lint test-peers test-sklearn test-scipy test-floors test-newest test-newest-peers newest
+.PHONY: demo core test lint test-peers test-sklearn test-scipy test-patched test-floors test-newest test-newest-peers newest
 .PHONY: test-neon test-windows test-cross test-sanitize bench bench-wide clean
 
 demo: $(VENV)/.group-build
@@ -43,6 +43,9 @@ test-sklearn: core $(VENV)/.group-test-search
 
 test-scipy: core $(VENV)/.group-test-search
 	$(BIN)/python tests/sklearn_suite/run_scipy.py $(ARGS)
+
+test-patched: core $(VENV)/.group-test
+	$(BIN)/python tests/sklearn_suite/run_patched.py $(ARGS)
 
 # The tests again, with every ">=" of pyproject.toml held at its lowest release. The same Python runs the same core.
 test-floors: build/floors.txt
@@ -85,7 +88,7 @@ test-neon: $(VENV)/.group-build
 	tools/test-neon.sh $(BIN)/python $(ARGS)
 
 test-sanitize: $(VENV)/.group-test
-	tools/test-sanitize.sh $(BIN)/python --numprocesses $(WORKERS) $(ARGS)
+	tools/test-sanitize.sh $(BIN)/python $(KERNELS) --numprocesses $(WORKERS) $(ARGS)
 
 bench: core $(VENV)/.group-bench
 	$(BIN)/python -m bench $(ARGS)
