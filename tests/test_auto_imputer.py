@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import narwhals as nw
 import numpy as np
@@ -137,3 +138,27 @@ def test_the_normal_distribution_is_found_from_incomplete_rows():
 @estimator_checks.parametrize_with_checks([AutoKNNImputer()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_columns_are_matched_by_name():
+    X = hide(curved(100))[["a", "b", "c"]].assign(kind=["u", "v"] * 50)
+    imputer = AutoKNNImputer().fit(X)
+    assert imputer.transform(X.iloc[:, ::-1].assign(note="x")).equals(imputer.transform(X))
+    (record,) = imputer.transform([{"kind": "u", "a": 1.0}])
+    assert list(record) == ["a", "b", "c", "kind"]
+    assert record["c"] == pytest.approx(1, abs=0.3)
+
+
+def test_a_very_wide_table_takes_little_memory_and_is_not_flattered():
+    X = np.random.default_rng(0).normal(size=(100, 3000))
+    X[:, 1] = X[:, 2] + 0.3 * X[:, 1]
+    damaged = X.copy()
+    damaged[::5, :2] = np.nan
+    tracemalloc.start()
+    imputer = AutoKNNImputer()
+    filled = imputer.fit_transform(damaged)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 3000**2 / 2
+    assert imputer.errors_["error"][0] > 0.9 * imputer.errors_["baseline"][0]
+    assert np.std((filled - X)[::5, 1]) < 0.5

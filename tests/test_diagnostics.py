@@ -1,10 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
 
-from nearkin import diagnose, edge_length
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, PlaceholderWarning, diagnose, edge_length
 from nearkin._diagnose import diagnostics
 
 
@@ -106,5 +108,55 @@ def test_rows_of_few_levels_repeat_by_chance():
 
 @pytest.mark.filterwarnings("error")
 def test_what_an_estimator_would_warn_of_is_a_finding():
-    X = pd.DataFrame({"x": np.where(normal(100) > 1, -999, normal(100)), "s": ["a", "A"] * 50})
+    X = pd.DataFrame({"x": np.where(normal(100) > 1, -999, normal(100)), "s": ["ash", "Ash"] * 50})
     assert {"placeholder", "spelling"} <= found(X).keys()
+
+
+def test_the_advice_on_imbalance_does_not_add_rows_ahead_of_validation():
+    assert "SMOTE" not in found(normal(500, 3), np.arange(500) < 10)["imbalance"]
+
+
+def leaks(y):
+    """Columns that were made from the outcome, in ways that tables have."""
+    noise = np.random.default_rng(1).normal(size=len(y))
+    if y.dtype == bool:
+        return {
+            "flag": y ^ (np.arange(len(y)) == 7),
+            "amount": np.where(y, np.exp(noise), 0),
+            "only known then": np.where(y, noise, np.nan),
+            "reason": np.where(y, np.where(noise > 0, "moved", "price"), None),
+        }
+    return {"with tax": 1.2 * y + 0.03 * noise, "log": np.exp(y), "band": pd.qcut(y, 20).astype(str)}
+
+
+@pytest.mark.parametrize("outcome", [np.asarray, lambda y: y > 0, lambda y: y > 1.8])
+def test_a_column_that_gives_the_outcome_away(outcome):
+    X = pd.DataFrame(normal(2000, 3), columns=list("abc"))
+    y = outcome((X.a + 0.4 * np.random.default_rng(2).normal(size=2000)).to_numpy())
+    assert "leak" not in found(X, y)
+    for name, column in leaks(y).items():
+        assert f"column: {name!r}." in found(X.assign(**{name: column}), y)["leak"]
+        assert "leak" not in found(X.assign(**{name: column}), y, feature_weights={name: 0})
+    assert "column: 3." in found(sparse.csr_array(np.column_stack([X, y])), y)["leak"]
+
+
+def test_sorted_or_repeated_rows_and_identifiers_are_no_leak():
+    y = np.arange(300) < 100
+    X = pd.DataFrame(
+        {"x": normal(300), "one": 1, "flag": normal(300) > 0, "name": [f"n{i}" for i in range(300)]}
+    )
+    assert "leak" not in found(X, y)
+    assert "leak" not in found(X.iloc[np.arange(300).repeat(9)], y.repeat(9))
+
+
+@pytest.mark.parametrize(
+    ("y", "model"),
+    [(normal(100), KNeighborsRegressor()), (np.arange(100) % 2, KNeighborsClassifier())],
+)
+def test_a_placeholder_in_y(y, model):
+    X = normal(100, 2)[::-1]
+    with warnings.catch_warnings(action="error"):
+        model.fit(X, np.append(y[1:].round() * 400, -999))
+    with pytest.warns(PlaceholderWarning, match="y holds -999,"):
+        model.fit(X, y := np.append(y[1:], -999))
+    assert "y holds -999," in found(X, y)["placeholder"]

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import column_or_1d
 
-from nearkin._core.distinct import number_objects, number_rows
+from nearkin._diagnose.leaks import leaking_columns
 from nearkin._diagnose.report import Finding, Report
+from nearkin._input import as_array
+from nearkin._input.distinct import number_copies
 from nearkin._input.table import as_table
+from nearkin._input.targets import as_targets, class_doubts, number_doubts
+from nearkin._input.types import ArrayInput, ColumnChoice, ColumnWeights, TableInput, TargetInput
 from nearkin._input.values import from_array
 from nearkin._search.index import Index
 from nearkin._search.internals import fitted_metric
@@ -18,6 +22,7 @@ from nearkin._tables.doubts import FEWEST_ROWS, repeats_by_chance
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.writing import take
 from nearkin._warnings import (
+    Doubt,
     IdentifierWarning,
     NearkinWarning,
     PlaceholderWarning,
@@ -31,6 +36,8 @@ QUERIES, PAIRS, NEIGHBORS = 300, 1000, 10
 
 LOW_CONTRAST = 1.5
 IMBALANCE = 3
+MOST_CLASSES = 20  # with more values, whole numbers are taken for amounts
+MOST_NAMED = 5  # columns in one finding
 REPEATED_SHARE = 0.05  # of the rows
 FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
     IdentifierWarning: "identifier",
@@ -40,7 +47,7 @@ FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
 }
 
 
-def edge_length(fraction: Any, n_features: Any) -> Any:
+def edge_length(fraction: ArrayInput, n_features: ArrayInput) -> float | np.ndarray:
     """The edge of a cube that holds `fraction` of uniform data, as a share of each column's range.
 
     It is ``fraction ** (1 / n_features)``: with many columns, even a small neighbourhood is not local.
@@ -58,7 +65,7 @@ def edge_length(fraction: Any, n_features: Any) -> Any:
     >>> round(edge_length(0.01, 10), 2)
     0.63
     """
-    share, dimension = np.asarray(fraction, dtype=np.float64), np.asarray(n_features, dtype=np.float64)
+    share, dimension = as_array(fraction, np.float64), as_array(n_features, np.float64)
     if not ((share >= 0) & (share <= 1)).all():
         raise ValueError(f"fraction must be between 0 and 1, got {fraction!r}. For 1%, pass 0.01.")
     if not (dimension >= 1).all():
@@ -68,7 +75,12 @@ def edge_length(fraction: Any, n_features: Any) -> Any:
 
 
 def diagnose(
-    X: Any, y: Any = None, *, scale: str | None = "auto", categorical: Any = None, feature_weights: Any = None
+    X: TableInput,
+    y: TargetInput | None = None,
+    *,
+    scale: str | None = "auto",
+    categorical: ColumnChoice | None = None,
+    feature_weights: ColumnWeights | None = None,
 ) -> Report:
     """Look for what makes Euclidean neighbours poor on this table, and say which parameter to change.
 
@@ -78,7 +90,8 @@ def diagnose(
     ----------
     X : array-like, sparse matrix or data frame
     y : array-like, optional
-        Classes or numbers, to check for imbalance and for identical rows that disagree.
+        Classes or numbers, to check for imbalance, identical rows that disagree, and a column that gives
+        the outcome away.
     scale, categorical, feature_weights
         As you would give them to the estimator.
 
@@ -104,7 +117,7 @@ def diagnose(
     random = np.random.default_rng(0)
     size = min(n_rows, MAX_ROWS, max(MIN_ROWS, MAX_CELLS // width))
     rows = np.sort(random.choice(n_rows, size, replace=False))
-    options = {"scale": scale, "categorical": categorical, "feature_weights": feature_weights}
+    options: dict[str, Any] = {"scale": scale, "categorical": categorical, "feature_weights": feature_weights}
     encoder, matrix = fit_encoder(take(X, rows), "diagnose", quiet=True, **options)
     matrix = matrix.tocsr() if issparse(matrix) else matrix
     encoder.check_finite(matrix, allow_nan=not issparse(matrix), rows=rows)
@@ -115,20 +128,20 @@ def diagnose(
     columns, shares = _shares(index, scaled, random)
     contrast, dimension = _concentration(index, random)
     doubts = find_doubts(replace(encoder, n_rows=n_rows), matrix, check_units=False)
-    copies = _number_copies(matrix)
+    copies = number_copies(matrix)[0]
     findings = [
-        *(Finding(FINDING_OF_WARNING[category], problem, advice) for category, problem, advice in doubts),
+        *map(_finding, doubts),
         *_missing(encoder, incomplete),
         *_dominant(encoder, columns, shares, encoder.scaler.spread is not None),
         *_concentrated(contrast, size),
-        *_repeats(matrix, copies),
+        *(repeats := [*_repeats(matrix, copies)]),
     ]
     if y is not None:
-        check_consistent_length(table, y)
-        given = take(y, rows)
-        given = column_or_1d(given.toarray() if issparse(given) else np.asarray(given))
-        outcomes, labels = from_array(given, "y").coded()
-        findings += [*_imbalance(outcomes, labels), *_conflicts(copies, outcomes)]
+        given = as_targets(y, n_rows)
+        codes, labels = from_array(column_or_1d(given[rows]), "y").coded()
+        # A copy would give its row's outcome away, whatever the column.
+        examined = np.unique(copies, return_index=True)[1] if repeats else np.arange(size)
+        findings += [*_of_outcomes(encoder, matrix, examined, codes, labels), *_conflicts(copies, codes)]
     names = [j if encoder.matrix_labels is None else encoder.matrix_labels[j] for j in columns.tolist()]
     by_column = dict(zip(names, shares.tolist(), strict=True))
     return Report(findings, n_rows, n_features, size, by_column, contrast, dimension)
@@ -171,10 +184,14 @@ def _concentration(index: Index, random: np.random.Generator) -> tuple[float, fl
     return float(typical[usable].mean() / near[:, 0].mean()), float(dimension)
 
 
+def _listed(encoder: Encoder, columns: list[int]) -> str:
+    more = f" and {len(columns) - MOST_NAMED} more" if len(columns) > MOST_NAMED else ""
+    return ", ".join(map(encoder.name, columns[:MOST_NAMED])) + more
+
+
 def _missing(encoder: Encoder, incomplete: np.ndarray) -> Iterator[Finding]:
     if incomplete.any():
-        names = [encoder.name(j) for j in np.flatnonzero(incomplete).tolist()]
-        listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        listed = _listed(encoder, np.flatnonzero(incomplete).tolist())
         yield Finding(
             "missing",
             f"There are missing values in {listed}, which the default metric refuses.",
@@ -205,29 +222,57 @@ def _concentrated(contrast: float, size: int) -> Iterator[Finding]:
         )
 
 
-def _imbalance(outcomes: np.ndarray, labels: list[Any]) -> Iterator[Finding]:
-    counts = np.bincount(outcomes + 1)[1:]
-    fractional = any(isinstance(label, float) and not label.is_integer() for label in labels)
-    many_numbers = len(labels) > 20 and not isinstance(labels[0], str)
-    if len(labels) > 1 and not (fractional or many_numbers) and counts.max() >= IMBALANCE * counts.min():
+def _finding(doubt: Doubt) -> Finding:
+    return Finding(FINDING_OF_WARNING[doubt.category], doubt.problem, doubt.advice)
+
+
+def _of_outcomes(
+    encoder: Encoder, matrix: Any, examined: np.ndarray, codes: np.ndarray, labels: list[Any]
+) -> Iterator[Finding]:
+    """`codes` are positions among the `labels`, or -1. Leaks are sought among the `examined` rows."""
+    if len(labels) < 2:
+        return
+    numeric = all(isinstance(label, int | float) for label in labels)
+    are_classes = not numeric or (len(labels) <= MOST_CLASSES and all(label % 1 == 0 for label in labels))
+    values, examined = np.array(labels, np.float64 if numeric else object), examined[codes[examined] >= 0]
+    if are_classes:
+        yield from map(_finding, class_doubts(np.sort(values) if numeric else values))
+        yield from _imbalance(codes, labels)
+    else:
+        yield from map(_finding, number_doubts(values[:, None]))
+    outcomes = codes[examined] if are_classes else values[codes[examined]]
+    yield from _leaks(encoder, matrix[examined], outcomes, are_classes)
+
+
+def _leaks(encoder: Encoder, matrix: Any, outcomes: np.ndarray, are_classes: bool) -> Iterator[Finding]:
+    if issparse(matrix):  # only the fullest columns, of which there may be billions
+        used, places, counts = np.unique(matrix.indices, return_inverse=True, return_counts=True)
+        fullest = np.sort(np.argsort(-counts, kind="stable")[: MAX_CELLS // max(len(outcomes), 1)])
+        narrow = csr_array((matrix.data, places, matrix.indptr), (len(outcomes), max(len(used), 1)))
+        columns, matrix = used[fullest], narrow[:, fullest].toarray()
+    else:
+        columns = np.arange(matrix.shape[1])
+    leaking = columns[leaking_columns(matrix, set(encoder.category_columns), outcomes, are_classes)]
+    if counted := [j for j in leaking.tolist() if encoder.weights is None or encoder.weights[j]]:
+        yield Finding(
+            "leak",
+            f"The outcome is all but fixed by a single column: {_listed(encoder, counted)}.",
+            "If it is worked out from the outcome, or only known afterwards, drop it: the score would not "
+            "hold for new rows.",
+        )
+
+
+def _imbalance(codes: np.ndarray, labels: list[Any]) -> Iterator[Finding]:
+    counts = np.bincount(codes + 1)[1:]
+    if counts.max() >= IMBALANCE * counts.min():
         small, large = counts.argmin(), counts.argmax()
         yield Finding(
             "imbalance",
             f"The classes are imbalanced: {labels[large]!r} has {counts[large] / counts[small]:.0f} rows "
             f"for each of {labels[small]!r}, and will outvote it.",
-            'Set class_weight="balanced" or resample with SMOTE, and judge by precision and recall.',
+            'Judge by precision and recall. Set class_weight="balanced", or choose a threshold for '
+            "predict_proba. Do not resample ahead of a CV or Auto class: it would validate on the new rows.",
         )
-
-
-def _number_copies(matrix: Any) -> np.ndarray:
-    """A number for each row, which identical rows share."""
-    if not issparse(matrix):
-        return number_rows(np.ascontiguousarray(matrix))[0]
-    matrix = matrix.copy()
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    entries = np.split(np.column_stack([matrix.indices, matrix.data]), matrix.indptr[1:-1])
-    return number_objects([row.tobytes() for row in entries])[0]
 
 
 def _repeats(matrix: Any, copies: np.ndarray) -> Iterator[Finding]:

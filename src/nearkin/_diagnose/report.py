@@ -13,7 +13,7 @@ class Finding(NamedTuple):
     """One problem and its remedy.
 
     `kind` is "dominant_column", "concentration", "imbalance", "repeated_rows", "duplicates", "identifier",
-    "placeholder", "spelling", "totals" or "missing".
+    "leak", "placeholder", "spelling", "totals" or "missing".
     """
 
     kind: str

@@ -64,6 +64,7 @@ CONSTRAINTS: dict[str, Constraint] = {
         lambda value: isinstance(value, bool | np.bool_) or _is_among(value, "share"),
         "'share', True or False",
     ),
+    "sample_posterior": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
     "degree": (lambda value: isinstance(value, WHOLE) and value in (0, 1), "0 or 1"),
     "tie_break": _one_of("lowest", "nearest"),
     "class_weight": (

@@ -12,10 +12,11 @@ from sklearn.exceptions import DataConversionWarning
 from nearkin._core.distinct import number_objects, number_rows
 from nearkin._input.errors import row_label
 from nearkin._input.numbers import is_missing
+from nearkin._input.sentinels import is_sentinel, sentinels_in
 from nearkin._input.table import as_table
 from nearkin._input.tensors import as_array
 from nearkin._input.text import MARKS, placeholder_among, respelt, spelling_doubt
-from nearkin._warnings import PlaceholderWarning, warn
+from nearkin._warnings import Doubt, PlaceholderWarning, warn
 
 
 class Labels(NamedTuple):
@@ -61,6 +62,8 @@ def as_values(y: np.ndarray) -> np.ndarray:
         ) from None
     if not np.isfinite(values).all():
         _refuse_missing(~np.isfinite(values).all(axis=1))
+    for doubt in number_doubts(values):
+        doubt.warn()
     return values
 
 
@@ -73,20 +76,35 @@ def as_labels(y: np.ndarray) -> Labels:
     for output, column in enumerate(columns):
         found, codes[output] = _factorize(column)
         classes.append(found)
-        if found.dtype.kind in "USOT":
-            _warn_of_text(found.tolist())
+        for doubt in class_doubts(found):
+            doubt.warn()
     return Labels(classes, codes)
 
 
-def _warn_of_text(classes: list[Any]) -> None:
-    if pair := respelt(classes):
-        spelling_doubt("y", *pair).warn()
-    elif (label := placeholder_among(classes, MARKS)) is not None:
-        warn(
-            f"y holds {label!r}, which looks like a placeholder but counts as a class. If it means that the "
-            "outcome is missing, drop those rows.",
-            PlaceholderWarning,
-        )
+def number_doubts(values: np.ndarray) -> Iterator[Doubt]:
+    """Of finite outcomes, in shape (rows, outputs)."""
+    for column in values.T if len(values) else ():
+        if is_sentinel(float(column.min())) or is_sentinel(float(column.max())):
+            yield from (_placeholder(value, "a real value") for value in sentinels_in(column))
+
+
+def class_doubts(classes: np.ndarray) -> Iterator[Doubt]:
+    """Of one output's sorted classes."""
+    if classes.dtype.kind in "USOT":
+        if pair := respelt(labels := classes.tolist()):
+            yield spelling_doubt("y", *pair)
+        elif (label := placeholder_among(labels, MARKS)) is not None:
+            yield _placeholder(label, "a class")
+    elif classes.dtype.kind in "iuf" and (is_sentinel(classes[0].item()) or is_sentinel(classes[-1].item())):
+        yield from (_placeholder(value, "a class") for value in sentinels_in(classes))
+
+
+def _placeholder(value: object, taken_for: str) -> Doubt:
+    return Doubt(
+        PlaceholderWarning,
+        f"y holds {value!r}, which looks like a placeholder but counts as {taken_for}.",
+        "If it means that the outcome is missing, drop those rows.",
+    )
 
 
 def read_labels(y: Any, n_rows: int) -> Labels:

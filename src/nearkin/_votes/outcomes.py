@@ -80,10 +80,10 @@ class Outcomes(ABC):
     @lazy
     def masses(self) -> np.ndarray | None:
         """What each voter's vote is multiplied by, or None for 1."""
-        return self.weights.masses if self.pools is None else self.pools.sums(self._row_masses)
+        return self.weights.masses if self.pools is None else self.pools.sums(self.row_masses)
 
     @property
-    def _row_masses(self) -> np.ndarray:
+    def row_masses(self) -> np.ndarray:
         return self._or_ones(self.weights.masses)
 
     def _or_ones(self, by_row: np.ndarray | None) -> np.ndarray:
@@ -181,7 +181,7 @@ class LabelOutcomes(Outcomes):
             return None
         marks = self.codes.T.tocsr()
         if pools is not None and self.masses is not None:
-            parts = self._row_masses / np.where(self.masses > 0, self.masses, 1)[pools.of_row]
+            parts = self.row_masses / np.where(self.masses > 0, self.masses, 1)[pools.of_row]
             marks = csr_array((parts, (pools.of_row, np.arange(len(self)))), (pools.size, len(self))) @ marks
         return Indicators(marks, np.array([len(classes) for classes in self.classes]))
 
@@ -197,7 +197,7 @@ class LabelOutcomes(Outcomes):
         first_rows = first_rows[by_pool]
         entries = by_pool.argsort().astype(np.int32)[entries]
         first_entry = pools.of_row[first_rows].searchsorted(np.arange(pools.size + 1))
-        entry_masses = Pools(entries, len(first_rows), pools.leave_out).sums(self._row_masses)
+        entry_masses = Pools(entries, len(first_rows), pools.leave_out).sums(self.row_masses)
         pooled = PooledLabels(pools.of_row, entries, first_entry, entry_masses, self.masses)
         return VoterLabels(codes[first_rows], n_classes, pooled)
 
@@ -264,12 +264,12 @@ class ValueOutcomes(Outcomes):
         if self.pools is None:
             return VoterValues(self.values)
         repeats = self._or_ones(self.weights.places)
-        return VoterValues(pool_moments(self.values, self._row_masses, repeats, *self.pools))
+        return VoterValues(pool_moments(self.values, self.row_masses, repeats, *self.pools))
 
     @lazy
     def _sorted(self) -> list[SortedPools]:
         assert self.pools is not None and self.masses is not None
-        masses, (of_row, size, _) = self._row_masses, self.pools
+        masses, (of_row, size, _) = self.row_masses, self.pools
         return [SortedPools(column, masses, of_row, size, self.masses) for column in self.values.T]
 
     def to_state(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin._input.targets import as_row_weights
+from nearkin._input.types import ArrayInput
 from nearkin._runtime.lazy import lazy
 
 
@@ -35,7 +36,7 @@ class RowWeights:
         return cls(given, repeats, None if masses is None else shrunk(masses))
 
     @classmethod
-    def read(cls, sample_weight: Any, n_rows: int) -> Self:
+    def read(cls, sample_weight: ArrayInput | None, n_rows: int) -> Self:
         """Whole numbers that sum to at most the number of rows are draw counts, as bagging passes them."""
         if sample_weight is None:
             return cls()
@@ -63,7 +64,7 @@ class RowWeights:
         """The sum of `places`."""
         return None if self.places is None else int(self.places.sum())
 
-    def appended(self, n_rows: int, sample_weight: Any, n_new: int) -> Self:
+    def appended(self, n_rows: int, sample_weight: ArrayInput | None, n_new: int) -> Self:
         """The sample weights of these rows followed by those of new ones, read as a whole."""
         if self.given is None and sample_weight is None:
             return type(self)()

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import RandomState
 
-from nearkin._core.distinct import number_rows
-from nearkin._estimators.impute.base import Imputer, voted_levels
+from nearkin._estimators.impute.base import Imputer, votes_on
 from nearkin._estimators.impute.blend import WAYS, Blend
 from nearkin._estimators.impute.guesses import fit_guesses
 from nearkin._estimators.impute.learnt_table import LearntTable
+from nearkin._estimators.parameters import check_parameters
+from nearkin._input.distinct import number_copies
+from nearkin._input.types import ArrayInput, ColumnChoice, TableInput
 from nearkin._learning.order import content_order
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
 from nearkin._tables.doubts import repeats_by_chance
-from nearkin._tables.dummies import dummy_sets
 from nearkin._tables.scaling import Scaler, fit_scaler
 
 
@@ -28,12 +30,15 @@ class AutoKNNImputer(Imputer):
     report the error. The result is repeatable, and comes back as from `KNNImputer`.
 
     `fit` learns the columns that have missing values, or all if none has. Any other is learnt when
-    `transform` first needs it.
+    `transform` first needs it. A frame's columns are matched by name.
 
     Parameters
     ----------
-    missing_values, copy, add_indicator, keep_empty_features, categorical, n_jobs
+    missing_values, copy, add_indicator, keep_empty_features, categorical, random_state, n_jobs
         As in `KNNImputer`.
+    sample_posterior : bool, default=False
+        Fill each number with that of a donor whose estimate is alike, and each category with a level drawn by
+        its probability. Each call of `transform` draws anew, as multiple imputation needs.
 
     Attributes
     ----------
@@ -60,47 +65,81 @@ class AutoKNNImputer(Imputer):
     [[3.0, 9.0, 5.0]]
     """
 
-    missing_values: Any = np.nan
+    missing_values: object = np.nan
     copy: bool = True
     add_indicator: bool = False
     keep_empty_features: bool = False
-    categorical: Any = None
+    categorical: ColumnChoice | None = None
+    sample_posterior: bool = False
+    random_state: int | RandomState | None = None
     n_jobs: int | None = None
 
     _parts: ClassVar = {"_table": LearntTable, "_scaler": Scaler}
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn to fill the columns of X from each other. `y` is ignored."""
-        encoder, matrix = self._read(X, metric="nan_euclidean")
-        dummies = dummy_sets(encoder, matrix)
-        counts = np.count_nonzero(~np.isnan(matrix), axis=0)
-        matrix = _without_copies(matrix)
-        # In this order every sample and every sum is the same, however the table was arranged.
-        rows, order = content_order(matrix, np.zeros((len(matrix), 1)))
-        arranged = np.ascontiguousarray(matrix[np.ix_(rows, order)], np.float64)
-        n_levels = voted_levels(encoder, dummies)[order]
-        scaler = fit_scaler(arranged, "standard", np.flatnonzero(n_levels).tolist(), self.n_jobs)
-        categorical = np.flatnonzero(np.isin(order, encoder.category_columns)).tolist()
-        index = Index(
-            scaler.apply(arranged), "nan_euclidean", n_jobs=self.n_jobs, categorical=categorical or None
+    def fit(self, X: TableInput, y: object = None, sample_weight: ArrayInput | None = None) -> Self:
+        """Learn to fill the columns of X from each other. `y` is ignored.
+
+        `sample_weight` multiplies each row's vote, and its part in the learning and in `errors_`.
+        """
+        check_parameters("AutoKNNImputer", vars(self))
+        encoder, matrix, weights, incomplete = self._read(X, sample_weight, metric="nan_euclidean")
+        n_levels, dummies = votes_on(encoder, matrix, float_flags=True)
+        low, high = np.fmin.reduce(matrix).astype(np.float64), np.fmax.reduce(matrix).astype(np.float64)
+        # A column that never varies is filled from its limits. An index needs one column, even so.
+        used = np.flatnonzero(high > low) if (high > low).any() else np.isnan(low).argmin(keepdims=True)
+        categorical = np.isin(used, encoder.category_columns)
+        matrix, masses = _without_copies(
+            matrix[:, used], weights.masses, np.flatnonzero(categorical).tolist()
         )
-        incomplete = (counts > 0) & (counts < encoder.n_rows)
-        columns = np.flatnonzero((incomplete if incomplete.any() else counts)[order]).tolist()
+        # In this order every sample and every sum is the same, however the table was arranged.
+        rows, columns = content_order(matrix, np.zeros((len(matrix), 1)), masses)
+        values, order = np.ascontiguousarray(matrix[np.ix_(rows, columns)], np.float64), used[columns]
+        scaler = fit_scaler(values, "standard", np.flatnonzero(n_levels[order]).tolist(), self.n_jobs)
+        categories = np.flatnonzero(categorical[columns]).tolist() or None
+        index = Index(scaler.apply(values), "nan_euclidean", n_jobs=self.n_jobs, categorical=categories)
         guesses = fit_guesses(index.rows(), index.metric.categorical)
-        table = LearntTable(index, n_levels, encoder.origins[order], guesses)
-        table.learn(columns)
-        self._adopt_columns(encoder, counts, dummies)
+        table = LearntTable(
+            index,
+            n_levels[order],
+            encoder.origins[order],
+            guesses,
+            masses=None if masses is None else masses[rows],
+        )
+        has_donors = ~np.isnan(low)
+        lacking = incomplete & has_donors
+        table.learn(np.flatnonzero((lacking if lacking.any() else has_donors)[order]).tolist())
+        self._adopt_columns(encoder, ~has_donors, incomplete, dummies)
         self._table = table
         self._scaler = scaler
-        self._order = order
-        self._limits = np.fmin.reduce(arranged), np.fmax.reduce(arranged)
+        self._values = values  # as they were given, since undoing the scaling would round a donor's value
+        # The table's columns come first.
+        self._order = np.append(order, np.delete(np.arange(len(low)), order))
+        self._limits = low[self._order], high[self._order]
         self._report()
         return self
 
+    def _matched(self, X: TableInput) -> TableInput:
+        return self._encoder.matched(X)
+
     def _estimate(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        order, scaler = self._order, self._scaler
-        filled = self._table.estimate(scaler.apply(rows[:, order], self.n_jobs), wanted[:, order])
-        return scaler.undo(filled).clip(*self._limits)[:, order.argsort()][wanted]
+        used = self._order[: len(self._table.n_levels)]
+        filled = np.zeros(rows.shape)
+        filled[:, : len(used)] = self._scaler.undo(self._table.estimate(self._queries(rows), wanted[:, used]))
+        return filled.clip(*self._limits)[:, self._order.argsort()][wanted]
+
+    def _draw(self, rows: np.ndarray, columns: list[int], random: RandomState) -> np.ndarray:
+        places = self._order.argsort()[columns]
+        varying = places < len(self._table.n_levels)
+        drawn = np.tile(self._limits[0][places], (len(rows), 1))
+        if varying[0]:
+            donors = self._table.draw(self._queries(rows), places[varying].tolist(), random)
+            drawn[:, varying] = self._values[np.ix_(donors, places[varying])]
+        else:
+            drawn[:, varying] = np.nan
+        return drawn
+
+    def _queries(self, rows: np.ndarray) -> np.ndarray:
+        return self._scaler.apply(rows[:, self._order[: len(self._table.n_levels)]], self.n_jobs)
 
     def _report(self) -> None:
         encoder, table = self._encoder, self._table
@@ -132,13 +171,17 @@ class AutoKNNImputer(Imputer):
         )
 
 
-def _without_copies(matrix: np.ndarray) -> np.ndarray:
+def _without_copies(
+    matrix: np.ndarray, masses: np.ndarray | None, category_columns: list[int]
+) -> tuple[np.ndarray, np.ndarray | None]:
     """A hidden cell would be filled from its row's copy, as a missing one cannot be.
 
     Rows that merely coincide are all kept: there, a missing value does have such donors.
     """
-    first = number_rows(np.ascontiguousarray(matrix))[1]
-    return matrix if len(first) == len(matrix) or repeats_by_chance(matrix) else matrix[first]
+    cases, first = number_copies(matrix)
+    if len(first) == len(matrix) or repeats_by_chance(matrix):
+        return matrix, masses
+    return matrix[first], None if masses is None else np.bincount(cases, masses) / np.bincount(cases)
 
 
 def _importances(blend: Blend) -> np.ndarray:

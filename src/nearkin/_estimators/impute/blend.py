@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin._estimators.auto.blending import search_blend
 from nearkin._estimators.impute.donors import outcomes_of
+from nearkin._holdout.hiding import FOLDS, hidden_folds
 from nearkin._learning.model import Model
 from nearkin._learning.shares import choose_shares
 from nearkin._search.index import Index
@@ -19,7 +20,6 @@ from nearkin._votes.rules import Nearest
 from nearkin._votes.voters import TrainingRows
 
 # The values in this file are measured by `make bench ARGS=imputing`.
-FOLDS = 4
 # Folds are hidden in turn until this many cells have been, or this many probabilities estimated.
 ENOUGH_HIDDEN = 1500
 MOST_HIDDEN_VALUES = 2**19
@@ -29,28 +29,25 @@ WAYS = ("mean", "plain", "learnt", "refined")
 
 
 class Target(NamedTuple):
-    """The column to fill: its position, its training values, and its number of levels or 0."""
+    """The column to fill: its position, its values, its number of levels or 0, and the rows' weights."""
 
     column: int
     values: np.ndarray
     n_levels: int
+    masses: np.ndarray
 
     @property
     def known(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
     def outcomes(self, donors: np.ndarray) -> Outcomes:
-        return outcomes_of(
-            np.nan_to_num(self.values), self.n_levels, RowWeights.of(donors.astype(np.float64))
-        )
+        return outcomes_of(np.nan_to_num(self.values), self.n_levels, RowWeights.of(donors * self.masses))
 
     def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """A mask of the donors, and the hidden rows, for each fold. The rows are in random order."""
-        rows = np.flatnonzero(self.known)
-        enough = max(1, min(ENOUGH_HIDDEN, MOST_HIDDEN_VALUES // max(self.n_levels, 1)))
-        count = min(FOLDS, len(rows), -(-enough * FOLDS // len(rows))) if len(rows) > 1 else 0
-        hidden = [rows[fold::FOLDS][:enough] for fold in range(count)]
-        return [(self.known & ~np.isin(np.arange(len(self.values)), each), each) for each in hidden]
+        return hidden_folds(
+            self.known, max(1, min(ENOUGH_HIDDEN, MOST_HIDDEN_VALUES // max(self.n_levels, 1)))
+        )
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as estimates."""
@@ -59,10 +56,10 @@ class Target(NamedTuple):
 
     def mean(self, donors: np.ndarray, count: int) -> np.ndarray:
         """The estimate that ignores the other columns, `count` times."""
-        values = self.values[donors]
+        values, masses = self.values[donors], self.masses[donors]
         if not self.n_levels:
-            return np.full((count, 1), values.mean())
-        return np.tile(np.bincount(values.astype(np.intp), minlength=self.n_levels) / len(values), (count, 1))
+            return np.full((count, 1), np.average(values, weights=masses))
+        return np.tile(np.bincount(values.astype(np.intp), masses, self.n_levels) / masses.sum(), (count, 1))
 
     def plain(self, index: Index, donors: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """The estimates of the nearest donors in `index`, where all columns count the same."""
@@ -107,6 +104,8 @@ class Blend(NamedTuple):
         Of the `WAYS`, as far as they were tried.
     error, baseline
         On hidden cells, the RMSE or the share wrong: of the blend, and of the mean or mode alone.
+    hidden_rows, hidden_estimates
+        For a column of numbers: those cells' rows, and the blend's estimates of them.
     """
 
     predictors: np.ndarray
@@ -114,6 +113,8 @@ class Blend(NamedTuple):
     shares: np.ndarray
     error: float
     baseline: float
+    hidden_rows: np.ndarray | None = None
+    hidden_estimates: np.ndarray | None = None
 
 
 def choose_blend(
@@ -129,11 +130,19 @@ def choose_blend(
         plain.append(target.plain(index, donors, np.where(own_columns, np.nan, index.rows(hidden))))
     rows = np.concatenate([hidden for _, hidden in folds])
     estimates = np.stack([np.vstack(means), np.vstack(plain), *(each.hidden for each in rounds)])
-    shares, by_row = choose_shares(estimates - target.exact(rows), np.ones(len(rows)), FOLDS)
+    masses = target.masses[rows] / target.masses[rows].mean()
+    shares, by_row = choose_shares(estimates - target.exact(rows), masses, FOLDS)
 
     def error(estimates: np.ndarray) -> float:
         differences = target.decided(estimates) - target.values[rows]
-        return float(np.mean(differences != 0) if target.n_levels else np.sqrt(np.mean(differences**2)))
+        return float(
+            np.average(differences != 0, weights=masses)
+            if target.n_levels
+            else np.sqrt(np.average(differences**2, weights=masses))
+        )
 
     blended = np.einsum("rw,wro->ro", by_row, estimates)
-    return Blend(predictors, [each.model for each in rounds], shares, error(blended), error(estimates[0]))
+    kept = (None, None) if target.n_levels else (rows, blended[:, 0])
+    return Blend(
+        predictors, [each.model for each in rounds], shares, error(blended), error(estimates[0]), *kept
+    )

@@ -3,13 +3,16 @@
 from functools import partial
 
 import numpy as np
+from numpy.random import RandomState
 
 from nearkin._core.donors import donor_lists
 from nearkin._core.votes.voting import Votes
+from nearkin._input import Ids
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.index import Index, Neighbors
+from nearkin._votes.draws import draw_any, draw_rows
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
 from nearkin._votes.row_weights import RowWeights
@@ -52,9 +55,12 @@ class Donors:
         Unscaled, with NaN where a row is no donor.
     n_levels : ndarray of int
         For each column, how many levels a vote chooses from, or 0 to average it.
+    weights : RowWeights
+        Sample weights, all above 0.
     """
 
-    def __init__(self, index: Index, columns: np.ndarray, n_levels: np.ndarray) -> None:
+    def __init__(self, index: Index, columns: np.ndarray, n_levels: np.ndarray, weights: RowWeights) -> None:
+        self.weights = weights
         self.index = index
         self.columns = columns
         self.n_levels = n_levels
@@ -144,7 +150,7 @@ class Donors:
         )
         settled = np.ones(len(cells), bool)
         if found.indices.shape[1] < len(self.index):
-            radii = rule.unsettled(lists, None, 1)
+            radii = rule.unsettled(lists, self._cell_weights.places, 1)
             settled = settled if radii is None else np.isnan(radii)
         values = np.full(len(cells), np.nan)
         voted = self.n_levels[columns] > 0
@@ -159,6 +165,14 @@ class Donors:
         """The vote of all the column's donors."""
         return float(self._voters_on(column).overall(partial(combine, median=median), np.arange(1), None)[0])
 
+    def draw(self, queries: np.ndarray, column: int, rule: Nearest, random: RandomState) -> Ids:
+        """One of the column's donors for each query, drawn by the weight of its vote."""
+        comparable = self._comparable(queries, column)
+        rows = draw_any(self._voters_on(column).outcomes.row_masses, len(queries), random)
+        if comparable.any():
+            rows[comparable] = draw_rows(self._voters_on(column), rule, queries[comparable], random)
+        return rows
+
     def _from_donors(self, queries: np.ndarray, column: int, rule: Nearest, median: bool) -> np.ndarray:
         """Search among one column's donors. A query that shares no column with any gets the vote of all."""
         comparable = self._comparable(queries, column)
@@ -170,7 +184,8 @@ class Donors:
 
     def _voters_on(self, column: int) -> TrainingRows[Outcomes]:
         if column not in self._voters:
-            weights = RowWeights.of(self.present[column].astype(np.float64))
+            given = 1.0 if self.weights.given is None else self.weights.given
+            weights = RowWeights.of(self.present[column] * given, self.weights.repeats)
             outcomes = outcomes_of(self.columns[column], self.n_levels[column], weights)
             self._voters[column] = TrainingRows(self.index, outcomes)
         return self._voters[column]
@@ -182,10 +197,19 @@ class Donors:
         return ~np.isnan(queries) @ (self.present @ self.present[column])
 
     @lazy
+    def _cell_weights(self) -> RowWeights:
+        given = self.weights.given
+        return RowWeights.of(
+            None if given is None else np.tile(given, len(self.columns)), self.weights.repeats
+        )
+
+    @lazy
     def _all_numbers(self) -> TrainingRows[Outcomes]:
-        return TrainingRows(self.index, outcomes_of(self.columns.ravel(), 0, RowWeights()), pool=False)
+        return TrainingRows(self.index, outcomes_of(self.columns.ravel(), 0, self._cell_weights), pool=False)
 
     @lazy
     def _all_labels(self) -> TrainingRows[Outcomes]:
         codes = np.where(self.n_levels[:, None] > 0, self.columns, 0).ravel()
-        return TrainingRows(self.index, outcomes_of(codes, self.n_levels.max(), RowWeights()), pool=False)
+        return TrainingRows(
+            self.index, outcomes_of(codes, self.n_levels.max(), self._cell_weights), pool=False
+        )

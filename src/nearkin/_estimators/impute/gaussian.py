@@ -37,12 +37,27 @@ def fit_covariance(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, covariance
 
 
+def fit_factors(rows: np.ndarray, most_used: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where `fit_covariance` starts, as `factors.T @ factors + diag(own)`, for `most_used` columns at a time."""
+    prior_rows = PRIOR_ROWS * most_used
+    total = len(rows) + prior_rows
+    return np.nan_to_num(rows) / np.sqrt(total), (np.isnan(rows).sum(axis=0) + prior_rows) / total
+
+
 def conditional_means(centred: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The rows, with each missing value replaced by its mean given the row's other values."""
     filled = np.nan_to_num(centred)
     for chosen, columns, blocks, pulls in _systems(filled, np.isnan(centred), precision):
         filled[chosen, columns] = -np.linalg.solve(blocks, pulls)[..., 0]
     return filled
+
+
+def first_variances(missing: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Each row's variance in its first column, which is missing, given the values that it has."""
+    variances = np.empty(len(missing))
+    for chosen, _, blocks, _ in _systems(np.zeros(missing.shape), missing, precision):
+        variances[chosen[:, 0]] = np.linalg.inv(blocks)[:, 0, 0]
+    return variances
 
 
 def _systems(

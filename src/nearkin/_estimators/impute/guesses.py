@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._estimators.impute.gaussian import conditional_means, fit_covariance
+from nearkin._estimators.impute.gaussian import (
+    conditional_means,
+    first_variances,
+    fit_covariance,
+    fit_factors,
+)
+from nearkin._runtime.lazy import lazy
 
 # The values in this file are measured by `make bench ARGS=imputing`.
 MOST_ROWS = 20_000
@@ -12,6 +18,8 @@ MOST_ROWS = 20_000
 MOST_LEVELS = 8
 # A column is predicted from this many others at most: those most correlated with it.
 MOST_PREDICTORS = 48
+# With more variables than this, and than rows, their covariances are worked out as they are needed.
+MOST_VARIABLES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,9 @@ class Guesses:
         Each variable's deviation and range.
     mean, covariance
         In those units.
+    factors
+        If there are too many variables to hold all their pairs, the covariance is `factors.T @ factors` plus
+        the diagonal that `covariance` then holds.
     """
 
     owners: np.ndarray
@@ -35,15 +46,19 @@ class Guesses:
     high: np.ndarray
     mean: np.ndarray
     covariance: np.ndarray
+    factors: np.ndarray | None = None
 
     def predictors(self, target: int, origins: np.ndarray) -> np.ndarray:
         """The columns to predict `target` from. The rest of its own vector is missing when it is."""
-        deviations = np.sqrt(self.covariance.diagonal())
-        own = self.owners == target
-        correlations = np.abs(self.covariance[own] / deviations[own, None] / deviations)
+        deviations, own = self._deviations, np.flatnonzero(self.owners == target)
+        correlations = np.abs(self._covariances(own) / deviations[own, None] / deviations)
         strengths = np.zeros(len(origins))
         np.maximum.at(strengths, self.owners, correlations.max(axis=0, initial=0))
         others = np.flatnonzero(origins != origins[target])
+        if self.factors is not None:
+            # Among so many, the strongest of the unrelated columns would seem to predict even hidden cells.
+            by_chance = np.sqrt(2 * np.log(len(self.owners)) / len(self.factors))
+            others = others[strengths[others] > by_chance]
         return np.sort(others[np.argsort(-strengths[others], kind="stable")[:MOST_PREDICTORS]])
 
     def completed(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -54,9 +69,9 @@ class Guesses:
         places = np.argsort(columns)[np.sort(columns).searchsorted(self.owners[numbers])]
         incomplete = np.flatnonzero(np.isnan(result[:, places]).any(axis=1))
         if len(incomplete):
-            values = _variables(rows[np.ix_(incomplete, self.owners[variables])], self.levels[variables])
-            precision = np.linalg.inv(self.covariance[np.ix_(variables, variables)])
-            centred = conditional_means(values / self.units[variables] - self.mean[variables], precision)
+            centred = conditional_means(
+                *self._centred(rows[np.ix_(incomplete, self.owners[variables])], variables)
+            )
             guesses = (centred[:, np.isnan(self.levels[variables])] + self.mean[numbers]) * self.units[
                 numbers
             ]
@@ -66,6 +81,34 @@ class Guesses:
                 np.isnan(known), guesses.clip(self.low[numbers], self.high[numbers]), known
             )
         return result
+
+    def guess(self, rows: np.ndarray, target: int, predictors: np.ndarray) -> np.ndarray:
+        """The mean and deviation of the number in column `target`, given each row's `predictors`, side by side."""
+        own = np.flatnonzero(self.owners == target)
+        if not len(own):
+            return np.zeros((len(rows), 2))
+        variables = np.append(own, np.flatnonzero(np.isin(self.owners, predictors)))
+        centred, precision = self._centred(rows[:, self.owners[variables]], variables)
+        centred[:, 0] = np.nan
+        deviations = np.sqrt(first_variances(np.isnan(centred), precision))
+        return np.column_stack([conditional_means(centred, precision)[:, 0], deviations])
+
+    def _centred(self, values: np.ndarray, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These variables less their means, from the values of their columns; and their precision matrix."""
+        centred = _variables(values, self.levels[variables]) / self.units[variables] - self.mean[variables]
+        return centred, np.linalg.inv(self._covariances(variables, variables))
+
+    def _covariances(self, first: np.ndarray, second: np.ndarray | slice = slice(None)) -> np.ndarray:
+        if self.factors is None:
+            return self.covariance[first][:, second]
+        same = first[:, None] == np.arange(len(self.owners))[second]
+        return self.factors[:, first].T @ self.factors[:, second] + same * self.covariance[first, None]
+
+    @lazy
+    def _deviations(self) -> np.ndarray:
+        if self.factors is None:
+            return np.sqrt(self.covariance.diagonal())
+        return np.sqrt(np.einsum("ij,ij->j", self.factors, self.factors) + self.covariance)
 
 
 def fit_guesses(rows: np.ndarray, categorical: np.ndarray) -> Guesses:
@@ -83,8 +126,12 @@ def fit_guesses(rows: np.ndarray, categorical: np.ndarray) -> Guesses:
     values = _variables(rows[:, owners], levels)
     centre, deviations = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     units = np.where(np.isnan(levels), 1, deviations)
-    mean, covariance = fit_covariance((values - centre) / units)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    values = (values - centre) / units
+    if len(owners) > max(len(rows), MOST_VARIABLES):
+        factors, own = fit_factors(values, MOST_PREDICTORS)
+        return Guesses(owners, levels, units, low, high, centre / units, own, factors)
+    mean, covariance = fit_covariance(values)
     return Guesses(owners, levels, units, low, high, mean + centre / units, covariance)
 
 

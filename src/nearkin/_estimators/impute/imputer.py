@@ -6,16 +6,17 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils.validation import check_scalar
 
-from nearkin._estimators.impute.base import Imputer, voted_levels
-from nearkin._estimators.impute.hiding import error_ratio
+from nearkin._estimators.impute.base import Imputer, votes_on
+from nearkin._estimators.impute.metric_trial import error_ratio
 from nearkin._estimators.impute.training import TrainingTable
 from nearkin._estimators.parameters import check_parameters
+from nearkin._input.types import ArrayInput, ColumnChoice, ColumnWeights, TableInput
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
 from nearkin._search.metrics.table import names_with
-from nearkin._tables.dummies import dummy_sets
 from nearkin._votes.empty_rows import warn_if_empty_rows_dominate
 from nearkin._votes.rules import Nearest, Weights
 from nearkin._warnings import MissingValuesWarning, warn
@@ -41,9 +42,9 @@ class KNNImputer(Imputer):
     weights : str or callable, default="uniform"
         Any choice that `KNeighborsRegressor` takes.
     metric : {"auto", "expected_euclidean", "nan_euclidean", "gower"} or callable, default="auto"
-        "auto" is "expected_euclidean" on a mixed table. On numbers it is scikit-learn's "nan_euclidean",
-        unless that fills hidden known cells clearly worse. A callable gets two rows, with NaN for their
-        missing values, and the keyword `missing_values`.
+        "auto" is "expected_euclidean" on a mixed table, and for draws. On numbers it is scikit-learn's
+        "nan_euclidean", unless that fills hidden known cells clearly worse. A callable gets two rows, with
+        NaN for their missing values, and the keyword `missing_values`.
     copy : bool, default=True
         If False, a writable float array is filled in place.
     add_indicator : bool, default=False
@@ -65,6 +66,11 @@ class KNNImputer(Imputer):
         Each column's weight in the distance.
     recall : float, optional
         The share of true neighbours to find; exact by default.
+    sample_posterior : bool, default=False
+        Fill each value with a donor's own, drawn by its weight, which keeps the spread that a mean loses.
+        Each call of `transform` draws anew, as multiple imputation needs.
+    random_state : int or RandomState, optional
+        Seeds those draws.
     n_jobs : int, optional
         Threads; all usable cores by default.
 
@@ -86,7 +92,7 @@ class KNNImputer(Imputer):
     [[1.5, 'ash'], [9.0, 'oak']]
     """
 
-    missing_values: Any = np.nan
+    missing_values: object = np.nan
     n_neighbors: int = 5
     weights: Weights = "uniform"
     metric: Any = "auto"
@@ -97,27 +103,33 @@ class KNNImputer(Imputer):
     bandwidth: float = 1.0
     include_ties: bool | str = "share"
     scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
+    categorical: ColumnChoice | None = None
+    feature_weights: ColumnWeights | None = None
     recall: float | None = None
+    sample_posterior: bool = False
+    random_state: int | RandomState | None = None
     n_jobs: int | None = None
 
     _parts: ClassVar = {"_table": TrainingTable}
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the rows of X as donors. `y` is ignored."""
+    def fit(self, X: TableInput, y: object = None, sample_weight: ArrayInput | None = None) -> Self:
+        """Keep the rows of X as donors. `y` is ignored, and `sample_weight` is as in `KNeighborsRegressor`."""
         self._check_parameters()
         metric = "nan_euclidean" if self.metric == "auto" else self.metric
-        encoder, matrix = self._read(X, scale=self.scale, metric=metric, feature_weights=self.feature_weights)
-        if self.metric == "auto" and not encoder.numeric:
+        encoder, matrix, weights, incomplete = self._read(
+            X, sample_weight, scale=self.scale, metric=metric, feature_weights=self.feature_weights
+        )
+        # "nan_euclidean" favours donors that lack a query's values, so draws would be unrelated to those.
+        if self.metric == "auto" and (self.sample_posterior or not encoder.numeric):
             metric = "expected_euclidean"
         options = {"recall": self.recall, "n_jobs": self.n_jobs, **encoder.index_options()}
         index_by = partial(Index, encoder.scaled(matrix, self.n_jobs), **options)
         index = index_by(metric=partial(metric, missing_values=np.nan) if callable(metric) else metric)
-        dummies = dummy_sets(encoder, matrix)
+        # In a table of numbers, scikit-learn averages a flag that is held as floats.
+        n_levels, dummies = votes_on(encoder, matrix, float_flags=not encoder.numeric)
         columns = np.array(matrix.T, np.float64, order="C")
-        table = TrainingTable(index, columns, voted_levels(encoder, dummies), encoder.origins)
-        if self.metric == "auto" and encoder.numeric:
+        table = TrainingTable(index, columns, n_levels, encoder.origins, weights)
+        if self.metric == "auto" and metric == "nan_euclidean":
             other = partial(index_by, metric="expected_euclidean")
             if worse := error_ratio(table, other, self._rule(), self.statistic == "median"):
                 metric = "expected_euclidean"
@@ -130,7 +142,7 @@ class KNNImputer(Imputer):
                 )
         else:
             warn_if_empty_rows_dominate(index, self.n_neighbors)
-        self._adopt_columns(encoder, table.donors.counts, dummies)
+        self._adopt_columns(encoder, table.donors.counts == 0, incomplete, dummies)
         self._table = table
         self.metric_ = metric
         return self
@@ -138,6 +150,10 @@ class KNNImputer(Imputer):
     def _estimate(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         queries = self._encoder.scaled(rows, self.n_jobs)
         return self._table.estimate(queries, wanted, self._rule(), self.statistic == "median")
+
+    def _draw(self, rows: np.ndarray, columns: list[int], random: RandomState) -> np.ndarray:
+        donors = self._table.draw(self._encoder.scaled(rows, self.n_jobs), columns[0], self._rule(), random)
+        return self._table.columns[np.ix_(np.array(columns), donors)].T
 
     def _rule(self) -> Nearest:
         return Nearest(self.n_neighbors, self.weights, self.bandwidth, self.include_ties)

@@ -1,15 +1,20 @@
 """The training table of an `AutoKNNImputer`, and what has been learnt about filling each of its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.random import RandomState
 
 from nearkin._estimators.impute.blend import Blend, Round, Target, choose_blend, learn_round
 from nearkin._estimators.impute.guesses import Guesses
+from nearkin._estimators.impute.matching import draw_matches
+from nearkin._input import Ids
 from nearkin._learning.model import Model
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._search.index import Index
+from nearkin._votes.draws import draw_columns
 
 FEWEST_TO_LEARN = 16  # known cells
 # Round two fills the most important of a column's predictors again: this many at most.
@@ -35,6 +40,8 @@ class LearntTable:
         As in `TrainingTable`. A column with levels holds their codes.
     blends
         By column. One that is lacking is learnt when it is first needed.
+    masses
+        The rows' weights, if they have any.
     """
 
     index: Index
@@ -42,6 +49,7 @@ class LearntTable:
     origins: np.ndarray
     guesses: Guesses
     blends: dict[int, Blend] = field(default_factory=dict)
+    masses: np.ndarray | None = None
 
     @lazy
     def rows(self) -> np.ndarray:
@@ -78,16 +86,51 @@ class LearntTable:
     def estimate(self, queries: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """`queries` with a value in each cell that is `wanted`."""
         columns = np.flatnonzero(wanted.any(axis=0)).tolist()
-        if new := [column for column in columns if column not in self.blends]:
-            self.learn(new)
+        self._learn_new(columns)
         filled = queries.copy()
         with Progress(len(columns), "columns") as progress:
             for column in columns:
                 target, rows = self._target(column), np.flatnonzero(wanted[:, column])
-                for chunk in np.array_split(rows, 1 + len(rows) * target.n_levels // ESTIMATES_PER_CHUNK):
-                    filled[chunk, column] = self._blended(target, queries[chunk])
+                filled[rows, column] = self._chosen(target, queries[rows], target.decided)
                 progress.advance(1)
         return filled
+
+    def draw(self, queries: np.ndarray, columns: list[int], random: RandomState) -> Ids:
+        """For each query, a row that has a value in the first of `columns`, to fill them all from."""
+        self._learn_new(columns)
+        target = self._target(columns[0])
+        donors = np.flatnonzero(target.known)
+        if target.n_levels:
+            levels, first = np.unique(target.values[donors], return_index=True)
+            codes = levels.astype(np.intp)
+            drawn = self._chosen(target, queries, lambda chances: draw_columns(chances[:, codes], random))
+            return donors[first[drawn]]
+        blend = self.blends[target.column]
+        predictors, donors = blend.predictors, donors if blend.hidden_rows is None else blend.hidden_rows
+        # The normal distribution's guess keeps the weak linear relations that a blend shrinks away, and
+        # its deviation matches a row with few values to others like it.
+        known, asked = (
+            [self.guesses.guess(rows, target.column, predictors)] for rows in (self.rows[donors], queries)
+        )
+        for column in columns:
+            rows, estimates = self.blends[column].hidden_rows, self.blends[column].hidden_estimates
+            if rows is not None and estimates is not None and np.array_equal(rows, donors):
+                known.append(estimates[:, None])
+                asked.append(self._blended(self._target(column), queries))
+        return donors[
+            draw_matches(np.hstack(known), target.masses[donors], np.hstack(asked), random, self.index.n_jobs)
+        ]
+
+    def _learn_new(self, columns: list[int]) -> None:
+        if new := [column for column in columns if column not in self.blends]:
+            self.learn(new)
+
+    def _chosen(
+        self, target: Target, queries: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """`choose` makes one number of each query's estimate."""
+        chunks = np.array_split(queries, 1 + len(queries) * target.n_levels // ESTIMATES_PER_CHUNK)
+        return np.concatenate([choose(self._blended(target, chunk)) for chunk in chunks])
 
     def _first_round(self, column: int) -> tuple[np.ndarray, list[Round]]:
         """The column's predictors, and round one, unless there is too little to learn from."""
@@ -129,7 +172,7 @@ class LearntTable:
         return features
 
     def _blended(self, target: Target, queries: np.ndarray) -> np.ndarray:
-        predictors, models, shares, _, _ = self.blends[target.column]
+        predictors, models, shares = self.blends[target.column][:3]
         ways = [
             lambda: target.mean(target.known, len(queries)),
             lambda: target.plain(self.index, target.known, queries),
@@ -137,7 +180,8 @@ class LearntTable:
             lambda: models[1].predict(self._refined(queries, target.column, self._first_models())),
         ]
         estimates = [share * way() for share, way in zip(shares, ways, strict=False) if share]
-        return target.decided(np.sum(estimates, axis=0))
+        return np.sum(estimates, axis=0)
 
     def _target(self, column: int) -> Target:
-        return Target(column, np.array(self.rows[:, column]), int(self.n_levels[column]))
+        masses = np.ones(len(self.rows)) if self.masses is None else self.masses
+        return Target(column, np.array(self.rows[:, column]), int(self.n_levels[column]), masses)
