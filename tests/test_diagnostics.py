@@ -146,7 +146,7 @@ def test_sorted_or_repeated_rows_and_identifiers_are_no_leak():
         {"x": normal(300), "one": 1, "flag": normal(300) > 0, "name": [f"n{i}" for i in range(300)]}
     )
     assert "leak" not in found(X, y)
-    assert "leak" not in found(X.iloc[np.arange(300).repeat(9)], y.repeat(9))
+    assert "leak" not in found(X.iloc[np.arange(300).repeat(40)], y.repeat(40))
 
 
 @pytest.mark.parametrize(

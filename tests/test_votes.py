@@ -1,15 +1,16 @@
 """Rules, voters and outcomes against the oracle, on rows with and without ties and copies."""
 
+import pickle
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array, eye_array, issparse
 from vote_oracle import BANDWIDTH, FORMULAS, oracle_quantiles, oracle_spreads, oracle_weights
 
-from nearkin import Index
+from nearkin import Index, KNeighborsClassifier
 from nearkin._core.votes.voting import WEIGHTINGS
 from nearkin._search.store import copies
 from nearkin._votes import batches, rules
@@ -229,3 +230,26 @@ def test_identical_queries_keep_their_own_radii():
     )
     copies_of_first = (TABLES["copies"] == TABLES["copies"][0]).all(axis=1)
     assert_allclose(found, np.tile([Y[copies_of_first].mean(axis=0), Y.mean(axis=0)], (N // 2, 1)))
+
+
+@pytest.mark.parametrize("table", ["continuous", "copies"])
+@pytest.mark.parametrize(
+    "options", [{}, {"tie_break": "nearest"}, {"class_weight": "balanced"}, {"degree": 1}]
+)
+def test_sparse_indicators_vote_as_dense_ones_do(table, options):
+    X, marks = (
+        TABLES[table],
+        (np.random.default_rng(0).random((N, 5)) < [0, 0.1, 0.5, 0.9, 1]).astype(np.int8),
+    )
+    dense, sparse = (
+        KNeighborsClassifier(4, **options).fit(X, form(marks)) for form in (np.asarray, csr_array)
+    )
+    assert issparse(sparse.voters_.outcomes.codes)
+    for grown in range(3):
+        for Q in QUERIES, None:
+            assert_array_equal(sparse.predict(Q), dense.predict(Q), strict=True)
+            assert_allclose(np.hstack(sparse.predict_proba(Q)), np.hstack(dense.predict_proba(Q)), atol=1e-12)
+        assert_array_equal(sparse.explain(QUERIES), dense.explain(QUERIES))
+        more = marks[:9] ^ (grown > 0)
+        dense.partial_fit(X[:9], more)
+        sparse = pickle.loads(pickle.dumps(sparse.partial_fit(X[:9], csr_array(more))))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from nearkin._diagnose.leaks import leaking_columns
 from nearkin._diagnose.report import Finding, Report
+from nearkin._holdout.repeats import number_cases
 from nearkin._input import as_array
 from nearkin._input.distinct import number_copies
 from nearkin._input.table import as_table
@@ -18,7 +19,7 @@ from nearkin._input.types import ArrayInput, ColumnChoice, ColumnWeights, TableI
 from nearkin._input.values import from_array
 from nearkin._search.index import Index
 from nearkin._search.internals import fitted_metric
-from nearkin._tables.doubts import FEWEST_ROWS, repeats_by_chance
+from nearkin._tables.doubts import FEWEST_ROWS
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.writing import take
 from nearkin._warnings import (
@@ -128,20 +129,22 @@ def diagnose(
     columns, shares = _shares(index, scaled, random)
     contrast, dimension = _concentration(index, random)
     doubts = find_doubts(replace(encoder, n_rows=n_rows), matrix, check_units=False)
-    copies = number_copies(matrix)[0]
+    codes, labels = (
+        (None, []) if y is None else from_array(column_or_1d(as_targets(y, n_rows)[rows]), "y").coded()
+    )
+    cases = number_cases(matrix, None if codes is None else codes[:, None], encoder.category_columns)
+    originals = np.arange(size) if cases is None else np.unique(cases, return_index=True)[1]
     findings = [
         *map(_finding, doubts),
         *_missing(encoder, incomplete),
         *_dominant(encoder, columns, shares, encoder.scaler.spread is not None),
         *_concentrated(contrast, size),
-        *(repeats := [*_repeats(matrix, copies)]),
+        *_repeats(size, len(originals)),
     ]
-    if y is not None:
-        given = as_targets(y, n_rows)
-        codes, labels = from_array(column_or_1d(given[rows]), "y").coded()
+    if codes is not None:
         # A copy would give its row's outcome away, whatever the column.
-        examined = np.unique(copies, return_index=True)[1] if repeats else np.arange(size)
-        findings += [*_of_outcomes(encoder, matrix, examined, codes, labels), *_conflicts(copies, codes)]
+        findings += _of_outcomes(encoder, matrix, originals, codes, labels)
+        findings += _conflicts(number_copies(matrix)[0], codes)
     names = [j if encoder.matrix_labels is None else encoder.matrix_labels[j] for j in columns.tolist()]
     by_column = dict(zip(names, shares.tolist(), strict=True))
     return Report(findings, n_rows, n_features, size, by_column, contrast, dimension)
@@ -275,16 +278,11 @@ def _imbalance(codes: np.ndarray, labels: list[Any]) -> Iterator[Finding]:
         )
 
 
-def _repeats(matrix: Any, copies: np.ndarray) -> Iterator[Finding]:
-    """Rows of few levels repeat by chance, so repeats count only if some column has many values."""
-    distinct = int(copies.max()) + 1
-    count = len(copies) - distinct
-    if count < REPEATED_SHARE * len(copies) or distinct < FEWEST_ROWS:
-        return
-    if len(np.unique(matrix.data)) >= distinct if issparse(matrix) else not repeats_by_chance(matrix):
+def _repeats(size: int, n_cases: int) -> Iterator[Finding]:
+    if (count := size - n_cases) >= REPEATED_SHARE * size and n_cases >= FEWEST_ROWS:
         yield Finding(
             "repeated_rows",
-            f"Repeated rows: {count:,} of {len(copies):,} rows examined are copies of another, more than "
+            f"Repeated rows: {count:,} of {size:,} rows examined are copies of another, more than "
             "chance explains. A held-out row finds its own copy, which flatters scores and a small k.",
             "Drop the copies, or give them one group and cross-validate with GroupKFold.",
         )

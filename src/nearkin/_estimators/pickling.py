@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator
 from nearkin import _version1
 from nearkin._estimators import _version2
 from nearkin._runtime import formats
-from nearkin._runtime.records import State, aligned, from_plain, to_plain
+from nearkin._runtime.records import State, from_plain, to_plain
 
-__all__ = ["State", "VersionedEstimator", "aligned"]
+__all__ = ["State", "VersionedEstimator"]
 
 
 class VersionedEstimator(BaseEstimator):

@@ -47,10 +47,6 @@ class Model:
     column_shares: np.ndarray
     later: Later | None = None
 
-    @property
-    def importances(self) -> np.ndarray:
-        return self.column_shares
-
     def blend_for(self, later: bool) -> Blend:
         return self.later.blend if later and self.later is not None else self.blend
 

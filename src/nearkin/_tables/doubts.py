@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nearkin._input.sentinels import SENTINELS, sentinels_in
 from nearkin._input.text import placeholder_among, respelt, spelling_doubt
 from nearkin._input.values import ColumnValues
 from nearkin._tables.columns import UNSEEN, Column
@@ -31,11 +32,8 @@ TIME_NAME = re.compile(
 )
 WORDS_OF_FREE_TEXT = 4  # in the median level; names have fewer
 FREE_TEXT_SHARE = 0.5  # of the rows are distinct, at least
-SENTINELS = (-99999, -9999, -999.9, -999, -99.9, -99, 999, 999.9, 9999, 99999, 999999)
-SENTINEL_RANGES = 3  # a sentinel lies at least this many ranges of the other values away from them
 TOTAL_RATIO = 3  # a total is at least this many times any other sampled value
 TOTAL_TOLERANCE = 1e-3  # relative, since the terms may have been rounded for display
-CHANCE_COPIES = 0.05  # of each row; if chance would make fewer, copies have another cause
 RULING_SHARE = 0.99  # of the variance
 # A column with this much of the variance also rules if its deviation is this many times that of a third of
 # the columns.
@@ -132,11 +130,7 @@ def sentinel_columns(sample: np.ndarray) -> np.ndarray:
 
 def sentinel(values: np.ndarray, name: str) -> Iterator[Doubt]:
     """Of one of the `sentinel_columns`."""
-    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
-    for end, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
-        far = len(others) > 1 and np.abs(others - end).min() > SENTINEL_RANGES * np.ptp(others)
-        if far and (value := round(float(end), 2)) in SENTINELS:
-            yield _placeholder(name, int(value) if value.is_integer() else value)
+    return (_placeholder(name, value) for value in sentinels_in(values))
 
 
 def total_columns(matrix: np.ndarray, sample: np.ndarray) -> list[int]:
@@ -153,12 +147,6 @@ def total_doubt(name: str) -> Doubt:
         f"In column {name} the last row is the sum of the others, which distorts the column's scale.",
         "If it is a row of totals, drop it.",
     )
-
-
-def repeats_by_chance(matrix: np.ndarray) -> bool:
-    """Whether the columns have so few values that rows would repeat if each column were shuffled."""
-    shares = (np.unique(column, return_counts=True)[1] / len(matrix) for column in matrix.T)
-    return bool((len(matrix) - 1) * np.prod([each @ each for each in shares]) >= CHANCE_COPIES)
 
 
 def ruling_column(sample: np.ndarray) -> tuple[int, float] | None:

@@ -201,18 +201,6 @@ class LabelOutcomes(Outcomes):
         pooled = PooledLabels(pools.of_row, entries, first_entry, entry_masses, self.masses)
         return VoterLabels(codes[first_rows], n_classes, pooled)
 
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "classes": self.classes,
-            "codes": self.codes,
-            "cost": self.cost,
-            "weights": self.weights.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["classes"], state["codes"], state["cost"], weights=RowWeights(**state["weights"]))
-
 
 @dataclass(frozen=True, eq=False)
 class ValueOutcomes(Outcomes):
@@ -271,13 +259,6 @@ class ValueOutcomes(Outcomes):
         assert self.pools is not None and self.masses is not None
         masses, (of_row, size, _) = self.row_masses, self.pools
         return [SortedPools(column, masses, of_row, size, self.masses) for column in self.values.T]
-
-    def to_state(self) -> dict[str, Any]:
-        return {"values": self.values, "flat": self.flat, "weights": self.weights.to_state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["values"], state["flat"], weights=RowWeights(**state["weights"]))
 
 
 def _joined(outputs: list[np.ndarray]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """How much each training row counts."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -71,9 +71,6 @@ class RowWeights:
         old = np.ones(n_rows) if self.given is None else self.given
         new = as_row_weights(1 if sample_weight is None else sample_weight, n_new)
         return self.read(np.append(old, new), n_rows + n_new)
-
-    def to_state(self) -> dict[str, Any]:
-        return {"given": self.given, "repeats": self.repeats, "masses": self.masses}
 
 
 UNWEIGHTED = RowWeights()

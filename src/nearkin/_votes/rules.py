@@ -67,8 +67,6 @@ class Rule(ABC):
             self.check_metric(voters.traits)
         return voters if self.ties is Ties.EARLIEST else voters.pooled(queries).tolerant()
 
-    electorate = voters_for
-
     def votes(self, voters: Voters[Any], found: Neighborhoods) -> Votes:
         """The weighted votes in lists of these voters, which a rule of larger k may have found."""
         listed = voters if found.outcomes is None else found.outcomes

@@ -36,19 +36,19 @@ cdef int by_value(const void* a, const void* b) noexcept nogil:
     return (left > right) - (left < right)
 
 
-cdef double quantile_of_steps(const Step* steps, int64_t count, double level) noexcept nogil:
-    cdef double target = level * steps[count - 1].weight
-    cdef int64_t j = count - 1 if level >= 1 else 0
+cdef double quantile_of_steps(const Step* steps, int64_t count, double fraction) noexcept nogil:
+    cdef double target = fraction * steps[count - 1].weight
+    cdef int64_t j = count - 1 if fraction >= 1 else 0
     while j < count - 1 and not reaches(steps[j].weight, target):
         j += 1
     cdef double above = steps[j + 1].value if j < count - 1 else INFINITY
     return quantile_at(Crossing(steps[j].weight, steps[j].value, above), target)
 
 
-def row_quantiles(Votes votes not None, const double[:] values, const double[::1] levels):
-    """Quantiles where each voter has one value, shape (queries, levels); NaN if silent."""
+def row_quantiles(Votes votes not None, const double[:] values, const double[::1] fractions):
+    """Quantiles where each voter has one value, shape (queries, fractions); NaN if silent."""
     require_voters(votes.last_voter, values.shape[0])
-    result = np.empty((votes.n_queries, levels.shape[0]))
+    result = np.empty((votes.n_queries, fractions.shape[0]))
     cdef double[:, ::1] out = result
     cdef Step[::1] steps = np.empty(np.diff(votes.offsets).max(initial=1), [("value", float), ("weight", float)])
     cdef int64_t query, j, count
@@ -62,8 +62,8 @@ def row_quantiles(Votes votes not None, const double[:] values, const double[::1
             qsort(&steps[0], count, sizeof(Step), by_value)
             for j in range(1, count):
                 steps[j].weight += steps[j - 1].weight
-            for j in range(levels.shape[0]):
-                out[query, j] = quantile_of_steps(&steps[0], count, levels[j]) if count else NAN
+            for j in range(fractions.shape[0]):
+                out[query, j] = quantile_of_steps(&steps[0], count, fractions[j]) if count else NAN
     return result
 
 
@@ -144,11 +144,11 @@ cdef class SortedPools:
                 low = middle + 1
         return self.values[low]
 
-    cdef double quantile(self, const Run* runs, int64_t count, double level) noexcept nogil:
+    cdef double quantile(self, const Run* runs, int64_t count, double fraction) noexcept nogil:
         cdef Crossing crossing = self.crossing_at(INFINITY, runs, count)
-        cdef double middle, target = level * crossing.weight
+        cdef double middle, target = fraction * crossing.weight
         cdef double high = crossing.at_most
-        cdef double low = high if level >= 1 else self.crossing_at(-INFINITY, runs, count).above
+        cdef double low = high if fraction >= 1 else self.crossing_at(-INFINITY, runs, count).above
         if count == 1 and low < high:
             low = high = self.first_to_reach(runs, target)
         while low < high:
@@ -160,10 +160,10 @@ cdef class SortedPools:
                 low = crossing.above
         return quantile_at(self.crossing_at(high, runs, count), target)
 
-    def quantiles(self, Votes votes not None, const double[::1] levels):
-        """Shape (queries, levels); NaN if silent."""
+    def quantiles(self, Votes votes not None, const double[::1] fractions):
+        """Shape (queries, fractions); NaN if silent."""
         require_voters(votes.last_voter, self.voter_masses.shape[0])
-        result = np.empty((votes.n_queries, levels.shape[0]))
+        result = np.empty((votes.n_queries, fractions.shape[0]))
         cdef double[:, ::1] out = result
         cdef Run[::1] runs = np.empty(np.diff(votes.offsets).max(initial=0) + 1, RUN)
         cdef int64_t query, j, count
@@ -173,6 +173,6 @@ cdef class SortedPools:
                 for j in range(votes.starts[query], votes.starts[query + 1]):
                     if votes.votes[j].weight > 0:
                         count += self.write_runs(votes.votes + j, &runs[count])
-                for j in range(levels.shape[0]):
-                    out[query, j] = self.quantile(&runs[0], count, levels[j]) if count else NAN
+                for j in range(fractions.shape[0]):
+                    out[query, j] = self.quantile(&runs[0], count, fractions[j]) if count else NAN
         return result

@@ -11,12 +11,11 @@ from nearkin._estimators.impute.blend import WAYS, Blend
 from nearkin._estimators.impute.guesses import fit_guesses
 from nearkin._estimators.impute.learnt_table import LearntTable
 from nearkin._estimators.parameters import check_parameters
-from nearkin._input.distinct import number_copies
+from nearkin._holdout.repeats import number_cases
 from nearkin._input.types import ArrayInput, ColumnChoice, TableInput
 from nearkin._learning.order import content_order
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
-from nearkin._tables.doubts import repeats_by_chance
 from nearkin._tables.scaling import Scaler, fit_scaler
 
 
@@ -178,9 +177,9 @@ def _without_copies(
 
     Rows that merely coincide are all kept: there, a missing value does have such donors.
     """
-    cases, first = number_copies(matrix)
-    if len(first) == len(matrix) or repeats_by_chance(matrix):
+    if (cases := number_cases(matrix, None, category_columns)) is None:
         return matrix, masses
+    _, first, cases = np.unique(cases, return_index=True, return_inverse=True)
     return matrix[first], None if masses is None else np.bincount(cases, masses) / np.bincount(cases)
 
 
@@ -188,4 +187,4 @@ def _importances(blend: Blend) -> np.ndarray:
     """Of the predictors, averaged over the rounds."""
     if not blend.models:
         return np.zeros(len(blend.predictors))
-    return np.mean([model.importances for model in blend.models], axis=0)
+    return np.mean([model.column_shares for model in blend.models], axis=0)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._estimators.auto.blending import search_blend
 from nearkin._estimators.impute.donors import outcomes_of
 from nearkin._holdout.hiding import FOLDS, hidden_folds
+from nearkin._learning.blending import search_blend
 from nearkin._learning.model import Model
 from nearkin._learning.shares import choose_shares
 from nearkin._search.index import Index

@@ -150,7 +150,7 @@ class LearntTable:
     def _places_to_refine(self, column: int, models: FirstModels) -> list[int]:
         """Among the column's predictors."""
         predictors, model = models[column]
-        by_importance = np.argsort(-model.importances, kind="stable").tolist()
+        by_importance = np.argsort(-model.column_shares, kind="stable").tolist()
         places = [
             each for each in by_importance if self.refinable[predictors[each]] and predictors[each] in models
         ]

@@ -7,6 +7,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from scipy import sparse
 
+from nearkin._input import as_array
 from nearkin._input.targets import Labels, as_floats, as_row_weights, dense_codes, each_output
 from nearkin._input.text import respelt
 from nearkin._tables.doubts import spelling_doubt
@@ -18,7 +19,7 @@ def widened(labels: Labels, further: Any) -> Labels:
     if len(further) != len(known):
         raise ValueError(f"y has {len(known)} outputs, but the model has {len(further)}.")
     wider = []
-    for classes, more in zip(known, map(np.asarray, further), strict=True):
+    for classes, more in zip(known, map(as_array, further), strict=True):
         if (classes.dtype.kind in "iufb") != (more.dtype.kind in "iufb"):
             raise ValueError(f"The labels {classes} and {more} are of different types. Use one type.")
         wider.append(np.union1d(classes, more))

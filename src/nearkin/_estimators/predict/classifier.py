@@ -12,7 +12,8 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin._estimators.predict.classes import appended, checked_cost, weights_by_class, widened
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow
-from nearkin._input.targets import Labels, read_labels
+from nearkin._input.targets import Labels, read_indicators, read_labels
+from nearkin._input.tensors import as_array, holds_tensors
 from nearkin._input.types import ArrayInput, MatrixInput, TableInput, TargetInput
 from nearkin._runtime.public import public
 from nearkin._runtime.records import State
@@ -21,8 +22,17 @@ from nearkin._votes.row_weights import RowWeights
 from nearkin._warnings import NoNeighborsWarning, warn
 
 
+class ScoredClassifier(ClassifierMixin):
+    """scikit-learn's mixin, whose `score` takes no tensors."""
+
+    def score(self, X: TableInput | None, y: TargetInput, sample_weight: ArrayInput | None = None) -> float:
+        """The share of the rows of X whose labels are all predicted rightly."""
+        given = (as_array(each) if holds_tensors(each) else each for each in (y, sample_weight))
+        return float(super().score(X, *given))
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class Classifier(ClassifierMixin, Predictor[LabelOutcomes]):
+class Classifier(ScoredClassifier, Predictor[LabelOutcomes]):
     """A predictor of labels."""
 
     tie_break: str = "lowest"
@@ -70,7 +80,7 @@ class Classifier(ClassifierMixin, Predictor[LabelOutcomes]):
         return self._outcomes.decode(codes) if self.outputs_2d_ else self.classes_[codes[:, 0]]
 
     def _read(self, y: TargetInput, n_rows: int, classes: Any = None) -> LabelOutcomes:
-        labels = read_labels(y, n_rows)
+        labels = read_indicators(y, n_rows) or read_labels(y, n_rows)
         if classes is not None:
             labels = widened(labels, [classes] if len(labels.classes) == 1 else classes)
         return LabelOutcomes(*labels)
