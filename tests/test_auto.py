@@ -366,3 +366,68 @@ def test_infinity_is_refused_by_name_and_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match="infinity in column 'noise', row 0"):
         model.fit(X.assign(noise=np.inf), y)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_hours_and_weekdays_are_read_off_the_local_clock():
+    rng = np.random.default_rng(0)
+    when = pd.Series(pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(rng.integers(20_000, size=2000), "h"))
+    X = pd.DataFrame({"when": when.dt.tz_convert("America/New_York"), "noise": rng.random(2000)})
+    y = np.array(3.0 * (X.when.dt.hour < 9) + 2 * (X.when.dt.day_of_week == 2)) + 0.2 * rng.normal(size=2000)
+    model = AutoKNNRegressor().fit(X[:1600], y[:1600])
+    assert rmse(model, X[1600:], y[1600:]) < 0.35
+    assert model.feature_importances_[0] > 0.95
+    assert model.explain(X[:5])["share_when"].mean() > 0.8
+
+
+def test_a_date_without_cycles_gets_none():
+    X, y = mixed(1000)
+    assert AutoKNNRegressor().fit(X, y)._model.learnt.space.derived is None
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_thousands_of_levels(model):
+    rng = np.random.default_rng(0)
+    levels, x = rng.integers(2000, size=11_000), rng.normal(size=11_000)
+    X, y = np.column_stack([levels, x]), rng.normal(size=2000)[levels] + 2 * x + 0.2 * rng.normal(size=11_000)
+    fitted = model(categorical=[0]).fit(X[:10_000], y[:10_000] if model is AutoKNNRegressor else y[:10_000] > 0)
+    if model is AutoKNNRegressor:
+        assert rmse(fitted, X[10_000:], y[10_000:]) < 0.33
+    else:
+        assert fitted.score(X[10_000:], y[10_000:] > 0) > np.mean((x > 0) == (y > 0)) + 0.02
+
+
+def test_levels_that_mean_nothing_flatter_nothing():
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([rng.integers(700, size=3000), rng.normal(size=3000)]), rng.normal(size=3000)
+    model = AutoKNNRegressor(categorical=[0]).fit(X[:2000], X[:2000, 1] + y[:2000])
+    assert rmse(model, X[2000:], X[2000:, 1] + y[2000:]) < 1.03 * y[2000:].std()
+    assert -model.best_score_ > 0.96
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_neighbours_are_the_nearest_in_the_learnt_space(model):
+    X, y = mixed(300)
+    X, weights = X.fillna({"size": 1, "colour": "red"}), np.arange(300) % 5 * 0.7
+    fitted, counted = model().fit(X, outcome(model, y), weights), np.flatnonzero(weights)
+    points = fitted.transform(X).astype(np.float64)
+    between = np.linalg.norm(points[counted[:20], None] - points[counted], axis=2)
+    distances, rows = fitted.kneighbors(X.iloc[counted[:20]], 4)
+    np.testing.assert_array_equal(rows, counted[between.argsort(axis=1)[:, :4]])
+    np.testing.assert_allclose(distances, np.sort(between, axis=1)[:, :4], atol=1e-5)
+    assert len(fitted.get_feature_names_out()) == points.shape[1]
+
+
+@pytest.mark.parametrize("model", BOTH)
+def test_explain_lists_the_top_and_one_line_for_the_rest(model):
+    X, y = mixed(300)
+    fitted = model().fit(X, outcome(model, y))
+    whole, table = fitted.explain(X[:4]), fitted.explain(X[:4], top=3)
+    assert table["neighbor"].isna().tolist() == [False, False, False, True] * 4
+    heaviest = whole["weight"].abs().groupby(whole["query"]).nlargest(3)
+    assert sorted(table["weight"][table["neighbor"].notna()].abs()) == sorted(heaviest)
+    np.testing.assert_allclose(table.groupby("query")["weight"].sum(), 1)
+    if model is AutoKNNRegressor:
+        sums = (table["weight"] * table["outcome"]).groupby(table["query"]).sum()
+        np.testing.assert_allclose(sums, fitted.predict(X[:4]))
+    with pytest.raises(ValueError, match="top must be"):
+        fitted.explain(X[:1], top=0)

@@ -24,6 +24,8 @@ MOST_HELD_OUT = 8000
 MOST_HELD_OUT_VALUES = 1 << 20
 # Those that run forward in time predict this many.
 MOST_LATER = 3000
+# From this many rows on, every other one of those is enough.
+FEWER_FOLDS_FROM = 2000
 # A fold's descent is this many rounds shorter, unless intervals need it to be like the last fit.
 ROUNDS_SPARED = 2
 
@@ -82,7 +84,10 @@ def search_blend(
     forward = (
         forward_folds(matrix, date_columns, matrix[:, date_columns], rows, groups) if date_columns else None
     )
-    later_splits = [] if forward is None else _placed(forward.splits, places, min(most, MOST_LATER))
+    later_splits = []
+    if forward is not None:
+        chosen = forward.splits[:: -2 if len(rows) >= FEWER_FOLDS_FROM else -1][::-1]
+        later_splits = _placed(chosen, places, min(most, MOST_LATER))
     tame = None if isinstance(outcomes, LabelOutcomes) else tame_range(whole.outcomes.numbers)
     spared = [0 if for_intervals else ROUNDS_SPARED] * len(splits) + [ROUNDS_SPARED] * len(later_splits)
 

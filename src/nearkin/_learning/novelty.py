@@ -146,6 +146,7 @@ class Novelty:
         return self._beyond(self._outside(self._like_training(queries), *self._range))
 
     def _outside(self, queries: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        queries = _quiet(queries)
         return (np.fmin(queries - low, 0) + np.fmax(queries - high, 0)) / self._deviations
 
     def _beyond(self, excess: np.ndarray) -> np.ndarray:
@@ -191,7 +192,7 @@ class Novelty:
 
     def _taken(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         assert self._matrix is not None
-        return self._matrix[np.ix_(rows, columns)].astype(np.float64)
+        return _quiet(self._matrix[np.ix_(rows, columns)])
 
     @lazy
     def _sample_rows(self) -> np.ndarray:
@@ -260,3 +261,8 @@ class Novelty:
             once = int(np.count_nonzero(counts == 1))
             strange[column] = not (self._is_ample(once) or 2 * once > len(self._rows))
         return strange
+
+
+def _quiet(numbers: np.ndarray) -> np.ndarray:
+    """As float64. R marks a missing value by a signalling NaN, which would make arithmetic warn."""
+    return np.where(np.isnan(numbers), np.float64(np.nan), numbers)

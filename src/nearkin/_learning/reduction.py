@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.extmath import randomized_svd
 
+from nearkin._holdout.splits import Matrix
+
 # The values in this file are measured by `make bench ARGS=accuracy`.
 COMPONENTS = 40
 POWER_ITERATIONS = 2
@@ -19,8 +21,8 @@ FEWEST_KEPT = 4
 KEPT_PROMINENCE = (0.05, 2.0)
 # And a score counts this much.
 SCORE_PROMINENCE = 1.0
-# A date, or a category with more levels than this, is always kept and never mixed: it is more than a number.
-MOST_LEVELS = 3
+# A date, or a category with more levels than this, is always kept and never mixed.
+MOST_LEVELS = 16
 # The components and the choice of columns are learnt from about this many values.
 SAMPLE_VALUES = 1 << 22
 
@@ -34,29 +36,33 @@ class Reduction(NamedTuple):
     ranges: np.ndarray  # their units
     loadings: np.ndarray
     prominence: np.ndarray  # how much each resulting column counts before its weight is learnt
+    levels: np.ndarray | None = None  # if any are categories: the level that each mixed column flags, or NaN
 
-    def apply(self, matrix: Any) -> np.ndarray:
-        mixed = _scaled(matrix[:, self.mixed], self.fills, self.ranges)
-        return np.hstack([dense(matrix[:, self.kept]), mixed @ self.loadings])
+    def apply(self, matrix: Matrix) -> np.ndarray:
+        n_rows = matrix.shape[0]
+        size = n_rows if issparse(matrix) else max(1, SAMPLE_VALUES // len(self.mixed))
+        parts = (_to_mix(matrix[start : start + size], self.mixed, self.levels) for start in range(0, n_rows, size))
+        mixtures = [_scaled(part, self.fills, self.ranges) @ self.loadings for part in parts]
+        return np.hstack([dense(matrix[:, self.kept]), np.vstack(mixtures)])
 
     def credit(self, shares: np.ndarray, n_columns: int) -> np.ndarray:
         """Shares of the resulting columns as shares of the table's: a mixture's by its squared loadings."""
         credited = np.zeros((len(shares), n_columns))
-        credited[:, self.mixed] = shares[:, len(self.kept) :] @ (self.loadings**2).T
+        np.add.at(credited.T, self.mixed, self.loadings**2 @ shares[:, len(self.kept) :].T)
         credited[:, self.kept] += shares[:, : len(self.kept)]
         return credited
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if issparse(matrix) else matrix
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def is_wide(matrix: Any) -> bool:
+def is_wide(matrix: Matrix) -> bool:
     return bool(matrix.shape[1] > _most_kept(matrix) + COMPONENTS)
 
 
 def fit_reduction(
-    matrix: Any, categorical: np.ndarray, dates: np.ndarray, targets: np.ndarray, masses: np.ndarray
+    matrix: Matrix, categorical: np.ndarray, dates: np.ndarray, targets: np.ndarray, masses: np.ndarray
 ) -> tuple[Reduction, np.ndarray]:
     """The reduction for rows in random order, and the rows reduced as if each had played no part in it.
 
@@ -67,13 +73,21 @@ def fit_reduction(
     sample = matrix[:count].astype(np.float64)
     lows, highs = _extremes(sample)
     whole = dates | (categorical & (highs >= MOST_LEVELS))
-    mixed = np.flatnonzero((highs > lows) & ~whole)
+    mixed, levels = np.flatnonzero((highs > lows) & ~whole), None
     if not len(mixed):
         mixed = np.arange(1)
-    sample = sample[:, mixed]
+    elif (flagged := categorical[mixed] & (highs[mixed] > 1)).any():  # their codes say nothing as numbers
+        sizes = np.where(flagged, highs[mixed] + 1, 1).astype(np.intp)
+        levels = np.where(flagged.repeat(sizes), np.concatenate([*map(np.arange, sizes)]), np.nan)
+        mixed = mixed.repeat(sizes)
+        count = max(2 * COMPONENTS, 2 * SAMPLE_VALUES // len(mixed))
+    sample = _to_mix(sample[:count], mixed, levels)
+    count = sample.shape[0]
     fills = np.zeros(len(mixed)) if issparse(sample) else _means(sample)
     # In units of the range and not the deviation, a pixel that is nearly always blank stays unimportant.
     ranges = np.where(highs > lows, highs - lows, 1)[mixed]
+    if levels is not None:
+        ranges[~np.isnan(levels)] = 1
     sample = _scaled(sample, fills, ranges)
     centred = (targets * masses[:, None])[:count]
     centred -= centred.mean(axis=0)
@@ -96,10 +110,15 @@ def fit_reduction(
     ]
     scoring, own_parts = _scoring(sample, centred, telling)
     loadings = np.hstack([axes.T, scoring])
-    reduction = Reduction(kept, mixed, fills, ranges, loadings, np.concatenate(prominence))
+    reduction = Reduction(kept, mixed, fills, ranges, loadings, np.concatenate(prominence), levels)
     reduced = reduction.apply(matrix)
     reduced[:count, -targets.shape[1] :] -= own_parts
     return reduction, reduced
+
+
+def _to_mix(matrix: Matrix, mixed: np.ndarray, levels: np.ndarray | None) -> Matrix:
+    columns = matrix[:, mixed]
+    return columns if levels is None else np.where(np.isnan(levels) | np.isnan(columns), columns, columns == levels)
 
 
 def _noise_edge(left_over: float, shape: tuple[int, int], rank: int) -> float:

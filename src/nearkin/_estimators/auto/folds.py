@@ -30,7 +30,7 @@ ENOUGH_VALUES = 100_000
 # or this many rows.
 ENOUGH_ROWS = 1500
 # Probabilities also need this many held-out rows that are not of the commonest class.
-ENOUGH_EVENTS = 120
+ENOUGH_EVENTS = 80
 
 
 class DefaultFolds(NamedTuple):
