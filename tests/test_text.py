@@ -37,6 +37,7 @@ def seconds(texts, spelling):
 
 
 SPELLINGS = [
+    *("%d/%b/%Y:%H:%M:%S +0000", "%d%b%Y:%H:%M:%S", "%Y-%m-%d_%H:%M"),
     *("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%f", "%Y%m%dT%H%M%S", "%Y/%m/%d", "%Y.%m.%d %H:%M"),
     *("%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y %H:%M", "%m/%d/%y", "%m/%d/%Y %I:%M:%S %p"),
     *("%d-%b-%Y", "%d-%b-%y", "%d%b%y", "%b %d, %Y", "%d %B %Y", "%A, %B %d, %Y", "%a %m/%d/%y"),
@@ -88,9 +89,11 @@ def test_other_text_with_one_meaning(texts, expected):
         (["03/04/2024", "05/06/2024"] * 20, "'03/04/2024', which may have its day or its month first"),
         (TIMES.strftime("%d.%m.%y"), "which may have its day or its year first"),
         (["25/03/2024", "26/03/2024", "03/27/2024"], "'03/27/2024', which cannot have its day first"),
-        (["3/25/55", "3/26/99"], "'3/25/55', which lacks its year, century"),
-        (TIMES.strftime("%b-%d"), "lacks its year"),
-        (TIMES.strftime("%m/%d"), "lacks its year"),
+        (["3/25/55", "3/26/99"], "'3/25/55', whose year, century"),
+        (TIMES.strftime("%b-%d"), "whose year"),
+        (TIMES.strftime("%m/%d"), "whose year"),
+        (TIMES.strftime("%Y-%m-%d %H:%M IST"), "time zone is in doubt"),
+        (TIMES.strftime("%a %b %d %H:%M:%S EST %Y"), "time zone is in doubt"),
         (["59:30", "1:02:03", "1:03:04"], "'59:30', which has other fields"),
         ([*TIMES.strftime("%d %b %Y"), "TBD"], "'TBD' in row 60"),
         ([*TIMES.strftime("%Y-%m-%d"), "2023-02-29"], "'2023-02-29' in row 60"),

@@ -26,10 +26,12 @@ UNREADABLE: Meanings = (None,) * len(ORDERS)
 # Years of two digits from here up to 68 are as likely past as future. From 69 on, POSIX has them past.
 FIRST_DOUBTFUL_YEAR, FIRST_PAST_YEAR = 40, 69
 
+_DAY = timedelta(1)  # 24:00 is the end of one
 _WORDS = parser.parserinfo()
 _TOKEN = re.compile(r"([0-9]+|[^\W\d_]+)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?|\d{8}T\d{4}.*")
-_TIMESTAMP = re.compile(r"([^:]+) (\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)", re.IGNORECASE)
+# A day, a time of day, and whatever follows.
+_TIMESTAMP = re.compile(r"([^:]+?)[ :_](\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)(.*)", re.IGNORECASE)
 # What dateutil does not know: periods, and clock readings that may pass 24 hours.
 _PERIOD = re.compile(r"([12]\d{3})[-/ ]?([qmw])(\d\d?)|(q)(\d)[-/ ]?([12]\d{3})")
 _DURATION = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?)|(\.\d+))?")
@@ -59,17 +61,24 @@ def reader() -> Callable[[object], Meanings | None]:
         if _ISO.fullmatch(text):
             with suppress(ValueError):
                 return (datetime.fromisoformat(text),) * len(ORDERS)
-        if parts := _TIMESTAMP.fullmatch(text):
-            days, (clock, *_) = of_part(parts[1]), of_part(parts[2]) or UNREADABLE
-            if days and isinstance(clock, timedelta) and not (clock.days or isinstance(days[0], timedelta)):
+        parts = _TIMESTAMP.fullmatch(text)
+        days = of_part(parts[1]) if parts else None
+        if not (parts and days) or isinstance(days[0], timedelta):
+            return meanings(text)
+        clock = (of_part(parts[2]) or UNREADABLE)[0]
+        if isinstance(clock, timedelta) and clock <= _DAY and not parts[3]:
+            try:
                 return tuple([day and day + clock for day in days])
-        return meanings(text)
+            except OverflowError:
+                return UNREADABLE
+        # It is meant as a date even if the rest is unknown, or a zone such as IST, which three countries use.
+        return meanings(f"{parts[1]} {parts[2]}{parts[3]}") or UNREADABLE
 
     return read
 
 
 def meanings(text: str) -> Meanings | None:
-    """None if the text is no date or time. `UNREADABLE` is one that lacks its year or its century."""
+    """None if the text is no date or time. `UNREADABLE` is one whose year, century or unit is in doubt."""
     text = folded(text)
     try:
         if match := _PERIOD.fullmatch(text):

@@ -170,7 +170,7 @@ def _dated(values: ColumnValues, found: list[Meanings | None], name: str, known:
 
     if not orders:
         if UNREADABLE in cells:
-            raise refusal(cells.index(UNREADABLE), "which lacks its year, century or unit")
+            raise refusal(cells.index(UNREADABLE), "whose year, century, unit or time zone is in doubt")
         lacking = [[cell[order] is None for cell in cells] for order in range(len(ORDERS))]
         order = ORDERS.index(known) if known else int(np.sum(lacking, axis=1).argmin())
         others = "as the dates at fit did" if known else "as most others do"
