@@ -31,17 +31,29 @@ def _spellings(levels: list[Any]) -> list[str]:
     ]
 
 
-def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
-    """Two levels that differ only in their spelling, of which the second is new.
+def by_spelling(levels: Iterable[Any]) -> dict[str, Any]:
+    """A level for each of their spellings."""
+    levels = list(levels)
+    return dict(zip(_spellings(levels), levels, strict=True))
 
-    Two new symbols may differ in case, as the units S and s do. But m and f beside M and F are a habit.
-    """
+
+def respelt(new: Iterable[Any], known: Iterable[Any] = ()) -> tuple[Any, Any] | None:
+    """Two levels that differ only in their spelling, of which the second is new."""
     new, known = list(new), list(known)
     if {*map(type, new), *map(type, known)} <= {int, float, bool}:  # a number has one spelling
         return None
-    spellings, letters = dict(zip(_spellings(known), known, strict=True)), 0
+    return respelt_among(new, by_spelling(known))
+
+
+def respelt_among(new: list[Any], known: dict[str, Any]) -> tuple[Any, Any] | None:
+    """`respelt`, for levels that are known `by_spelling`.
+
+    Two new symbols may differ in case, as the units S and s do. But m and f beside M and F are a habit.
+    """
+    seen: dict[str, Any] = {}
+    letters = 0
     for spelling, level in zip(_spellings(new), new, strict=True):
-        if (other := spellings.setdefault(spelling, level)) != level:
+        if (other := known.get(spelling, seen.setdefault(spelling, level))) != level:
             letters += len(spelling) == 1
             if known or letters > 1 or not _are_symbols(str(other), str(level)):
                 return other, level

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin._core.distinct import number_objects
 from nearkin._input.numbers import check_distinguishable, may_be_rounded
 from nearkin._input.parsing import as_number, parse, parse_dates, parse_numbers, spelt
+from nearkin._input.text import by_spelling, respelt_among
 from nearkin._input.values import NUMERIC, ColumnValues, Kind
 from nearkin._input.zones import local_seconds, zone_of
 from nearkin._runtime.lazy import lazy
@@ -91,6 +92,10 @@ class Column:
         """The levels in `values` that have no code."""
         return [level for level in values.used() if level not in self.codes]
 
+    def misspelt(self, unseen: list[Any]) -> tuple[Any, Any] | None:
+        """A level and one of the `unseen` that differ only in their spelling."""
+        return respelt_among(unseen, self._by_spelling) if unseen and self._has_text else None
+
     def extended(self, values: ColumnValues) -> "Column":
         """This column with codes for the levels that it has not seen."""
         return replace(self, codes=_numbered([*self.codes, *_sorted(self.unseen(values))]))
@@ -100,7 +105,7 @@ class Column:
         if self.source in ("date", "duration") or (values.kind == "text") == self._has_text:
             return values
         positions, levels = values.coded()
-        known = self._spellings
+        known = self._by_number
 
         def respelt(level: Any) -> Any:
             number = as_number(level)
@@ -112,11 +117,19 @@ class Column:
         return ColumnValues("text", np.append(codes, -1)[positions], distinct)
 
     @lazy
+    def _are_text(self) -> set[bool]:
+        return {isinstance(level, str) for level in self.codes}
+
+    @property
     def _has_text(self) -> bool:
-        return any(isinstance(level, str) for level in self.codes)
+        return True in self._are_text
 
     @lazy
-    def _spellings(self) -> dict[float, Any]:
+    def _by_spelling(self) -> dict[str, Any]:
+        return by_spelling(self.codes)
+
+    @lazy
+    def _by_number(self) -> dict[float, Any]:
         """The level that spells each number."""
         return {number: level for level in self.codes if (number := as_number(level)) is not None}
 
@@ -143,9 +156,8 @@ class Column:
                 f"Column {name} is ordered, and {unseen[0]!r} had no rank in it at fit. Add the level to "
                 "the column's categories before fitting, or list the column in `categorical`."
             )
-        was_text = {isinstance(level, str) for level in self.codes}
         for level in unseen:
-            if was_text == {not isinstance(level, str)}:
+            if self._are_text == {not isinstance(level, str)}:
                 raise ValueError(
                     f"Column {name} had levels such as {next(iter(self.codes))!r} at fit, but now holds "
                     f"{level!r}, which could never match one. Give it the same type as at fit."

@@ -98,7 +98,7 @@ def unseen_doubts(
             f"did not hold at fit, where it had levels such as {next(iter(column.codes))!r}.",
             "A new level matches no training row: if the column was recoded, restore its levels.",
         )
-    elif pair := respelt(unseen, column.codes):
+    elif pair := column.misspelt(unseen):
         yield spelling_doubt(f"Column {name}", *pair)
 
 

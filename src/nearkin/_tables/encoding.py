@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from nearkin._input.numbers import check_distinguishable, is_missing, may_be_rounded
 from nearkin._input.numeric import spread_labels
 from nearkin._input.table import Table, as_table
-from nearkin._input.text import refuse_unsplit, respelt
+from nearkin._input.text import refuse_unsplit
 from nearkin._input.types import ColumnChoice, ColumnWeights, TableInput
 from nearkin._input.values import KIND_OF_DTYPE, NUMERIC, ColumnValues
 from nearkin._runtime.lazy import lazy
@@ -199,7 +199,7 @@ class Encoder:
             values = self._read(table, int(self.origins[j]))
             self.columns[j].encode(values, self.name(j))  # refuses levels of another type
             unseen = self.columns[j].unseen(values)
-            if unseen and (pair := respelt(unseen, self.columns[j].codes)):
+            if pair := self.columns[j].misspelt(unseen):
                 doubts.spelling_doubt(f"Column {self.name(j)}", *pair).warn()
             columns[j] = columns[j].extended(values)
         return replace(self, columns=columns, n_rows=self.n_rows + table.shape[0])
