@@ -370,7 +370,9 @@ def test_infinity_is_refused_by_name_and_leaves_the_model_as_it_was():
 
 def test_hours_and_weekdays_are_read_off_the_local_clock():
     rng = np.random.default_rng(0)
-    when = pd.Series(pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(rng.integers(20_000, size=2000), "h"))
+    when = pd.Series(
+        pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(rng.integers(20_000, size=2000), "h")
+    )
     X = pd.DataFrame({"when": when.dt.tz_convert("America/New_York"), "noise": rng.random(2000)})
     y = np.array(3.0 * (X.when.dt.hour < 9) + 2 * (X.when.dt.day_of_week == 2)) + 0.2 * rng.normal(size=2000)
     model = AutoKNNRegressor().fit(X[:1600], y[:1600])
@@ -389,7 +391,9 @@ def test_thousands_of_levels(model):
     rng = np.random.default_rng(0)
     levels, x = rng.integers(2000, size=11_000), rng.normal(size=11_000)
     X, y = np.column_stack([levels, x]), rng.normal(size=2000)[levels] + 2 * x + 0.2 * rng.normal(size=11_000)
-    fitted = model(categorical=[0]).fit(X[:10_000], y[:10_000] if model is AutoKNNRegressor else y[:10_000] > 0)
+    fitted = model(categorical=[0]).fit(
+        X[:10_000], y[:10_000] if model is AutoKNNRegressor else y[:10_000] > 0
+    )
     if model is AutoKNNRegressor:
         assert rmse(fitted, X[10_000:], y[10_000:]) < 0.33
     else:

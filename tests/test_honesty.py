@@ -157,7 +157,9 @@ def test_an_interval_takes_in_the_line_beyond_the_range(kind, area):
 
 def days(count, course):
     time = np.arange(count)
-    X = pd.DataFrame({"day": pd.Timestamp("2012-03-01") + pd.to_timedelta(time, "D"), "x": rng(0).normal(size=count)})
+    X = pd.DataFrame(
+        {"day": pd.Timestamp("2012-03-01") + pd.to_timedelta(time, "D"), "x": rng(0).normal(size=count)}
+    )
     return X, X.x.to_numpy() + course(time) + 0.3 * rng(1).normal(size=count)
 
 
@@ -168,9 +170,15 @@ def test_later_dates(kind, course):
     model = kind().fit(X[:1200], y[:1200])
     assert covered(model, X[1200:], y[1200:]) > 0.8
     across = X[1195:1205]
-    assert_allclose(explained(model.explain(across)).clip(y[:1200].min(), y[:1200].max()), model.predict(across))
-    assert_allclose(model.predict(across), np.append(model.predict(X[1195:1200]), model.predict(X[1200:1205])))
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(across), model.predict_interval(across))
+    assert_allclose(
+        explained(model.explain(across)).clip(y[:1200].min(), y[:1200].max()), model.predict(across)
+    )
+    assert_allclose(
+        model.predict(across), np.append(model.predict(X[1195:1200]), model.predict(X[1200:1205]))
+    )
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict_interval(across), model.predict_interval(across)
+    )
 
 
 def test_a_cv_class_chooses_again_for_later_dates():
@@ -226,7 +234,10 @@ def test_importances_are_what_predictions_lose():
 @pytest.mark.parametrize("value", [np.nan, 3.0, "same"])
 def test_a_column_that_never_varies_changes_nothing(value):
     (X, y), (Q, _) = flats(200, 0), flats(50, 1)
-    plain, padded = AutoKNNRegressor().fit(X, y), AutoKNNRegressor().fit(X.assign(idle=value)[["idle", *X]], y)
+    plain, padded = (
+        AutoKNNRegressor().fit(X, y),
+        AutoKNNRegressor().fit(X.assign(idle=value)[["idle", *X]], y),
+    )
     assert_array_equal(padded.predict_interval(Q.assign(idle=value)), plain.predict_interval(Q))
 
 

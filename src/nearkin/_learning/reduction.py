@@ -41,7 +41,9 @@ class Reduction(NamedTuple):
     def apply(self, matrix: Matrix) -> np.ndarray:
         n_rows = matrix.shape[0]
         size = n_rows if issparse(matrix) else max(1, SAMPLE_VALUES // len(self.mixed))
-        parts = (_to_mix(matrix[start : start + size], self.mixed, self.levels) for start in range(0, n_rows, size))
+        parts = (
+            _to_mix(matrix[start : start + size], self.mixed, self.levels) for start in range(0, n_rows, size)
+        )
         mixtures = [_scaled(part, self.fills, self.ranges) @ self.loadings for part in parts]
         return np.hstack([dense(matrix[:, self.kept]), np.vstack(mixtures)])
 
@@ -118,7 +120,11 @@ def fit_reduction(
 
 def _to_mix(matrix: Matrix, mixed: np.ndarray, levels: np.ndarray | None) -> Matrix:
     columns = matrix[:, mixed]
-    return columns if levels is None else np.where(np.isnan(levels) | np.isnan(columns), columns, columns == levels)
+    return (
+        columns
+        if levels is None
+        else np.where(np.isnan(levels) | np.isnan(columns), columns, columns == levels)
+    )
 
 
 def _noise_edge(left_over: float, shape: tuple[int, int], rank: int) -> float:
