@@ -19,7 +19,7 @@ class HiddenCells(NamedTuple):
 
 
 def hidden_folds(known: Mask, enough: int) -> list[tuple[Mask, Ids]]:
-    """For one column of rows in random order: the donors and the hidden rows, until `enough` have been hidden."""
+    """For a column of rows in random order: the donors and the hidden rows, until `enough` are hidden."""
     rows = np.flatnonzero(known)
     count = min(FOLDS, len(rows), -(-enough * FOLDS // len(rows))) if len(rows) > 1 else 0
     hidden = [rows[fold::FOLDS][:enough] for fold in range(count)]

@@ -24,6 +24,7 @@ from nearkin._patching.replacement import (
     replace_method,
 )
 from nearkin._search.index import Index
+from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest
 
 T = TypeVar("T")
@@ -117,7 +118,8 @@ def _make_donors(imputer: Any) -> Donors | None:
     if imputer.metric != "nan_euclidean" or not marks_by_nan or not imputer._valid_mask.all():
         return None
     columns = np.array(imputer._fit_X.T, np.float64, order="C")
-    return Donors(Index(imputer._fit_X, "nan_euclidean"), columns, np.zeros(len(columns), np.intp))
+    index = Index(imputer._fit_X, "nan_euclidean")
+    return Donors(index, columns, np.zeros(len(columns), np.intp), RowWeights.of(None))
 
 
 def _transform(self: Any, X: Any) -> Any:

@@ -132,7 +132,7 @@ class Imputer(TransformerMixin, TableEstimator, ABC):
             raise TypeError(f"{type(self).__name__} needs dense data, not a sparse matrix. Pass X.toarray().")
 
     def _fill(self, matrix: np.ndarray, wanted: np.ndarray) -> None:
-        """Give each cell in `wanted` a value, in place. Identical rows are estimated once, but drawn apart."""
+        """Fill each cell in `wanted`, in place. Identical rows are estimated once, but drawn apart."""
         incomplete = np.flatnonzero(wanted.any(axis=1))
         if not len(incomplete):
             return

@@ -38,7 +38,7 @@ def fit_covariance(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_factors(rows: np.ndarray, most_used: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where `fit_covariance` starts, as `factors.T @ factors + diag(own)`, for `most_used` columns at a time."""
+    """The start of `fit_covariance`, as `factors.T @ factors + diag(own)`, for `most_used` columns."""
     prior_rows = PRIOR_ROWS * most_used
     total = len(rows) + prior_rows
     return np.nan_to_num(rows) / np.sqrt(total), (np.isnan(rows).sum(axis=0) + prior_rows) / total

@@ -83,7 +83,7 @@ class Guesses:
         return result
 
     def guess(self, rows: np.ndarray, target: int, predictors: np.ndarray) -> np.ndarray:
-        """The mean and deviation of the number in column `target`, given each row's `predictors`, side by side."""
+        """The mean and deviation of column `target`, side by side, given each row's `predictors`."""
         own = np.flatnonzero(self.owners == target)
         if not len(own):
             return np.zeros((len(rows), 2))

@@ -113,7 +113,7 @@ class KNNImputer(Imputer):
     _parts: ClassVar = {"_table": TrainingTable}
 
     def fit(self, X: TableInput, y: object = None, sample_weight: ArrayInput | None = None) -> Self:
-        """Keep the rows of X as donors. `y` is ignored, and `sample_weight` is as in `KNeighborsRegressor`."""
+        """Keep the rows of X as donors. `y` is ignored, and `sample_weight` multiplies a donor's vote."""
         self._check_parameters()
         metric = "nan_euclidean" if self.metric == "auto" else self.metric
         encoder, matrix, weights, incomplete = self._read(
