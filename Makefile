@@ -17,7 +17,7 @@ PYTEST := -m pytest --numprocesses $(WORKERS)
 CYTHON_FILES := $(shell find src/nearkin/_core bench -name "*.pyx" -o -name "*.px[di]")
 
 .PHONY: demo core test lint test-peers test-sklearn test-scipy test-patched test-floors test-newest test-newest-peers newest
-.PHONY: test-neon test-windows test-cross test-sanitize bench bench-wide clean
+.PHONY: test-neon test-windows test-cross test-sanitize bench bench-wide report clean
 
 demo: $(VENV)/.group-build
 	@$(MAKE) --jobs=2 core $(VENV)/.group-demo KERNELS=fastest
@@ -92,9 +92,14 @@ test-sanitize: $(VENV)/.group-test
 
 bench: core $(VENV)/.group-bench
 	$(BIN)/python -m bench $(ARGS)
+	$(MAKE) report
 
 bench-wide: core $(VENV)/.group-bench
 	$(BIN)/python -m bench wide $(ARGS)
+	$(MAKE) report
+
+report: core $(VENV)/.group-bench
+	$(BIN)/python -m bench.report
 
 clean:
 	rm -rf build dist wheelhouse src/*.egg-info

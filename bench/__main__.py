@@ -1,4 +1,4 @@
-"""Time nearkin beside its peers, merge the results into those saved, and rewrite docs/benchmarks.md."""
+"""Time nearkin beside its peers, and merge the results into those saved. `bench.report` publishes them."""
 
 import argparse
 import pkgutil
@@ -47,10 +47,6 @@ def main():
         suite = import_module(f"bench.suites.{name}")
         if options.suites or getattr(suite, "DEFAULT", True):
             failed += run_suite(suite, options.results / f"{name}{'-avx2' * options.avx2}.json", options)
-    if options.results == PUBLISHED and not options.tune:
-        from bench.report import publish
-
-        publish(PUBLISHED)
     if failed:
         sys.exit(f"Failed: {'; '.join(failed)}")
 

@@ -11,6 +11,8 @@ PACKAGES = (
     "numpy scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree pynanoflann hnswlib imbalanced-learn "
     "rabitqlib scann pynndescent"
 )
+# AMD's processors all call themselves EPYC in a virtual machine.
+FAMILIES = {"AMD EPYC, family 25, model 1": "Zen 3", "AMD EPYC, family 26": "Zen 5"}
 ONLY_AVX2 = {
     "NEARKIN_SIMD": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -36,13 +38,11 @@ def describe():
 
     import nearkin
 
-    cpu = dict(
-        re.findall(r"^(model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    )
+    cpu = dict(re.findall(r"^([a-z ]+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     model = cpu.get("model name", platform.machine())
     return {
-        "CPU": f"{model}, family {cpu.get('cpu family')}, {THREADS} threads",
+        "CPU": f"{model}, family {cpu.get('cpu family')}, model {cpu.get('model')}, {THREADS} threads",
         "Python": platform.python_version(),
         "Packages": ", ".join(
             [f"nearkin {nearkin.__version__}", *(f"{name} {version(name)}" for name in PACKAGES.split())]
@@ -54,3 +54,20 @@ def describe():
             )
         ),
     }
+
+
+def of_case(saved, name):
+    """The machine of one case in a file of results. A file keeps the cases that were not run again."""
+    others = (each["machine"] for each in saved.get("elsewhere", []) if name in each["cases"])
+    return next(others, saved["machine"])
+
+
+def processor(facts):
+    model = facts["CPU"].rpartition(", ")[0]
+    return FAMILIES.get(model) or FAMILIES.get(model.partition(", model")[0], model)
+
+
+def label(facts):
+    """The release, the processor and the threads."""
+    release, threads = facts["Packages"].partition(",")[0], facts["CPU"].rpartition(", ")[2]
+    return f"{release}, {processor(facts)}, {threads.replace('1 threads', '1 thread')}"

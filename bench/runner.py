@@ -40,7 +40,8 @@ def name_of(case):
 
 def run_suite(suite, path, options):
     """Return the names of the cases that failed."""
-    saved = json.loads(path.read_text())["cases"] if path.exists() else {}
+    file = json.loads(path.read_text()) if path.exists() else {"cases": {}}
+    saved, machines = file["cases"], {name: machine.of_case(file, name) for name in file["cases"]}
     scoring, shown, failed = scoring_of(suite), {}, []
     print(f"\n{suite.__doc__.splitlines()[0]}")
     for case in suite.CASES:
@@ -63,7 +64,8 @@ def run_suite(suite, path, options):
                 results = measured | {each: result for each, result in results.items() if is_peer(each)}
             else:
                 results = saved[name] = measured
-                _save(suite, saved, path)
+                machines[name] = machine.describe()
+                _save(suite, saved, machines, machines[name], path)
         print(scoring.line(name, results) if results else name, flush=True)
         if results:
             shown[name] = results
@@ -71,9 +73,16 @@ def run_suite(suite, path, options):
     return failed
 
 
-def _save(suite, saved, path):
+def _save(suite, saved, machines, here, path):
     cases = {name: saved[name] for name in map(name_of, suite.CASES) if name in saved}
-    text = json.dumps({"about": suite.__doc__.strip(), "machine": machine.describe(), "cases": cases})
+    elsewhere = []
+    for name in cases:
+        if machine.label(machines[name]) != machine.label(here):
+            if not elsewhere or elsewhere[-1]["machine"] != machines[name]:
+                elsewhere.append({"machine": machines[name], "cases": []})
+            elsewhere[-1]["cases"].append(name)
+    about = suite.__doc__.strip()
+    text = json.dumps({"about": about, "machine": here, "elsewhere": elsewhere, "cases": cases})
     rounded = json.loads(text, parse_float=lambda number: float(f"{float(number):.4g}"))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(rounded, indent=1) + "\n")

@@ -112,10 +112,10 @@ def grid(cases):
     )
 
 
-def table(header, rows):
-    """Markdown, without the columns that are empty."""
+def table(header, rows, words=(0,)):
+    """Markdown, without the columns that are empty. Those not listed in `words` are aligned as numbers."""
     header, *rows = zip(
         *(column for column in zip(header, *rows, strict=True) if any(column[1:])), strict=True
     )
-    rule = ["---", *["---:"] * (len(header) - 1)]
+    rule = ["---" if place in words else "---:" for place in range(len(header))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
