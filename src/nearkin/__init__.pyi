@@ -30,8 +30,9 @@ from ._patching.switch import unpatch as unpatch
 from ._runtime.config import set_progress as set_progress
 from ._runtime.config import show_config as show_config
 from ._search.index import Index as Index
-from ._search.index import Neighbors as Neighbors
-from ._search.index import RadiusNeighbors as RadiusNeighbors
+from ._search.knn import knn as knn
+from ._search.searchable import Neighbors as Neighbors
+from ._search.searchable import RadiusNeighbors as RadiusNeighbors
 from ._warnings import CalibrationWarning as CalibrationWarning
 from ._warnings import FewRowsWarning as FewRowsWarning
 from ._warnings import IdentifierWarning as IdentifierWarning

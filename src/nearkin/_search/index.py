@@ -1,38 +1,32 @@
-"""`Index`: nearest-neighbour search over rows of numbers."""
+"""`Index`: building, editing and saving one. Its searches are in `searchable`."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from threading import Lock
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from nearkin._input import Floats, Ids, Rows, read
+from nearkin._input import Ids, Rows, raw, read, type_name
 from nearkin._input.types import ArrayInput, MatrixInput
 from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import (
     ID_LIMIT,
-    Exclusion,
     GroupInput,
     IdInput,
     as_distinct_ids,
     as_ids,
-    as_k,
     as_new_ids,
-    as_radii,
-    check_names,
     names_of,
 )
 from nearkin._search.methods import choice, sparse
-from nearkin._search.methods.method import TieRule
-from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted
-from nearkin._search.requests import Filters, Queries, plan
+from nearkin._search.searchable import Searchable
 from nearkin._search.store import file
 from nearkin._search.store.building import Learnt, Recipe
 from nearkin._search.store.groups import Groups
@@ -41,29 +35,10 @@ from nearkin._search.store.segment import Records, Segment
 from nearkin._search.store.snapshot import NO_IDS, Snapshot
 from nearkin._search.store.state import Options, Saved, from_plain, to_plain
 
-RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within about 0.01
-
 
 @public("nearkin")
-class Neighbors(NamedTuple):
-    """Each query's k nearest rows, in order of (distance, id)."""
-
-    distances: Floats
-    indices: Ids
-
-
-@public("nearkin")
-class RadiusNeighbors(NamedTuple):
-    """Query i's rows, in order of (distance, id), are at ``[offsets[i]:offsets[i + 1]]``."""
-
-    distances: Floats
-    indices: Ids
-    offsets: Ids
-
-
-@public("nearkin")
-class Index:
-    """Nearest-neighbour search over a copy of the rows of X.
+class Index(Searchable):
+    """Nearest-neighbour search over the rows of X.
 
     Distances are computed in float64 and neighbours are ordered by (distance, id), so an answer does
     not depend on the algorithm, the processor, the threads or the size of the batch.
@@ -100,6 +75,9 @@ class Index:
         A label for each row, or one for all: integers or text. `search` and `within` can filter by them.
     dtype : {float64, float32, float16, bfloat16, int8, uint8, bool}, optional
         Round the rows to this type, now and when more are added. A value beyond its range is an error.
+    copy : bool, default=True
+        If False, borrow X, which may be an `np.memmap`, unless it must be converted or put in order of id.
+        Changing X then gives wrong answers.
 
     Examples
     --------
@@ -130,8 +108,11 @@ class Index:
         ids: ArrayInput | None = None,
         groups: GroupInput | None = None,
         dtype: DTypeLike | None = None,
+        copy: bool = True,
     ) -> None:
-        rows = read(X, "X", n_jobs, copy=ids is None and dtype is None)  # either makes a copy later
+        rows = read(X, "X", n_jobs, copy=copy and ids is None and dtype is None)  # either copies later
+        if not copy and type(rows.values) is np.ndarray:
+            rows = rows._replace(values=rows.values.view())  # X itself stays writable
         count, columns = rows.values.shape
         if not columns:
             raise ValueError(f"X needs at least one column, but its shape is {(count, columns)}.")
@@ -141,8 +122,10 @@ class Index:
         if ids is not None and metric.traits.precomputed:
             raise ValueError("A precomputed row's id is its column in the queries. Leave out ids.")
         self._configure(Options(metric, algorithm, recall, n_jobs, stored_type(dtype, metric)))
-        records = self._records(self._checked(X, "X", rows), ids, groups)
-        self._start(records, count if ids is None or not count else int(records.all_ids()[-1]) + 1)
+        records = self._records(self._checked(X, "X", rows), ids, groups, copy)
+        next_id = count if ids is None or not count else int(records.all_ids()[-1]) + 1
+        mapped = not copy and isinstance(X, np.memmap) and np.may_share_memory(X, raw(records.rows.values))
+        self._start(records, next_id, mapped)
 
     def _configure(self, options: Options) -> None:
         metric, algorithm, recall, n_jobs, *_ = options
@@ -157,17 +140,19 @@ class Index:
         self.metric, self.algorithm, self.recall, self.n_jobs, self._stored_type, self._prepared = options
         self._locks: dict[int, Lock] = {}
 
-    def _records(self, rows: Rows, ids: ArrayInput | None, groups: GroupInput | None) -> Records:
+    def _records(
+        self, rows: Rows, ids: ArrayInput | None, groups: GroupInput | None, copy: bool = True
+    ) -> Records:
         """Checked rows as they will be stored. Without ids they count from 0."""
         count = rows.values.shape[0]
         labelled = None if groups is None else Groups.read(groups, count, "groups", "rows")
-        if self._stored_type is not None:
-            rows = rounded(rows, self._stored_type, self.metric)
-        return (
-            Records(rows, 0, labelled)
-            if ids is None
-            else Records(rows, as_new_ids(ids, count), labelled).sorted()
-        )
+        name = self._stored_type
+        if name is not None and (copy or rows.sparse or type_name(rows.values) != name):
+            rows = rounded(rows, name, self.metric)
+        if ids is None:
+            return Records(rows, 0, labelled)
+        records = Records(rows, own := as_new_ids(ids, count), labelled)
+        return records.sorted() if copy or (own[1:] < own[:-1]).any() else records
 
     def _start(
         self, records: Records, next_id: int, mapped: bool = False, learnt: Learnt | None = None
@@ -187,206 +172,6 @@ class Index:
     def _recipe(self, rows: Rows) -> Recipe:
         """If these are the first rows, the metric learns from them."""
         return Recipe(fitted(self.metric, rows), self.algorithm, self.recall, self.n_jobs, self._prepared)
-
-    def _checked(self, data: object, what: str, rows: Rows) -> Rows:
-        """`rows`, which were read from `data`, as the metric takes them."""
-        if type(data) is not np.ndarray and data is not rows:
-            check_names(names_of(data, rows.values.shape[1]), self.metric.names, what)
-            if rows.sparse and self.metric.traits.precomputed:
-                check_graph(data)
-        return self.metric.check(rows, what)
-
-    def check(self, Q: MatrixInput) -> None:
-        """Raise the error that a search for these queries would, without searching."""
-        self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
-
-    def measured_recall(self, k: int, Q: MatrixInput | None = None, allow: ArrayInput | None = None) -> float:
-        """The share of the true k nearest that `search` finds; 1 if exact. Any row of a tie will do.
-
-        Parameters
-        ----------
-        k : int
-        Q : array-like of shape (n_queries, n_features), optional
-            Measure on these queries, by also searching exactly. By default stored rows stand in for new ones.
-        allow : array-like of bool, optional
-            As in `search`.
-        """
-        state, k, threads = self._state, as_k(k), thread_count(self.n_jobs)
-        approximate = [(each.live, method) for each in state.segments if (method := each.block.approximate)]
-        if Q is None and (allow is None or not approximate):
-            missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
-            return 1 - missed / max(state.live, 1)
-        ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
-        arguments = self._queries(state, Q, ids), k, threads, Filters(allow), True
-        search = plan(state, *arguments)
-        if not approximate or not search.size:
-            return 1.0
-        true_distances, _ = plan(state.exact(), *arguments).nearest()
-        return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
-
-    def __len__(self) -> int:
-        return self._state.live
-
-    def __contains__(self, id: object) -> bool:
-        """Whether a stored row has this id."""
-        if not isinstance(id, Integral) or not 0 <= int(id) < ID_LIMIT:
-            return False
-        wanted = np.array([id], np.int64)
-        return any(len(segment.rows_among(wanted)) for segment in self._state.segments)
-
-    def __repr__(self) -> str:
-        return f"<Index of {len(self)} rows x {self.n_features} features, metric={self.metric.name!r}>"
-
-    @property
-    def n_features(self) -> int:
-        """The number of columns."""
-        return self.metric.n_features
-
-    @property
-    def ids(self) -> Ids:
-        """The ids of the stored rows, ascending."""
-        return self._state.ids()
-
-    @property
-    def next_id(self) -> int:
-        """The id that the next row gets if `add` is given none: one above the greatest ever stored."""
-        return self._state.next_id
-
-    @property
-    def groups(self) -> NDArray[np.object_] | None:
-        """The labels of the stored rows in order of id, or None if they have none."""
-        state = self._state
-        if not state.has_groups:
-            return None
-        groups = state.groups(state.ids())
-        return np.array(groups.labels, object)[groups.codes]
-
-    def rows(self, ids: ArrayInput | None = None) -> Any:
-        """The stored rows with these ids, or all of them in order of id. Not to be written to."""
-        return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
-
-    def _queries(
-        self, state: Snapshot, Q: MatrixInput | None, ids: ArrayInput | None, radius: ArrayInput | None = None
-    ) -> Queries:
-        if Q is not None and ids is not None:
-            raise ValueError(
-                "ids chooses among the stored rows, so it goes with Q=None. To filter, use among."
-            )
-        if Q is not None:
-            queries = Queries(self._checked(Q, "Q", read(Q, "Q", self.n_jobs)))
-        elif ids is None:
-            queries = Queries(state.rows(None) if state.whole else None, state.ids())
-        else:
-            queries = Queries(None, own := as_ids(ids))
-            state.find(own)  # refuses unknown ids
-        if radius is None:
-            return queries
-        return queries._replace(radii=as_radii(radius, queries.size, self.metric.traits.negative))
-
-    def search(
-        self,
-        Q: MatrixInput | None,
-        k: int,
-        allow: ArrayInput | None = None,
-        *,
-        ids: ArrayInput | None = None,
-        exclude: Exclusion | None = None,
-        radius: ArrayInput | None = None,
-        group: GroupInput | None = None,
-        among: IdInput | None = None,
-    ) -> Neighbors:
-        """Find each query's k nearest rows, among those that pass every filter.
-
-        Parameters
-        ----------
-        Q : {array-like, sparse matrix} of shape (n_queries, n_features), or None
-            None asks for the neighbours of the stored rows, each left out of its own answer.
-        k : int
-            Without `radius`, it is an error if fewer rows may be returned.
-        allow : array-like of bool of shape (next_id,), optional
-            Only rows whose ids are flagged True. Rows that were added after it was made are left out.
-        ids : array-like of int, optional
-            With Q=None, the stored rows to ask about. By default all, in order of id.
-        exclude : (row_groups, query_groups), optional
-            No row of a query's own group. `row_groups` is None for the stored groups, or else has a label
-            for every id below `next_id`. With Q=None, `query_groups` may be None, for the rows' own.
-        radius : float or array-like of shape (n_queries,), optional
-            Look no farther. Places that are left over get the id -1, at infinity. So ``np.inf`` asks for
-            up to k rows.
-        group : int, str or array-like of shape (n_queries,), optional
-            Only rows with this label: one for all queries, or one for each.
-        among : array-like or set of int, optional
-            Only rows with these ids. An id that is not stored is skipped.
-
-        Returns
-        -------
-        distances : float64 array of shape (n_queries, k)
-        indices : int64 array of shape (n_queries, k)
-            Row ids.
-        """
-        state = self._state
-        if allow is exclude is group is among is None:
-            plain = ids is radius is None and len(state.segments) == 1
-            if plain and (found := state.segments[0].nearest_one(Q, k)):
-                return Neighbors(*found)
-            return self._search(state, Q, as_k(k), None, ids, radius)
-        return self._search(state, Q, as_k(k), Filters(allow, exclude, group, among), ids, radius)
-
-    def _search(
-        self,
-        state: Snapshot,
-        Q: MatrixInput | None,
-        k: int,
-        filters: Filters | None,
-        ids: ArrayInput | None,
-        radius: ArrayInput | None,
-        ties: TieRule | None = None,
-    ) -> Neighbors:
-        """`state` is read once, so that an edit meanwhile is not seen."""
-        threads, needs_k = thread_count(self.n_jobs), radius is None
-        if isinstance(radius, float) and radius == np.inf and self.metric.traits.finite:
-            radius = None  # which leaves the quicker routes open
-        if Q is not None and ids is radius is None:
-            rows = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
-            # One query takes microseconds, so a plain search of one segment goes straight to it.
-            if filters is None and len(state.segments) == 1 and state.can_answer(rows, k):
-                return Neighbors(*state.segments[0].nearest(rows, k, threads, ties))
-            queries = Queries(rows)
-        else:
-            queries = self._queries(state, Q, ids, radius)
-        distances, indices = plan(state, queries, k, threads, filters or Filters(), needs_k, ties).nearest()
-        if filters is not None and needs_k and ties is None:
-            filters.check_filled(indices)
-        return Neighbors(distances, indices)
-
-    def within(
-        self,
-        Q: MatrixInput | None,
-        radius: ArrayInput,
-        allow: ArrayInput | None = None,
-        *,
-        ids: ArrayInput | None = None,
-        exclude: Exclusion | None = None,
-        group: GroupInput | None = None,
-        among: IdInput | None = None,
-    ) -> RadiusNeighbors:
-        """Find every row at a distance of at most `radius` from each query. Always exact.
-
-        Parameters
-        ----------
-        Q, allow, ids, exclude, group, among
-            As in `search`.
-        radius : float or array-like of shape (n_queries,)
-
-        Returns
-        -------
-        distances, indices, offsets : arrays
-            Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
-        """
-        state, filters = self._state, Filters(allow, exclude, group, among)
-        queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
-        distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
-        return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
 
     def _editing(self) -> Lock:
         """One lock for each process: a child forked during an edit would wait for ever on its parent's."""
@@ -430,7 +215,7 @@ class Index:
             given = records.all_ids() if ids is None else as_ids(ids)
             recipe = self._recipe(rows)
             recipe.metric.check_learnt()
-            self.metric, self._state = recipe.metric, state.added(records, recipe.segment)
+            self.metric, self._state = recipe.metric, state.added(records, recipe.added_segment)
         return given
 
     def remove(self, ids: IdInput) -> None:

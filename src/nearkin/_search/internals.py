@@ -10,10 +10,11 @@ from nearkin._input import Floats, Ids, Mask
 from nearkin._input.types import MatrixInput
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import Exclusion
-from nearkin._search.index import Index, Neighbors
+from nearkin._search.index import Index
 from nearkin._search.methods.method import Method, TieRule
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.requests import Filters, Queries, Search, plan
+from nearkin._search.searchable import Neighbors
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
 from nearkin._search.store.segment import Segment

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
-from nearkin._search.index import Index, RadiusNeighbors
+from nearkin._search.index import Index
 from nearkin._search.methods.method import order_by_row
 from nearkin._search.methods.tree import Tree
+from nearkin._search.searchable import RadiusNeighbors
 from nearkin._spatial.arguments import Coordinates, with_jobs
 
 T = TypeVar("T")

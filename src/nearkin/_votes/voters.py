@@ -13,10 +13,11 @@ from nearkin._core.votes.voting import TIE_TOLERANCE, WEIGHTINGS, Ties, Votes
 from nearkin._input import read
 from nearkin._runtime.lazy import lazy, once
 from nearkin._runtime.threads import thread_count
-from nearkin._search.index import Index, Neighbors, RadiusNeighbors
+from nearkin._search.index import Index
 from nearkin._search.internals import distinct_rows, search_with_ties, spread_rows
 from nearkin._search.methods.method import TieRule
 from nearkin._search.metrics.table import Traits
+from nearkin._search.searchable import Neighbors, RadiusNeighbors
 from nearkin._search.store.copies import find_copies
 from nearkin._votes.disjoint import DisjointRows
 from nearkin._votes.neighborhoods import Neighborhoods, Queries

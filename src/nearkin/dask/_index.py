@@ -23,13 +23,13 @@ from nearkin._runtime.public import public
 from nearkin._runtime.records import aligned
 from nearkin._search import index as local
 from nearkin._search.arguments import Exclusion, GroupInput, IdInput, as_k, as_radii, too_few
-from nearkin._search.index import Neighbors, RadiusNeighbors
 from nearkin._search.internals import plan_part
 from nearkin._search.methods.method import joined
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.learning import Learner
 from nearkin._search.metrics.table import traits_of
 from nearkin._search.requests import Filters
+from nearkin._search.searchable import Neighbors, RadiusNeighbors
 from nearkin._search.store.rounding import rounded, stored_type
 from nearkin._search.store.selection import merge_within, nothing_within
 from nearkin.dask._catalogue import Catalogue, Scope

@@ -1,2 +1,3 @@
-# Direct search: every row of a list is verified.
+# Direct search: rows are read where they lie, and nothing is built.
+include "direct/products.pxi"
 include "direct/search.pxi"

@@ -44,7 +44,8 @@ cdef inline void measure_panel(
 
 
 cdef inline int nearest_slot(const double* sums, uint32_t slots) noexcept nogil:
-    return lowest_bit(slots & lanes_at_most(sums, FAN, least_of(sums, FAN, slots)))
+    cdef uint32_t nearest = slots & lanes_at_most(sums, FAN, least_of(sums, FAN, slots))
+    return lowest_bit(nearest if nearest else slots)  # borrowed rows may have been changed to NaN
 
 
 cdef inline void find_homes(

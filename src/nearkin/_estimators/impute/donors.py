@@ -11,7 +11,8 @@ from nearkin._input import Ids
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.progress import Progress
 from nearkin._runtime.threads import in_chunks, thread_count
-from nearkin._search.index import Index, Neighbors
+from nearkin._search.index import Index
+from nearkin._search.searchable import Neighbors
 from nearkin._votes.draws import draw_any, draw_rows
 from nearkin._votes.neighborhoods import PAIRS, Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes

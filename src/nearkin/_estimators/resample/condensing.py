@@ -7,9 +7,10 @@ import numpy as np
 from nearkin._core.votes.voting import TIE_TOLERANCE
 from nearkin._estimators.resample.finder import Finder, ForeignIndex, voters_of
 from nearkin._input import rows_at
-from nearkin._search.index import Index, Neighbors
+from nearkin._search.index import Index
 from nearkin._search.internals import search_with_ties
 from nearkin._search.methods.method import TieRule, merge, tie_limits
+from nearkin._search.searchable import Neighbors
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.voters import ANGULAR_ROUNDING

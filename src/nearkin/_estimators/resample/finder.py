@@ -9,9 +9,10 @@ from sklearn.base import clone
 from sklearn.utils import check_scalar
 
 from nearkin._core.votes.voting import Votes
-from nearkin._search.index import Index, Neighbors
+from nearkin._search.index import Index
 from nearkin._search.metrics.table import Traits, traits_of
 from nearkin._search.metrics.units import in_scaled_units
+from nearkin._search.searchable import Neighbors
 from nearkin._tables.encoding import Encoder
 from nearkin._votes.outcomes import LabelOutcomes
 from nearkin._votes.rules import Nearest

@@ -1,4 +1,6 @@
-"""Direct search: a few rows are measured where they lie, so that nothing has to be built or skipped."""
+"""Direct search: rows are read where they lie, so that nothing has to be built or skipped."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,18 +10,26 @@ from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled
 from nearkin._search.metrics.metric import Metric
 
+if TYPE_CHECKING:
+    from nearkin._core.kernels import DirectSearch
+
 SECONDS_PER_VALUE = 3e-10
+SCREENED_SECONDS_PER_VALUE = 6e-11
 
 
 class Direct(Compiled):
-    """Measures each query against the listed `rows` of X, of which there is at least one."""
+    """Searches the listed `rows` of X, or with None all. The kernel explains `unchecked`."""
 
+    engine: "DirectSearch"
     heap_up_to = tuning.HEAP_UP_TO_K
-    shortest_chunk, longest_chunk = 1, 1 << 16
+    shortest_chunk, longest_chunk = 16, 1 << 16  # the kernel fetches each row once for 16 queries
 
-    def __init__(self, metric: Metric, X: Rows, rows: Ids) -> None:
+    def __init__(self, metric: Metric, X: Rows, rows: Ids | None, unchecked: bool = False) -> None:
         super().__init__(metric, X)
         assert metric.compiled is not None
-        self._values_met = len(rows) * metric.columns
-        self.seconds = self._values_met * SECONDS_PER_VALUE
-        self.engine = simd.kernels.DirectSearch(metric.compiled, X.values, X.extent, rows.astype(np.int32))
+        listed = None if rows is None else rows.astype(np.int32)
+        self.engine = simd.kernels.DirectSearch(metric.compiled, X.values, X.extent, listed, unchecked)
+        self._values_met = len(X.values if rows is None else rows) * metric.columns
+        self.seconds = self._values_met * (
+            SCREENED_SECONDS_PER_VALUE if self.engine.screens else SECONDS_PER_VALUE
+        )

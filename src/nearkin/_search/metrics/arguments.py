@@ -76,7 +76,7 @@ class MetricArguments:
         self.names = names
         self.feature_weights = self._weights(feature_weights)
         self.categorical = self._categories(categorical)
-        self.mixed = categorical is not None and bool(self.categorical.any())
+        self.mixed = self.categorical.strides != (0,) and bool(self.categorical.any())
         if self.params and not self.traits.function:
             self._check_parameters()
         if self.traits.formula == "HAVERSINE" and self.columns != 2:
@@ -126,13 +126,14 @@ class MetricArguments:
         return per_column(feature_weights, self.columns, "feature_weights")
 
     def _categories(self, positions: ArrayInput | None) -> Mask:
-        categorical = np.zeros(self.columns, bool)
         if positions is None or not (positions := as_array(positions)).size:
-            return categorical
+            # One byte stands for all the columns, of which sparse rows may have billions.
+            return np.ndarray((self.columns,), bool, bytes(1), strides=(0,))
         if not self.traits.takes_categories:
             raise ValueError(
                 f"The {self.name} metric cannot compare categories. Use 'euclidean', 'manhattan' or 'gower'."
             )
+        categorical = np.zeros(self.columns, bool)
         try:
             categorical[positions] = True
         except IndexError as error:

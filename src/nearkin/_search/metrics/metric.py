@@ -1,6 +1,8 @@
 """A metric fitted to rows: its arguments, what it has learnt, and its description to the kernels."""
 
+from functools import lru_cache
 from math import inf
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +30,18 @@ def fitted(metric: MetricArguments, X: Rows) -> "Metric":
     if isinstance(metric, Metric) and (metric.compiled is not None or X.sparse):
         return metric
     return Metric(metric, X)
+
+
+def plain_metric(name: str, p: float, columns: int, boxsize: tuple[float, ...] | None = None) -> "Metric":
+    """A metric that learns nothing. It takes longer to make than a small search, so recent ones are kept."""
+    return _plain_metric(name, p, columns, boxsize, simd.kernels)
+
+
+@lru_cache(maxsize=32)
+def _plain_metric(
+    name: str, p: float, columns: int, boxsize: tuple[float, ...] | None, kernels: ModuleType
+) -> "Metric":
+    return Metric(MetricArguments(name, p, {"boxsize": boxsize}, columns), Rows(np.empty((0, columns))))
 
 
 class Metric(MetricArguments):

@@ -25,6 +25,8 @@ BUILDING_COST = 256
 # The tree measures about this many rows for each one that a query needs, if all are allowed.
 TREE_ROWS_PER_NEIGHBOUR = 8
 
+BUFFER_SECONDS = 5e-5  # about what the smallest method takes to build
+
 # From this k, and this many queries, a search starts from a radius that a sample of the rows suggests ...
 GUESS_FROM = 64
 GUESS_SAMPLE_SHARE = 1 / 16
@@ -40,17 +42,31 @@ class Route(Enum):
 
 
 class Block:
-    """`mapped` rows lie in a file, and are never all copied."""
+    """`mapped` rows lie in a file, and are never all copied.
 
-    def __init__(self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False) -> None:
+    A `buffer` holds a few rows that were added lately, and will soon be merged with more. It answers small
+    requests directly, and builds its method only for a larger one.
+    """
+
+    def __init__(
+        self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, buffer: bool = False
+    ) -> None:
         self.metric = metric
         self.rows = rows
         self.size, columns = rows.values.shape
         self.mapped = mapped
-        self.method = build(rows)
-        self.approximate = self.method if isinstance(self.method, Approximate) else None
         self._build = build
         self._most_copied = BATCH_VALUES // columns if mapped else self.size
+        self._direct = Direct(metric, rows, None) if buffer else None
+        self.approximate = self.method if not buffer and isinstance(self.method, Approximate) else None
+
+    @lazy
+    def method(self) -> Method:
+        return self._build(self.rows)
+
+    def _directly(self, request: Request) -> Direct | None:
+        direct = self._direct
+        return direct if direct is not None and request.size * direct.seconds <= BUFFER_SECONDS else None
 
     def take(self, which: Ids | Mask | None) -> Rows:
         """These rows, or with None all of them."""
@@ -69,10 +85,12 @@ class Block:
             self._sample.prepare(threads)
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        return self.method.within(request)
+        return (self._directly(request) or self.method).within(request)
 
     def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
         """`eligible` is how many rows the request's mask allows."""
+        if self._direct is not None and (direct := self._directly(request)):
+            return direct.nearest(request)
         if request.allowed is not None:
             if (route := self.route(request, eligible)) is not Route.MASK:
                 method = self.method_among(np.flatnonzero(request.allowed), route)
@@ -83,6 +101,8 @@ class Block:
 
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
+        if self._directly(request):
+            return Route.DIRECT
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.
@@ -104,7 +124,7 @@ class Block:
             return _Subset(rows, self._build(copied or self.rows.take(rows)))
         if copied is None:
             return Direct(self.metric, self.rows, rows)
-        return _Subset(rows, Direct(self.metric, copied, np.arange(len(rows))))
+        return _Subset(rows, Direct(self.metric, copied, None))
 
     def _guessing_pays(self, request: Request) -> bool:
         return request.size >= GUESS_FROM and request.radii is None and self._may_guess(request.k)

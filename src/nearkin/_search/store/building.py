@@ -17,6 +17,9 @@ from nearkin._search.store.segment import Records, Segment
 # What approximate search has learnt of these very rows, which spares most of its build.
 Learnt = dict[str, NDArray[Any]]
 
+BUFFER_FROM_COLUMNS = 32
+BUFFER_VALUES = 400_000  # fewer than approximate search takes
+
 
 class Recipe(NamedTuple):
     """How an index builds its segments."""
@@ -29,7 +32,20 @@ class Recipe(NamedTuple):
 
     def segment(self, records: Records, mapped: bool = False, learnt: Learnt | None = None) -> Segment:
         """Of records in order of id."""
-        segment = Segment.of(self.block(records.rows, mapped, learnt), records.ids, records.groups)
+        return self._segment(self.block(records.rows, mapped, learnt), records)
+
+    def added_segment(self, records: Records) -> Segment:
+        """The same, but a few wide rows get a buffer. For narrow ones a tree is built as quickly."""
+        metric, rows = self.metric, records.rows
+        is_direct = self.algorithm == "auto" and metric.compiled is not None and metric.p and not rows.sparse
+        if not (is_direct and BUFFER_FROM_COLUMNS <= metric.columns <= BUFFER_VALUES / records.size):
+            return self.segment(records)
+        rows.freeze()
+        build = partial(choice.exact_method, metric, self.algorithm, self.n_jobs)
+        return self._segment(Block(metric, rows, build, buffer=True), records)
+
+    def _segment(self, block: AnyBlock, records: Records) -> Segment:
+        segment = Segment.of(block, records.ids, records.groups)
         if self.prepared:
             segment.prepare(thread_count(self.n_jobs))
         return segment

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +32,10 @@ class Records(NamedTuple):
     def all_ids(self) -> Ids:
         return self.ids + np.arange(self.size) if isinstance(self.ids, int) else self.ids
 
+    def continues_in(self, other: "Records") -> bool:
+        """Whether the ids of both are known to be consecutive."""
+        return isinstance(self.ids, int) and isinstance(other.ids, int) and self.ids + self.size == other.ids
+
     def sorted(self) -> "Records":
         """A copy in order of id. Among rows at one distance, a search takes the first."""
         ids = self.all_ids()
@@ -43,10 +48,13 @@ class Records(NamedTuple):
         """Of parts that are each in order of id, and have no id in common."""
         if len(parts) == 1:
             return parts[0]
+        rows = stack([part.rows for part in parts])
+        labelled = [part.groups for part in parts if part.groups is not None]
+        groups = Groups.joined(labelled) if labelled else None
+        if all([older.continues_in(newer) for older, newer in pairwise(parts)]):
+            return cls(rows, parts[0].ids, groups)
         ids = np.concatenate([part.all_ids() for part in parts])
-        groups = [part.groups for part in parts if part.groups is not None]
-        records = cls(stack([part.rows for part in parts]), ids, Groups.joined(groups) if groups else None)
-        return records.sorted() if (ids[1:] < ids[:-1]).any() else records
+        return cls(rows, ids, groups).sorted() if (ids[1:] < ids[:-1]).any() else cls(rows, ids, groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +145,8 @@ class Segment:
         groups = self.groups
         if groups is not None and self.alive is not None:
             groups = groups.take(np.flatnonzero(self.alive))
-        return Records(self.live_rows(), self.live_ids(), groups)
+        ids = self.first if self.listed is self.alive is None else self.live_ids()
+        return Records(self.live_rows(), ids, groups)
 
     def without(self, rows: Ids) -> "Segment":
         alive = np.ones(self.block.size, bool) if self.alive is None else self.alive.copy()

@@ -22,7 +22,7 @@ from nearkin._search.arguments import ID_LIMIT
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.store.building import Learnt
 from nearkin._search.store.groups import Groups
-from nearkin._search.store.snapshot import Snapshot
+from nearkin._search.store.snapshot import NO_IDS, Snapshot
 
 Plain = dict[str, Any]
 _PARAMETER = "metric_params."
@@ -73,7 +73,8 @@ def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool)
         "guessed": metric.guessed,
         "group_labels": None,
     }
-    arrays: Plain = {"categorical": np.flatnonzero(metric.categorical).astype(np.int64), "removed": removed}
+    categorical = np.flatnonzero(metric.categorical).astype(np.int64) if metric.mixed else NO_IDS
+    arrays: Plain = {"categorical": categorical, "removed": removed}
     if metric.feature_weights is not None:
         arrays["feature_weights"] = metric.feature_weights
     for key, value in metric.params.items():

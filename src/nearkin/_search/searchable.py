@@ -1,0 +1,255 @@
+"""The half of `Index` that only reads: its searches, and what it holds."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin._input import Floats, Ids, Rows, read
+from nearkin._input.types import ArrayInput, MatrixInput
+from nearkin._runtime.public import public
+from nearkin._runtime.threads import thread_count
+from nearkin._search.arguments import (
+    ID_LIMIT,
+    Exclusion,
+    GroupInput,
+    IdInput,
+    as_ids,
+    as_k,
+    as_radii,
+    check_names,
+    names_of,
+)
+from nearkin._search.methods.method import TieRule
+from nearkin._search.methods.precomputed import check_graph
+from nearkin._search.metrics.arguments import MetricArguments
+from nearkin._search.requests import Filters, Queries, plan
+from nearkin._search.store.snapshot import Snapshot
+
+RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within about 0.01
+
+
+@public("nearkin")
+class Neighbors(NamedTuple):
+    """Each query's k nearest rows, in order of (distance, id)."""
+
+    distances: Floats
+    indices: Ids
+
+
+@public("nearkin")
+class RadiusNeighbors(NamedTuple):
+    """Query i's rows, in order of (distance, id), are at ``[offsets[i]:offsets[i + 1]]``."""
+
+    distances: Floats
+    indices: Ids
+    offsets: Ids
+
+
+class Searchable:
+    """Each call reads `_state` once, so it sees an edit whole or not at all."""
+
+    metric: MetricArguments
+    n_jobs: int | None
+    _state: Snapshot
+
+    def _checked(self, data: object, what: str, rows: Rows) -> Rows:
+        """`rows`, which were read from `data`, as the metric takes them."""
+        if type(data) is not np.ndarray and data is not rows:
+            check_names(names_of(data, rows.values.shape[1]), self.metric.names, what)
+            if rows.sparse and self.metric.traits.precomputed:
+                check_graph(data)
+        return self.metric.check(rows, what)
+
+    def check(self, Q: MatrixInput) -> None:
+        """Raise the error that a search for these queries would, without searching."""
+        self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+
+    def measured_recall(self, k: int, Q: MatrixInput | None = None, allow: ArrayInput | None = None) -> float:
+        """The share of the true k nearest that `search` finds; 1 if exact. Any row of a tie will do.
+
+        Parameters
+        ----------
+        k : int
+        Q : array-like of shape (n_queries, n_features), optional
+            Measure on these queries, by also searching exactly. By default stored rows stand in for new ones.
+        allow : array-like of bool, optional
+            As in `search`.
+        """
+        state, k, threads = self._state, as_k(k), thread_count(self.n_jobs)
+        approximate = [(each.live, method) for each in state.segments if (method := each.block.approximate)]
+        if Q is None and (allow is None or not approximate):
+            missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
+            return 1 - missed / max(state.live, 1)
+        ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
+        arguments = self._queries(state, Q, ids), k, threads, Filters(allow), True
+        search = plan(state, *arguments)
+        if not approximate or not search.size:
+            return 1.0
+        true_distances, _ = plan(state.exact(), *arguments).nearest()
+        return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
+
+    def __len__(self) -> int:
+        return self._state.live
+
+    def __contains__(self, id: object) -> bool:
+        """Whether a stored row has this id."""
+        if not isinstance(id, Integral) or not 0 <= int(id) < ID_LIMIT:
+            return False
+        wanted = np.array([id], np.int64)
+        return any(len(segment.rows_among(wanted)) for segment in self._state.segments)
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self)} rows x {self.n_features} features, metric={self.metric.name!r}>"
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.metric.n_features
+
+    @property
+    def ids(self) -> Ids:
+        """The ids of the stored rows, ascending."""
+        return self._state.ids()
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next row gets if `add` is given none: one above the greatest ever stored."""
+        return self._state.next_id
+
+    @property
+    def groups(self) -> NDArray[np.object_] | None:
+        """The labels of the stored rows in order of id, or None if they have none."""
+        state = self._state
+        if not state.has_groups:
+            return None
+        groups = state.groups(state.ids())
+        return np.array(groups.labels, object)[groups.codes]
+
+    def rows(self, ids: ArrayInput | None = None) -> Any:
+        """The stored rows with these ids, or all of them in order of id. Not to be written to."""
+        return self.metric.as_given(self._state.rows(None if ids is None else as_ids(ids)))
+
+    def _queries(
+        self, state: Snapshot, Q: MatrixInput | None, ids: ArrayInput | None, radius: ArrayInput | None = None
+    ) -> Queries:
+        if Q is not None and ids is not None:
+            raise ValueError(
+                "ids chooses among the stored rows, so it goes with Q=None. To filter, use among."
+            )
+        if Q is not None:
+            queries = Queries(self._checked(Q, "Q", read(Q, "Q", self.n_jobs)))
+        elif ids is None:
+            queries = Queries(state.rows(None) if state.whole else None, state.ids())
+        else:
+            queries = Queries(None, own := as_ids(ids))
+            state.find(own)  # refuses unknown ids
+        if radius is None:
+            return queries
+        return queries._replace(radii=as_radii(radius, queries.size, self.metric.traits.negative))
+
+    def search(
+        self,
+        Q: MatrixInput | None,
+        k: int,
+        allow: ArrayInput | None = None,
+        *,
+        ids: ArrayInput | None = None,
+        exclude: Exclusion | None = None,
+        radius: ArrayInput | None = None,
+        group: GroupInput | None = None,
+        among: IdInput | None = None,
+    ) -> Neighbors:
+        """Find each query's k nearest rows, among those that pass every filter.
+
+        Parameters
+        ----------
+        Q : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            None asks for the neighbours of the stored rows, each left out of its own answer.
+        k : int
+            Without `radius`, it is an error if fewer rows may be returned.
+        allow : array-like of bool of shape (next_id,), optional
+            Only rows whose ids are flagged True. Rows that were added after it was made are left out.
+        ids : array-like of int, optional
+            With Q=None, the stored rows to ask about. By default all, in order of id.
+        exclude : (row_groups, query_groups), optional
+            No row of a query's own group. `row_groups` is None for the stored groups, or else has a label
+            for every id below `next_id`. With Q=None, `query_groups` may be None, for the rows' own.
+        radius : float or array-like of shape (n_queries,), optional
+            Look no farther. Places that are left over get the id -1, at infinity. So ``np.inf`` asks for
+            up to k rows.
+        group : int, str or array-like of shape (n_queries,), optional
+            Only rows with this label: one for all queries, or one for each.
+        among : array-like or set of int, optional
+            Only rows with these ids. An id that is not stored is skipped.
+
+        Returns
+        -------
+        distances : float64 array of shape (n_queries, k)
+        indices : int64 array of shape (n_queries, k)
+            Row ids.
+        """
+        state = self._state
+        if allow is exclude is group is among is None:
+            plain = ids is radius is None and len(state.segments) == 1
+            if plain and (found := state.segments[0].nearest_one(Q, k)):
+                return Neighbors(*found)
+            return self._search(state, Q, as_k(k), None, ids, radius)
+        return self._search(state, Q, as_k(k), Filters(allow, exclude, group, among), ids, radius)
+
+    def _search(
+        self,
+        state: Snapshot,
+        Q: MatrixInput | None,
+        k: int,
+        filters: Filters | None,
+        ids: ArrayInput | None,
+        radius: ArrayInput | None,
+        ties: TieRule | None = None,
+    ) -> Neighbors:
+        """`state` is read once, so that an edit meanwhile is not seen."""
+        threads, needs_k = thread_count(self.n_jobs), radius is None
+        if isinstance(radius, float) and radius == np.inf and self.metric.traits.finite:
+            radius = None  # which leaves the quicker routes open
+        if Q is not None and ids is radius is None:
+            rows = self._checked(Q, "Q", read(Q, "Q", self.n_jobs))
+            # One query takes microseconds, so a plain search of one segment goes straight to it.
+            if filters is None and len(state.segments) == 1 and state.can_answer(rows, k):
+                return Neighbors(*state.segments[0].nearest(rows, k, threads, ties))
+            queries = Queries(rows)
+        else:
+            queries = self._queries(state, Q, ids, radius)
+        distances, indices = plan(state, queries, k, threads, filters or Filters(), needs_k, ties).nearest()
+        if filters is not None and needs_k and ties is None:
+            filters.check_filled(indices)
+        return Neighbors(distances, indices)
+
+    def within(
+        self,
+        Q: MatrixInput | None,
+        radius: ArrayInput,
+        allow: ArrayInput | None = None,
+        *,
+        ids: ArrayInput | None = None,
+        exclude: Exclusion | None = None,
+        group: GroupInput | None = None,
+        among: IdInput | None = None,
+    ) -> RadiusNeighbors:
+        """Find every row at a distance of at most `radius` from each query. Always exact.
+
+        Parameters
+        ----------
+        Q, allow, ids, exclude, group, among
+            As in `search`.
+        radius : float or array-like of shape (n_queries,)
+
+        Returns
+        -------
+        distances, indices, offsets : arrays
+            Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
+        """
+        state, filters = self._state, Filters(allow, exclude, group, among)
+        queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
+        distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
+        return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))
