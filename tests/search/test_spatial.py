@@ -134,6 +134,9 @@ def test_the_sparse_matrix_holds_each_near_distance_even_0(s):
         return s.other.sparse_distance_matrix(s.tree, r, s.p, output_type)
 
     assert matrix("dict") == expected
+    mirrored = {(j, i): v for (i, j), v in expected.items()}
+    assert s.tree.sparse_distance_matrix(s.other, r, s.p, "dict") == mirrored
+    assert {(i, j): v for i, j, v in s.tree.sparse_distance_matrix(s.other, r, s.p, "ndarray")} == mirrored
     assert {(i, j): v for i, j, v in matrix("ndarray").tolist()} == expected
     for output_type in "dok_matrix", "coo_matrix", "dok_array", "coo_array":
         found = matrix(output_type)
@@ -156,6 +159,16 @@ def test_a_radius_that_query_reported_holds_that_neighbour_and_no_farther_one(sh
         )
 
 
+@pytest.mark.parametrize("p", [1, 2, 3, np.inf])
+def test_a_radius_that_holds_every_pair(p):
+    X, Q = lattice(60, 3, 0), lattice(40, 3, 1)
+    tree, other, farthest, weights = cKDTree(X), cKDTree(Q), norms(Q, X, p).max(), np.arange(60.0)
+    assert tree.count_neighbors(other, 9 * farthest, p) == 2400
+    assert tree.count_neighbors(other, 0.999 * farthest, p) == (norms(Q, X, p) <= 0.999 * farthest).sum()
+    counts = tree.count_neighbors(other, [9 * farthest, np.inf], p, (weights, None), cumulative=False)
+    assert counts.tolist() == [40 * weights.sum(), 0]
+
+
 def test_counting_takes_whole_nodes():
     X = np.random.default_rng(0).random((50_000, 2))
     kernel = cKDTree(X)._point_set(2).by_tree.kernel
@@ -169,7 +182,7 @@ def test_counting_does_not_hold_the_pairs(monkeypatch, p):
     monkeypatch.setattr("nearkin._spatial.ranges.PAIRS_PER_BATCH", 10_000)
     tree = cKDTree(np.random.default_rng(0).random((1000, 2)))
     tracemalloc.start()
-    count = tree.count_neighbors(tree, 2, p)
+    count = tree.count_neighbors(tree, [0, 2], p)[1]
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 1_000_000
@@ -284,6 +297,19 @@ def test_radii_of_zero_where_subnormals_are_flushed():
         assert tree.query(X[3], distance_upper_bound=0) == (np.inf, 100)
     """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("count", [5, 200, 3000])
+@pytest.mark.parametrize("queries", [0, 2, 64, 65, 300])
+def test_any_number_of_queries_on_any_size_of_tree(count, queries):
+    X, Q = lattice(count, 3, 0), lattice(queries, 3, 1)
+    truth = np.c_[norms(Q, X, 2), np.full((queries, 1), np.inf)]
+    for k, bound in (2, np.inf), (6, np.inf), (3, 1.1):
+        order = truth.argsort(axis=1, kind="stable")[:, :k]
+        nearest = np.take_along_axis(truth, order, 1)
+        distances, indices = cKDTree(X).query(Q, k, distance_upper_bound=bound)
+        assert_allclose(distances, np.where(nearest < bound, nearest, np.inf))
+        assert_array_equal(indices, np.where(nearest < bound, order, count))
 
 
 def test_an_empty_tree_finds_nothing():

@@ -70,7 +70,7 @@ class KDTree:
             raise ValueError(f"leaf_size must be at least 1, got {leaf_size!r}.")
         if metric == "precomputed":
             raise ValueError("A tree needs rows, not precomputed distances. Use NearestNeighbors.")
-        self._points = PointSet(Index(_as_matrix(X), metric, metric_params=kwargs))
+        self._points = PointSet.of(Index(_as_matrix(X), metric, metric_params=kwargs))
         self.sample_weight = arguments.as_weights(sample_weight, len(self.index), "sample_weight")
 
     @property
@@ -150,7 +150,7 @@ class KDTree:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["version"], "This pickle")
-        self._points = PointSet(state["index"])
+        self._points = PointSet.of(state["index"])
         self.sample_weight = state.get("sample_weight")  # earlier formats have none
 
 

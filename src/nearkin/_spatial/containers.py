@@ -66,15 +66,20 @@ def _fill_entries(
     in_chunks(fill, len(parts), 1, threads if len(rows) > tuning.PAIRS_PER_TASK else 1)
 
 
-def as_matrix(parts: list[Found], shape: tuple[int, int], output_type: str, threads: int) -> Any:
-    """One of the `MATRIX_TYPES`, with the distance of each pair."""
+def as_matrix(
+    parts: list[Found], shape: tuple[int, int], output_type: str, threads: int, swapped: bool
+) -> Any:
+    """One of the `MATRIX_TYPES`, with each pair's distance. If `swapped`, its columns are the queries."""
     count = sum(len(found.rows) for found in parts)
     if output_type == "ndarray":
         entries = np.empty(count, ENTRY)
-        _fill_entries(parts, entries["i"], entries["j"], entries["v"], threads)
+        by_query, by_row = ("j", "i") if swapped else ("i", "j")
+        _fill_entries(parts, entries[by_query], entries[by_row], entries["v"], threads)
         return entries
     queries, rows, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
     _fill_entries(parts, queries, rows, distances, threads)
+    if swapped:
+        queries, rows = rows, queries
     if output_type == "dict":
         return Integers(max(shape), 2 * count).entries(queries, rows, distances.tolist())
 

@@ -11,13 +11,16 @@ from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
-from nearkin._search.index import Index
+from nearkin._search.metrics.metric import Metric, plain_metric
 from nearkin._spatial import arguments, containers
-from nearkin._spatial.arguments import Coordinates, read_only
-from nearkin._spatial.points import PointSet, minkowski
+from nearkin._spatial.arguments import ROUNDING_ALLOWANCE, Coordinates, read_only
+from nearkin._spatial.points import PointSet
 
 # Fewer points are indexed by the first search that needs it. Of two trees that meet, one never is.
 INDEXED_AT_ONCE_FROM = 10_000
+# Queries times k times columns: so few are answered in one compiled call, which takes no threads.
+FEW_VALUES = 600
+POINTS_PER_QUERY = 4  # that can be read, or built into a tree, in the time of one query
 
 
 @public("nearkin.spatial")
@@ -79,11 +82,11 @@ class cKDTree:
         self._leafsize = int(leafsize)
         self._boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self._m)
         rows = arguments.finite_rows(points, "data", copy=True)  # which a write to `data` cannot reach
-        self._rows = minkowski(2, self._m, self._boxsize).check(rows, "data")
+        self._rows = self._metric(2).check(rows, "data")
         self._rows.freeze()
         self._by_power: dict[float, PointSet] = {}
         if self._n >= INDEXED_AT_ONCE_FROM:
-            self._point_set(2)
+            self._point_set(2).index  # noqa: B018
         if points.dtype == np.float64 and points.flags.c_contiguous and not copy_data:
             self._given = points
 
@@ -109,12 +112,15 @@ class cKDTree:
 
     size = tree
 
+    def _metric(self, p: float) -> Metric:
+        return plain_metric("minkowski", float(p), self._m, self._periods)
+
     def _point_set(self, p: float) -> PointSet:
         """The points under the p-norm, which are indexed when first asked for."""
         if p not in self._by_power:
             if not p >= 1:
                 raise ValueError(f"Only p-norms with 1 <= p <= infinity are permitted, got p = {p!r}.")
-            self._by_power[p] = PointSet(Index(self._rows, minkowski(p, self._m, self._boxsize)))
+            self._by_power[p] = PointSet(self._rows, self._metric(p))
         return self._by_power[p]
 
     @property
@@ -152,8 +158,8 @@ class cKDTree:
         return Q if self._boxsize is None else arguments.wrapped(Q, self._boxsize), shape[:-1]
 
     @property
-    def _periods(self) -> list[float] | None:
-        return None if self._boxsize is None else self._boxsize.tolist()
+    def _periods(self) -> tuple[float, ...] | None:
+        return None if self._boxsize is None else tuple(self._boxsize.tolist())
 
     def _beside(self, other: "cKDTree") -> "cKDTree":
         """`other`, which may be SciPy's, as a tree of ours in the same box as this one."""
@@ -206,8 +212,11 @@ class cKDTree:
         shape = (*leading, count) if count > 1 or ranks is not None else leading
         radius = arguments.radius_below(distance_upper_bound)
         points, found = self._point_set(p), None
-        if len(Q) == 1 and mask is None and points.by_tree is not None:
-            found = points.by_tree.kernel.nearest_to_one(Q, shape, count, radius)
+        is_few = len(Q) == 1 or (
+            len(Q) * count * self._m <= FEW_VALUES and workers is None and points.prefers_tree
+        )
+        if is_few and mask is None and points.by_tree is not None:
+            found = points.by_tree.kernel.nearest_to_few(Q, shape, count, radius)
         if found is None:
             n_jobs = arguments.as_jobs(workers)
             queries = read(Q, "x", n_jobs) if leading else arguments.finite_rows(Q, "x")
@@ -356,10 +365,27 @@ class cKDTree:
         if small.n > large.n:  # the time grows more slowly with the rows than with the queries
             small, large = large, small
             query_weights, row_weights = row_weights, query_weights
-        counts = large._point_set(p).count_pairs(
-            small._rows, radii.ravel(), cumulative, query_weights, row_weights
-        )
+        points = large._point_set(p)
+        if radii.size and small._lies_within(large, radii.min(), p):
+            totals = [
+                len(each) if given is None else given.sum()
+                for each, given in [(small._points, query_weights), (large._points, row_weights)]
+            ]
+            counts = np.where(cumulative | (np.arange(radii.size) == 0), totals[0] * totals[1], 0)
+            return counts if radii.ndim else counts.item()
+        counts = points.count_pairs(small._rows, radii.ravel(), cumulative, query_weights, row_weights)
         return counts if radii.ndim else counts.item()
+
+    def _lies_within(self, larger: "cKDTree", radius: float, p: float) -> bool:
+        """Whether the radius surely holds every pair. False too if counting would be as quick to tell."""
+        if self._n * POINTS_PER_QUERY <= larger._n or not self._n:
+            return False
+        sides = np.maximum(self.maxes - larger.mins, larger.maxes - self.mins)
+        if (longest := sides.max()) > radius or not longest:
+            return bool(longest <= radius)
+        return bool(
+            longest * np.linalg.norm(sides / longest, p) * (1 + self._m * ROUNDING_ALLOWANCE) < radius
+        )
 
     def sparse_distance_matrix(
         self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
@@ -370,10 +396,14 @@ class cKDTree:
         records with the fields "i", "j" and "v". Distances of 0 are stored too.
         """
         arguments.check_choice(output_type, containers.MATRIX_TYPES, "output_type")
-        Q, other, threads = self._points, self._beside(other), thread_count(None)
-        radii = np.full(self._n, arguments.as_radius(max_distance, "max_distance"))
-        found = other._point_set(p).ranges(self._rows).within(Q, radii, threads, False, True)
-        return containers.as_matrix(found, (self._n, other.n), output_type, threads)
+        other, threads = self._beside(other), thread_count(None)
+        swapped = self._n > POINTS_PER_QUERY * other.n
+        asking, searched = (other, self) if swapped else (self, other)
+        radii = np.full(asking.n, arguments.as_radius(max_distance, "max_distance"))
+        found = (
+            searched._point_set(p).ranges(asking._rows).within(asking._points, radii, threads, False, True)
+        )
+        return containers.as_matrix(found, (self._n, other.n), output_type, threads, swapped)
 
     def __getstate__(self) -> dict[str, Any]:
         data = self._points[:, 0] if self._on_line else self._points

@@ -1,8 +1,7 @@
 """An index with the searches that the tree classes share."""
 
-from functools import lru_cache
 from math import inf
-from types import ModuleType
+from typing import Self
 
 import numpy as np
 
@@ -11,66 +10,79 @@ from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
-from nearkin._search.internals import fitted_metric, sole_method
+from nearkin._search.internals import sole_method
+from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
 from nearkin._spatial.arguments import with_jobs
 from nearkin._spatial.ranges import IndexRanges, Ranges, TreeRanges
 
-
-@lru_cache(maxsize=32)
-def _minkowski(p: float, columns: int, kernels: ModuleType) -> Metric:
-    return Metric(MetricArguments("minkowski", p, None, columns), Rows(np.empty((0, columns))))
-
-
-def minkowski(p: float, columns: int, boxsize: Floats | None) -> MetricArguments:
-    """Without a box, all trees share one compiled metric, which takes longer to make than a small tree."""
-    if boxsize is None:
-        return _minkowski(float(p), columns, simd.kernels)
-    return MetricArguments("minkowski", p, {"boxsize": boxsize}, columns)
+SMALL_TREE = 256  # points, of which a tree is quicker to build than an index
 
 
 class PointSet:
-    """`index` must never be edited."""
+    """Checked rows that never change, under a metric that has been fitted to them."""
 
-    def __init__(self, index: Index) -> None:
-        self.index = index
+    def __init__(self, rows: Rows, metric: MetricArguments) -> None:
+        vars(self)["_rows"] = rows
+        self._metric = metric
+
+    @classmethod
+    def of(cls, index: Index) -> Self:
+        """`index` must never be edited."""
+        points = cls.__new__(cls)
+        vars(points).update(_metric=index.metric, index=index)
+        return points
+
+    @lazy
+    def _rows(self) -> Rows:
+        return read(self.index.rows(), "X", None)
+
+    @lazy
+    def index(self) -> Index:
+        return Index(self._rows, self._metric)
 
     @lazy
     def by_tree(self) -> TreeRanges | None:
         """The index's own tree if it has one over all rows, or else a new one. None if no tree can serve."""
-        index = self.index
-        if not len(index):
+        metric = self._metric
+        if not isinstance(metric, Metric) or metric.compiled is None:
             return None
-        metric = fitted_metric(index)
-        if metric.compiled is None or not simd.kernels.sums_are_distances(metric.compiled):
+        count = len(self.index) if "index" in vars(self) else len(self._rows.values)
+        if not count or not simd.kernels.sums_are_distances(metric.compiled):
             return None
-        tree = sole_method(index)
+        tree = sole_method(self.index) if count > SMALL_TREE or "index" in vars(self) else None
         if not isinstance(tree, Tree):
-            tree = Tree(metric, read(index.rows(), "X", None), thread_count(None))
-        return TreeRanges(tree, len(index)) if tree.squares_fit else None
+            tree = Tree(metric, self._rows, thread_count(None) if count > SMALL_TREE else 1)
+        return TreeRanges(tree, count) if tree.squares_fit else None
+
+    @lazy
+    def prefers_tree(self) -> bool:
+        """Whether a tree is the quickest way to find the nearest rows."""
+        return len(self._rows.values) <= SMALL_TREE or isinstance(sole_method(self.index), Tree)
 
     def ranges(self, Q: Rows) -> Ranges:
         """The quickest way to search by radius for these queries, which are checked here."""
-        self.index.check(Q)
+        self._metric.check(Q, "Q")
         return self.by_tree if Q.squares_fit and self.by_tree is not None else IndexRanges(self.index)
 
     def nearest(
         self, Q: Rows, k: int, radius: float, allowed: Mask | None, n_jobs: int | None
     ) -> tuple[Floats, Ids]:
-        """As `Index.search`, but k may exceed the rows: places left over hold row -1, at infinity."""
-        index = with_jobs(self.index, n_jobs)
-        available = len(index) if allowed is None else int(np.count_nonzero(allowed))
-        if k <= available and radius >= 0:
-            return index.search(Q, k, allowed, radius=None if radius == inf else radius)
-        distances = np.full((len(Q.values), k), inf)
-        rows = np.full((len(Q.values), k), -1, np.int64)
-        if available and radius >= 0:
-            distances[:, :available], rows[:, :available] = self.nearest(
-                Q, available, radius, allowed, n_jobs
-            )
-        return distances, rows
+        """As `Index.search` with a radius: places left over hold row -1, at infinity."""
+        count = len(Q.values)
+        if radius < 0 or not count:
+            return np.full((count, k), inf), np.full((count, k), -1, np.int64)
+        if (
+            "index" not in vars(self)
+            and allowed is None
+            and len(self._rows.values) <= SMALL_TREE
+            and (ranges := self.by_tree)
+        ):
+            radii = None if radius == inf else np.full(count, radius)
+            return ranges.tree.nearest(Request(self._metric.check(Q, "x"), k, thread_count(n_jobs), radii))
+        return with_jobs(self.index, n_jobs).search(Q, k, allowed, radius=radius)
 
     def count_pairs(
         self,

@@ -11,6 +11,8 @@ _Floats = NDArray[np.float64]
 _Ids = NDArray[np.int64]
 _Words = NDArray[np.int32]
 
+FEW_POINTS: int
+
 def sums_are_distances(compiled: CompiledMetric) -> bool: ...
 
 class Partition:
@@ -57,6 +59,6 @@ class RangeSearch:
     ) -> tuple[_Floats, int]: ...
     def rows_near_one(self, point: NDArray[Any], radius: float, by_row: bool) -> list[int] | None: ...
     def count_near_one(self, point: NDArray[Any], radius: float) -> int | None: ...
-    def nearest_to_one(
-        self, point: NDArray[Any], shape: tuple[int, ...], k: int, radius: float
+    def nearest_to_few(
+        self, points: NDArray[Any], shape: tuple[int, ...], k: int, radius: float
     ) -> tuple[_Floats, _Ids] | None: ...

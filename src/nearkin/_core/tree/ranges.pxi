@@ -1,4 +1,8 @@
-# Searches by radius that need no order of distance, and searches for one point, as Python calls them.
+# Searches by radius that need no order of distance, and searches for a few points, as Python calls them.
+
+cpdef enum:
+    FEW_POINTS = 64  # the most that `nearest_to_few` takes
+
 
 def sums_are_distances(CompiledMetric compiled):
     """Whether `RangeSearch` takes this metric. A query is then used as it is, and fits on the stack."""
@@ -137,7 +141,7 @@ cdef class RangeSearch:
         return bins.base[:radii.shape[0]], t.screened
 
     # One point is answered in about a microsecond, so these keep the GIL and set nothing up.
-    # Each returns None if the point's squares do not fit, as when it is not finite.
+    # Each returns None if a point's squares do not fit, as when it is not finite.
 
     def rows_near_one(self, point, double radius, bint by_row):
         """A list of the rows within the radius."""
@@ -162,39 +166,50 @@ cdef class RangeSearch:
         tally_tree(&t, NULL)
         return <int64_t>bins[0]
 
-    def nearest_to_one(self, point, tuple shape, Py_ssize_t k, double radius):
+    def nearest_to_few(self, points, tuple shape, Py_ssize_t k, double radius):
         """The distances and rows of the k nearest within the radius, as arrays of this shape, with blanks."""
         cdef double[PAD] raw
         cdef double[2 * PAD] spare
+        cdef double[FEW_POINTS] radii
         cdef Job job
-        if not self.read_one(point, raw):
+        cdef Py_ssize_t i
+        memset(&job, 0, sizeof(Job))
+        job.Q = matrix_of(points)
+        if job.Q.rows > FEW_POINTS:
             return None
+        for i in range(job.Q.rows):
+            radii[i] = radius
+            if not read_fitting(&job.Q, i, raw):
+                return None
         distances = np.empty(shape)
         rows = np.empty(shape, np.int64)
-        memset(&job, 0, sizeof(Job))
         job.k = k
-        job.radii = &radius
+        job.radii = radii
         job.distances = <double*>data_of(distances)
         job.rows = <int64_t*>data_of(rows)
         job.metric = self.tree.metric
         job.X = self.owner.X
-        job.Q = matrix_of(point)
         job.extent = self.owner.extent
         job.squares_fit = True
         cdef Walk w = new_walk(self.tree, &job, raw, raw, spare)
-        walk_one(&w, Answers(1))
+        walk_each(&w, Answers(1))
         return distances, rows
 
     cdef bint read_one(self, point, double* centre) except -1:
         """Read a C-ordered matrix of one row, and say whether its squares fit."""
         cdef Matrix Q = matrix_of(point)
-        cdef Py_ssize_t j
-        memset(centre, 0, PAD * sizeof(double))
-        read_row(&Q, 0, centre)
-        for j in range(Q.columns):
-            if not (centre[j] == 0 or LEAST_SQUARABLE <= fabs(centre[j]) < GREATEST_SQUARABLE):
-                return False
-        return True
+        return read_fitting(&Q, 0, centre)
+
+
+cdef bint read_fitting(const Matrix* Q, Py_ssize_t number, double* centre) noexcept nogil:
+    """Read a row of at most PAD columns, and say whether its squares fit."""
+    cdef Py_ssize_t j
+    memset(centre, 0, PAD * sizeof(double))
+    read_row(Q, number, centre)
+    for j in range(Q.columns):
+        if not (centre[j] == 0 or LEAST_SQUARABLE <= fabs(centre[j]) < GREATEST_SQUARABLE):
+            return False
+    return True
 
 
 cdef void* data_of(array) except? NULL:

@@ -222,17 +222,20 @@ cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Guessing guessing,
     return walk_all_as(w, data, 0, plan, guessing, answers)
 
 
-cdef inline int walk_one_as(Walk* w, const real* data, Answers answers) except -1 nogil:
+cdef inline int walk_each_as(Walk* w, const real* data, Answers answers) except -1 nogil:
     cdef Query* q = answers.queries
     cdef Home home
-    begin(w.job, q, 0, w.raw, w.transformed, w.spare)
-    find_homes(&w.tree, data, 0, q.point.transformed, 1, &home)
-    walk_from(w, data, 0, q, home)
-    return answers.deliver(w.job, q)
+    cdef Py_ssize_t number
+    for number in range(w.job.Q.rows):
+        begin(w.job, q, number, w.raw, w.transformed, w.spare)
+        find_homes(&w.tree, data, 0, q.point.transformed, 1, &home)
+        walk_from(w, data, 0, q, home)
+        answers.deliver(w.job, q)
+    return 0
 
 
-cdef int walk_one(Walk* w, Answers answers) except -1 nogil:
-    """Answer the job's first query."""
+cdef int walk_each(Walk* w, Answers answers) except -1 nogil:
+    """Answer the job's queries as they come, which for a few is quicker than putting them in order."""
     if w.tree.points.single:
-        return walk_one_as(w, <const float*>w.tree.points.data, answers)
-    return walk_one_as(w, <const double*>w.tree.points.data, answers)
+        return walk_each_as(w, <const float*>w.tree.points.data, answers)
+    return walk_each_as(w, <const double*>w.tree.points.data, answers)
