@@ -12,11 +12,11 @@ NEWEST_PYTHON ?= build/python/bin/python
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 MAKEFLAGS += --no-print-directory
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := -m pytest --numprocesses $(WORKERS)
 CYTHON_FILES := $(shell find src/nearkin/_core bench -name "*.pyx" -o -name "*.px[di]")
 
-.PHONY: demo core test lint test-peers test-sklearn test-scipy test-patched test-floors test-newest test-newest-peers newest
+.PHONY: demo core test lint docs test-peers test-sklearn test-scipy test-patched test-floors test-newest test-newest-peers newest
 .PHONY: test-neon test-windows test-cross test-sanitize bench bench-wide report clean
 
 demo: $(VENV)/.group-build
@@ -35,6 +35,11 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff format --check
 	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_FILES)
 	$(BIN)/mypy
+
+# Runs the gallery, and fails on any warning. Only what has changed is run or written again.
+docs: core $(VENV)/.group-docs
+	$(BIN)/python -m sphinx --fail-on-warning --quiet --doctree-dir build/doctrees docs build/docs $(ARGS)
+	@echo "Open build/docs/index.html"
 
 test-peers: test-sklearn test-scipy
 
@@ -102,7 +107,7 @@ report: core $(VENV)/.group-bench
 	$(BIN)/python -m bench.report
 
 clean:
-	rm -rf build dist wheelhouse src/*.egg-info
+	rm -rf build dist wheelhouse src/*.egg-info docs/api docs/gallery
 	find src -name "*.so" -delete
 
 # --only-deps needs pip 26.2.

@@ -1,9 +1,16 @@
-"""Serve an index from threads while another thread replaces, adds and removes its rows."""
+"""
+Serving an index that changes
+=============================
+
+Two threads answer requests, each for one tenant's documents, while a third replaces, adds and removes rows.
+The program takes no lock.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from time import perf_counter
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 from nearkin import Index
@@ -55,3 +62,8 @@ with ThreadPoolExecutor(1) as editors, ThreadPoolExecutor(2) as servers:
 
 print(f"{REQUESTS} requests beside {editing.result()} edits of {index}")
 print(f"median {np.median(milliseconds):.2f} ms, slowest {milliseconds.max():.2f} ms")
+
+figure, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
+ax.ecdf(milliseconds)
+ax.set(xscale="log", xlabel="milliseconds", ylabel="share of the requests answered")
+plt.show()

@@ -73,9 +73,10 @@ def test_source_is_found(module, name):
     assert (definition.name, ast.get_docstring(definition)) == (name, inspect.cleandoc(thing.__doc__))
 
 
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=name_of)
 def test_example_runs(script, request, monkeypatch, capsys):
     arguments = [request.getfixturevalue("data_dir") / "titanic.csv"] if script.stem == "titanic" else []
     monkeypatch.setattr(sys, "argv", [*map(os.fspath, [script, *arguments])])
     runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+    assert capsys.readouterr().out or plt.get_fignums()
