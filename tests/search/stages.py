@@ -9,26 +9,22 @@ from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 
 _NEVER_CELLS = {"POOR_CODES_FROM": inf, "CELL_PAIR_FACTOR": inf, "WIDE_FROM_COLUMNS": 0}
-_CODES = _NEVER_CELLS | {"CODES_FROM_QUERIES": 0, "PLAN_FROM_QUERIES": 0, "PAIRS_FROM_COLUMNS": 0}
-_NO_CODES = {"WIDE_FROM_ROWS": inf, "PRODUCT_CODES_FROM_ROWS": inf}
+_CODES = _NEVER_CELLS | {"CODES_FROM_QUERIES": 0, "PLAN_FROM_QUERIES": 0, "SELF_JOIN_FROM_COLUMNS": 0}
+_NO_CODES = {"WIDE_UP_TO_K": 0}
+_HEADS = {"HEAD_FROM_QUERIES": 0, "HEAD_FROM_PAIRS": 0, "HEAD_BELOW_SHARE": inf, "LEADING_SHARE": 0}
 STAGES = {
     "plain": _NO_CODES | {"CELLS_FROM_QUERIES": inf},
     "cells": _NO_CODES | {"CELLS_FROM_QUERIES": 0},
     "codes": _CODES | {"HEAD_FROM_QUERIES": inf},
-    "heads": _CODES
-    | {
-        "HEAD_FROM_QUERIES": 0,
-        "HEAD_FROM_PAIRS": 0,
-        "HEAD_BELOW_SHARE": inf,
-        "FLAT_BELOW_SHARE": -1,
-        "FLAT_BELOW_GAIN": -1,
-        "GROUP_ROWS": 300,
-    },
+    "heads": _CODES | _HEADS | {"CELL_ROWS": 300},
 }
 
 
+_USUAL = {name: getattr(tuning, name) for settings in STAGES.values() for name in settings}
+
+
 def force(stage, monkeypatch):
-    for name, value in STAGES[stage].items():
+    for name, value in (_USUAL | STAGES[stage]).items():
         monkeypatch.setattr(tuning, name, value)
 
 

@@ -40,10 +40,13 @@ def test_squares_that_underflow_in_the_bound(check):
     check(np.array([[1.7e-162] * 2] * 3 + [[1, 1]] * 9), np.zeros((40, 2)))
 
 
-@pytest.mark.parametrize("metric", ["sqeuclidean", "expected_euclidean"])
-def test_squares_that_underflow_in_the_distance(check, metric):
+@pytest.mark.parametrize(
+    ("metric", "learnt"),
+    [("sqeuclidean", None), ("expected_euclidean", {"means": [1, 0, 0], "variances": [0, 0, 0]})],
+)
+def test_squares_that_underflow_in_the_distance(check, metric, learnt):
     rows = np.c_[np.ones(3000), rng(0).normal(size=(3000, 2)) * 1e-163]
-    check(rows, metric=metric)
+    check(rows, metric=metric, metric_params=learnt)
 
 
 def test_a_variance_too_small_to_count(check):

@@ -113,16 +113,15 @@ def test_near_copies_do_not_flatter_the_measured_recall():
 def test_a_batch_widens_for_queries_that_do_not_look_far_enough(monkeypatch):
     monkeypatch.setattr(tuning, "LEAST_DEPTH", 0)
     monkeypatch.setattr(tuning, "LIKELY_DEVIATIONS", 0)
-    monkeypatch.setattr(tuning, "STRANGE_TOLERANCE", 1)
     queries = CLUSTERS[rng(3).integers(0, 40_000, (2000, 8))].mean(1)
     index, exact = Index(CLUSTERS, recall=0.95), Index(CLUSTERS).search(queries, 10).distances
     assert share_found(index.search(queries[:200], 10).distances, exact[:200]) < 0.8
     assert 0.93 <= share_found(index.search(queries, 10).distances, exact) < 1
 
 
-def test_strange_trials_hold_up_single_queries_that_do_not_look_far_enough(monkeypatch):
+def test_safeguards_hold_up_single_queries_that_do_not_look_far_enough(monkeypatch):
     monkeypatch.setattr(tuning, "LEAST_DEPTH", 0)
-    monkeypatch.setattr(tuning, "LIKELY_DEVIATIONS", 0)
+    monkeypatch.setattr(tuning, "MOST_SQUARED_COSINE", 0)
     queries = CLUSTERS[rng(3).integers(0, 40_000, (200, 8))].mean(1)
     found = one_at_a_time(Index(CLUSTERS, recall=0.95), queries, 10)
     assert share_found(found, Index(CLUSTERS).search(queries, 10).distances) >= 0.95 - SINGLE_TOLERANCE
@@ -180,23 +179,23 @@ def test_a_sample_without_misses_does_not_pass_unless_it_is_large_enough():
 
 
 @pytest.mark.parametrize("allow", [None, X[:, 0] < 1], ids=["all", "mask"])
-def test_a_query_gets_the_same_in_any_cohort(allow, monkeypatch):
+def test_a_query_gets_the_same_beside_any_others(allow, monkeypatch):
     queries = np.r_[Q, 1e30 * Q[:3], 3 * rng(3).normal(size=(50, 50))]
     expected = Index(X, recall=0.9).search(queries, 10, allow)
     for size in (1, 7, 500):
-        monkeypatch.setattr(tuning, "COHORT_SIZE", size)
+        monkeypatch.setattr(tuning, "BATCHED_QUERIES", size)
         assert_same(Index(X, recall=0.9).search(queries, 10, allow), expected)
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("COHORT_SHELVES", 1), ("COHORT_SHELVES", 60), ("COHORT_POOLS_VERIFIED", 0)]
+    ("limit", "value"), [("BATCHED_BLOCKS", 1), ("BATCHED_BLOCKS", 60), ("BATCHED_SHORTLISTS", 0)]
 )
-def test_a_query_that_leaves_its_cohort_is_answered_alone(limit, value, monkeypatch):
+def test_a_query_that_needs_too_much_to_probe_with_others_is_answered_alone(limit, value, monkeypatch):
     monkeypatch.setattr(tuning, limit, value)
     with counting() as work:
         found = Index(X, recall=0.9).search(Q, 10)
     exactly = sum(len(counters) for method, counters in work.batches if method != "Approximate")
-    assert exactly < len(Q)  # the outlook, the trials and the check
+    assert exactly < len(Q)  # the difficulty, the trials and the check
     assert 0.88 <= share_found(found.distances, Index(X).search(Q, 10).distances) < 1
 
 

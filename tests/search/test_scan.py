@@ -15,7 +15,7 @@ from nearkin._runtime.simd import usable
 from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 from nearkin._search.methods.scan import scan
-from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
+from nearkin._search.methods.scan.self_join import Range, join_ranges
 from nearkin._search.methods.work import counting
 
 WIDE_STAGES = ("codes", "heads")
@@ -99,7 +99,7 @@ def test_narrow_types(stage, dtype, monkeypatch):
 @pytest.mark.parametrize("stage", WIDE_STAGES)
 @pytest.mark.parametrize("metric", WIDE_METRICS)
 @pytest.mark.parametrize("restriction", ["none", "allow", "exclude", "radius"])
-def test_rows_meet_each_other_once(stage, metric, restriction, monkeypatch, use_instruction_set):
+def test_a_self_join_bounds_each_pair_once(stage, metric, restriction, monkeypatch, use_instruction_set):
     rng = np.random.default_rng(4)
     X = embeddings(rng, 2100, 40)
     X[5] = 0
@@ -122,17 +122,17 @@ def test_rows_meet_each_other_once(stage, metric, restriction, monkeypatch, use_
 def test_no_two_threads_share_a_range():
     ranges = [Range(i % 3, i, i + 1) for i in range(12)]
     locks = [Lock() for _ in ranges]
-    met = []
+    joined = []
 
-    def meet(first, _end, second, _other_end):
+    def join(first, _end, second, _other_end):
         assert all(locks[each].acquire(blocking=False) for each in {first, second})
-        met.append((first, second))
+        joined.append((first, second))
         np.ones(100_000).sum()  # lets the other threads run
         for each in {first, second}:
             locks[each].release()
 
-    meet_in_pairs(meet, ranges, np.random.default_rng(0).random((3, 3)), 5)
-    assert sorted(met) == list(combinations_with_replacement(range(12), 2))
+    join_ranges(join, ranges, np.random.default_rng(0).random((3, 3)), 5)
+    assert sorted(joined) == list(combinations_with_replacement(range(12), 2))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
@@ -300,7 +300,7 @@ def test_very_wide_noise_keeps_its_codes():
 def test_rows_that_change_group_at_an_edge_stay_in_order_of_length(rows, monkeypatch, instruction_set):
     """Groups are smaller than blocks here, so many are empty and most edges move."""
     force("heads", monkeypatch)
-    monkeypatch.setattr(tuning, "GROUP_ROWS", 40)
+    monkeypatch.setattr(tuning, "CELL_ROWS", 40)
     rng = np.random.default_rng(rows)
     X = embeddings(rng, rows, 128) * rng.lognormal(0, 2, (rows, 1))
     index = scanned(X, "inner_product")

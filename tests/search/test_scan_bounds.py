@@ -71,7 +71,7 @@ def codes_of(X, quantiser):
 
 
 def quantised(X, metric):
-    """The codes of the rows, and the gauge of every pair, in the units of the codes."""
+    """The codes of the rows, and the reduced distance of every pair, in the units of the codes."""
     quantiser = Planner(fitted_metric(scanned(X, metric)), Rows(X, np.abs(X).max()), 1).quantiser
     codes = codes_of(X, quantiser)
     if metric == "euclidean":
@@ -94,9 +94,9 @@ def worst_rows(rng, count, columns):
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 @pytest.mark.parametrize("offset", [0, 1e3, 1e12])
-def test_no_bound_of_wide_codes_exceeds_its_gauge(metric, offset, instruction_set):
-    codes, gauges = quantised(offset + worst_rows(np.random.default_rng(2), 600, 256), metric)
-    spare = gauges - bounds_of(codes)
+def test_no_bound_of_wide_codes_exceeds_its_reduced_distance(metric, offset, instruction_set):
+    codes, reduced = quantised(offset + worst_rows(np.random.default_rng(2), 600, 256), metric)
+    spare = reduced - bounds_of(codes)
     margins = codes.terms()[2]
     margins = margins[:, None] + margins
     assert spare.min() >= 0
@@ -110,8 +110,8 @@ def test_the_product_of_two_residuals_is_within_the_margins(instruction_set):
     X = worst_rows(np.random.default_rng(2), 600, 4096)
     quantiser = Planner(fitted_metric(scanned(X)), Rows(X, 1), 1).quantiser
     squares = np.square(X).sum(1) / 2
-    gauges = (squares[:, None] + squares - X @ X.T) * quantiser.scale**2
-    assert (bounds_of(codes_of(X, quantiser)) <= gauges).all()
+    reduced = (squares[:, None] + squares - X @ X.T) * quantiser.scale**2
+    assert (bounds_of(codes_of(X, quantiser)) <= reduced).all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
@@ -127,13 +127,13 @@ def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, instruction_s
         "repeated": np.full((16, 64), 1 / 8),
         "zero": np.zeros((16, 64)),
     }[kind]
-    codes, gauges = quantised(X, metric)
+    codes, reduced = quantised(X, metric)
     subspace = simd.kernels.Subspace(np.float32(directions), 0.5)
     heads = subspace.empty_heads(len(X))
     subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X))
-    tails = heads.tails[0, : len(X)]
+    tails = heads.tails
     spare = bounds_of(codes) - (bounds_of(heads) - tails[:, None] * tails)
-    assert 0 <= spare.min() < 0.02 * np.ptp(gauges)
+    assert 0 <= spare.min() < 0.02 * np.ptp(reduced)
 
 
 @pytest.mark.parametrize("stage", ["codes", "heads"])
@@ -169,7 +169,7 @@ def test_rows_beyond_31_bits_of_values(tmp_path):
     X = np.memmap(tmp_path / "X", np.float32, "w+", shape=(count, columns))
     X[-2:] = [[3], [1]]
     compiled = fitted_metric(scanned(X[:1], "chebyshev")).compiled
-    scan = simd.kernels.CellScan(compiled, X, 3, 0, tuning.AXES, tuning.VISITS[0][1])
+    scan = simd.kernels.CellScan(compiled, X, 3, [], {"strip_bytes": 1, "panel_queries": 2, "poor_one_in": 4})
     partition, edges = simd.kernels.Partition(3, 0, False), np.array([0, 3], np.int64)
     scan.load(partition, np.int32([0, count - 2, count - 1]), 0, 3)
     scan.add(partition, edges, True)

@@ -41,8 +41,12 @@ def test_the_collector_keeps_the_least_pairs(kind, heap):
                 np.r_[distances[order[:k]], [np.inf] * blanks],
                 np.r_[rows[order[:k]], np.full(blanks, -1)],
             )
-            found = simd.kernels.select(distances[None], rows[None], k, heap)
-            assert_same([part[0] for part in found], expected)
+            batch = simd.kernels.Batch(distances[:1], k, heap=heap)
+            selection = simd.kernels.Selection(batch, 0, 1)
+            for distance, row in zip(distances[:, None, None], rows.tolist(), strict=True):
+                selection.offer(distance, row)
+            selection.finish()
+            assert_same([batch.distances[0], batch.rows[0]], expected)
 
 
 def clusters(columns, count=1500):

@@ -14,6 +14,7 @@ import numpy as np
 
 include "base/parts.pxi"
 include "distance/parts.pxi"
+include "linalg/parts.pxi"
 include "select/parts.pxi"
 include "direct/parts.pxi"
 include "tree/parts.pxi"

@@ -18,6 +18,7 @@ from weakref import finalize
 
 from joblib import cpu_count
 
+from nearkin._core.environment import variable
 from nearkin._runtime.progress import Progress
 
 T = TypeVar("T")
@@ -43,9 +44,9 @@ def _cores() -> int:
 def thread_count(n_jobs: int | None) -> int:
     """None: the usable cores, capped by OMP_NUM_THREADS. Negative: as in joblib."""
     if n_jobs is None:
-        cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+        cap = variable(b"OMP_NUM_THREADS").partition(b",")[0]
         count = _cores()
-        return min(count, int(cap) or count) if cap.isdecimal() else count
+        return min(count, int(cap) or count) if cap.isdigit() else count
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
     return min(int(n_jobs), MAX_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))

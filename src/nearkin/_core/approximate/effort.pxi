@@ -9,12 +9,13 @@ cdef enum:
 
 cdef struct Effort:
     # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
-    Py_ssize_t pool, first_lists, most_verified, most_verified_in_cohort
-    double depth, least_depth, least_growth, squared_cosine, wide_squared_cosine, verify_depth, rows_per_verified
+    Py_ssize_t shortlist, first_lists, most_verified, most_verified_in_batch
+    double depth, least_depth, least_growth, squared_cosine, squared_deviations, most_tail, verify_depth
+    double rows_per_verified
 
 
 cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:
-    """How many lists to probe when the pool has this mean rank.
+    """How many lists to probe when the shortlist has this mean rank.
 
     A fixed number fails hard queries, and a fixed multiple of the rank wastes work on them. The power of 11/16 lies
     between. It is made of roots, since the last digit of `pow` varies between systems.
@@ -26,12 +27,12 @@ cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:
 cdef bint choose_more(Estimates found, const Effort* effort) noexcept nogil:
     """Take in what has been probed, and choose the next lists.
 
-    Return False instead once the pool, the rows with the least estimates, comes from the first few of the lists.
+    Return False instead once the shortlist comes from the first few of the lists.
     """
     cdef Py_ssize_t wanted = effort.first_lists, lists = found.store.centres.count
     if found.list_count:
-        found.update_shortlist(effort.pool)
-        if found.shortlisted < effort.pool:
+        found.update_shortlist(effort.shortlist)
+        if found.shortlisted < effort.shortlist:
             wanted = 2 * found.list_count
         else:
             wanted = <Py_ssize_t>min(lists_for(effort, found.mean_rank()), 2.0 * lists)

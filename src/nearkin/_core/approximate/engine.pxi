@@ -16,17 +16,17 @@ cdef void* address_of(array) except NULL:
 cdef class ListEngine:
     """Searches a filled ListStore. Threads may share it."""
     cdef ListStore store
-    cdef Py_ssize_t cohort_size, cohort_shelves  # see Cohort
+    cdef Py_ssize_t batch_size, batch_blocks  # see BatchedProber
     cdef list idle  # Probers that no thread is using
-    cdef list idle_cohorts
+    cdef list idle_batched
     cdef uint8_t never_stop
 
-    def __init__(self, ListStore store, Py_ssize_t cohort_size, Py_ssize_t cohort_shelves):
+    def __init__(self, ListStore store, Py_ssize_t batch_size, Py_ssize_t batch_blocks):
         self.store = store
-        self.cohort_size = cohort_size
-        self.cohort_shelves = cohort_shelves
+        self.batch_size = batch_size
+        self.batch_blocks = batch_blocks
         self.idle = []
-        self.idle_cohorts = []
+        self.idle_batched = []
 
     cdef Prober borrow(self):
         try:
@@ -35,15 +35,15 @@ cdef class ListEngine:
             return Prober(self.store)
 
     def search_together(self, Batch batch, Effort effort, const int64_t[::1] numbers):
-        """Answer these queries in a cohort. Return the numbers of those that are left for `search`."""
+        """Answer these queries together. Return the numbers of those that are left for `search`."""
         cdef Job job = self.store.job_for(batch)
-        cdef Cohort cohort
+        cdef BatchedProber batched
         try:
-            cohort = self.idle_cohorts.pop()
+            batched = self.idle_batched.pop()
         except IndexError:
-            cohort = Cohort(self.store, self.cohort_size, self.cohort_shelves)
-        left = cohort.answer(&job, numbers, &effort)
-        self.idle_cohorts.append(cohort)
+            batched = BatchedProber(self.store, self.batch_size, self.batch_blocks)
+        left = batched.answer(&job, numbers, &effort)
+        self.idle_batched.append(batched)
         return np.array(left, np.int64)
 
     def search(self, Batch batch, Effort effort, const int64_t[::1] numbers):
@@ -89,10 +89,21 @@ cdef class ListEngine:
         cdef Prober prober = self.borrow()
         with nogil:
             read_row(&job.Q, 0, prober.raw)
-            answered = ordered_dot(prober.raw, prober.raw, job.metric.padded) < PLAIN_VALUE * PLAIN_VALUE
+            answered = dot(prober.raw, prober.raw, job.metric.padded) < PLAIN_VALUE * PLAIN_VALUE
             answered = answered and prober.answer(&job, 0, &effort) and job.rows[k - 1] >= 0
         self.idle.append(prober)
         return result if answered else None
+
+    def tail_shares(self, Batch batch):
+        """Of each query's squared length, what its sketch leaves out."""
+        cdef Job job = self.store.job_for(batch)
+        cdef Prober prober = self.borrow()
+        shares = []
+        for number in range(job.Q.rows):
+            prober.start_alone(&job, number, job.metric.embedded_norm == PRODUCT)
+            shares.append(0 if prober.alone.failed else prober.alone.tail_share())
+        self.idle.append(prober)
+        return shares
 
     def mark_near_copies(self, Batch batch, Py_ssize_t lists, double share, int64_t[::1] groups):
         """Give each query's number to its near copies: the rows of its nearest `lists` whose squared distance is
@@ -112,13 +123,13 @@ cdef class ListEngine:
                 found.choose_nearest(lists)
                 prober.probe(found)
                 least[:found.list_count] = ABSENT
-                for place in range(found.visitor.kept * SHELF):
-                    least[found.list_at(place)] = min(least[found.list_at(place)], found.visitor.keys[place])
-                tail = self.store.tail_weight * found.visitor.sketch.tail  # which estimates leave out
+                for place in range(found.query.kept * LIST_BLOCK):
+                    least[found.list_at(place)] = min(least[found.list_at(place)], found.query.keys[place])
+                tail = self.store.tail_weight * found.query.sketch.tail  # which estimates leave out
                 total = 0
                 for i in range(found.list_count):
                     total += tail + estimate_of(least[i])
-                for place in range(found.visitor.kept * SHELF):
-                    if tail + estimate_of(found.visitor.keys[place]) < share * total / found.list_count:
+                for place in range(found.query.kept * LIST_BLOCK):
+                    if tail + estimate_of(found.query.keys[place]) < share * total / found.list_count:
                         groups[found.row_at(place)[0]] = number
         self.idle.append(prober)

@@ -2,11 +2,10 @@
 
 cdef enum:
     RANKED_ROWS = 64  # no more of the shortlist are needed to tell its mean rank
-    FIRST_CAPACITY = 768  # shelves. Few queries outgrow it, and only the part that they use is touched.
+    FIRST_CAPACITY = 768  # blocks. Few queries outgrow it, and only the part that they use is touched.
 
 # A squared cosine. It is above 1 since some of a list's residuals are longer than the typical one.
 cdef float RULING_OUT = 2
-cdef float WIDE_LIST = 4  # times the squared radius of others
 
 
 cdef int32_t* enlarged(Memory memory, Py_ssize_t size, const int32_t* words, Py_ssize_t used) except NULL:
@@ -19,51 +18,51 @@ cdef int32_t* enlarged(Memory memory, Py_ssize_t size, const int32_t* words, Py_
 cdef class Estimates:
     """Working memory for one query after another.
 
-    Lists are first *chosen*, and then probed by a Schedule. The rows of the shelves that are kept are numbered from 0,
+    Lists are first *chosen*, and then probed by a ProbeQueue. The rows of the blocks that are kept are numbered from 0,
     in that order. These are their *places*.
     """
     cdef ListStore store
     cdef Memory memory
     cdef Py_ssize_t number  # the query's, in its batch
-    cdef Py_ssize_t most_shelves  # that it may keep; 0: any number, and then it keeps all that are probed
-    cdef bint failed  # the query has no sketch, or it needed more than `most_shelves`
+    cdef Py_ssize_t most_blocks  # that it may keep; 0: any number, and then it keeps all that are probed
+    cdef bint failed  # the query has no sketch, or it needed more than `most_blocks`
     cdef bint products  # whether estimates are of inner products
     cdef Filter filter
-    cdef ListVisitor visitor
+    cdef ListQuery query
 
     cdef int32_t* centre_keys  # ABSENT once the list has been chosen or ruled out
     cdef int32_t* lists  # for each chosen list: its number ...
     cdef int32_t* list_keys  # ... and its centre's key
-    cdef Py_ssize_t list_count, shelf_count  # chosen so far
-    cdef Py_ssize_t waiting_lists, waiting_shelves  # the last of those, which have yet to be probed
+    cdef Py_ssize_t list_count, block_count  # chosen so far
+    cdef Py_ssize_t waiting_lists, waiting_blocks  # the last of those, which have yet to be probed
     cdef Py_ssize_t ruled_out  # lists
 
-    cdef Memory places  # holds the visitor's arrays and the next four
+    cdef Memory places  # holds the query's arrays and the next four
     cdef int32_t* minima  # for key_cut
     cdef int32_t* shortlist  # the places before `seen` that are admitted, and whose keys are below `cut`
     cdef int32_t* shortlist_keys
     cdef int32_t* rows  # of the shortlist, once it is sorted
-    cdef Py_ssize_t capacity  # of `places`, in shelves
+    cdef Py_ssize_t capacity  # of `places`, in blocks
     cdef Py_ssize_t shortlisted, seen
     cdef int32_t cut
     cdef Py_ssize_t thinning  # rows to draw for each one wanted, since the filter refuses some
 
-    def __init__(self, ListStore store, Py_ssize_t most_shelves):
+    def __init__(self, ListStore store, Py_ssize_t most_blocks):
         self.store = store
-        self.most_shelves = most_shelves
+        self.most_blocks = most_blocks
         self.memory = Memory()
-        self.visitor.sketch.codes = <int8_t*>self.memory.take(store.sketcher.width)
+        self.query.sketch.codes = <int8_t*>self.memory.take(store.sketcher.width)
         self.centre_keys = store.centres.new_keys(self.memory)
         self.lists = store.centres.new_keys(self.memory)
         self.list_keys = store.centres.new_keys(self.memory)
-        self.grow(max(FIRST_CAPACITY, store.centres.key_count // SHELF))  # `minima` serves the centres too
+        self.grow(max(FIRST_CAPACITY, store.centres.key_count // LIST_BLOCK))  # `minima` serves the centres too
 
     cdef int grow(self, Py_ssize_t capacity) except -1:
         cdef Memory new = Memory()
-        cdef Py_ssize_t kept = self.visitor.kept, places = capacity * SHELF + KEY_RUN
-        self.visitor.kept_shelves = enlarged(new, capacity, self.visitor.kept_shelves, kept)
-        self.visitor.kept_turns = enlarged(new, capacity, self.visitor.kept_turns, kept)
-        self.visitor.keys = enlarged(new, places, self.visitor.keys, kept * SHELF)
+        cdef Py_ssize_t kept = self.query.kept, places = capacity * LIST_BLOCK + KEY_RUN
+        self.query.kept_blocks = enlarged(new, capacity, self.query.kept_blocks, kept)
+        self.query.kept_orders = enlarged(new, capacity, self.query.kept_orders, kept)
+        self.query.keys = enlarged(new, places, self.query.keys, kept * LIST_BLOCK)
         self.shortlist = enlarged(new, places, self.shortlist, self.shortlisted)
         self.shortlist_keys = enlarged(new, places, self.shortlist_keys, self.shortlisted)
         self.rows = enlarged(new, places, self.rows, self.shortlisted)
@@ -73,55 +72,59 @@ cdef class Estimates:
         return 0
 
     cdef inline const int32_t* row_at(self, size_t place) noexcept nogil:
-        return &self.store.rows[<size_t>self.visitor.kept_shelves[place // SHELF] * SHELF + place % SHELF]
+        return &self.store.rows[<size_t>self.query.kept_blocks[place // LIST_BLOCK] * LIST_BLOCK + place % LIST_BLOCK]
 
     cdef inline int32_t list_at(self, size_t place) noexcept nogil:
-        return self.visitor.kept_turns[place // SHELF]
+        return self.query.kept_orders[place // LIST_BLOCK]
 
     cdef inline bint chose_all(self) noexcept nogil:
         return self.list_count + self.ruled_out == self.store.centres.count
+
+    cdef inline double tail_share(self) noexcept nogil:
+        """Of the query's squared length, what its sketch leaves out."""
+        return self.query.sketch.tail / max(self.query.sketch.tail + self.query.sketch.squares, LEAST_SUM)
 
     cdef void restart(self, const Job* job, Py_ssize_t number, bint products) noexcept nogil:
         """Start afresh. The caller writes the sketch, the centres' keys and `failed`."""
         self.number = number
         self.products = products
         self.filter = filter_for(job, number)
-        self.list_count = self.shelf_count = self.waiting_lists = self.waiting_shelves = self.ruled_out = 0
-        self.visitor.kept = self.shortlisted = 0
-        self.cut = self.visitor.limit = ABSENT
+        self.list_count = self.block_count = self.waiting_lists = self.waiting_blocks = self.ruled_out = 0
+        self.query.kept = self.shortlisted = 0
+        self.cut = self.query.limit = ABSENT
         self.thinning = 1
 
     cdef void choose(self, Py_ssize_t count) noexcept nogil:
         """Choose the `count` lists that have been appended to `lists`."""
-        cdef const int32_t* first_shelves = self.store.first_shelves
-        cdef Py_ssize_t shelves = 0, turn
+        cdef const int32_t* first_blocks = self.store.first_blocks
+        cdef Py_ssize_t blocks = 0, order
         cdef int32_t number
-        for turn in range(self.list_count, self.list_count + count):
-            number = self.lists[turn]
-            self.list_keys[turn] = self.centre_keys[number]
+        for order in range(self.list_count, self.list_count + count):
+            number = self.lists[order]
+            self.list_keys[order] = self.centre_keys[number]
             self.centre_keys[number] = ABSENT
-            shelves += first_shelves[number + 1] - first_shelves[number]
+            blocks += first_blocks[number + 1] - first_blocks[number]
         self.waiting_lists = count
-        self.waiting_shelves = shelves
+        self.waiting_blocks = blocks
         self.list_count += count
-        self.shelf_count += shelves
+        self.block_count += blocks
 
-    cdef int book(self, Schedule schedule) except -1 nogil:
-        """Add a visit to each list that waits, and make room for their keys, or else fail."""
-        cdef Py_ssize_t needed = self.visitor.kept + self.waiting_shelves, turn
+    cdef int enqueue(self, ProbeQueue queue) except -1 nogil:
+        """Add a probe of each list that waits, and make room for their keys, or else fail."""
+        cdef Py_ssize_t needed = self.query.kept + self.waiting_blocks, order
         cdef float spread_weight = 0 if self.products else self.store.spread_weight, base
-        if self.most_shelves:
-            if needed > self.most_shelves:
+        if self.most_blocks:
+            if needed > self.most_blocks:
                 self.failed = True
                 return 0
-            if self.visitor.limit == ABSENT:
-                self.visitor.limit = self.cut
+            if self.query.limit == ABSENT:
+                self.query.limit = self.cut
         if needed > self.capacity:
             with gil:
                 self.grow(2 * needed)
-        for turn in range(self.list_count - self.waiting_lists, self.list_count):
-            base = estimate_of(self.list_keys[turn]) - spread_weight * self.store.spreads[self.lists[turn]]
-            schedule.add(self.lists[turn], ListVisit(&self.visitor, base, <int32_t>turn))
+        for order in range(self.list_count - self.waiting_lists, self.list_count):
+            base = estimate_of(self.list_keys[order]) - spread_weight * self.store.spreads[self.lists[order]]
+            queue.add(self.lists[order], Probe(&self.query, base, <int32_t>order))
         return 0
 
     cdef void choose_nearest(self, Py_ssize_t wanted) noexcept nogil:
@@ -134,45 +137,33 @@ cdef class Estimates:
         """Which of LANES lists have been neither chosen nor ruled out."""
         return iabove(isplat(ABSENT), iload(self.centre_keys + first))
 
-    cdef inline uint32_t lists_reaching(self, Py_ssize_t first, float limit, float squared_cosine) noexcept nogil:
-        """In which of LANES lists a typical row has an estimate up to `limit`, if its residual points so nearly
-        towards the query.
+    cdef inline uint32_t lists_reaching(
+        self, Py_ssize_t first, float limit, float factor, const float* extents
+    ) noexcept nogil:
+        """In which of LANES lists a row has an estimate up to `limit`, if the square of its residual's part towards the
+        query is `factor` times the list's extent.
         """
         cdef svec centre = estimates_of(iload(self.centre_keys + first)), excess = centre, spreads
-        cdef svec squares = ssplat(self.visitor.sketch.squares)  # of the vector that the residual is multiplied by
+        cdef svec squares = ssplat(self.query.sketch.squares)  # of the vector that the residual is multiplied by
         if not self.products:
             spreads = sload(self.store.spreads + first)
             squares = smax(ssub(centre, smul(spreads, ssplat(self.store.spread_weight))), ssplat(0))
             excess = sadd(squares, spreads)
         excess = smax(ssub(excess, ssplat(limit)), ssplat(0))
-        squares = smul(smul(squares, ssplat(4 * squared_cosine)), sload(self.store.squared_radii + first))
+        squares = smul(smul(squares, ssplat(4 * factor)), sload(extents + first))
         return sat_most(smul(excess, excess), squares)
 
-    cdef float median_squared_radius(self) noexcept nogil:
-        """Of the chosen lists, roughly."""
-        cdef int32_t* keys = self.rows  # which is not yet in use. A positive float is its own key.
-        cdef Py_ssize_t turn
-        for turn in range(self.list_count):
-            memcpy(keys + turn, self.store.squared_radii + self.lists[turn], sizeof(float))
-        return estimate_of(key_cut(keys, fill_runs(keys, self.list_count), self.list_count // 2 + 1, self.minima))
-
-    cdef void choose_likely(self, float limit, float squared_cosine, float wide_squared_cosine) noexcept nogil:
-        """Choose every list whose rows could well reach `limit` by chance.
-
-        A list can hold the nearest rows though many tighter ones have nearer centres. So one that is much wider than
-        most that were chosen may be given a larger squared cosine.
-        """
+    cdef void choose_likely(self, float limit, float squared_cosine, float squared_deviations) noexcept nogil:
+        """Choose every list whose rows could well reach `limit`, however far its centre is. See `Effort`."""
         cdef int32_t* lists = self.lists + self.list_count
-        cdef bint favours_wide = wide_squared_cosine > squared_cosine
-        cdef svec wide = ssplat(WIDE_LIST * self.median_squared_radius() if favours_wide else INFINITY)
+        cdef const float* radii = self.store.squared_radii
         cdef Py_ssize_t first, count = 0
         cdef uint32_t mask
         for first from 0 <= first < self.store.centres.count by LANES:
-            mask = self.lists_reaching(first, limit, squared_cosine)
-            if favours_wide:
-                mask |= self.lists_reaching(first, limit, wide_squared_cosine) & sat_most(
-                    wide, sload(self.store.squared_radii + first)
-                )
+            mask = self.lists_reaching(first, limit, squared_deviations, self.store.variances)
+            if mask:
+                mask &= self.lists_reaching(first, limit, RULING_OUT, radii)
+            mask |= self.lists_reaching(first, limit, squared_cosine, radii)
             mask &= self.lists_left(first)
             if mask:
                 store_set_lanes(lists + count, mask, <int32_t>first)
@@ -185,7 +176,7 @@ cdef class Estimates:
         cdef Py_ssize_t first
         cdef uint32_t mask
         for first from 0 <= first < self.store.centres.count by LANES:
-            mask = ~self.lists_reaching(first, limit, RULING_OUT) & self.lists_left(first)
+            mask = ~self.lists_reaching(first, limit, RULING_OUT, self.store.squared_radii) & self.lists_left(first)
             self.ruled_out += bit_count(mask)
             while mask:
                 self.centre_keys[first + lowest_bit(mask)] = ABSENT
@@ -195,8 +186,8 @@ cdef class Estimates:
         """Take in the places from `seen` on."""
         cdef Py_ssize_t kept = self.shortlisted, i
         cdef int32_t* shortlist = self.shortlist
-        cdef int32_t* keys = self.visitor.keys + self.seen
-        cdef Py_ssize_t runs = fill_runs(keys, self.visitor.kept * SHELF - self.seen)
+        cdef int32_t* keys = self.query.keys + self.seen
+        cdef Py_ssize_t runs = fill_runs(keys, self.query.kept * LIST_BLOCK - self.seen)
         cdef int32_t place
         for i in range(kept, kept + places_below(keys, runs, self.cut, shortlist + kept)):
             place = shortlist[i]
@@ -204,13 +195,13 @@ cdef class Estimates:
             self.shortlist_keys[kept] = keys[place]
             kept += not self.filter.refuses or admits(&self.filter, self.row_at(shortlist[kept])[0])
         self.shortlisted = kept
-        self.seen = self.visitor.kept * SHELF
+        self.seen = self.query.kept * LIST_BLOCK
 
     cdef void draw_shortlist(self, Py_ssize_t wanted) noexcept nogil:
         """Start a shortlist of at least `wanted` rows. If there are too few, it has them all and `cut` is ABSENT."""
-        cdef Py_ssize_t runs = fill_runs(self.visitor.keys, self.visitor.kept * SHELF)
+        cdef Py_ssize_t runs = fill_runs(self.query.keys, self.query.kept * LIST_BLOCK)
         while True:
-            self.cut = key_cut(self.visitor.keys, runs, wanted * self.thinning + (self.filter.own >= 0), self.minima)
+            self.cut = key_cut(self.query.keys, runs, wanted * self.thinning + (self.filter.own >= 0), self.minima)
             self.shortlisted = self.seen = 0
             self.extend_shortlist()
             if self.shortlisted >= wanted or self.cut == ABSENT:
@@ -241,7 +232,7 @@ cdef class Estimates:
         """Sort it, and list its `rows`. This overwrites `shortlist_keys`."""
         cdef Py_ssize_t i
         for i in range(self.shortlisted):
-            self.shortlist_keys[i] = self.visitor.keys[self.shortlist[i]]
+            self.shortlist_keys[i] = self.query.keys[self.shortlist[i]]
             prefetch(self.row_at(self.shortlist[i]))
         sort_by_key(self.shortlist_keys, self.shortlist, self.shortlisted, sorter)
         for i in range(self.shortlisted):

@@ -3,43 +3,44 @@
 # A point is a centre plus a residual. An estimate is the squared distance from a query's sketch to the point or,
 # for inner products, minus twice the product. Either way lower is nearer.
 #
-# Points lie in shelves of SHELF. A shelf is lines of SHELF words: the codes, the points' steps, and their biases.
+# Points lie in blocks of LIST_BLOCK. A block is lines of LIST_BLOCK words: the codes, the steps, and the biases.
 # A byte holds two columns: one from the first half in its low nibble, and one from the second half. The second's
 # code is the whole byte, with the high nibble chosen to suit the low one, so it is used without being unpacked.
 
 cdef enum:
-    SHELF = 16
+    LIST_BLOCK = 16
     NIBBLES = 8  # in a word
     NIBBLE = 16  # values that one can take
     BYTE_MIDDLE = 120  # the code of 0, for a byte or for a low nibble times NIBBLE
 
 cdef float ABOVE_ANY_BIAS = 1e38
 
-cdef struct Shelves:
+cdef struct CodeBlocks:
     int32_t* data
     Py_ssize_t words  # of codes, for each point
 
 
-cdef inline int32_t* shelf_at(const Shelves* shelves, Py_ssize_t number) noexcept nogil:
-    return shelves.data + number * (shelves.words + 2) * SHELF
+cdef inline int32_t* block_at(const CodeBlocks* blocks, Py_ssize_t number) noexcept nogil:
+    return blocks.data + number * (blocks.words + 2) * LIST_BLOCK
 
 
-cdef Shelves new_shelves(Memory memory, Py_ssize_t count, Py_ssize_t width) except *:
+cdef CodeBlocks new_blocks(Memory memory, Py_ssize_t count, Py_ssize_t width) except *:
     cdef Py_ssize_t words = width // NIBBLES
-    return Shelves(<int32_t*>memory.take(count * (words + 2) * SHELF * sizeof(int32_t)), words)
+    return CodeBlocks(<int32_t*>memory.take(count * (words + 2) * LIST_BLOCK * sizeof(int32_t)), words)
 
 
-cdef inline void set_bias(const Shelves* shelves, Py_ssize_t slot, float bias) noexcept nogil:
+cdef inline void set_bias(const CodeBlocks* blocks, Py_ssize_t slot, float bias) noexcept nogil:
     """The bias is the part of an estimate that the query does not affect. Infinity marks an empty slot."""
-    memcpy(shelf_at(shelves, slot // SHELF) + (shelves.words + 1) * SHELF + slot % SHELF, &bias, sizeof(float))
+    cdef Py_ssize_t word = (blocks.words + 1) * LIST_BLOCK + slot % LIST_BLOCK
+    memcpy(block_at(blocks, slot // LIST_BLOCK) + word, &bias, sizeof(float))
 
 
-cdef inline void shelve(
-    const Shelves* shelves, Py_ssize_t slot, double* residual, const double* zeros, uint8_t* codes
+cdef inline void encode(
+    const CodeBlocks* blocks, Py_ssize_t slot, double* residual, const double* zeros, uint8_t* codes
 ) noexcept nogil:
     """Store a padded residual, and replace it by what its codes stand for. `codes` is working memory."""
-    cdef Py_ssize_t words = shelves.words, half = words * NIBBLES // 2, j
-    cdef int32_t* out = shelf_at(shelves, slot // SHELF) + slot % SHELF
+    cdef Py_ssize_t words = blocks.words, half = words * NIBBLES // 2, j
+    cdef int32_t* out = block_at(blocks, slot // LIST_BLOCK) + slot % LIST_BLOCK
     cdef double step = max(farthest(residual, zeros, round_up(2 * half, PAD)), LEAST_SUM) / (NIBBLE * NIBBLE // 2)
     cdef double inverse = 1 / step
     cdef float stored_step = <float>step
@@ -53,8 +54,8 @@ cdef inline void shelve(
         residual[j] = (NIBBLE * low - BYTE_MIDDLE) * step
         residual[half + j] = (high - BYTE_MIDDLE) * step
     for j in range(words):
-        memcpy(out + j * SHELF, codes + 4 * j, sizeof(int32_t))
-    memcpy(out + words * SHELF, &stored_step, sizeof(float))
+        memcpy(out + j * LIST_BLOCK, codes + 4 * j, sizeof(int32_t))
+    memcpy(out + words * LIST_BLOCK, &stored_step, sizeof(float))
 
 
 cdef inline svec biases_of(const int32_t* line, bint products) noexcept nogil:
@@ -86,11 +87,11 @@ cdef inline void estimate_points(
     const int32_t* points, Py_ssize_t words, const int32_t* coming, int count, const Multiplier* queries,
     bint products, ivec* keys,
 ) noexcept nogil:
-    """The keys of LANES points of a shelf, for a constant number of queries up to FACTOR_TILE.
+    """The keys of LANES points of a block, for a constant number of queries up to SKETCH_TILE.
 
-    Meanwhile fetches the shelf `coming`, unless it is NULL.
+    Meanwhile fetches the block `coming`, unless it is NULL.
     """
-    cdef ivec[FACTOR_TILE] lows, highs
+    cdef ivec[SKETCH_TILE] lows, highs
     cdef ivec word, low_nibbles
     cdef svec estimate
     cdef Py_ssize_t w
@@ -100,20 +101,20 @@ cdef inline void estimate_points(
         lows[i] = isplat(0)
         highs[i] = queries[i].start
     if coming != NULL:
-        prefetch(coming + words * SHELF)
-        prefetch(coming + (words + 1) * SHELF)
+        prefetch(coming + words * LIST_BLOCK)
+        prefetch(coming + (words + 1) * LIST_BLOCK)
     for w in range(words):
         if coming != NULL:
-            prefetch(coming + w * SHELF)
-        word = iload(points + w * SHELF)
+            prefetch(coming + w * LIST_BLOCK)
+        word = iload(points + w * LIST_BLOCK)
         low_nibbles = iand(word, isplat(0x0f0f0f0f))
         for i in range(count):
             memcpy(&low, queries[i].codes + 4 * w, sizeof(int32_t))
             memcpy(&high, queries[i].codes + 4 * (words + w), sizeof(int32_t))
             highs[i] = dot4(highs[i], word, isplat(high))
             lows[i] = dot4(lows[i], low_nibbles, isplat(low))
-    cdef svec steps = sload(<const float*>points + words * SHELF)
-    cdef svec biases = biases_of(points + (words + 1) * SHELF, products)
+    cdef svec steps = sload(<const float*>points + words * LIST_BLOCK)
+    cdef svec biases = biases_of(points + (words + 1) * LIST_BLOCK, products)
     for i in range(count):
         estimate = sfrom_ints(iadd(imul(lows[i], isplat(NIBBLE)), highs[i]))
         estimate = smul(estimate, smul(queries[i].step, steps))

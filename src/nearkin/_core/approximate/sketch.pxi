@@ -1,5 +1,8 @@
-# A sketch is a row's coordinates along a basis, in codes up to FACTOR_TOP.
+# A sketch is a row's coordinates along a basis, in codes up to SMALL_CODE.
 # Lengths are in units of a typical row's extent, so that they fit single precision.
+
+cdef enum:
+    SKETCH_TILE = 4  # sketches that are made or multiplied at once
 
 cdef double LARGEST_STEP = 1e6  # a row that is farther out is drawn in, so that its squares fit
 
@@ -25,40 +28,14 @@ cdef inline void sum_codes(Sketch* sketch, Py_ssize_t width) noexcept nogil:
     sketch.totals[1] = second
 
 
-cdef inline double squared_bytes(const uint8_t* values, Py_ssize_t padded) noexcept nogil:
+cdef inline double squared_bytes(const int8_t* values, Py_ssize_t padded) noexcept nogil:
     cdef uint32_t total = 0
     cdef int16_t code
     cdef Py_ssize_t j
     for j in range(padded):
-        code = values[j] - BYTE_ZERO
+        code = values[j]
         total += code * code
     return total
-
-
-def embedded_rows(CompiledMetric compiled, array):
-    """The rows as the metric embeds them, padded."""
-    cdef const Metric* m = &compiled.metric
-    cdef Matrix X = matrix_of(array)
-    cdef double[::1] spare = np.zeros(m.padded)
-    result = np.zeros((X.rows, m.padded))
-    cdef double[:, ::1] rows = result
-    cdef Py_ssize_t i
-    for i in range(X.rows):
-        embed_row(m, &X, i, &rows[i, 0], &spare[0])
-    return result
-
-
-def rounded_rows(CompiledMetric compiled, array, const double[::1] origin):
-    """Each embedded row less the origin, in signed bytes on a scale of its own; and its largest magnitude."""
-    cdef const Metric* m = &compiled.metric
-    cdef Matrix X = matrix_of(array)
-    cdef double[::1] embedded = np.zeros(m.padded), spare = np.zeros(m.padded), steps = np.empty(X.rows)
-    cdef uint8_t[:, ::1] values = np.empty((X.rows, m.padded), np.uint8)
-    cdef Py_ssize_t i
-    for i in range(X.rows):
-        embed_row(m, &X, i, &embedded[0], &spare[0])
-        steps[i] = to_bytes(&embedded[0], &origin[0], m.padded, &values[i, 0])
-    return (np.asarray(values) ^ np.uint8(BYTE_ZERO)).view(np.int8), np.asarray(steps) * LARGEST_CODE
 
 
 @cython.final
@@ -67,7 +44,7 @@ cdef class Sketcher:
     cdef CompiledMetric compiled
     cdef const double[::1] origin
     cdef double unit
-    cdef Factor basis
+    cdef ByteMatrix basis
     cdef const float[::1] scales  # of the basis's rows
     cdef readonly Py_ssize_t width
 
@@ -75,12 +52,12 @@ cdef class Sketcher:
         self.compiled = compiled
         self.origin = origin
         self.unit = unit
-        self.basis = Factor(basis)
+        self.basis = ByteMatrix(basis)
         self.width = len(basis)
         lengths = np.sqrt(np.square(basis, dtype=np.int64).sum(axis=1).clip(1))
         self.scales = np.pad(1 / lengths, (0, self.basis.count - self.width)).astype(np.float32)
 
-    cdef inline void finish(self, const uint8_t* values, double step, int32_t* products, Sketch* out) noexcept nogil:
+    cdef inline void finish(self, const int8_t* values, double step, int32_t* products, Sketch* out) noexcept nogil:
         """Make the sketch of a row that was rounded to `values`, from their products with the basis."""
         cdef Py_ssize_t width = self.width, j
         cdef const float* scales = &self.scales[0]
@@ -96,20 +73,20 @@ cdef class Sketcher:
             largest = max(largest, lanes[j])
         for j from 0 <= j < width by LANES:
             along = smul(sfrom_ints(iload(products + j)), sload(scales + j))
-            istore(products + j, iround(smul(along, ssplat(FACTOR_TOP / largest))))
+            istore(products + j, iround(smul(along, ssplat(SMALL_CODE / largest))))
         for j in range(width):
             codes[j] = <int8_t>products[j]
         step = min(step / self.unit, LARGEST_STEP)
-        out.step = <float>(step * largest / FACTOR_TOP)
+        out.step = <float>(step * largest / SMALL_CODE)
         sum_codes(out, width)
         out.tail = 0
         if width < self.compiled.metric.embedded:
             out.tail = <float>max(squared_bytes(values, self.compiled.metric.padded) * step * step - out.squares, 0.0)
 
-    cdef inline double round_query(self, const double* embedded, bint centred, uint8_t* values) noexcept nogil:
+    cdef inline double round_query(self, const double* embedded, bint centred, int8_t* values) noexcept nogil:
         """Write the `values` for `finish`, and return their step."""
         cdef const Metric* m = &self.compiled.metric
-        cdef double step = to_bytes(embedded, &self.origin[0] if centred else m.origin, m.padded, values)
+        cdef double step = to_codes(embedded, &self.origin[0] if centred else m.origin, m.padded, values)
         return step if centred else self.unit / LARGEST_CODE  # an inner product ranks rows alike at any length
 
     def sketch(self, array, int8_t[:, ::1] codes, float[::1] steps, float[::1] tails):
@@ -119,18 +96,18 @@ cdef class Sketcher:
         cdef Memory memory = Memory()
         cdef double* embedded = memory.doubles(m.padded)
         cdef double* spare = memory.doubles(m.padded)
-        cdef uint8_t* values = <uint8_t*>memory.take(FACTOR_TILE * m.padded)
-        cdef int32_t* products = <int32_t*>memory.take(FACTOR_TILE * self.basis.count * sizeof(int32_t))
-        cdef double[FACTOR_TILE] row_steps
+        cdef int8_t* values = <int8_t*>memory.take(SKETCH_TILE * m.padded)
+        cdef int32_t* products = <int32_t*>memory.take(SKETCH_TILE * self.basis.count * sizeof(int32_t))
+        cdef double[SKETCH_TILE] row_steps
         cdef Sketch sketch
         cdef Py_ssize_t first, count, i
         with nogil:
-            for first from 0 <= first < X.rows by FACTOR_TILE:
-                count = min(X.rows - first, FACTOR_TILE)
+            for first from 0 <= first < X.rows by SKETCH_TILE:
+                count = min(X.rows - first, SKETCH_TILE)
                 for i in range(count):
                     embed_row(m, &X, first + i, embedded, spare)
-                    row_steps[i] = to_bytes(embedded, &self.origin[0], m.padded, values + i * m.padded)
-                self.basis.multiply(FACTOR_TILE, values, products)
+                    row_steps[i] = to_codes(embedded, &self.origin[0], m.padded, values + i * m.padded)
+                self.basis.multiply(SKETCH_TILE, values, products)
                 for i in range(count):
                     sketch.codes = &codes[first + i, 0]
                     self.finish(values + i * m.padded, row_steps[i], products + i * self.basis.count, &sketch)

@@ -15,3 +15,9 @@ cdef extern from *:
     # a squared difference is 0 or lies between LEAST_SUM and GREATEST_SUM.
     const double LEAST_SQUARABLE "1e-120"
     const double GREATEST_SQUARABLE "1e120"
+    # "Rounding and overflow": steps added to a measured residual, for each column ...
+    const double RESIDUAL_MARGIN "1e-8"
+    # ... and the share by which a measured length is pushed to the safe side.
+    const double LENGTH_MARGIN "1e-8"
+    # "Single precision": the share of its terms' sizes by which a short float32 sum may err.
+    const double SINGLE_MARGIN "1e-6"

@@ -44,22 +44,6 @@ cdef inline void prefetch_values(const real* values, Py_ssize_t n) noexcept nogi
         prefetch(values + j)
 
 
-cdef inline double dot(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
-    """For bounds and heuristics only: its rounding depends on the instruction set."""
-    cdef dvec even = dsplat(0), odd = dsplat(0)
-    cdef Py_ssize_t j
-    for j from 0 <= j < padded by 2 * WIDTH:
-        even = dadd(even, dmul(dload(a + j), dload(b + j)))
-        odd = dadd(odd, dmul(dload(a + j + WIDTH), dload(b + j + WIDTH)))
-    return dsum(dadd(even, odd))
-
-
-cdef inline void add_scaled(double* total, const double* a, double factor, Py_ssize_t padded) noexcept nogil:
-    cdef Py_ssize_t j
-    for j from 0 <= j < padded by WIDTH:
-        dstore(total + j, dadd(dload(total + j), dmul(dload(a + j), dsplat(factor))))
-
-
 cdef inline double farthest(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
     """The largest |a - b| of any column."""
     cdef dvec even = dsplat(0), odd = dsplat(0)

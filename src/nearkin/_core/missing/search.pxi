@@ -30,9 +30,10 @@ cdef class MaskedChunk:
     cdef int32_t* words  # of each query
     cdef MaskedHits[MASKED_QUERIES] hits
     cdef double* means  # of one query's hits
+    cdef float* rounded_means
     cdef int32_t* rows  # to verify
     cdef double* spare
-    cdef Collector minima
+    cdef int32_t* minima  # for cut_at_rank_as
 
     def __init__(self, MaskedCodes codes, MaskedTuning tuning, Batch batch, Py_ssize_t start, Py_ssize_t end):
         cdef Py_ssize_t padded = codes.compiled.metric.padded, strip_rows = tuning.strip * MASKED_ROWS, i
@@ -47,7 +48,9 @@ cdef class MaskedChunk:
             self.hits[i].sums = <int32_t*>self.memory.take(strip_rows * sizeof(int32_t), False)
             self.hits[i].shared = <int32_t*>self.memory.take(strip_rows * sizeof(int32_t), False)
         self.means = <double*>self.memory.take(strip_rows * sizeof(double), False)
+        self.rounded_means = <float*>self.memory.take(strip_rows * sizeof(float), False)
         self.rows = <int32_t*>self.memory.take(strip_rows * sizeof(int32_t), False)
+        self.minima = <int32_t*>self.memory.take((strip_rows + KEY_RUN) * sizeof(int32_t), False)
         self.spare = self.memory.doubles(2 * padded)
         cdef double* raw = self.memory.doubles((end - start) * padded)
         cdef double* transformed = self.memory.doubles(padded)  # unused: the metric transforms nothing
@@ -55,9 +58,6 @@ cdef class MaskedChunk:
             for i in range(end - start):
                 begin(&self.job, self.answers.queries + i, start + i, raw + i * padded, transformed, self.spare)
                 code_masked(&self.layout, raw + i * padded, 0, <uint32_t*>self.words + i * self.layout.words, 1)
-
-    def __dealloc__(self):
-        release(&self.minima)
 
     cdef inline bint gives_up(self, const Query* q) noexcept nogil:
         return q.point.blank or q.verified > self.tuning.budget
@@ -78,11 +78,11 @@ cdef class MaskedChunk:
                     waiting[count] = q
                     count += 1
                 if count == MASKED_QUERIES or (count and i + 1 == self.answers.size):
-                    self.visit(codes, first, min(first + strip, codes.slabs), waiting, count)
+                    self.screen_strip(codes, first, min(first + strip, codes.slabs), waiting, count)
                     count = 0
         return 0
 
-    cdef int visit(
+    cdef int screen_strip(
         self, MaskedCodes codes, Py_ssize_t first, Py_ssize_t end, Query** queries, int count
     ) except -1 nogil:
         cdef const int32_t* words[MASKED_QUERIES]
@@ -124,20 +124,12 @@ cdef class MaskedChunk:
         cdef int32_t cap = mean_cap(&self.layout, q.threshold)
         return INFINITY if cap == KEEP_ALL else cap
 
-    cdef double guess_cut(self, Py_ssize_t count, Py_ssize_t wanted) except -1 nogil:
-        """A mean that a few more than `wanted` of these reach: that rank among the minima of interleaved sets."""
-        cdef Py_ssize_t sets = min(round_up(2 * wanted, WIDTH), count), first, i
-        cdef double[WIDTH] lanes
-        cdef dvec least
-        reset(&self.minima, wanted, INFINITY, False)
-        for first from 0 <= first < sets by WIDTH:
-            least = dsplat(INFINITY)
-            for i from first <= i < count by sets:
-                least = dmin(least, dload(self.means + i))
-            dstore(lanes, least)
-            for i in range(WIDTH):
-                offer(&self.minima, lanes[i], first + i)
-        return limit_of(&self.minima, 0).distance
+    cdef double guess_cut(self, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
+        """A mean that a few more than `wanted` of these reach."""
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.rounded_means[i] = <float>self.means[i]
+        return estimate_of(cut_at_rank_as(SINGLES, MASKED_ROWS, self.rounded_means, count, wanted, self.minima))
 
     cdef int verify_between(self, Query* q, const MaskedHits* hits, double above, double up_to) except -1 nogil:
         cdef Py_ssize_t count = 0, h, row

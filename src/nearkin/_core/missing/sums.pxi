@@ -1,7 +1,7 @@
 # The inner loop: squared differences of codes over the columns that both rows have, and how many those are.
 
 cdef enum:
-    MASKED_QUERIES = 4  # that meet a slab at once; with TILE_VECTORS, as many sums as the registers hold
+    MASKED_QUERIES = 4  # for which a slab is screened at once; with TILE_VECTORS, as many sums as the registers hold
     KEEP_ALL = -1  # a cap that rules no row out
 
 cdef struct MaskedHits:
@@ -32,7 +32,7 @@ cdef void screen_masked(
     for i in range(MASKED_QUERIES):
         for v in range(TILE_VECTORS):
             totals[i][v] = isplat(INT32_MIN)
-    for w from 0 <= w < 2 * layout.pairs by 2:
+    for w in range(0, 2 * layout.pairs, 2):
         for v in range(TILE_VECTORS):
             codes = iload(words + w * MASKED_ROWS + v * LANES)
             masks = iload(words + (w + 1) * MASKED_ROWS + v * LANES)

@@ -2,8 +2,6 @@
 
 # "Rounding and overflow"
 cdef extern from *:
-    const double RESIDUAL_MARGIN "1e-8"  # steps added to a measured residual, for each column
-    const double LENGTH_MARGIN "1e-8"  # the share by which a measured length is pushed to the safe side
     const double SUM_MARGIN "1e-15"  # the share by which a float64 sum may err, for each of its terms
     const double GRID_MARGIN "1e-12"  # the share by which a grid is wider than its rows
     const double LEAST_WIDTH "1e-270"  # no grid is narrower, so that steps per unit stay finite
@@ -16,7 +14,6 @@ cdef enum:
 
 # "Single precision"
 cdef extern from *:
-    const double SINGLE_MARGIN "1e-6"  # the share of its terms' sizes by which a short float32 sum may err
     const double LEAST_STEP "1e-15"  # so that the product of two steps is a normal float32
     const double GREATEST_TERM "1e24"  # a vector with a larger term gets no codes ...
     const double NO_BOUND "(-1e30)"  # ... and this offset, which puts its bounds below every limit

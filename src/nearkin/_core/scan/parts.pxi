@@ -1,7 +1,5 @@
 # The scan: exact search that screens rows by their 8-bit codes.
 include "scan/margins.pxi"
-include "scan/quantise.pxi"
-include "scan/tile.pxi"
 
 # Cells, each with a grid of its own.
 include "scan/cells/axes.pxi"
@@ -10,7 +8,7 @@ include "scan/cells/threshold.pxi"
 include "scan/cells/hits.pxi"
 include "scan/cells/cells.pxi"
 include "scan/cells/candidates.pxi"
-include "scan/cells/visit.pxi"
+include "scan/cells/screen.pxi"
 include "scan/cells/scan.pxi"
 
 # Wide rows, each with a step of its own.

@@ -38,29 +38,6 @@ cdef class Selection:
         return self.answers.within(&self.batch.job, self.start, self.start + self.answers.size)
 
 
-def select(const double[:, ::1] distances, const int64_t[:, :] rows, Py_ssize_t k, bint heap=False):
-    """The k least (distance, row) pairs of each line. Negative rows are blanks, in the result too."""
-    cdef Py_ssize_t i, j, lines = distances.shape[0]
-    if rows.shape[0] != lines or rows.shape[1] != distances.shape[1] or k < 1:
-        raise ValueError("The distances and rows differ in shape, or k is below 1.")
-    result = np.empty((lines, k)), np.empty((lines, k), np.int64)
-    cdef double[:, ::1] best_distances = result[0]
-    cdef int64_t[:, ::1] best_rows = result[1]
-    cdef Answers owner = Answers(1)
-    cdef Collector* c = &owner.queries.found
-    cdef double limit
-    with nogil:
-        for i in range(lines):
-            limit = INFINITY
-            reset(c, k, limit, heap)
-            for j in range(distances.shape[1]):
-                if distances[i, j] <= limit and rows[i, j] >= 0:
-                    offer(c, distances[i, j], rows[i, j])
-                    limit = limit_of(c, k).distance
-            write_nearest(finish(c), k, &best_distances[i, 0], &best_rows[i, 0])
-    return result
-
-
 def order_by_row(double[::1] distances, int64_t[::1] rows, const int64_t[::1] offsets):
     """Sort each span between two offsets by row, in place."""
     cdef Answers owner = Answers(1)

@@ -1,5 +1,6 @@
 # Keeping each query's nearest rows, and handing them over.
 include "select/sort.pxi"
+include "select/rank.pxi"
 include "select/heap.pxi"
 include "select/collector.pxi"
 include "select/batch.pxi"

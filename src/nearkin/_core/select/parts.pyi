@@ -9,7 +9,6 @@ _Floats = NDArray[np.float64]
 _Ids = NDArray[np.int64]
 
 def order_by_row(distances: _Floats, rows: _Ids, offsets: _Ids) -> None: ...
-def select(distances: _Floats, rows: _Ids, k: int, heap: bool = False) -> tuple[_Floats, _Ids]: ...
 
 class Batch:
     Q: Any

@@ -10,7 +10,7 @@ cdef extern from "simd/lanes.h" nogil:
         TILE_VECTORS  # ... by this many ivecs of rows
         QUERY_TOP  # the largest query code that dot4 takes
         ROW_OFFSET  # 128 where dot4 reads a row's byte as it is stored, 0 where it takes the 128 off
-        OWN_TILE  # 1 where the header defines NEARKIN_OWN_TILE and replaces the tile: see scan/tile.pxi
+        OWN_TILE  # 1 where the header defines NEARKIN_OWN_TILE and replaces the tile: see linalg/tile.pxi
 
     int lowest_bit(uint64_t)
     int bit_count(uint32_t)

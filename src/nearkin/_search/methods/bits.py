@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from nearkin._input import BATCH_VALUES, Bits, Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
-from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Chunked, Method, Request
+from nearkin._search.methods.method import Chunked, Method, Request, build_in_chunks, seconds_for
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def build(metric: Metric, X: Rows, threads: int, general: Callable[[], Method]) 
         return None
     unset = None
     if not metric.traits.boolean:  # Hamming distance compares the values themselves
-        unset = -1 if (np.asarray(X.values[: tuning.BITS_SIGN_ROWS]) < 0).any() else 0
+        unset = -1 if (np.asarray(X.values[: tuning.TRIAL_QUERIES]) < 0).any() else 0
     packed = pack(X.values, unset)
     return None if packed is None else BitCount(metric, packed, unset, threads, general)
 
@@ -66,12 +65,11 @@ class BitCount(Chunked):
         self._unset = unset
         self._build_general = general
         self._engine = simd.kernels.BitSearch(packed, metric.columns, formula_of(metric))
-        stacks = self._engine.count
-        in_chunks(self._engine.fill, stacks, 1 + stacks * tuning.BITS_BYTES_PER_TASK // packed.size, threads)
+        build_in_chunks(self._engine.fill, self._engine.count, packed.size, threads)
         bits = self._engine.mean_bits + 1
-        self.seconds = tuning.BITS_SECONDS + tuning.BITS_SECONDS_PER_BIT * len(packed) * bits
-        self.shortest_chunk, longest = tuning.BITS_CHUNK_RANGE
-        self.longest_chunk = max(self.shortest_chunk, min(longest, int(tuning.BITS_PER_CHUNK / bits)))
+        self.seconds = seconds_for(len(packed), bits, quantised=True)
+        in_cache = int(tuning.CACHE_BYTES / bits)  # queries, as lists of their set bits
+        self.longest_chunk = max(self.shortest_chunk, min(self.longest_chunk, in_cache))
 
     @lazy
     def _general(self) -> Method:

@@ -6,7 +6,6 @@ import numpy as np
 
 from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
-from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled
 from nearkin._search.metrics.metric import Metric
 
@@ -21,7 +20,7 @@ class Direct(Compiled):
     """Searches the listed `rows` of X, or with None all. The kernel explains `unchecked`."""
 
     engine: "DirectSearch"
-    heap_up_to = tuning.HEAP_UP_TO_K
+    heap_up_to = 1
     shortest_chunk, longest_chunk = 16, 1 << 16  # the kernel fetches each row once for 16 queries
 
     def __init__(self, metric: Metric, X: Rows, rows: Ids | None, unchecked: bool = False) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from nearkin._core.merging import merge_nearest
 from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
@@ -100,15 +101,37 @@ def joined(parts: list[tuple[Any, ...]]) -> Any:
     )
 
 
-def uses_heap(k: int, queries: int, up_to: int = tuning.HEAP_UP_TO_K) -> bool:
+def uses_heap(k: int, queries: int, up_to: int) -> bool:
     """Whether the collectors are heaps. `up_to` is the largest k for which they are in a batch."""
-    return 0 < k <= (tuning.HEAP_UP_TO_K_ALONE if queries == 1 else up_to)
+    return 0 < k <= (tuning.HEAP_UP_TO_K if queries == 1 else up_to)
 
 
 def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
     """The k nearest among several answers to the same queries."""
-    distances, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
-    return simd.kernels.select(distances, rows, k, uses_heap(k, len(rows)))
+    return merge_nearest(parts, len(parts[0][0]), k)
+
+
+def seconds_for(rows: int, columns: float, quantised: bool) -> float:
+    """Roughly, for one query to screen the rows."""
+    per_column = tuning.CODE_SECONDS if quantised else tuning.FLOAT_SECONDS
+    return tuning.QUERY_SECONDS + rows * (columns + tuning.PAIR_COLUMNS) * per_column
+
+
+def most_candidates(k: int, rows: int) -> int:
+    """With more, a query does better to give its screen up."""
+    return tuning.CANDIDATES_PER_K * k + int(tuning.CANDIDATE_SHARE * rows)
+
+
+def build_in_chunks(
+    work: Callable[[int, int], T], count: int, values: int, threads: int, unit: int = 1
+) -> list[T]:
+    """`in_chunks` of whole `unit`s, in as many threads as pay for items that have so many values in all."""
+    worthwhile = 1 + values // max(tuning.BUILD_THREADS_FROM_VALUES, 1)
+    threads = min(threads, worthwhile)
+    each = max(
+        ceil(values / tuning.CHUNK_VALUES / threads), min(tuning.CHUNKS_PER_THREAD, worthwhile // threads)
+    )
+    return in_chunks(work, count, ceil(count / (each * threads * unit)) * unit, threads)
 
 
 def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> None:
@@ -124,7 +147,7 @@ def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> No
 class Batched(Method):
     """A method that fills in a kernel's `Batch`, a chunk of queries at a time."""
 
-    heap_up_to = tuning.HEAP_UP_TO_K  # see `uses_heap`
+    heap_up_to = 1  # see `uses_heap`
 
     @abstractmethod
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
@@ -172,17 +195,13 @@ class Batched(Method):
 
 
 class Chunked(Batched):
-    """A method whose kernel runs without the GIL, so that threads can share the queries.
+    """A method whose kernel runs without the GIL, so that threads can share the queries."""
 
-    A subclass sets these attributes.
-    """
-
-    seconds: float  # roughly, for one query
-    longest_chunk: int
-    shortest_chunk: int
+    seconds = tuning.QUERY_SECONDS  # roughly, for one query
+    shortest_chunk, longest_chunk = tuning.FEW_QUERIES, tuning.MANY_QUERIES
 
     def __init__(self, values_met: int) -> None:
-        """`values_met` is how many stored values a query may have to meet."""
+        """`values_met` is how many stored values a query may have to read."""
         self._values_met = values_met
 
     def _run(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
@@ -202,22 +221,21 @@ class Chunked(Batched):
                     pieces.append(search(start, start + size))
                     start += size
                 except simd.kernels.OverBudget:  # never raised for one query
-                    longest = ceil(size / tuning.RADIUS_CHUNK_SHRINK)
+                    longest = ceil(size / tuning.CHUNKS_PER_THREAD)
             return pieces
 
         return [piece for pieces in self._share_out(request, batch, in_pieces) for piece in pieces]
 
     def _share_out(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         count, threads = request.size, request.threads
-        seconds = count * (self.seconds + tuning.SECONDS_PER_NEIGHBOUR * request.needed)
-        if seconds < tuning.THREADS_FROM_SECONDS and self._values_met * count < tuning.THREADS_FROM_VALUES:
+        seconds = count * (self.seconds + tuning.NEIGHBOUR_SECONDS * request.needed)
+        worst = self._values_met * tuning.CODE_SECONDS  # awkward rows may outlast the estimate
+        if seconds < tuning.THREADS_FROM_SECONDS and worst * count < tuning.STOPPABLE_FROM_SECONDS:
             return [search(0, count)]
         size = max(ceil(count / (tuning.CHUNKS_PER_THREAD * threads)), self.shortest_chunk)
-        size = min(size, self.longest_chunk, 1 + tuning.NEIGHBOURS_PER_CHUNK // (request.k + 1))
+        size = min(size, self.longest_chunk, 1 + tuning.CHUNK_VALUES // (request.k + 1))
         size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
-        slow = (
-            seconds > tuning.STOPPABLE_FROM_SECONDS or self._values_met * size > tuning.STOPPABLE_FROM_VALUES
-        )
+        slow = max(seconds, worst * size) > tuning.STOPPABLE_FROM_SECONDS
         return in_chunks(search, count, size, threads, batch.stop if slow else None)
 
 

@@ -10,32 +10,37 @@ import numpy as np
 from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
-from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Chunked, Method, Request
+from nearkin._search.methods.method import (
+    Chunked,
+    Method,
+    Request,
+    build_in_chunks,
+    most_candidates,
+    seconds_for,
+)
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, MaskedSearch, RowsWithin
+
+VALUE_BYTES = 4  # a code and its mask
 
 
 def suits(metric: Metric, X: Rows) -> bool:
     """Whether `MaskedScan` can search these dense rows, and they are enough to repay it."""
     if not metric.traits.skips_missing or metric.p != 2 or metric.mixed or (metric.weigh()[0] != 1).any():
         return False
-    return X.squares_fit and len(X.values) >= tuning.MASKED_FROM_ROWS
+    return X.squares_fit and len(X.values) >= 2 * tuning.FEW_ROWS
 
 
 def choose_step(X: Rows) -> float:
     """A power of two, at which a row's nearest neighbour in a sample is some thousands of steps away."""
     rng = np.random.default_rng(0)
-    queries, rows = (
-        np.asarray(X.values[rng.integers(len(X.values), size=size)], np.float64)
-        for size in tuning.MASKED_SAMPLE
-    )
+    sample = np.asarray(X.values[rng.integers(len(X.values), size=tuning.FEW_ROWS // 2)], np.float64)
     nearest = []
-    for query in queries:
-        squares = (rows - query) ** 2
+    for query in sample[: int(len(sample) * tuning.SMALL_SHARE)]:
+        squares = (sample - query) ** 2
         sums, shared = np.nansum(squares, axis=1), np.count_nonzero(squares == squares, axis=1)
         if (apart := sums > 0).any():
             nearest.append(np.sqrt((sums[apart] / shared[apart]).min() * len(query)))
@@ -50,7 +55,6 @@ class MaskedScan(Chunked):
     """
 
     screens = True
-    shortest_chunk, longest_chunk = tuning.MASKED_CHUNK_RANGE
 
     def __init__(self, metric: Metric, X: Rows, threads: int, general: Callable[[], Method]) -> None:
         super().__init__(X.values.size)
@@ -58,7 +62,7 @@ class MaskedScan(Chunked):
         self._X = X
         self._threads = threads
         self._build_general = general
-        self.seconds = tuning.MASKED_SECONDS + tuning.MASKED_SECONDS_PER_VALUE * X.values.size
+        self.seconds = seconds_for(len(X.values), VALUE_BYTES * metric.columns, quantised=True)
 
     @lazy
     def _general(self) -> Method:
@@ -69,8 +73,7 @@ class MaskedScan(Chunked):
         X, compiled = self._X, self._metric.compiled
         assert compiled is not None
         engine = simd.kernels.MaskedSearch(compiled, X.values, X.extent, choose_step(X))
-        size = 1 + engine.slabs * tuning.MASKED_VALUES_PER_TASK // X.values.size
-        in_chunks(engine.fill, engine.slabs, size, self._threads)
+        build_in_chunks(engine.fill, engine.slabs, X.values.size, self._threads)
         return engine
 
     def prepare(self, threads: int) -> None:
@@ -79,9 +82,8 @@ class MaskedScan(Chunked):
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         limits = {
-            "strip": 1 + tuning.MASKED_STRIP_BYTES // self._engine.slab_bytes,
-            "budget": int(len(self._X.values) * tuning.MASKED_VERIFIED_SHARE)
-            + request.needed * tuning.MASKED_VERIFIED_PER_K,
+            "strip": 1 + tuning.CACHE_BYTES // self._engine.slab_bytes,
+            "budget": most_candidates(request.needed, len(self._X.values)),
         }
         given_up = np.zeros(request.size, np.uint8)
         chunks = self._run(request, batch, partial(self._engine.search, limits, given_up, batch))

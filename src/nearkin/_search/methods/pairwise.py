@@ -6,9 +6,9 @@ import numpy as np
 
 from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks
+from nearkin._runtime.threads import POLL_SECONDS, in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Batched, Request
+from nearkin._search.methods.method import Batched, Request, seconds_for
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Blocks(Batched):
         self._metric = metric
         self._X = X.values
         self._count, columns = X.values.shape
-        rows = max(tuning.PAIRWISE_LEAST_BLOCK_ROWS, tuning.PAIRWISE_BLOCK_VALUES // columns)
+        rows = max(tuning.FEW_ROWS, tuning.CHUNK_VALUES // (np.dtype(float).itemsize * columns))
         self._width = min(self._count, rows)
 
     def _distances(self, Q: Any, start: int, end: int) -> Floats:
@@ -76,9 +76,6 @@ class Blocks(Batched):
         if callable(self._metric.name):
             size = tuning.FUNCTION_CALLS_PER_CHUNK // self._count
         else:
-            size = min(
-                tuning.PAIRWISE_DISTANCES_AT_ONCE // self._width,
-                tuning.PAIRWISE_TERMS_PER_CHUNK // (self._X.size + 1),
-                -(-request.size // threads),
-            )
+            brief = int(POLL_SECONDS / seconds_for(1, self._X.size, quantised=False))  # enough for Ctrl-C
+            size = min(tuning.CHUNK_VALUES // self._width, brief, -(-request.size // threads))
         return in_chunks(search, request.size, max(1, size), threads)

@@ -27,8 +27,7 @@ def check_graph(graph: Any) -> None:
 class Graph(Chunked):
     """Sparse precomputed distances: only the rows that a query stores can be its neighbours."""
 
-    seconds = tuning.GRAPH_SECONDS
-    shortest_chunk = longest_chunk = tuning.GRAPH_CHUNK
+    shortest_chunk = longest_chunk = tuning.MOST_QUERIES
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         return self._run(

@@ -11,7 +11,7 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.bits import formula_of
-from nearkin._search.methods.method import Chunked, Method, Request
+from nearkin._search.methods.method import Chunked, Method, Request, seconds_for
 from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
@@ -49,9 +49,8 @@ def build(metric: Metric, X: Rows, threads: int) -> Method:
 class InvertedIndex(Chunked):
     """Inverted files, each of a range of rows."""
 
-    heap_up_to = tuning.HEAP_UP_TO_K_SPARSE
+    heap_up_to = tuning.HEAP_UP_TO_K  # rows cost so much to verify that a limit without lag pays
     shortest_chunk = 1
-    longest_chunk = tuning.SPARSE_CHUNK
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         super().__init__(X.values.nnz)
@@ -76,10 +75,10 @@ class InvertedIndex(Chunked):
             divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.traits.formula), 0)
             self._formula = formulas.SPARSE_MAX if metric.p == inf else formulas.SPARSE_SUM
             self._metric = kernels.SparseMetric(self._formula, columns, metric.p, weights, divisor)
-        size = ceil(count / threads) if X.values.nnz > tuning.INVERT_IN_THREADS_FROM else count
+        size = ceil(count / threads) if X.values.nnz > tuning.BUILD_THREADS_FROM_VALUES else count
         size = min(size, tuning.ROWS_PER_INVERTED_FILE)
         self._files = in_chunks(partial(self._invert, X.values), count, size, threads)
-        self.seconds = tuning.SPARSE_SECONDS + tuning.SPARSE_SECONDS_PER_ROW * count
+        self.seconds = seconds_for(count, 0, quantised=False)
 
     def _prepared(self, matrix: "csr_array", start: int, end: int) -> tuple[Any, Any, Floats]:
         """The starts, columns and values of these rows, as the formula takes them."""
@@ -107,7 +106,7 @@ class InvertedIndex(Chunked):
             lists, width = numbers[:-1], len(vocabulary)
         postings = type(matrix)((values, lists, starts), shape=(count, width)).tocsc()
 
-        long = np.diff(postings.indptr) > count * tuning.DENSE_LIST_SHARE + tuning.DENSE_LIST_EXTRA_ROWS
+        long = np.diff(postings.indptr) > (count + tuning.FEW_ROWS) * tuning.DENSE_LIST_SHARE
         common = np.flatnonzero(long & (self._p in (1, 2)))
         dense_at = np.full(width, -1, np.int32)
         dense_at[common] = np.arange(len(common))
@@ -119,7 +118,9 @@ class InvertedIndex(Chunked):
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         queries = simd.kernels.Lines(*self._prepared(request.Q.values, 0, request.size))
-        search = partial(simd.kernels.search_sparse, self._files, tuning.SPARSE_ROWS_PER_SEED, batch, queries)
+        search = partial(
+            simd.kernels.search_sparse, self._files, round(1 / tuning.SMALL_SHARE), batch, queries
+        )
         return self._run(request, batch, search)
 
 

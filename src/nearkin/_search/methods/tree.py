@@ -28,19 +28,20 @@ class Tree(Compiled):
     """`squares_fit` says that no squared difference between its rows overflows or underflows."""
 
     engine: "kernels.Tree"
-    shortest_chunk = tuning.SHORTEST_TREE_CHUNK
-    heap_up_to = tuning.TREE_HEAP_UP_TO_K
+    shortest_chunk = tuning.MANY_QUERIES
+    heap_up_to = 1
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:
         super().__init__(metric, X)
         assert metric.compiled is not None
         self.squares_fit = X.squares_fit and metric.squares_fit
         count, columns = X.values.shape
-        costly_columns = min(columns, tuning.TREE_COSTLY_COLUMNS)
-        self.seconds = tuning.TREE_QUERY_SECONDS * tuning.TREE_COLUMN_FACTOR**costly_columns
-        least, most = tuning.TREE_CHUNK_LIMITS
-        self.longest_chunk = min(max(least, count // tuning.ROWS_PER_CHUNK_QUERY), most)
-        shape = tuning.WIDE_TREE_SHAPE if columns >= tuning.WIDE_TREE_COLUMNS else tuning.NARROW_TREE_SHAPE
+        self.seconds = tuning.TREE_SECONDS * columns * columns
+        # A chunk's queries are sorted to sweep the tree, so they gain from being nearly as dense as the rows.
+        self.longest_chunk = max(tuning.MOST_QUERIES, count // tuning.CHUNKS_PER_THREAD)
+        shape = tuning.TREE_SHAPE
+        if columns > tuning.FEW_COLUMNS:  # boxes rule less out
+            shape = shape | {"leaf_size": 2 * shape["leaf_size"]}
         self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape, tuning.THRESHOLD_GUESSING)
         threads = min(threads, 2 + count // tuning.ROWS_PER_BUILDING_THREAD)
         if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
@@ -49,8 +50,9 @@ class Tree(Compiled):
             self._build_in_threads(count, columns, threads)
 
     def _build_in_threads(self, count: int, columns: int, threads: int) -> None:
-        sample = spread_sample(count, threads * tuning.SAMPLE_PER_THREAD)
-        blocks = threads * ceil(count * columns / tuning.BLOCK_VALUES / threads)
+        # A part has from half of PART_SAMPLE to all of it.
+        sample = spread_sample(count, threads * tuning.CHUNKS_PER_THREAD * tuning.PART_SAMPLE * 3 // 4)
+        blocks = threads * ceil(count * columns * np.dtype(float).itemsize / tuning.CHUNK_VALUES / threads)
         block_size = ceil(count / blocks)
         builder = simd.kernels.TreeBuilder(self.engine, sample, tuning.PART_SAMPLE, block_size)
         in_chunks(builder.deal, count, block_size, threads)

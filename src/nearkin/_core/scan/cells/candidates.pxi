@@ -1,23 +1,21 @@
 # From a query's hits to its verified rows. See "Putting verification off" in docs/exactness.md.
 
-cdef struct VisitTuning:
-    # `tuning.VISITS` explains each field.
-    double near_share, typical_radius
-    Py_ssize_t strip_bytes, panel_rows, panel_queries
-    Py_ssize_t first_room, most_room
-    Py_ssize_t sets_per_wanted, crowd_per_wanted, crowd_extra, growth
-    int eager_shift, usual_shift, lazy_shift
-    Py_ssize_t trial_tiles, poor_one_in
+cdef enum:
+    MOST_WAITING = 256  # candidates of a query, and k more; then they are verified
 
-cdef struct Tour:
+cdef struct CellTuning:
+    # `CellStage` explains each field.
+    Py_ssize_t strip_bytes, panel_queries, poor_one_in
+
+cdef struct Workspace:
     # Working memory for one chunk of queries on their way through the cells.
     const Job* job
-    VisitTuning tuning
-    Visitor* visitors
-    Visitor** present  # those at the cell in hand, of whom ...
+    CellTuning tuning
+    CellQuery* queries
+    CellQuery** active  # those at the cell in hand, of whom ...
     GridQuery* on_grid  # ... some are on its grid, with their codes a padded row apart ...
     int32_t* codes
-    Visitor** off_grid  # ... and some are not
+    CellQuery** off_grid  # ... and some are not
     Hits* hits  # of one tile's queries
     int32_t* chosen  # up to STRIP rows to verify
     double* panel
@@ -25,73 +23,71 @@ cdef struct Tour:
     double* spare  # two padded rows
 
 
-cdef int verify_candidates(Tour* tour, Visitor* visitor, bint last) except -1 nogil:
+cdef int verify_candidates(Workspace* space, CellQuery* query, bint last) except -1 nogil:
     """Verify the candidates that are probably wanted, or at `last` all that may be. The others wait, since most of
     them will fall out of reach before the end.
     """
-    cdef Query* q = visitor.query
+    cdef Query* q = query.state
     cdef Py_ssize_t i, waiting = 0, chosen = 0
     cdef Unverified candidate
     cdef bint possible, now
-    for i in range(visitor.candidate_count):
-        candidate = visitor.candidates[i]
+    for i in range(query.candidate_count):
+        candidate = query.candidates[i]
         possible = candidate.bound <= q.reach
         now = possible & (last | (candidate.estimate <= q.reach))
-        tour.chosen[chosen] = candidate.row
+        space.chosen[chosen] = candidate.row
         chosen += now
-        visitor.candidates[waiting] = candidate
+        query.candidates[waiting] = candidate
         waiting += possible ^ now
         if chosen == STRIP:
-            verify(tour.job, q, tour.chosen, chosen, tour.spare)
+            verify(space.job, q, space.chosen, chosen, space.spare)
             chosen = 0
-    verify(tour.job, q, tour.chosen, chosen, tour.spare)
-    visitor.candidate_count = waiting
-    visitor.promising = 0
-    tighten(tour.job, q, q.k >> tour.tuning.usual_shift)
+    verify(space.job, q, space.chosen, chosen, space.spare)
+    query.candidate_count = waiting
+    query.promising = 0
+    tighten(space.job, q, q.patience)
     return 0
 
 
-cdef int make_room(Tour* tour, Visitor* visitor) except -1 nogil:
+cdef int make_room(Workspace* space, CellQuery* query) except -1 nogil:
     """Let one more candidate wait."""
-    cdef Py_ssize_t room = 2 * visitor.candidate_room + tour.tuning.first_room
-    if visitor.candidate_room > tour.tuning.most_room + visitor.query.k:
-        verify_candidates(tour, visitor, False)
-        if 2 * visitor.candidate_count > visitor.candidate_room:
-            verify_candidates(tour, visitor, True)
+    cdef Py_ssize_t room = 2 * query.candidate_room + FEW
+    if query.candidate_room > MOST_WAITING + query.state.k:
+        verify_candidates(space, query, False)
+        if 2 * query.candidate_count > query.candidate_room:
+            verify_candidates(space, query, True)
         return 0
-    cdef Unverified* candidates = <Unverified*>realloc(visitor.candidates, room * sizeof(Unverified))
+    cdef Unverified* candidates = <Unverified*>realloc(query.candidates, room * sizeof(Unverified))
     if candidates == NULL:
         with gil:
             raise MemoryError("There is no memory for the search.")
-    visitor.candidates = candidates
-    visitor.candidate_room = room
+    query.candidates = candidates
+    query.candidate_room = room
     return 0
 
 
 cdef inline int add_candidate(
-    Tour* tour, const Grid* grid, const GridQuery* g, int32_t row, int32_t score
+    Workspace* space, const Grid* grid, const GridQuery* g, int32_t row, int32_t score
 ) except -1 nogil:
-    cdef Visitor* visitor = g.visitor
-    cdef double steps = steps_at(tour.job.metric, g, score)
+    cdef CellQuery* query = g.query
+    cdef double steps = steps_at(space.job.metric, g, score)
     cdef double estimate = (steps + g.shortfall) * grid.step
-    if visitor.candidate_count == visitor.candidate_room:
-        make_room(tour, visitor)
-    visitor.candidates[visitor.candidate_count] = Unverified((steps - g.allowance) * grid.step, estimate, row)
-    visitor.candidate_count += 1
-    visitor.promising += estimate <= visitor.query.reach
+    if query.candidate_count == query.candidate_room:
+        make_room(space, query)
+    query.candidates[query.candidate_count] = Unverified((steps - g.allowance) * grid.step, estimate, row)
+    query.candidate_count += 1
+    query.promising += estimate <= query.state.reach
     return 0
 
 
-cdef inline int32_t next_cut(const Tour* tour, const Hits* hits, int32_t threshold, Py_ssize_t wanted) noexcept nogil:
+cdef inline int32_t next_cut(const Hits* hits, int32_t threshold, Py_ssize_t wanted) noexcept nogil:
     """The threshold, or where hits are many a higher score that about `wanted` of them exceed."""
-    cdef Py_ssize_t scores = hits.count * BLOCK
-    cdef Py_ssize_t crowd = tour.tuning.crowd_per_wanted * wanted + tour.tuning.crowd_extra
-    if scores <= 2 * wanted:
+    cdef int32_t[STRIP + KEY_RUN] minima
+    cdef Py_ssize_t scores = hits.count * BLOCK, many = SETS_PER_KEY * wanted + LEAST_BLOCK
+    if scores <= 2 * wanted or (threshold != INT32_MIN and count_above(hits.scores, scores, threshold) <= many):
         return threshold
-    if threshold != INT32_MIN:
-        if hits.count <= tour.tuning.crowd_per_wanted or count_above(hits.scores, scores, threshold) <= crowd:
-            return threshold
-    return cut_for(hits.scores, scores, wanted, threshold, tour.tuning.sets_per_wanted)
+    cdef int32_t cut = cut_at_rank_as(SCORES, BLOCK, hits.scores, scores, wanted, minima)
+    return threshold if cut == ABSENT else max(threshold, ~cut)
 
 
 cdef void drop_refused(const Filter* filter, const Strip* strip, Hits* hits) noexcept nogil:
@@ -103,18 +99,20 @@ cdef void drop_refused(const Filter* filter, const Strip* strip, Hits* hits) noe
                 hits.scores[h * BLOCK + lane] = INT32_MIN
 
 
-cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, GridQuery* g, Hits* hits) except -1 nogil:
+cdef Py_ssize_t take_hits(
+    Workspace* space, const Grid* grid, const Strip* strip, GridQuery* g, Hits* hits
+) except -1 nogil:
     """Take in the rows that beat the threshold, and return how many. Where they are many the best are verified
     first, which raises the threshold above most of the rest.
     """
-    cdef const Job* job = tour.job
-    cdef Query* q = g.visitor.query
+    cdef const Job* job = space.job
+    cdef Query* q = g.query.state
     cdef Py_ssize_t wanted = q.k + (q.filter.own >= 0), taken = 0, chosen, h, at, lane
     cdef int32_t cut, score
     cdef uint64_t mask
     cdef bint at_once, dropped = False
     while True:
-        cut = next_cut(tour, hits, g.threshold, wanted)
+        cut = next_cut(hits, g.threshold, wanted)
         at_once = cut > g.threshold or cut == INT32_MIN or not job.k
         chosen = 0
         for h in range(hits.count):
@@ -129,15 +127,15 @@ cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, Grid
                     continue
                 taken += 1
                 if at_once:
-                    tour.chosen[chosen] = strip.rows[at]
+                    space.chosen[chosen] = strip.rows[at]
                     chosen += 1
                 else:
-                    add_candidate(tour, grid, g, strip.rows[at], score)
+                    add_candidate(space, grid, g, strip.rows[at], score)
         if at_once:
-            verify(job, q, tour.chosen, chosen, tour.spare)
-            tighten(job, q, q.k >> tour.tuning.eager_shift)
-        elif g.visitor.promising > q.k >> tour.tuning.lazy_shift:
-            verify_candidates(tour, g.visitor, False)
+            verify(job, q, space.chosen, chosen, space.spare)
+            tighten(job, q, q.patience)
+        elif g.query.promising > q.patience:
+            verify_candidates(space, g.query, False)
         set_threshold(job.metric, grid, g)
         if g.threshold >= cut:
             return taken
@@ -145,4 +143,4 @@ cdef Py_ssize_t take_hits(Tour* tour, const Grid* grid, const Strip* strip, Grid
             drop_refused(&q.filter, strip, hits)
             dropped = True
         else:
-            wanted = hits.count * BLOCK if q.has_k else tour.tuning.growth * wanted
+            wanted = hits.count * BLOCK if q.has_k else 2 * wanted

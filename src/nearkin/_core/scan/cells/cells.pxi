@@ -74,12 +74,11 @@ cdef class Cells(Engine):
     cdef readonly Py_ssize_t count
     cdef double* boxes
 
-    def __init__(self, CompiledMetric compiled, X, double extent, Py_ssize_t axes, AxesTuning tuning):
+    def __init__(self, CompiledMetric compiled, X, double extent, axes):
         Engine.__init__(self, compiled, X, extent)
         self.memory = Memory()
         self.code_memory = []
-        if axes:
-            choose_axes(&compiled.metric, &self.X, &self.axes, axes, tuning, self.memory)
+        set_axes(&compiled.metric, &self.axes, axes, self.memory)
 
     def __dealloc__(self):
         free(self.cells)
@@ -127,9 +126,9 @@ cdef class Cells(Engine):
             centres = self.memory.doubles(new * padded)
             for i in range(new):
                 cells[i].grid.centre = centres + i * padded
-            self.code_memory.append(self.house_codes(cells, new))
+            self.code_memory.append(self.allocate_codes(cells, new))
 
-    cdef Memory house_codes(self, Cell* cells, Py_ssize_t count):
+    cdef Memory allocate_codes(self, Cell* cells, Py_ssize_t count):
         """Give the cells just enough new memory for their codes, and copy any that they have."""
         cdef Py_ssize_t words = words_for(self.compiled.metric.embedded), room = 0, i
         cdef Memory memory = Memory()
@@ -174,7 +173,7 @@ cdef class Cells(Engine):
 
     def trim(self, Py_ssize_t new):
         """Give back the memory that outliers have left empty in the latest `new` cells."""
-        self.code_memory[len(self.code_memory) - 1] = self.house_codes(self.cells + self.count - new, new)
+        self.code_memory[len(self.code_memory) - 1] = self.allocate_codes(self.cells + self.count - new, new)
 
     def seal(self):
         """Drop the empty cells, and lay the boxes out for box_sums."""

@@ -5,10 +5,8 @@ cdef enum:
     WIDTH_SAMPLE = 3 * FEW  # rows that a grid's width is chosen from
 
 cdef struct GridTuning:
-    # `tuning.GRIDS` explains each field.
-    double light_quantile, light_factor
-    double bulk_quantile, heavy_from, heavy_factor
-    double inner_quantile, inner_factor
+    # `tuning.GRID` explains each field.
+    double slack, bulk_quantile, bulk_factor
 
 cdef struct Grid:
     # Lengths after `largest_code` are in steps, and are the largest over the cell's rows.
@@ -114,15 +112,7 @@ cdef double cover_most_rows(
         widths[i] = farthest(buffers.row, centre, m.padded)
         order[i] = i
     sort_pairs(widths, order, n, n, sort_spare)
-    cdef double light = tuning.light_factor * quantile(widths, n, tuning.light_quantile)
-    cdef double bulk = quantile(widths, n, tuning.bulk_quantile)
-    if light <= tuning.heavy_from * bulk:
-        return light
-    return min(tuning.heavy_factor * bulk, tuning.inner_factor * quantile(widths, n, tuning.inner_quantile))
-
-
-cdef inline double quantile(const double* ascending, Py_ssize_t n, double share) noexcept nogil:
-    return ascending[min(<Py_ssize_t>(share * n), n - 1)]
+    return min(tuning.slack * widths[n - 1], tuning.bulk_factor * widths[min(<int>(tuning.bulk_quantile * n), n - 1)])
 
 
 cdef void choose_grid(

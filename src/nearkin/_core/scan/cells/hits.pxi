@@ -98,31 +98,3 @@ cdef inline Py_ssize_t count_above(const int32_t* scores, Py_ssize_t n, int32_t 
     for i from 0 <= i < n by LANES:
         count += bit_count(iabove(iload(scores + i), isplat(threshold)))
     return count
-
-
-cdef int32_t cut_for(
-    const int32_t* scores, Py_ssize_t n, Py_ssize_t wanted, int32_t threshold, Py_ssize_t sets_per_wanted
-) noexcept nogil:
-    """A score, not below `threshold`, that a little over `wanted` of the n scores exceed.
-
-    The scores are dealt into sets. The best few nearly always fall in different ones, so each set's best stands for it.
-    """
-    cdef int32_t[STRIP] bests
-    cdef Py_ssize_t sets = min(n, round_up(sets_per_wanted * wanted, BLOCK)), i, start, count
-    cdef int32_t least = INT32_MAX, most = INT32_MIN
-    memcpy(bests, scores, sets * sizeof(int32_t))
-    for start from sets <= start < n by sets:
-        for i from 0 <= i < min(sets, n - start) by LANES:
-            istore(&bests[i], imax(iload(&bests[i]), iload(scores + start + i)))
-    for i in range(sets):
-        least = min(least, bests[i])
-        most = max(most, bests[i])
-    cdef int64_t low = max(<int64_t>threshold, <int64_t>least - 1), high = most, middle
-    while high - low > 1:
-        middle = (low + high) >> 1
-        count = count_above(bests, sets, <int32_t>middle)
-        low = middle if count >= wanted else low
-        high = high if count >= wanted else middle
-        if wanted <= count <= wanted + wanted // sets_per_wanted + 1:
-            break
-    return <int32_t>low

@@ -1,154 +1,148 @@
-# The scan of cells: each cell meets all the queries that cannot skip it, nearest cells first.
-
-cdef enum Lap:
-    HOME_CELLS
-    NEAR_CELLS
-    OTHER_CELLS
-
+# The scan of cells: each is read once for all the queries that cannot skip it, after a pass over their nearest.
 
 @cython.final
-cdef class Visitors:
+cdef class CellChunk:
     """Owns one chunk's queries and their working memory."""
-    cdef Tour tour
+    cdef Workspace space
     cdef Py_ssize_t count
     cdef Answers answers
     cdef Memory memory
 
     @staticmethod
-    cdef Visitors of(const Job* job, Py_ssize_t start, Py_ssize_t end, VisitTuning tuning):
+    cdef CellChunk of(const Job* job, Py_ssize_t start, Py_ssize_t end, CellTuning tuning):
         """Open these queries."""
         cdef const Metric* m = job.metric
         cdef Py_ssize_t n = end - start, i
-        cdef Visitors self = Visitors.__new__(Visitors)
+        cdef CellChunk self = CellChunk.__new__(CellChunk)
         cdef Memory memory = Memory()
         self.memory = memory
         self.answers = Answers(n)
-        self.tour = Tour(
+        self.space = Workspace(
             job=job,
             tuning=tuning,
-            visitors=NULL,
-            present=<Visitor**>memory.take(n * sizeof(Visitor*), False),
+            queries=NULL,
+            active=<CellQuery**>memory.take(n * sizeof(CellQuery*), False),
             on_grid=<GridQuery*>memory.take((n + TILE_QUERIES) * sizeof(GridQuery)),
             codes=<int32_t*>memory.take((n + TILE_QUERIES) * m.padded),
-            off_grid=<Visitor**>memory.take(n * sizeof(Visitor*), False),
+            off_grid=<CellQuery**>memory.take(n * sizeof(CellQuery*), False),
             hits=<Hits*>memory.take(TILE_QUERIES * sizeof(Hits), False),
             chosen=<int32_t*>memory.take(STRIP * sizeof(int32_t), False),
-            panel=memory.doubles(PANEL * m.padded if job.X.rows >= tuning.panel_rows else 0),
+            panel=memory.doubles(PANEL * m.padded if job.X.rows >= OCTET else 0),
             row=memory.doubles(m.padded),
             spare=memory.doubles(2 * m.padded),
         )
-        self.tour.visitors = <Visitor*>zeros_to_free(n, sizeof(Visitor))
+        self.space.queries = <CellQuery*>zeros_to_free(n, sizeof(CellQuery))
         self.count = n
         cdef double* raw = memory.doubles(n * m.padded)
         cdef double* mapped = memory.doubles(n * m.padded) if m.transforms or m.embeds else raw
-        cdef Visitor* visitor
+        cdef CellQuery* query
         with nogil:
             for i in range(n):
-                visitor = self.tour.visitors + i
-                visitor.query = self.answers.queries + i
+                query = self.space.queries + i
+                query.state = self.answers.queries + i
                 prefetch_row(&job.Q, min(start + i + rows_ahead(&job.Q), end - 1))
-                begin(job, visitor.query, start + i, raw + i * m.padded, mapped + i * m.padded, self.tour.spare)
-                visitor.embedded = embed_point(m, &visitor.query.point, mapped + i * m.padded)
-                if visitor.embedded != NULL:
-                    visitor.embedding_error = embedding_error(m, visitor.embedded)
+                begin(job, query.state, start + i, raw + i * m.padded, mapped + i * m.padded, self.space.spare)
+                query.embedded = embed_point(m, &query.state.point, mapped + i * m.padded)
+                if query.embedded != NULL:
+                    query.embedding_error = embedding_error(m, query.embedded)
         return self
 
     def __dealloc__(self):
         cdef Py_ssize_t i
         for i in range(self.count):
-            free(self.tour.visitors[i].candidates)
-        free(self.tour.visitors)
+            free(self.space.queries[i].candidates)
+        free(self.space.queries)
 
     cdef int conclude(self) except -1 nogil:
         """Verify the candidates that are left, and deliver the answers."""
-        cdef Visitor* visitor
+        cdef CellQuery* query
         cdef Py_ssize_t i
         for i in range(self.count):
-            if self.tour.job.stop[0]:
+            if self.space.job.stop[0]:
                 break
-            visitor = self.tour.visitors + i
-            if visitor.promising:
-                verify_candidates(&self.tour, visitor, False)
-            verify_candidates(&self.tour, visitor, True)
-            self.answers.deliver(self.tour.job, visitor.query)
+            query = self.space.queries + i
+            if query.promising:
+                verify_candidates(&self.space, query, False)
+            verify_candidates(&self.space, query, True)
+            self.answers.deliver(self.space.job, query.state)
         return 0
 
 
-cdef struct Timetable:
-    # Which of a chunk's queries are due at which cell. Lengths are sums in the form of the axes.
-    double* to_box  # from query i to cell c, at c * stride + i; NaN once they have met
-    double* horizons  # in the lap at hand, each query visits the boxes that are no farther than this
+cdef struct BoxDistances:
+    # From a chunk's queries to the cells' boxes, as sums in the form of the axes.
+    double* to_box  # from query i to cell c, at c * stride + i; NaN once it has been scanned
+    double* limits  # in the pass at hand, each query scans the cells that are no farther than this
     Py_ssize_t stride
 
 
 @cython.final
 cdef class CellScan(Cells):
     """Searches the cells, once they are sealed."""
-    cdef VisitTuning tuning
+    cdef CellTuning tuning
 
-    def __init__(self, compiled, X, extent, axes, axes_tuning, VisitTuning tuning):
-        Cells.__init__(self, compiled, X, extent, axes, axes_tuning)
+    def __init__(self, compiled, X, extent, axes, CellTuning tuning):
+        Cells.__init__(self, compiled, X, extent, axes)
         self.tuning = tuning
 
     def search(self, Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1):
         """Answer these queries from every `parts`-th cell, starting at `part`."""
         cdef Job job = self.job_for(batch)
-        cdef Visitors visitors = Visitors.of(&job, start, end, self.tuning)
-        cdef Tour* tour = &visitors.tour
+        cdef CellChunk chunk = CellChunk.of(&job, start, end, self.tuning)
+        cdef Workspace* space = &chunk.space
         cdef Py_ssize_t n = end - start, i, c
         cdef Py_ssize_t stride = round_up(n, PANEL) + WIDTH  # no power of two, which would crowd one cache set
-        cdef Timetable timetable = Timetable(
-            to_box=visitors.memory.doubles(stride * round_up(self.count, FAN)),
-            horizons=visitors.memory.doubles(stride),
+        cdef BoxDistances boxes = BoxDistances(
+            to_box=chunk.memory.doubles(stride * round_up(self.count, FAN)),
+            limits=chunk.memory.doubles(stride),
             stride=stride,
         )
         with nogil:
             for i in range(n):
-                timetable.horizons[i] = self.measure_boxes(tour.visitors + i, timetable.to_box + i, stride)
-                if tour.visitors[i].query.point.blank:
+                boxes.limits[i] = self.measure_boxes(space.queries + i, boxes.to_box + i, stride)
+                if space.queries[i].state.point.blank:
                     if part == 0:
-                        answer_blank(&job, tour.visitors[i].query, tour.spare)
+                        answer_blank(&job, space.queries[i].state, space.spare)
                     for c in range(self.count):
-                        timetable.to_box[c * stride + i] = NAN
+                        boxes.to_box[c * stride + i] = NAN
             if self.axes.form.columns and job.k:
-                self.run_lap(tour, &timetable, n, HOME_CELLS, part, parts)
-                self.run_lap(tour, &timetable, n, NEAR_CELLS, part, parts)
-            self.run_lap(tour, &timetable, n, OTHER_CELLS, part, parts)
-            visitors.conclude()
-        return visitors.answers.within(&job, start, end)
+                self.scan_cells(space, &boxes, n, True, part, parts)
+            self.scan_cells(space, &boxes, n, False, part, parts)
+            chunk.conclude()
+        return chunk.answers.within(&job, start, end)
 
-    cdef int run_lap(
-        self, Tour* tour, Timetable* timetable, Py_ssize_t n, Lap lap, Py_ssize_t part, Py_ssize_t parts
+    cdef int scan_cells(
+        self, Workspace* space, BoxDistances* boxes, Py_ssize_t n, bint nearest_only, Py_ssize_t part, Py_ssize_t parts
     ) except -1 nogil:
-        cdef double share = tour.tuning.near_share if lap == NEAR_CELLS else 1
         cdef Py_ssize_t i, c, count
-        if lap != HOME_CELLS:
+        if not nearest_only:
             for i in range(n):
-                timetable.horizons[i] = share * self.farthest_box(tour.visitors + i)
+                boxes.limits[i] = self.farthest_box(space.queries + i)
         for c from part <= c < self.count by parts:
-            if tour.job.stop[0]:
+            if space.job.stop[0]:
                 break
-            count = call_due(tour, timetable.to_box + c * timetable.stride, timetable.horizons, n)
-            visit(tour, self.cells + c, count)
-            for i in range(count):  # one home is enough
-                timetable.horizons[tour.present[i] - tour.visitors] = (
-                    -1 if lap == HOME_CELLS else share * self.farthest_box(tour.present[i])
+            count = activate(space, boxes.to_box + c * boxes.stride, boxes.limits, n)
+            scan_cell(space, self.cells + c, count)
+            for i in range(count):
+                boxes.limits[space.active[i] - space.queries] = (
+                    -1 if nearest_only else self.farthest_box(space.active[i])
                 )
         return 0
 
-    cdef inline double farthest_box(self, const Visitor* visitor) noexcept nogil:
+    cdef inline double farthest_box(self, const CellQuery* query) noexcept nogil:
         """No box at a larger sum holds a wanted row."""
-        return threshold_of(&self.axes.form, visitor.query.reach + visitor.embedding_error)
+        if not self.axes.form.columns:
+            return INFINITY
+        return threshold_of(&self.axes.form, query.state.reach + query.embedding_error)
 
-    cdef double measure_boxes(self, const Visitor* visitor, double* to_box, Py_ssize_t stride) noexcept nogil:
+    cdef double measure_boxes(self, const CellQuery* query, double* to_box, Py_ssize_t stride) noexcept nogil:
         """Write the query's sum to each cell's box, and return the least."""
         cdef Py_ssize_t axes = self.axes.form.columns, c, lane
         cdef double[MOST_AXES] along
         cdef double[FAN] sums
         cdef double least = INFINITY
-        if not axes or visitor.embedded == NULL:
+        if not axes or query.embedded == NULL:
             return 0
-        project(&self.axes, visitor.embedded, self.compiled.metric.padded, along, NULL, 0)
+        project(&self.axes, query.embedded, self.compiled.metric.padded, along, NULL, 0)
         for c from 0 <= c < self.count by FAN:
             box_sums(&self.axes.form, along, <const double*>self.boxes + 2 * axes * c, sums)
             least = min(least, least_of(sums, FAN, <uint32_t>first_bits(self.count - c)))
@@ -157,20 +151,20 @@ cdef class CellScan(Cells):
         return least
 
 
-cdef inline Py_ssize_t call_due(Tour* tour, double* to_box, const double* horizons, Py_ssize_t n) noexcept nogil:
-    """Make present the queries that have one cell's box within their horizon, and return how many."""
+cdef inline Py_ssize_t activate(Workspace* space, double* to_box, const double* limits, Py_ssize_t n) noexcept nogil:
+    """Make active the queries that have one cell's box within their limit, and return how many."""
     cdef Py_ssize_t first, i, count = 0
     cdef uint32_t mask
     cdef int v
     for first from 0 <= first < n by PANEL:
         mask = 0
         for v from 0 <= v < PANEL by WIDTH:
-            mask |= dat_most(dload(to_box + first + v), dload(horizons + first + v)) << v
+            mask |= dat_most(dload(to_box + first + v), dload(limits + first + v)) << v
         mask &= <uint32_t>first_bits(n - first)
         while mask:
             i = first + lowest_bit(mask)
             mask &= mask - 1
             to_box[i] = NAN
-            tour.present[count] = tour.visitors + i
+            space.active[count] = space.queries + i
             count += 1
     return count

@@ -7,9 +7,9 @@ cdef struct Unverified:
     double estimate
     int32_t row
 
-cdef struct Visitor:
+cdef struct CellQuery:
     # A query on its way through the cells.
-    Query* query
+    Query* state
     const double* embedded  # NULL if codes cannot describe it
     double embedding_error
     Unverified* candidates  # rows that wait to be verified
@@ -18,7 +18,7 @@ cdef struct Visitor:
 
 cdef struct GridQuery:
     # A query on one grid. Lengths are in steps.
-    Visitor* visitor
+    CellQuery* query
     int32_t threshold
     int32_t shift  # its codes are in units of 2**shift steps
     double base  # the part of the distance, or under L2 of its square, that depends on the query alone
@@ -41,7 +41,7 @@ cdef inline int32_t bias_of(const Metric* m, const Quantised* row) noexcept nogi
 
 
 cdef inline void set_threshold(const Metric* m, const Grid* grid, GridQuery* g) noexcept nogil:
-    cdef double reach = g.visitor.query.reach * grid.steps_per_unit + g.allowance, threshold
+    cdef double reach = g.query.state.reach * grid.steps_per_unit + g.allowance, threshold
     if m.embedded_norm == L2:
         threshold = floor((g.base - reach * reach) * g.score_per_square + g.score_offset) - SCORE_MARGIN
     elif m.embedded_norm == L1:
@@ -60,21 +60,21 @@ cdef inline double steps_at(const Metric* m, const GridQuery* g, int32_t score) 
 
 
 cdef inline Placing place_on_grid(
-    const Metric* m, const Grid* grid, Visitor* visitor, double typical_radius, GridQuery* g, int32_t* codes
+    const Metric* m, const Grid* grid, CellQuery* query, GridQuery* g, int32_t* codes
 ) noexcept nogil:
     """Write the query's codes and its threshold, if it is ON_GRID."""
-    cdef double error = visitor.embedding_error * grid.steps_per_unit if m.embeds else 0
-    cdef double reach = visitor.query.reach * grid.steps_per_unit + error
-    cdef double largest = farthest(visitor.embedded, grid.centre, m.padded) * grid.steps_per_unit
+    cdef double error = query.embedding_error * grid.steps_per_unit if m.embeds else 0
+    cdef double reach = query.state.reach * grid.steps_per_unit + error
+    cdef double largest = farthest(query.embedded, grid.centre, m.padded) * grid.steps_per_unit
     cdef bint in_reach
     if largest * (1 - LENGTH_MARGIN) > reach + LARGEST_CODE + 1:
         return OUT_OF_REACH
     if largest > min(grid.largest_code, QUERY_TOP) * (1 << LARGEST_SHIFT):
         return OFF_GRID
-    g.visitor = visitor
+    g.query = query
     g.shift = 0
     if m.embedded_norm == L2:
-        in_reach = place_by_scaling(m, grid, largest, reach, typical_radius, g, codes)
+        in_reach = place_by_scaling(m, grid, largest, reach, g, codes)
     else:
         in_reach = place_by_clipping(m, grid, reach, g, codes)
     if not in_reach:
@@ -88,7 +88,7 @@ cdef inline bint place_by_clipping(
     const Metric* m, const Grid* grid, double reach, GridQuery* g, int32_t* codes
 ) noexcept nogil:
     """See "Manhattan and Chebyshev". Return whether the cell is within reach."""
-    cdef Quantised query = quantise_on_grid(m, grid, g.visitor.embedded, codes, NULL, 0)
+    cdef Quantised query = quantise_on_grid(m, grid, g.query.embedded, codes, NULL, 0)
     cdef Py_ssize_t length = WORD_CODES * words_for(m.embedded)
     g.base = query.code_sum + (BYTE_ZERO - 2 * (BYTE_ZERO - ROW_OFFSET)) * length
     g.shortfall = query.clipped if m.embedded_norm == L1 else 0
@@ -97,8 +97,7 @@ cdef inline bint place_by_clipping(
 
 
 cdef inline bint place_by_scaling(
-    const Metric* m, const Grid* grid, double largest, double reach, double typical_radius, GridQuery* g,
-    int32_t* codes,
+    const Metric* m, const Grid* grid, double largest, double reach, GridQuery* g, int32_t* codes
 ) noexcept nogil:
     """See "Euclidean". Return whether the cell is within reach."""
     cdef double largest_code = min(grid.largest_code, QUERY_TOP), unit = 1, per_unit = 1
@@ -107,7 +106,7 @@ cdef inline bint place_by_scaling(
         unit *= 2
         per_unit /= 2
     cdef Quantised query = quantise(
-        L2, g.visitor.embedded, grid.centre, grid.steps_per_unit * per_unit, largest_code, 0, m.padded,
+        L2, g.query.embedded, grid.centre, grid.steps_per_unit * per_unit, largest_code, 0, m.padded,
         <uint8_t*>codes, NULL, 0,
     )
     cdef double length = sqrt(query.value_squares) * unit, residual = query.residual * unit
@@ -117,7 +116,7 @@ cdef inline bint place_by_scaling(
     g.score_offset = query.code_sum * ROW_OFFSET
 
     # Of the squared distance, the triangle inequality loses twice the residuals times the distance.
-    cdef double likely = min(reach, length + typical_radius * grid.radius)
+    cdef double likely = min(reach, length)
     cdef double residuals = grid.residual + residual
     cdef double cauchy_schwarz_loss = grid.square_gain + 2 * (residual * grid.radius + grid.residual * length)
     if cauchy_schwarz_loss < 2 * residuals * likely:

@@ -5,7 +5,7 @@ cdef struct Packed:
     int32_t* codes
     float* steps
     float* offsets
-    const float* tails  # for heads, after `words`; or else NULL
+    const float* tails  # for heads, or else NULL
     Py_ssize_t count
     Py_ssize_t words  # of each vector, that are packed and multiplied
     Py_ssize_t stride  # as in their CodeTable; a block takes BLOCK * stride words
@@ -85,7 +85,7 @@ cdef struct TileQueries:
     float[TILE_QUERIES] tails  # (heads only)
 
 
-cdef inline void seat(TileQueries* queries, int place, const CodeTable* table, Py_ssize_t i) noexcept nogil:
+cdef inline void set_query(TileQueries* queries, int place, const CodeTable* table, Py_ssize_t i) noexcept nogil:
     queries.codes[place] = codes_at(table, i)
     queries.terms[place] = table.terms[i]
 
@@ -115,7 +115,7 @@ cdef void multiply(
     cdef int i, v
     for i in range(TILE_QUERIES):
         at = min(first + i, end - 1)
-        seat(&queries, i, table, at if order == NULL else order[at])
+        set_query(&queries, i, table, at if order == NULL else order[at])
         at = min(at + TILE_QUERIES, end - 1)  # for the next call
         prefetch_codes(table, at if order == NULL else order[at])
     for start from 0 <= start < width by BLOCK:
@@ -138,28 +138,6 @@ cdef class PackedCodes:
         with nogil:
             pack(&codes.table, NULL, 0, codes.count, &self.packed)
 
-    @staticmethod
-    def of_columns(Codes codes):
-        """A vector for each column of the codes, with a step of 1. The codes' count is a multiple of WORD_CODES."""
-        cdef PackedCodes self = PackedCodes.__new__(PackedCodes)
-        cdef Py_ssize_t words = codes.count // WORD_CODES, size = codes.table.stride * WORD_CODES, start, w, j, b
-        cdef const uint8_t* source
-        cdef uint8_t* out
-        self.memory = Memory()
-        self.packed = room_to_pack(words, words, codes.columns, self.memory)
-        self.packed.count = codes.columns
-        with nogil:
-            for w in range(words):
-                for start from 0 <= start < codes.columns by BLOCK:
-                    source = <const uint8_t*>codes_at(&codes.table, w * WORD_CODES) + start
-                    out = <uint8_t*>(self.packed.codes + start * words + w * BLOCK)
-                    for j in range(BLOCK):
-                        for b in range(WORD_CODES):
-                            out[j * WORD_CODES + b] = source[b * size + j] + WIDE_ZERO
-            for j in range(round_up(codes.columns, BLOCK)):
-                self.packed.steps[j] = 1
-        return self
-
     def products(self, Codes codes):
         """A float32 array with a line for each of the codes, and a column for each vector here."""
         result = np.empty((round_up(codes.count, TILE_QUERIES), round_up(self.packed.count, BLOCK)), np.float32)
@@ -173,7 +151,7 @@ cdef class PackedCodes:
 
 @cython.final
 cdef class GroupCentres:
-    """Points among the quantised rows. Rows are grouped by the nearest, and a query visits the nearest groups first."""
+    """Points among the quantised rows. Rows are grouped by the nearest, and a query scans its own group first."""
     cdef PackedCodes blocks
     cdef float[::1] half_squares
     cdef readonly Py_ssize_t count
@@ -183,36 +161,26 @@ cdef class GroupCentres:
         self.count = points.count
         self.half_squares = points.terms()[3] / 2
 
-    cdef float* room_to_measure(self, Memory memory) except NULL:
-        return <float*>memory.take(TILE_QUERIES * round_up(self.count, BLOCK) * sizeof(float), False)
-
-    cdef inline float* measure(
-        self, const CodeTable* table, Py_ssize_t i, Py_ssize_t start, Py_ssize_t end, float* room
-    ) noexcept nogil:
-        """For each centre, a number that grows with its distance from vector i, for each i of the range in turn."""
-        cdef Py_ssize_t place = (i - start) % TILE_QUERIES, c
-        cdef float* line = room + place * round_up(self.count, BLOCK)
-        cdef const float* half_squares = &self.half_squares[0]
-        if place == 0:
-            multiply(table, NULL, i, end, &self.blocks.packed, room)
-        for c in range(self.count):
-            line[c] = half_squares[c] - line[c]
-        return line
-
     def nearest(self, Codes codes, Py_ssize_t start, Py_ssize_t end):
         """The number of the nearest centre to each of these vectors."""
         cdef Memory memory = Memory()
-        cdef float* room = self.room_to_measure(memory)
-        cdef const float* line
+        cdef Py_ssize_t width = round_up(self.count, BLOCK)
+        cdef float* products = <float*>memory.take(TILE_QUERIES * width * sizeof(float), False)
+        cdef const float* half_squares = &self.half_squares[0]
+        cdef float* line
         cdef double least, most
-        result = np.empty(end - start, np.int16)
-        cdef short[::1] labels = result
+        result = np.empty(end - start, np.int32)
+        cdef int32_t[::1] labels = result
         cdef Py_ssize_t i
         cdef int c, label
         with nogil:
             for i in range(start, end):
-                line = self.measure(&codes.table, i, start, end, room)
-                span(line, self.count, &least, &most)
+                line = products + (i - start) % TILE_QUERIES * width
+                if line == products:
+                    multiply(&codes.table, NULL, i, end, &self.blocks.packed, products)
+                for c in range(<int>self.count):
+                    line[c] = half_squares[c] - line[c]  # which grows with the distance
+                span(<const float*>line, self.count, &least, &most)
                 label = 0
                 for c in range(<int>self.count):  # without a branch, so that it is vectorised
                     label = max(label, c * (line[c] == <float>least))

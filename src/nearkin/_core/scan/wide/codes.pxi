@@ -1,7 +1,7 @@
 # Vectors as signed 8-bit codes, one vector after another, each with a step of its own.
 #
-# A pair's *bound* is a.offset + b.offset - a.step * b.step * (the product of their codes). It is at most their *gauge*:
-# half their squared distance, or minus their product. "Wide rows" in docs/exactness.md proves it.
+# A pair's *bound* is a.offset + b.offset - a.step * b.step * (the product of their codes). It is at most their
+# *reduced distance*: half their squared distance, or minus their product. "Wide rows" in docs/exactness.md proves it.
 
 cdef extern from *:
     # Either vector of a pair may be the tile's row, so both have one range. Where `dot4` saturates, 180 * 90 just fits.
@@ -20,9 +20,7 @@ cdef struct CodeTable:
     int32_t* codes
     Terms* terms
     float* lengths  # no less than those of the vectors before they were centred (PRODUCT only)
-    float* tails  # (heads only) after l + 1 levels, vector i's is at l * level_stride + i ...
-    int32_t* first_sums  # ... and so is the `first_sum` of those levels
-    Py_ssize_t level_stride
+    float* tails  # (heads only)
     Py_ssize_t words  # that hold a vector's codes
     Py_ssize_t stride  # words from one vector to the next: whole cache lines, padded with zeros
 
@@ -84,7 +82,7 @@ cdef inline void put_unknown(CodeTable* table, Py_ssize_t i) noexcept nogil:
 
 
 cdef inline void add_to_offset(CodeTable* table, Py_ssize_t i, double term, double error) noexcept nogil:
-    """Add the vector's own part of a gauge, which is known to within `error`."""
+    """Add the vector's own part of a reduced distance, which is known to within `error`."""
     cdef Terms* terms = table.terms + i
     error += SINGLE_MARGIN * fabs(term)
     if fabs(term) + error < GREATEST_TERM:
@@ -96,30 +94,27 @@ cdef inline void add_to_offset(CodeTable* table, Py_ssize_t i, double term, doub
 
 @cython.final
 cdef class Codes:
-    """Owns the codes and terms of `count` vectors, and if they are heads their tails at each of some `levels`."""
+    """Owns the codes and terms of `count` vectors, and if they `are_heads` their tails."""
     cdef CodeTable table
     cdef Memory memory
     cdef readonly Py_ssize_t count, columns
     cdef readonly object lengths, tails
 
-    def __init__(self, Py_ssize_t count, Py_ssize_t columns, Py_ssize_t levels=0):
+    def __init__(self, Py_ssize_t count, Py_ssize_t columns, bint are_heads=False):
         if columns > MOST_WIDE_COLUMNS:
             raise ValueError(f"Codes have at most {MOST_WIDE_COLUMNS} columns, not {columns}.")
         cdef Py_ssize_t size = round_up(columns, CACHE_LINE)
         self.count = count
         self.columns = columns
         self.lengths = np.empty(count, np.float32)  # its pages cost nothing unless they are written
-        self.tails = np.zeros((levels, count + BLOCK), np.float32)
-        cdef float[::1] lengths = self.lengths
-        cdef float[:, ::1] tails = self.tails
+        self.tails = np.zeros(count if are_heads else 0, np.float32)
+        cdef float[::1] lengths = self.lengths, tails = self.tails
         self.memory = Memory()
         self.table = CodeTable(
             codes=<int32_t*>self.memory.take(count * size, False),
             terms=<Terms*>self.memory.take(count * sizeof(Terms), False),
             lengths=&lengths[0],
-            tails=&tails[0, 0],
-            first_sums=<int32_t*>self.memory.take(levels * (count + BLOCK) * sizeof(int32_t), False),
-            level_stride=count + BLOCK,
+            tails=&tails[0],
             words=words_for(columns),
             stride=size // WORD_CODES,
         )
@@ -138,6 +133,15 @@ cdef class Codes:
                 read_row(&matrix, i, values)
                 put_vector(&self.table, i, values, origin, 1, 1, NULL, 0)
         return self
+
+    def matrix(self):
+        """A copy of the codes, in padded rows."""
+        result = np.empty((self.count, round_up(self.columns, PAD)), np.int8)
+        cdef int8_t[:, ::1] out = result
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            memcpy(&out[i, 0], codes_at(&self.table, i), out.shape[1])
+        return result
 
     def terms(self):
         """Each vector's step, offset, margin, and squared length as its codes give it: four arrays."""

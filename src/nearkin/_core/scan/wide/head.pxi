@@ -1,14 +1,14 @@
-# A vector's *head* is its places along some leading directions, in *levels* of a few. After each level, its *tail* is
-# the length of the rest. The first levels bound a pair at a fraction of the cost of all the codes, with the product of
-# the tails taken off too. See "The head" in docs/exactness.md.
+# A vector's *head* is its places along some leading directions, and its *tail* is the length of the rest. Heads bound a
+# pair at a fraction of the cost of all the codes, with the product of the tails taken off too. See "The head" in
+# docs/exactness.md.
 
 cpdef enum:
-    LEVEL_COLUMNS = PAD
+    HEAD_UNIT = PAD  # a head's width is a multiple of this
 
 
 @cython.final
 cdef class Subspace:
-    """Makes heads from `width` directions, in whole levels.
+    """Makes heads from `width` directions.
 
     Any directions are correct, and orthonormal ones are tight. Each is held as two vectors of codes, the second
     for what the first lost, so that the tile can project.
@@ -21,18 +21,16 @@ cdef class Subspace:
     cdef readonly Py_ssize_t width
 
     def __init__(self, const float[:, ::1] directions, double largest_per_length):
-        cdef Py_ssize_t width = directions.shape[0], columns = directions.shape[1], a, b, j, at
+        cdef Py_ssize_t width = directions.shape[0], columns = directions.shape[1], a, j, at
         cdef Py_ssize_t padded = round_up(columns, PAD)
-        if width % LEVEL_COLUMNS:
-            raise ValueError(f"A head's width must be a multiple of {LEVEL_COLUMNS}, not {width}.")
+        if width % HEAD_UNIT:
+            raise ValueError(f"A head's width must be a multiple of {HEAD_UNIT}, not {width}.")
         self.memory = Memory()
         self.origin = self.memory.doubles(max(padded, width))
         cdef Codes parts = Codes(2 * width, columns)
         cdef Memory memory = Memory()
         cdef double* held = memory.doubles(width * padded)  # the directions as the codes give them
         cdef double* lost = memory.doubles(padded)
-        cdef double* overlaps = memory.doubles(width)
-        cdef double overlap
         with nogil:
             for a in range(width):
                 for at from a <= at < 2 * width by width:
@@ -40,19 +38,14 @@ cdef class Subspace:
                         lost[j] = directions[a, j] - held[a * padded + j]
                     put_vector(&parts.table, at, lost, self.origin, 1, 1, NULL, 0)
                     add_decoded(&parts.table, at, held + a * padded, columns)
-                for b in range(a + 1):
-                    overlap = fabs(dot(held + a * padded, held + b * padded, padded))
-                    overlaps[a] += overlap
-                    overlaps[b] += overlap if b < a else 0
         self.parts = PackedCodes(parts)
-        # By Gershgorin, no eigenvalue of the directions' products exceeds the largest sum of a line.
-        self.shrink = 1 / sqrt(max(farthest(overlaps, self.origin, width), 1) * (1 + SINGLE_MARGIN))
+        self.shrink = shrink_for(held, width, padded)
         self.width = width
         self.balance = typical_balance(largest_per_length, width)
 
     def empty_heads(self, Py_ssize_t count):
         """For `project` to fill."""
-        return Codes(count, self.width, self.width // LEVEL_COLUMNS)
+        return Codes(count, self.width, True)
 
     def project(self, Codes codes, const int32_t[::1] order, Codes heads, Py_ssize_t start, Py_ssize_t end):
         """Fill these places of `heads`, from the codes of the vectors at the same places of `order`."""
@@ -71,21 +64,13 @@ cdef class Subspace:
         Py_ssize_t i,
     ) noexcept nogil:
         cdef double square = squared_length(table, vector), shrink = self.shrink
-        cdef double rest = square * (1 + SINGLE_MARGIN)
         cdef const float* second = products + self.width
-        cdef const signed char* codes = <const signed char*>codes_at(heads, i)
-        cdef int32_t code_sum = 0
-        cdef Py_ssize_t a, level
+        cdef Py_ssize_t a
         for a in range(self.width):
             head[a] = (<double>products[a] + second[a]) * shrink
         put_vector(heads, i, head, self.origin, 1, self.balance, NULL, 0)
         add_to_offset(heads, i, table.terms[vector].offset, SINGLE_MARGIN * square)
-        for level in range(self.width // LEVEL_COLUMNS):
-            rest -= dot(head + level * LEVEL_COLUMNS, head + level * LEVEL_COLUMNS, LEVEL_COLUMNS)
-            for a in range(LEVEL_COLUMNS):
-                code_sum += codes[level * LEVEL_COLUMNS + a]
-            heads.tails[level * heads.level_stride + i] = sqrt(<float>max(rest, 0))
-            heads.first_sums[level * heads.level_stride + i] = first_sum_for(code_sum)
+        heads.tails[i] = sqrt(<float>max(square * (1 + SINGLE_MARGIN) - dot(head, head, self.width), 0))
 
 
 cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total, Py_ssize_t columns) noexcept nogil:
@@ -101,7 +86,7 @@ cdef class PackedHeads:
     """The heads of all stored rows, by position, laid out for the tile."""
     cdef Subspace subspace
     cdef Packed packed
-    cdef float[:, ::1] tails  # a line for each level
+    cdef float* tails
     cdef Memory memory
 
     def __init__(self, Subspace subspace, Py_ssize_t count):
@@ -109,21 +94,17 @@ cdef class PackedHeads:
         self.subspace = subspace
         self.memory = Memory()
         self.packed = room_to_pack(shape.words, shape.stride, count, self.memory)
-        self.tails = np.zeros((subspace.width // LEVEL_COLUMNS, round_up(count, BLOCK)), np.float32)
+        self.tails = <float*>self.memory.take(round_up(count, BLOCK) * sizeof(float))
 
     def fill(self, Codes codes, const int32_t[::1] order, Py_ssize_t start, Py_ssize_t end):
         """Threads may share the calls, each with a `start` that is a multiple of BLOCK_UNIT."""
         cdef Py_ssize_t count = end - start
         cdef Codes heads = self.subspace.empty_heads(count)
         cdef Packed part = part_of(self.packed, start, count)
-        cdef float[:, ::1] tails = heads.tails
         self.subspace.project(codes, order[start:end], heads, 0, count)
         with nogil:
             pack(&heads.table, NULL, 0, count, &part)
-            self.tails[:, start:end] = tails[:, :count]
-
-    cdef inline Py_ssize_t levels(self) noexcept nogil:
-        return self.tails.shape[0]
+            memcpy(self.tails + start, heads.table.tails, count * sizeof(float))
 
     cdef inline void fetch(self, Py_ssize_t position) noexcept nogil:
         """Fetch one row's share of its block."""
@@ -131,9 +112,7 @@ cdef class PackedHeads:
         for w from 0 <= w < self.packed.words by CACHE_LINE // WORD_CODES:
             prefetch(self.packed.codes + position * self.packed.stride + w)
 
-    cdef inline Packed strip(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t levels) noexcept nogil:
-        """These heads, cut to so many levels."""
+    cdef inline Packed strip(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Packed part = part_of(self.packed, first, count)
-        part.words = levels * LEVEL_COLUMNS // WORD_CODES
-        part.tails = &self.tails[levels - 1, first]
+        part.tails = self.tails + first
         return part

@@ -3,7 +3,6 @@
 cdef enum:
     WIDE_STRIP_BLOCKS = 128  # the most, which is when they are shortest
     WIDE_STRIP = WIDE_STRIP_BLOCKS * LEAST_BLOCK  # the most rows that are packed at once
-    BISECTIONS = 6  # enough to tell the best of a strip's bounds from the rest
     RESCORED_AT_ONCE = 4  # rows that share each load of the query
 
 cdef struct Passes:
@@ -30,10 +29,10 @@ cdef inline bint passes_for_a_row(const svec* bounds, const float* row_limits, f
 
 
 cdef inline void screen_tiles(
-    int count, bint mutual, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
+    int count, bint symmetric, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
     Passes* passes,
 ) noexcept nogil:
-    """Compare every bound with its query's limit, and if `mutual` with its row's too.
+    """Compare every bound with its query's limit, and if `symmetric` with its row's too.
 
     Each loop over the tile is kept short, so that the compiler unrolls it and the sums stay in registers.
     """
@@ -61,7 +60,7 @@ cdef inline void screen_tiles(
                 bounds[i * TILE_VECTORS + v] = smul_add(own, products, ssplat(minus_steps[i]))
         for i in range(count):
             passed[i] = sat_most(least_in_block(&bounds[i * TILE_VECTORS]), ssplat(allowed[i])) != 0
-        for i in range(count if mutual else 0):
+        for i in range(count if symmetric else 0):
             passed[i] |= passes_for_a_row(&bounds[i * TILE_VECTORS], row_limits + start, queries.terms[i].offset)
         # Always stored, kept only on a pass: a branch here would often be guessed wrong.
         for i in range(count):
@@ -73,20 +72,20 @@ cdef inline void screen_tiles(
 
 
 cdef inline void screen_as(
-    Py_ssize_t count, bint mutual, bint heads, TileQueries* queries, const Packed* packed, const float* row_limits,
+    Py_ssize_t count, bint symmetric, bint heads, TileQueries* queries, const Packed* packed, const float* row_limits,
     Passes* passes,
 ) noexcept nogil:
     cdef TileQueries one
     cdef Py_ssize_t i
     if fills_tile(count):
-        screen_tiles(TILE_QUERIES, mutual, heads, queries, packed[0], row_limits, passes)
+        screen_tiles(TILE_QUERIES, symmetric, heads, queries, packed[0], row_limits, passes)
         return
     for i in range(count):
         one.codes[0] = queries.codes[i]
         one.terms[0] = queries.terms[i]
         one.limits[0] = queries.limits[i]
         one.tails[0] = queries.tails[i]
-        screen_tiles(1, mutual, heads, &one, packed[0], row_limits, passes + i)
+        screen_tiles(1, symmetric, heads, &one, packed[0], row_limits, passes + i)
 
 
 cdef void screen_packed(
@@ -111,27 +110,10 @@ cdef inline uint32_t passing_lanes(
     return sat_most(sadd(sload(bounds), ssplat(offset)), limits)
 
 
-cdef float bound_at_rank(const Passes* passes, Py_ssize_t sets, Py_ssize_t wanted) noexcept nogil:
-    """A value that a little over `wanted` of the bounds are within.
-
-    They are dealt into sets. The best few nearly always fall in different ones, so each set's best stands for it.
-    """
-    cdef float[WIDE_STRIP] bests
-    cdef Py_ssize_t n = passes.count * BLOCK, start, i, count
-    cdef double low, high, middle
-    memcpy(bests, passes.bounds, sets * sizeof(float))
-    for start from sets <= start < n by sets:
-        for i from 0 <= i < min(sets, n - start) by LANES:
-            sstore(&bests[i], smin(sload(&bests[i]), sload(&passes.bounds[start + i])))
-    span(<const float*>bests, sets, &low, &high)
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        count = 0
-        for i from 0 <= i < sets by LANES:
-            count += bit_count(sat_most(sload(&bests[i]), ssplat(middle)))
-        low = low if count >= wanted else middle
-        high = middle if count >= wanted else high
-    return high
+cdef float bound_at_rank(const Passes* passes, Py_ssize_t wanted) noexcept nogil:
+    """A value that a little over `wanted` of the bounds are within."""
+    cdef int32_t[WIDE_STRIP + KEY_RUN] minima
+    return estimate_of(cut_at_rank_as(SINGLES, BLOCK, passes.bounds, passes.count * BLOCK, wanted, minima))
 
 
 cdef inline ivec add_zipped(ivec a, ivec b) noexcept nogil:

@@ -1,7 +1,7 @@
-# From embedded rows and queries to their codes and terms, and from a query's reach to a limit on its gauges.
+# From embedded rows and queries to their codes and terms, and from a query's reach to a limit on its bounds.
 
-cdef struct Gauging:
-    # How one query's reach becomes a gauge.
+cdef struct Reduction:
+    # How one query's reach becomes a reduced distance.
     double error  # from embedding, added to the reach
     double factor  # by which it was multiplied to be as long as a typical row (PRODUCT only)
 
@@ -84,7 +84,7 @@ cdef class Quantiser(Engine):
         square += 2 * with_centre - self.centre_square + 2 * error
         table.lengths[i] = coarse_above(sqrt(square) + LEAST_STEP) if square < GREATEST_TERM else INFINITY
 
-    cdef Gauging put_query(
+    cdef Reduction put_query(
         self, CodeTable* table, Py_ssize_t i, const double* embedded, double* spare
     ) noexcept nogil:
         """`embedded` is NULL for a query that codes cannot describe."""
@@ -93,33 +93,33 @@ cdef class Quantiser(Engine):
         cdef Py_ssize_t j
         if embedded == NULL:
             put_unknown(table, i)
-            return Gauging(0, 1)
+            return Reduction(0, 1)
         if m.embedded_norm == L2:
             self.put(table, i, embedded, NULL, 0)
-            return self.gauging_of(embedded)
+            return self.reduction_of(embedded)
         factor = self.typical_length / self.scale / sqrt(dot(embedded, embedded, m.padded))
         if not 1 / GREATEST_TERM < factor < GREATEST_TERM:
             factor = 1
         for j in range(m.padded):
             spare[j] = embedded[j] * factor
         self.put(table, i, spare, NULL, 0)
-        return Gauging(0, factor)
+        return Reduction(0, factor)
 
-    cdef inline Gauging gauging_of(self, const double* embedded) noexcept nogil:
+    cdef inline Reduction reduction_of(self, const double* embedded) noexcept nogil:
         """For a query that is quantised just as a row is."""
         cdef const Metric* m = &self.compiled.metric
-        return Gauging(embedding_error(m, embedded) if m.embeds else 0, 1)
+        return Reduction(embedding_error(m, embedded) if m.embeds else 0, 1)
 
-    cdef inline float limit_at(self, Gauging gauging, double reach) noexcept nogil:
-        """A gauge that no row within `reach` of the query exceeds."""
-        cdef double gauge = (reach + gauging.error) * self.scale
+    cdef inline float limit_at(self, Reduction reduction, double reach) noexcept nogil:
+        """A reduced distance that no row within `reach` of the query exceeds."""
+        cdef double reduced = (reach + reduction.error) * self.scale
         if self.compiled.metric.embedded_norm == L2:
-            gauge *= gauge / 2
+            reduced *= reduced / 2
         else:
-            gauge = gauge * self.scale * gauging.factor + self.centre_square
-        gauge = max(gauge, -4 * GREATEST_TERM)  # still below every gauge, but above NO_BOUND
-        gauge += SINGLE_MARGIN * fabs(gauge)
-        return <float>gauge if gauge < -NO_BOUND else INFINITY
+            reduced = reduced * self.scale * reduction.factor + self.centre_square
+        reduced = max(reduced, -4 * GREATEST_TERM)  # still below every other, but above NO_BOUND
+        reduced += SINGLE_MARGIN * fabs(reduced)
+        return <float>reduced if reduced < -NO_BOUND else INFINITY
 
 
 cdef inline double typical_balance(double largest_per_length, Py_ssize_t columns) noexcept nogil:

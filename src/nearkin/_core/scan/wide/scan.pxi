@@ -1,8 +1,5 @@
 # The scan of wide rows: queries are quantised once, list rows from codes alone, and then verify their lists.
 
-cdef enum:
-    RINGS = 3  # a query's own group, the next nearest, and the rest
-
 cdef struct PointBuffers:
     # Where one query's point lives: a padded row each, but for `spare`, which has two.
     double* raw
@@ -49,7 +46,7 @@ cdef class WideScan(Engine):
         self.quantiser = quantiser
         self.rows = side_of(codes, None, order)
         self.rows.by_length = by_length
-        self.rows.gauge_offset = quantiser.centre_square * (1 - SINGLE_MARGIN)
+        self.rows.least_offset = quantiser.centre_square * (1 - SINGLE_MARGIN)
         self.owners = (codes, order)
         self.edges = edges
         self.tuning = tuning
@@ -57,54 +54,36 @@ cdef class WideScan(Engine):
         self.centres = centres
 
     def search(
-        self, uint8_t[::1] unsettled, float caution, Py_ssize_t most_room, const int32_t[::1] numbers, Batch batch,
-        Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
+        self, uint8_t[::1] unsettled, float margin_factor, Py_ssize_t most_room, const int32_t[::1] numbers,
+        Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
     ):
         """Answer the queries numbers[start:end] from one of `parts` even shares of each group."""
-        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, ring, g, i, present
-        cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, caution, most_room)
+        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, g, i, active
+        cdef int own
+        cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, margin_factor, most_room)
         cdef const int32_t[::1] order = np.arange(n, dtype=np.int32)
         cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
         self.open_queries(lists, &numbers[start], 0, n, codes)
         if self.heads is not None:
             heads = self.heads.subspace.empty_heads(n)
             self.heads.subspace.project(codes, order, heads, 0, n)
-        cdef const uint8_t* rings = self.rings_of(codes, lists.memory)
-        cdef Meeting meeting = Meeting(self.rows, side_of(codes, heads, order), n, False)
-        cdef Screen screen = screen_for(meeting, self.heads, lists, self.tuning)
+        cdef const int32_t[::1] labels = np.zeros(n, np.int32) if groups == 1 else self.centres.nearest(codes, 0, n)
+        cdef Join join = Join(self.rows, side_of(codes, heads, order), n, False)
+        cdef Screen screen = screen_for(join, self.heads, lists, self.tuning)
         with nogil:
-            for ring in range(RINGS if groups > 1 else 1):
+            for own in range(1, -1, -1):  # each query's own group first, so that its limit falls early
                 for g in range(groups):
-                    present = 0
+                    active = 0
                     for i in range(n):
-                        screen.present[present] = <int32_t>i
-                        present += rings[g * n + i] == ring
-                    screen.meet(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), present)
+                        screen.active[active] = <int32_t>i
+                        active += (labels[i] == g) == own
+                    screen.run(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), active)
         self.conclude_queries(lists, &numbers[start], 0, n, unsettled, part == 0)
 
     cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
         """The position at which one of a group's even shares begins."""
         cdef Py_ssize_t size = self.edges[group + 1] - self.edges[group]
         return self.edges[group] + min(round_up(size * part // parts, BLOCK), size)
-
-    cdef const uint8_t* rings_of(self, Codes codes, Memory memory) except NULL:
-        """When each query visits each group: for query i and group g, at g * codes.count + i."""
-        cdef Py_ssize_t n = codes.count, groups = self.edges.shape[0] - 1, i, g, other
-        cdef uint8_t* rings = <uint8_t*>memory.take(groups * n)
-        if self.centres is None:
-            return rings
-        cdef float* room = self.centres.room_to_measure(memory)
-        cdef const float* line
-        cdef int nearer
-        with nogil:
-            for i in range(n):
-                line = self.centres.measure(&codes.table, i, 0, n, room)
-                for g in range(groups):
-                    nearer = 0
-                    for other in range(groups):
-                        nearer += line[other] < line[g]
-                    rings[g * n + i] = (nearer > 0) + (nearer > self.tuning.near_groups)
-        return rings
 
     cdef int open_queries(
         self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, Codes codes
@@ -116,9 +95,9 @@ cdef class WideScan(Engine):
         cdef Answers answers = Answers(1)
         cdef Query* q = answers.queries
         cdef const double* embedded
-        cdef Gauging gauging
+        cdef Reduction reduction
         cdef float margin, limit
-        cdef Py_ssize_t levels = 0 if self.heads is None else self.heads.levels(), i
+        cdef Py_ssize_t i
         with nogil:
             for i in range(start, end):
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
@@ -127,13 +106,13 @@ cdef class WideScan(Engine):
                 if q.point.blank:
                     embedded = NULL
                 if codes is None:
-                    gauging = Gauging(0, 1) if embedded == NULL else self.quantiser.gauging_of(embedded)
+                    reduction = Reduction(0, 1) if embedded == NULL else self.quantiser.reduction_of(embedded)
                     margin = self.rows.full.terms[numbers[i]].margin
                 else:
-                    gauging = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
+                    reduction = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
                     margin = codes.table.terms[i].margin
-                limit = self.quantiser.limit_at(gauging, q.reach) if margin < INFINITY else -INFINITY
-                lists.open(i, q, gauging, limit, levels)
+                limit = self.quantiser.limit_at(reduction, q.reach) if margin < INFINITY else -INFINITY
+                lists.open(i, q, reduction, limit)
         return 0
 
     cdef int conclude_queries(
@@ -155,7 +134,7 @@ cdef class WideScan(Engine):
                 begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
                 if not q.point.blank:
                     lists.verify_listed(i, q, buffers.spare)
-                    if not self.quantiser.limit_at(lists.lists[i].gauging, q.reach) <= lists.limits[i]:
+                    if not self.quantiser.limit_at(lists.lists[i].reduction, q.reach) <= lists.limits[i]:
                         unsettled[numbers[i]] = True
                 elif answers_blanks:
                     answer_blank(job, q, buffers.spare)
@@ -164,14 +143,14 @@ cdef class WideScan(Engine):
 
     # A search of the rows against themselves, in steps that threads can share. Ranges are of positions.
 
-    def shortlists(self, Batch batch, float caution, Py_ssize_t most_room):
-        """A list for every stored row, each to be opened, met with all rows, and concluded."""
-        return Shortlists.of(batch, self.job_for(batch), self.X.rows, caution, most_room)
+    def shortlists(self, Batch batch, float margin_factor, Py_ssize_t most_room):
+        """A list for every stored row, each to be opened, joined with all rows, and concluded."""
+        return Shortlists.of(batch, self.job_for(batch), self.X.rows, margin_factor, most_room)
 
     def open(self, Shortlists lists, Py_ssize_t start, Py_ssize_t end):
         self.open_queries(lists, self.rows.order, start, end, None)
 
-    def meet(
+    def join(
         self, Shortlists lists, Codes heads, Py_ssize_t start, Py_ssize_t end, Py_ssize_t other_start,
         Py_ssize_t other_end,
     ):
@@ -180,14 +159,14 @@ cdef class WideScan(Engine):
         Both begin blocks. `heads` are those of the rows again, as queries have them, or None if they have none.
         """
         cdef Py_ssize_t n = other_end - other_start, i
-        cdef Meeting meeting = Meeting(self.rows, self.rows, n, start != other_start)
+        cdef Join join = Join(self.rows, self.rows, n, start != other_start)
         if heads is not None:
-            meeting.queries.heads = heads.table
-        cdef Screen screen = screen_for(meeting, self.heads, lists, self.tuning)
+            join.queries.heads = heads.table
+        cdef Screen screen = screen_for(join, self.heads, lists, self.tuning)
         with nogil:
             for i in range(n):
-                screen.present[i] = <int32_t>(other_start + i)
-            screen.meet(start, end, n)
+                screen.active[i] = <int32_t>(other_start + i)
+            screen.run(start, end, n)
 
     def conclude(self, Shortlists lists, uint8_t[::1] unsettled, Py_ssize_t start, Py_ssize_t end):
         self.conclude_queries(lists, self.rows.order, start, end, unsettled, True)

@@ -12,7 +12,7 @@ cdef struct Shortlist:
     Listed* listed
     int32_t count, room
     Filter filter
-    Gauging gauging
+    Reduction reduction
     Py_ssize_t screened, rescored
 
 
@@ -24,25 +24,23 @@ cdef class Shortlists:
     cdef Py_ssize_t count
     cdef Shortlist* lists
     cdef float* limits
-    cdef float* levels  # how many of its head each query uses, before rounding down; see `HeadScreen.adapt`
     cdef float* estimates  # for each query, minus infinity and then its least estimates in order ...
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
-    cdef float caution  # an estimate is a bound plus this many margins; 2 makes it an upper bound
+    cdef float margin_factor  # an estimate is a bound plus this many margins; 2 makes it an upper bound
     cdef Py_ssize_t most_room
     cdef Memory memory
 
     @staticmethod
-    cdef Shortlists of(Batch batch, Job job, Py_ssize_t count, float caution, Py_ssize_t most_room):
+    cdef Shortlists of(Batch batch, Job job, Py_ssize_t count, float margin_factor, Py_ssize_t most_room):
         cdef Shortlists self = Shortlists.__new__(Shortlists)
         self.batch = batch
         self.job = job
-        self.caution = caution
+        self.margin_factor = margin_factor
         self.most_room = most_room
         self.kept = round_up(job.k, LANES)
         self.memory = Memory()
         self.lists = <Shortlist*>zeros_to_free(count, sizeof(Shortlist))
         self.limits = <float*>self.memory.take((count + BLOCK) * sizeof(float))
-        self.levels = <float*>self.memory.take(count * sizeof(float), False)
         self.estimates = <float*>self.memory.take(count * (self.kept + 1) * sizeof(float), False)
         self.count = count
         return self
@@ -53,13 +51,12 @@ cdef class Shortlists:
             free(self.lists[i].listed)
         free(self.lists)
 
-    cdef void open(self, Py_ssize_t i, const Query* q, Gauging gauging, float limit, float levels) noexcept nogil:
+    cdef void open(self, Py_ssize_t i, const Query* q, Reduction reduction, float limit) noexcept nogil:
         cdef float* estimates = self.estimates + i * (self.kept + 1)
         cdef Py_ssize_t j
         self.lists[i].filter = q.filter
-        self.lists[i].gauging = gauging
+        self.lists[i].reduction = reduction
         self.limits[i] = limit
-        self.levels[i] = levels
         estimates[0] = -INFINITY
         for j in range(self.kept):
             estimates[1 + j] = INFINITY
@@ -72,7 +69,7 @@ cdef class Shortlists:
         """List a row whose bound is within query i's limit, and lower the limit if the row is among the k best."""
         cdef Shortlist* shortlist = self.lists + i
         cdef float* estimates = self.estimates + i * (self.kept + 1) + 1
-        cdef float estimate = bound + self.caution * margins, before
+        cdef float estimate = bound + self.margin_factor * margins, before
         cdef Py_ssize_t j = self.kept
         if shortlist.filter.refuses and not admits(&shortlist.filter, row):
             return 0

@@ -1,9 +1,8 @@
-"""What a query costs, in nanoseconds on a typical core, and the outlook for that before any build.
+"""What a query costs, in nanoseconds on a typical core, and an estimate of that before any build.
 
 Costs come from counted work, and never from a clock.
 """
 
-from math import fsum
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,8 +10,9 @@ import numpy as np
 from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
-from nearkin._search.methods.approximate.effort import rarity
-from nearkin._search.methods.approximate.model import origin_of, squares_of
+from nearkin._search.methods.approximate.effort import log_miss
+from nearkin._search.methods.approximate.model import origin_of
+from nearkin._search.methods.learning import squares_of
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
@@ -31,12 +31,11 @@ def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
     return float(tuning.QUERY_COST + estimated * estimating + verified * verifying)
 
 
-class Outlook(NamedTuple):
+class Difficulty(NamedTuple):
     """How well lists would suit some rows, as shown by random rows that stand in for the centres."""
 
     rank: float  # the share of the centres that a row finds nearer than its neighbour's: a half by chance
     tied: float  # the share of the rows that are too near a row for their codes to rank them
-    dimension: float  # of noise whose angles would vary as much as those between the rows
 
     @property
     def is_noise(self) -> bool:
@@ -45,11 +44,11 @@ class Outlook(NamedTuple):
 
     def cost(self, X: Rows, target: float) -> float:
         count, columns = X.values.shape
-        share = min(1, tuning.PROBED_PER_RANK * self.rank * rarity(target) * rarity(target))
-        return lists_cost(X, min(columns, tuning.SKETCH_LEAST_WIDTH), share * count, self.tied * count)
+        share = min(1, tuning.PROBED_PER_RANK * self.rank * log_miss(target) * log_miss(target))
+        return lists_cost(X, min(columns, tuning.SKETCH_WHOLE_UP_TO), share * count, self.tied * count)
 
 
-def outlook(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, centres: Ids) -> Outlook:
+def difficulty(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, centres: Ids) -> Difficulty:
     """From some rows, their true neighbours and some other rows.
 
     Centres are ranked by angle, since by distance the few that lie nearest the origin would get most rows.
@@ -68,6 +67,4 @@ def outlook(compiled: "CompiledMetric", X: Rows, rows: Ids, neighbours: Ids, cen
     extents, centre_extents = extents[: len(rows), None], extents[first_centre:]
     alike = np.abs(extents - centre_extents) < tuning.TIED_WITHIN * extents
     tied = alike & (own > 1 - tuning.TIED_WITHIN * tuning.TIED_WITHIN / 2)
-    # An exact sum, which no order of adding can change.
-    squared_cosine = max(fsum((own * own).ravel().tolist()) / own.size, 1 / compiled.embedded)
-    return Outlook(float(nearer.mean()), float(tied.mean()), 1 / squared_cosine)
+    return Difficulty(float(nearer.mean()), float(tied.mean()))

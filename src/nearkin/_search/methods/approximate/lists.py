@@ -1,16 +1,16 @@
 """The inverted file of some rows."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning, work
 from nearkin._search.methods.approximate.costs import lists_cost
 from nearkin._search.methods.approximate.model import Clustering, learn, sketched
-from nearkin._search.methods.method import Request
+from nearkin._search.methods.method import Request, build_in_chunks
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
@@ -27,9 +27,8 @@ class InvertedLists:
         store = simd.kernels.ListStore(
             self._sketcher, X.values, X.extent, centres, labels, tuning.TAIL_WEIGHT, tuning.SPREAD_WEIGHT
         )
-        size = 1 + len(centres) * tuning.BUILD_CHUNK_VALUES // codes.size
-        in_chunks(lambda start, end: store.fill(codes, steps, tails, start, end), len(centres), size, threads)
-        self.engine = simd.kernels.ListEngine(store, tuning.COHORT_SIZE, tuning.COHORT_SHELVES)
+        build_in_chunks(partial(store.fill, codes, steps, tails), len(centres), codes.size, threads)
+        self.engine = simd.kernels.ListEngine(store, tuning.BATCHED_QUERIES, tuning.BATCHED_BLOCKS)
         self._X = X
 
     def cost(self, counters: Ids) -> float:
@@ -46,5 +45,5 @@ class InvertedLists:
         groups = np.full(len(self.model.labels), -1, np.int64)
         groups[request.own] = np.arange(request.size)
         batch = simd.kernels.Batch(request.Q.values, 1)
-        self.engine.mark_near_copies(batch, tuning.NEAR_COPY_LISTS, tuning.NEAR_COPY_SHARE, groups)
+        self.engine.mark_near_copies(batch, tuning.FIRST_LISTS, tuning.NEAR_COPY_SHARE, groups)
         return request._replace(groups=(groups, groups[request.own]))

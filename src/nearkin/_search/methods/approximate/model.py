@@ -9,17 +9,13 @@ from numpy.typing import NDArray
 
 from nearkin._input import LARGEST, Floats, Ids, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
+from nearkin._search.methods.learning import Codes, Labels, Singles, k_means, leading_directions
+from nearkin._search.methods.method import build_in_chunks
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric, Sketcher
 
-Codes = NDArray[np.int8]
-Singles = NDArray[np.float32]
-Labels = NDArray[np.int32]
-
-_BASIS_TOP = 64  # the kernels' FACTOR_TOP
 _WORD = 8  # a sketch has whole words of this many columns ...
 _BLOCK = 32  # ... or, if it is a projection, of this many
 _FARTHEST_CENTRE = 1e12  # beyond any sketch, and its square fits single precision
@@ -59,7 +55,7 @@ def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: R
     forms = (
         (np.float64, (padded,), -LARGEST, LARGEST),
         (np.float64, (1,), 1 / LARGEST, 2 * LARGEST),
-        (np.int8, (width, padded), -_BASIS_TOP, _BASIS_TOP),
+        (np.int8, (width, padded), -simd.kernels.SMALL_CODE, simd.kernels.SMALL_CODE),
         (np.float32, (lists, width), -_FARTHEST_CENTRE, _FARTHEST_CENTRE),
         (np.int32, (len(X.values),), 0, lists - 1),
     )
@@ -76,105 +72,78 @@ def checked(arrays: Mapping[str, NDArray[Any]], compiled: "CompiledMetric", X: R
 def learn(compiled: "CompiledMetric", X: Rows, threads: int) -> tuple[Clustering, Sketches]:
     """The model, and the sketches of the rows, which are made on the way."""
     rng = np.random.default_rng(0)
-    sample = X.values[rng.choice(len(X.values), tuning.BASIS_SAMPLE, replace=False)]
+    sample = X.values[rng.choice(len(X.values), tuning.LARGE_SAMPLE, replace=False)]
     origin = origin_of(compiled, X)
     codes, extents = simd.kernels.rounded_rows(compiled, sample, origin)
     unit = np.median(extents, keepdims=True).clip(1 / LARGEST)
-    basis = _basis(codes, compiled.embedded, rng)
+    basis = _basis(codes, compiled.embedded, rng, threads)
     sketches = sketched(simd.kernels.Sketcher(compiled, origin, unit[0], basis), X, threads)
-    return Clustering(origin, unit, basis, *_k_means(sketches, rng, threads)), sketches
+    return Clustering(origin, unit, basis, *_lists(sketches, rng, threads)), sketches
 
 
 def sketched(sketcher: "Sketcher", X: Rows, threads: int) -> Sketches:
-    count, columns = X.values.shape
+    count = len(X.values)
     out = Sketches(np.empty((count, sketcher.width), np.int8), *np.empty((2, count), np.float32))
 
     def sketch(start: int, end: int) -> None:
         sketcher.sketch(X.values[start:end], *out.take(slice(start, end)))
 
-    in_chunks(sketch, count, 1 + tuning.BUILD_CHUNK_VALUES // columns, threads)
+    build_in_chunks(sketch, count, X.values.size, threads)
     return out
 
 
 def assigned(centres: Singles, sketches: Sketches, threads: int) -> Labels:
     """The number of each sketch's nearest centre."""
-    count, width = sketches.codes.shape
+    count = len(sketches.codes)
     labels = np.empty(count, np.int32)
     coded = simd.kernels.ListCentres(centres)
 
     def assign(start: int, end: int) -> None:
         coded.assign(sketches.codes[start:end], sketches.steps[start:end], labels[start:end])
 
-    in_chunks(assign, count, 1 + tuning.ASSIGN_CHUNK_VALUES // (len(centres) * width), threads)
+    build_in_chunks(assign, count, count * len(centres), threads)
     return labels
 
 
 def origin_of(compiled: "CompiledMetric", X: Rows) -> Floats:
     """The median of a sample of the embedded rows."""
-    drawn = np.random.default_rng(1).integers(len(X.values), size=tuning.ORIGIN_SAMPLE)
+    drawn = np.random.default_rng(1).integers(len(X.values), size=tuning.FEW_ROWS - 1)  # odd, so no mean
     return np.asarray(np.median(simd.kernels.embedded_rows(compiled, X.values[drawn]), axis=0))
 
 
-def _basis(sample: Codes, columns: int, rng: np.random.Generator) -> Codes:
+def _basis(sample: Codes, columns: int, rng: np.random.Generator, threads: int) -> Codes:
     """A random basis of the leading principal components, so that all coordinates vary alike."""
-    padded = sample.shape[1]
+    kernels = simd.kernels
     if columns <= tuning.SKETCH_WHOLE_UP_TO:
-        width = -(-columns // _WORD) * _WORD
-        return _orthonormal(np.pad(_random_codes(rng, width, columns), ((0, 0), (0, padded - columns))))
-    width = max(tuning.SKETCH_WHOLE_UP_TO, tuning.SKETCH_WIDTH_FACTOR * isqrt(columns) // _BLOCK * _BLOCK)
-    multiply = simd.kernels.byte_products
-    halved = sample >> 1  # to be within _BASIS_TOP
-    by_column = np.ascontiguousarray(sample.T)
-    basis = _orthonormal(sample[:width])
-    for _ in range(tuning.BASIS_ITERATIONS):  # subspace iteration
-        basis = _orthonormal(multiply(by_column, _rounded(multiply(basis, halved))).T)
-    rows = halved[-tuning.VARIANCE_SAMPLE :]
-    kept = np.cumsum(squares_of(multiply(basis, rows)) / squares_of(basis).clip(1))
-    needed = int(kept.searchsorted(tuning.SKETCH_VARIANCE * squares_of(rows).sum()))
-    width = min(width, max(tuning.SKETCH_LEAST_WIDTH, (needed // _BLOCK + 1) * _BLOCK))
-    return _orthonormal(multiply(_random_codes(rng, width, width), np.ascontiguousarray(basis[:width].T)))
-
-
-def squares_of(matrix: NDArray[Any]) -> Ids:
-    """Each row's sum of squares."""
-    return np.asarray(np.square(matrix, dtype=np.int64).sum(axis=1))
+        mixed = _random_codes(rng, -(-columns // _WORD) * _WORD, columns)
+        vectors = np.pad(mixed, ((0, 0), (0, sample.shape[1] - columns))).astype(np.float32)
+    else:
+        width = max(tuning.SKETCH_WHOLE_UP_TO, tuning.SKETCH_WIDTH_FACTOR * isqrt(columns) // _BLOCK * _BLOCK)
+        by_column = np.ascontiguousarray(kernels.small_codes(leading_directions(sample, width, threads)).T)
+        vectors = kernels.byte_products(_random_codes(rng, width, width), by_column).astype(np.float32)
+    kernels.orthonormalise(vectors)
+    return kernels.small_codes(vectors)
 
 
 def _random_codes(rng: np.random.Generator, rows: int, columns: int) -> Codes:
-    return rng.integers(-_BASIS_TOP, _BASIS_TOP, (rows, columns), np.int8, endpoint=True)
+    top = simd.kernels.SMALL_CODE
+    return rng.integers(-top, top, (rows, columns), np.int8, endpoint=True)
 
 
-def _rounded(matrix: NDArray[Any]) -> Codes:
-    """Each row on a scale of its own."""
-    values = matrix.astype(np.float32)
-    largest = np.abs(values).max(axis=1, keepdims=True)
-    values *= _BASIS_TOP / np.where(largest > 0, largest, 1)
-    return np.rint(values, out=values).astype(np.int8)
-
-
-def _orthonormal(matrix: NDArray[Any]) -> Codes:
-    """Rows at right angles that span the same space, but for rounding."""
-    vectors = np.array(matrix, np.float64, order="C")
-    simd.kernels.gram_schmidt(vectors)
-    return _rounded(vectors)
-
-
-def _k_means(sketches: Sketches, rng: np.random.Generator, threads: int) -> tuple[Singles, Labels]:
+def _lists(sketches: Sketches, rng: np.random.Generator, threads: int) -> tuple[Singles, Labels]:
     """The centres, found from a sample, and the label of each row. No list is empty."""
     count = len(sketches.steps)
     lists = min(tuning.MOST_LISTS, int(tuning.LISTS_FACTOR * isqrt(count)))
-    drawn = rng.choice(count, min(count, lists * max(tuning.ROWS_PER_CENTRE)), replace=False)
+    drawn = rng.choice(count, min(count, lists * tuning.ROWS_PER_CENTRE), replace=False)
     sample = sketches.take(drawn)
     centres: Singles = sample.codes[:lists].astype(np.float32) * sample.steps[:lists, None]
-    regions = assigned(centres[: tuning.LIST_REGIONS], sample.take(slice(lists)), threads)
-    centres = centres[regions.argsort(kind="stable")]
-    for size in tuning.ROWS_PER_CENTRE:
-        rows = sample.take(slice(-lists * size, None))
-        labels = assigned(centres, rows, threads)
-        sizes = np.bincount(labels, minlength=len(centres))
-        totals = np.zeros_like(centres)
-        simd.kernels.add_sketches(rows.codes, rows.steps, labels, totals)
-        centres = np.divide(totals[sizes > 0], sizes[sizes > 0, None], dtype=np.float32)
+    # Lists are numbered by the nearest of a few, so that near ones lie together in memory.
+    regions = assigned(centres[: isqrt(lists)], sample.take(slice(lists)), threads)
+
+    def assign(centres: Singles, start: int) -> Labels:
+        return assigned(centres, sample.take(slice(start, None)), threads)
+
+    centres = k_means(sample.codes, sample.steps, centres[regions.argsort(kind="stable")], assign)
     labels = assigned(centres, sketches, threads)
     used = np.bincount(labels, minlength=len(centres)) > 0
     return centres[used], (np.cumsum(used, dtype=np.int32) - 1)[labels]

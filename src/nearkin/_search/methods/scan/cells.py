@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import chain
-from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,43 +10,35 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Request
-from nearkin._search.methods.scan.stage import (
-    RowNumbers,
-    Stage,
-    building_threads,
-    compiled_of,
-    for_width,
-    seconds_for,
-)
+from nearkin._search.methods.learning import Singles, do_lead, leading_directions, squares_of, variance_held
+from nearkin._search.methods.method import Request, build_in_chunks, seconds_for
+from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import CellScan, Partition
+    from nearkin._core.kernels import CellScan, CompiledMetric, Partition
 
 
 class CellStage(Stage):
     """Unless `quantised`, the cells are just runs of rows, and take no time to build."""
 
     engine: "CellScan"
-    shortest_chunk = tuning.SHORTEST_CELL_CHUNK
+    shortest_chunk = tuning.MANY_QUERIES
 
     def __init__(self, metric: Metric, X: Rows, threads: int, quantised: bool) -> None:
         super().__init__(metric, X)
         count = len(X.values)
         self._width = compiled_of(metric).embedded
-        self._cell_rows = max(
-            tuning.LEAST_CELL_ROWS, int(count**0.5 * for_width(tuning.CELL_ROWS_PER_ROOT, self._width))
-        )
-        axes = 0
-        if quantised and count > self._cell_rows:
-            axes = (
-                self._width if self._width <= tuning.ALL_AXES_UP_TO and not metric.mixed else tuning.CELL_AXES
-            )
-        visits = for_width(tuning.VISITS, self._width)
-        self.engine = simd.kernels.CellScan(
-            compiled_of(metric), X.values, X.extent, axes, tuning.AXES, visits
-        )
+        self._cell_rows = max(tuning.CELL_ROWS, int(count**0.5 * tuning.CELL_ROWS_PER_ROOT))
+        has_boxes = quantised and count > self._cell_rows
+        limits = {
+            "strip_bytes": tuning.CACHE_BYTES,
+            "poor_one_in": tuning.POOR_ONE_IN,
+            # The fewest for which the floating-point screen lays the rows out by column.
+            "panel_queries": 2 if self._width < tuning.WIDE_FROM_COLUMNS else tuning.QUERIES_PER_CALL,
+        }
+        axes = _axes(compiled_of(metric), X, metric.mixed) if has_boxes else []
+        self.engine = simd.kernels.CellScan(compiled_of(metric), X.values, X.extent, axes, limits)
 
         rows = np.arange(count, dtype=np.int32)
         if quantised:
@@ -56,18 +47,21 @@ class CellStage(Stage):
             self.engine.add(*self._cut(rows, 1), False)
         self.engine.seal()
         self.seconds = seconds_for(count, self._width, quantised)
-        least, most = tuning.LONGEST_CELL_CHUNKS
-        self.longest_chunk = max(
-            least, min(most, tuning.CELL_CHUNK_DOUBLES // (self._width + self.engine.count))
-        )
+        with_room = tuning.CHUNK_VALUES // (self._width + self.engine.count)  # and a distance to each box
+        self.longest_chunk = max(tuning.FEW_QUERIES, min(tuning.MOST_QUERIES, with_room))
 
     def _add_quantised(self, rows: RowNumbers, threads: int) -> None:
         """Rows that lie too far out for their cell's grid get cells of their own in the next round."""
         for rounds_left in reversed(range(tuning.CELL_ROUNDS)):
-            threads = building_threads(len(rows) * self._width, threads)
-            last = not rounds_left or len(rows) < tuning.LAST_ROUND_BELOW_ROWS
-            grid = None if last else for_width(tuning.GRIDS, self._width)
-            rows = _fill_cells(self.engine, *self._cut(rows, threads), grid, threads)
+            is_last = not rounds_left or len(rows) < tuning.FEW_ROWS
+            grid = None if is_last else tuning.GRID  # None leaves no outliers
+            partition, edges = self._cut(rows, threads)
+            cells = len(edges) - 1
+            self.engine.add(partition, edges, True)
+            fill = partial(self.engine.fill, partition, edges, grid)
+            rows = np.concatenate(build_in_chunks(fill, cells, len(rows) * self._width, threads))
+            if len(rows) > edges[-1] * tuning.SMALL_SHARE:
+                self.engine.trim(cells)
             if not len(rows):
                 break
 
@@ -78,16 +72,28 @@ class CellStage(Stage):
         if not self.engine.axis_count:
             self.engine.load(partition, rows, 0, count)
             return partition, np.array([*range(0, count, tuning.BOXLESS_CELL_ROWS), count], np.int64)
-        size = min(tuning.LOADED_ROWS_PER_TASK, ceil(count / threads))
-        in_chunks(partial(self.engine.load, partition, rows), count, size, threads)
-        return partition, _divide(
-            partition, count, self._cell_rows, threads if count > tuning.CUT_THREADS_FROM_ROWS else 1
-        )
+        build_in_chunks(partial(self.engine.load, partition, rows), count, count * self._width, threads)
+        in_threads = count * self.engine.axis_count > tuning.BUILD_THREADS_FROM_VALUES
+        return partition, _divide(partition, count, self._cell_rows, threads if in_threads else 1)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         if self.engine.count > 1 and self._threads_share_rows(request):
             return self._in_parts(request, min(request.threads, self.engine.count), self.engine.search)
         return super().nearest(request)
+
+
+def _axes(compiled: "CompiledMetric", X: Rows, mixed: bool) -> Singles | list[int]:
+    """Directions, or else embedded columns. There are none if they would hold too little of the spread."""
+    columns = compiled.embedded
+    if columns <= (tuning.CELL_AXES if mixed else tuning.ALL_AXES_UP_TO):
+        return list(range(columns))
+    sample = simd.kernels.rounded_differences(compiled, X.values, tuning.FIRST_SAMPLE + tuning.FEW_ROWS)
+    if compiled.embedded_norm == "L2":  # only this norm survives a rotation
+        directions = leading_directions(sample[tuning.FEW_ROWS :], tuning.CELL_AXES, 1)
+        return directions if do_lead(variance_held(directions, sample[: tuning.FEW_ROWS]), columns) else []
+    squares = squares_of(sample.T)[:columns]
+    widest = squares.argsort()[-tuning.CELL_AXES :]
+    return widest.tolist() if do_lead(squares[widest] / max(squares.sum(), 1), columns) else []
 
 
 def _divide(partition: "Partition", count: int, size: int, threads: int) -> Ids:
@@ -109,24 +115,8 @@ def _divide(partition: "Partition", count: int, size: int, threads: int) -> Ids:
         return [0, *chain.from_iterable(cuts)]
 
     edges = [0, count]
-    share = int(count * tuning.FIRST_CUT_SHARE)
-    while threads > 1 and len(edges) <= threads and share > size:  # until every thread has a range
-        edges = cut_each(edges, share, share)
-        share //= 2
-    least = max(int(size * tuning.OBVIOUS_CUT_SHARE), tuning.OBVIOUS_CUT_ROWS)
-    return np.array(cut_each(edges, size, least), np.int64)
-
-
-def _fill_cells(
-    engine: "CellScan", partition: "Partition", edges: Ids, grid: dict[str, float] | None, threads: int
-) -> RowNumbers:
-    """Make and quantise a cell for each range. Return the outliers; without `grid` there are none."""
-    engine.add(partition, edges, True)
-    cells = len(edges) - 1
-    size = min(
-        tuning.CELLS_PER_TASK, ceil(cells / (tuning.TASKS_PER_THREAD * threads)) if threads > 1 else cells
-    )
-    outliers = np.concatenate(in_chunks(partial(engine.fill, partition, edges, grid), cells, size, threads))
-    if len(outliers) > edges[-1] * tuning.TRIM_FROM_SHARE:
-        engine.trim(cells)
-    return outliers
+    longest = count - int(count * tuning.SMALL_SHARE)  # so that one cut will mostly do
+    while len(edges) <= threads and longest > size:  # until every thread has a range
+        edges = cut_each(edges, longest, longest)
+        longest //= 2
+    return np.array(cut_each(edges, size, max(int(size * tuning.SMALL_SHARE), tuning.FEW_ROWS)), np.int64)

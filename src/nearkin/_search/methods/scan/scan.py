@@ -40,9 +40,9 @@ class Scan(Method):
             norm in ("L2", "PRODUCT")
             and not metric.mixed
             and self._width <= simd.kernels.MOST_WIDE_COLUMNS
-            and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.PRODUCT_CODES_FROM_ROWS)
+            and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.FEW_ROWS // 2)
         )
-        self._joins_itself = compiled_of(metric).symmetric and self._width >= tuning.PAIRS_FROM_COLUMNS
+        self._joins_itself = compiled_of(metric).symmetric and self._width >= tuning.SELF_JOIN_FROM_COLUMNS
         self._keeps_codes = not self._has_cells or (
             self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
         )
@@ -95,7 +95,7 @@ class Scan(Method):
 
     def _wide_for(self, request: Request, self_join: bool) -> Stage | None:
         """None if cells are better."""
-        if request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.WIDE_UP_TO_SHARE):
+        if request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.SMALL_SHARE):
             return None
         if not self._metric.quantises(request.Q):
             return None
@@ -104,7 +104,7 @@ class Scan(Method):
             return None if form is Form.CELLS else self._build(form)
 
         self._wide_demand += request.size + tuning.QUERIES_PER_CALL
-        is_small = request.size < tuning.SMALL_CALL_QUERIES
+        is_small = request.size < tuning.FEW_QUERIES
         self._small_calls += is_small
         is_served = self._small_calls >= tuning.SERVED_FROM_CALLS
         if self._wide_demand < tuning.CODES_FROM_QUERIES:

@@ -1,13 +1,13 @@
 """What the stages of the scan share."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._input import Floats, Ids
-from nearkin._runtime.threads import in_chunks
+from nearkin._runtime.threads import POLL_SECONDS, in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Compiled, Request, merge
 from nearkin._search.methods.work import counters_for
@@ -16,7 +16,6 @@ from nearkin._search.metrics.metric import Metric
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, CompiledMetric
 
-T = TypeVar("T")
 RowNumbers = NDArray[np.int32]
 
 
@@ -24,21 +23,6 @@ def compiled_of(metric: Metric) -> "CompiledMetric":
     """The scan is only ever given a metric that has one."""
     assert metric.compiled is not None
     return metric.compiled
-
-
-def for_width(choices: Sequence[tuple[float, T]], columns: int) -> T:
-    """The first choice whose number of columns is above this one."""
-    return next(choice for below, choice in choices if columns < below)
-
-
-def building_threads(values: int, threads: int) -> int:
-    return threads if values > tuning.QUANTISE_IN_THREADS_FROM_VALUES else 1
-
-
-def seconds_for(rows: int, columns: int, quantised: bool) -> float:
-    """Roughly, for one query."""
-    per_column = tuning.CODE_SECONDS if quantised else tuning.FLOAT_SECONDS
-    return tuning.SCAN_SECONDS + rows * (columns + tuning.SCAN_EXTRA_COLUMNS) * per_column
 
 
 class Stage(Compiled):
@@ -51,8 +35,8 @@ class Stage(Compiled):
         """Whether there are too few queries to share out."""
         return (
             request.threads > 1
-            and request.size < tuning.SHARED_ROWS_BELOW_QUERIES * request.threads
-            and tuning.THREADS_FROM_SECONDS < self.seconds < tuning.SHARED_ROWS_BELOW_SECONDS
+            and request.size < tuning.QUERIES_PER_CALL * request.threads
+            and tuning.THREADS_FROM_SECONDS < self.seconds < POLL_SECONDS  # or else Ctrl-C must stop it
         )
 
     def _in_parts(

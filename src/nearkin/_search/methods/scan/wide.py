@@ -13,23 +13,18 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Request
-from nearkin._search.methods.scan.pairs import Range, meet_in_pairs
-from nearkin._search.methods.scan.plan import Head
-from nearkin._search.methods.scan.stage import (
-    RowNumbers,
-    Stage,
-    building_threads,
-    compiled_of,
-    seconds_for,
-)
+from nearkin._search.methods.learning import Labels
+from nearkin._search.methods.method import Request, build_in_chunks, most_candidates, seconds_for
+from nearkin._search.methods.scan.plan import Head, rescoring_cost
+from nearkin._search.methods.scan.self_join import Range, join_ranges
+from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Codes, Quantiser
 
 T = TypeVar("T")
-PROVEN_CAUTION = 2  # a bound plus twice its margins is an upper bound
+PROVEN_FACTOR = 2  # a bound plus twice its margins is an upper bound
 
 
 class Attempt(NamedTuple):
@@ -43,8 +38,6 @@ class Attempt(NamedTuple):
 class WideStage(Stage):
     """`codes` may be those of an earlier stage with the same quantiser."""
 
-    shortest_chunk = tuning.SHORTEST_WIDE_CHUNK
-
     def __init__(
         self,
         metric: Metric,
@@ -57,7 +50,7 @@ class WideStage(Stage):
         super().__init__(metric, X)
         self._count = len(X.values)
         self._width = compiled_of(metric).embedded
-        self._threads = building_threads(self._count * self._width, threads)
+        self._threads = threads
         self.quantiser = quantiser
         self.head = head
         order = np.arange(self._count, dtype=np.int32)
@@ -79,35 +72,41 @@ class WideStage(Stage):
             heads = simd.kernels.PackedHeads(head.subspace, self._count)
             self._for_all_rows(partial(heads.fill, codes, order))
         self._order = order
+        limits = {
+            "strip_bytes": tuning.CACHE_BYTES,
+            "short_strip_bytes": tuning.FIRST_CACHE_BYTES,
+            "fetched_lines": tuning.FETCHED_LINES,
+            # If one row in this many passes a query's head, it is quicker for the tile to take all the codes.
+            "dense_one_in": ceil(rescoring_cost(self._width) / self._width),
+        }
         self._scan = simd.kernels.WideScan(
-            quantiser, codes, order, self._edges, tuning.WIDE, by_length, heads, centres
+            quantiser, codes, order, self._edges, limits, by_length, heads, centres
         )
         self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
-        self.longest_chunk = min(tuning.LONGEST_WIDE_CHUNK, tuning.WIDE_CHUNK_BYTES // self._width)
+        self.longest_chunk = min(tuning.MOST_QUERIES, 2 * tuning.CHUNK_VALUES // self._width)
+        self.shortest_chunk = self.longest_chunk // 2  # each lays all the codes out again
 
     def _for_all_rows(self, work: Callable[[int, int], T]) -> list[T]:
-        size = min(tuning.QUANTISED_VALUES_PER_TASK // self._width, ceil(self._count / self._threads))
-        return in_chunks(work, self._count, _in_whole_blocks(size), self._threads)
+        values = self._count * self._width
+        return build_in_chunks(work, self._count, values, self._threads, simd.kernels.BLOCK_UNIT)
 
-    def attempt(self, request: Request, mutual: bool) -> Attempt:
-        """`mutual` says that the queries are the stored rows, in order."""
-        search = self._search_itself if mutual else self._search
-        caution = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_CAUTION)
-        distances, rows, unsettled = search(request, caution)
+    def attempt(self, request: Request, self_join: bool) -> Attempt:
+        """`self_join` says that the queries are the stored rows, in order."""
+        search = self._search_itself if self_join else self._search
+        margin_factor = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_FACTOR)
+        distances, rows, unsettled = search(request, margin_factor)
         # If they are few, their estimates may only have erred.
-        if 0 < len(unsettled) <= max(1, request.size * tuning.UNSETTLED_SHARE):
-            again = self._search(request.take(unsettled), PROVEN_CAUTION)
+        if 0 < len(unsettled) <= max(1, request.size * tuning.SMALL_SHARE):
+            again = self._search(request.take(unsettled), PROVEN_FACTOR)
             distances[unsettled] = again.distances
             rows[unsettled] = again.rows
             unsettled = unsettled[again.unsettled]
         return Attempt(distances, rows, unsettled)
 
-    def _search(self, request: Request, caution: float) -> Attempt:
+    def _search(self, request: Request, margin_factor: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
-        room = _least_room(request.needed) + min(
-            int(self._count * tuning.SHORTLIST_SHARE), tuning.SHORTLIST_MOST
-        )
-        search = partial(self._scan.search, unsettled, caution, room, self._by_group(request))
+        room = _least_room(request.needed) + min(most_candidates(0, self._count), tuning.LONGEST_SHORTLIST)
+        search = partial(self._scan.search, unsettled, margin_factor, room, self._by_group(request))
         if self._threads_share_rows(request):
             return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
         batch = self._batch(request)
@@ -121,21 +120,21 @@ class WideStage(Stage):
             return numbers
         centres = self.head.centres
 
-        def labels(start: int, end: int) -> NDArray[np.int16]:
+        def labels(start: int, end: int) -> Labels:
             codes = simd.kernels.Codes(end - start, self._width)
             self.quantiser.quantise(codes, request.Q.values, numbers[start:end], 0, end - start)
             return centres.nearest(codes, 0, end - start)
 
         found = in_chunks(labels, request.size, self.shortest_chunk, request.threads)
-        return numbers[np.concatenate(found).argsort(kind="stable")]
+        return numbers[np.concatenate(found).astype(np.int16).argsort(kind="stable")]
 
-    def _search_itself(self, request: Request, caution: float) -> Attempt:
-        """Each pair of rows meets once, and goes on the shortlist of either."""
+    def _search_itself(self, request: Request, margin_factor: float) -> Attempt:
+        """Each pair of rows is bounded once, and goes on the shortlist of either."""
         unsettled = np.zeros(request.size, np.uint8)
         batch = self._batch(request)
-        lists = self._scan.shortlists(batch, caution, _least_room(request.needed))
-        least, most = tuning.PAIRED_ROWS
-        size = min(max(self._count // (tuning.PAIRED_RANGES_PER_THREAD * request.threads), least), most)
+        lists = self._scan.shortlists(batch, margin_factor, _least_room(request.needed))
+        size = self._count // (tuning.JOINED_RANGES_PER_THREAD * request.threads)
+        size = min(max(size, tuning.FEW_ROWS), tuning.MOST_QUERIES)
         ranges = [
             Range(group, start, end)
             for group, (first, last) in enumerate(pairwise(self._edges.tolist()))
@@ -146,7 +145,7 @@ class WideStage(Stage):
             apart, heads = self.head.apart, self.head.subspace.empty_heads(self._count)
             self._for_all_rows(partial(self.head.subspace.project, self.codes, self._order, heads))
         in_chunks(partial(self._scan.open, lists), self._count, size, request.threads)
-        meet_in_pairs(partial(self._scan.meet, lists, heads), ranges, apart, request.threads)
+        join_ranges(partial(self._scan.join, lists, heads), ranges, apart, request.threads)
         in_chunks(partial(self._scan.conclude, lists, unsettled), self._count, size, request.threads)
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
 
@@ -161,13 +160,13 @@ def _even_cuts(first: int, last: int, size: int) -> list[int]:
     return [*range(first, last, _in_whole_blocks(rows / ceil(rows / size))), last]
 
 
-def _in_groups(order: RowNumbers, labels: NDArray[np.int16], groups: int) -> tuple[RowNumbers, Ids]:
+def _in_groups(order: RowNumbers, labels: Labels, groups: int) -> tuple[RowNumbers, Ids]:
     """The rows by group and then in this order, and the groups' edges.
 
     Edges move to where blocks begin, so a few rows join the next group or the one before.
     """
     unit = simd.kernels.BLOCK_UNIT
-    labels = labels[order]
+    labels = labels[order].astype(np.int16)  # which NumPy sorts by radix
     edges = np.append(0, np.bincount(labels, minlength=groups).cumsum())
     edges[:-1] = np.minimum(edges[:-1] + unit // 2, len(order)) // unit * unit
     labels[labels.argsort(kind="stable")] = np.arange(groups).repeat(np.diff(edges))
@@ -175,9 +174,9 @@ def _in_groups(order: RowNumbers, labels: NDArray[np.int16], groups: int) -> tup
 
 
 def _least_room(k: int) -> int:
-    return tuning.SHORTLIST_PER_K * k + tuning.SHORTLIST_EXTRA
+    return most_candidates(k, 0) + tuning.FEW_ROWS
 
 
 def _are_uneven(lengths: NDArray[np.float32]) -> bool:
-    sample = np.sort(lengths[:: 1 + len(lengths) // tuning.CENTRE_SAMPLE])
+    sample = np.sort(lengths[:: 1 + len(lengths) // tuning.FEW_ROWS])
     return bool(sample[len(sample) // 2] < tuning.UNEVEN_BELOW_SHARE * sample[-1])

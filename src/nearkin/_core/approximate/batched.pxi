@@ -1,25 +1,25 @@
 # Queries that take their steps together, so that they share the reading of the basis, the centres and the lists.
 #
-# To hold many at once, each keeps only the shelves that reach its first shortlist. A query that turns out to need more
-# is left to be answered alone. No query's answer depends on which others are in its cohort.
+# To hold many at once, each keeps only the blocks that reach its first shortlist. A query that turns out to need more
+# is left to be answered alone. No query's answer depends on which others are with it.
 
 @cython.final
-cdef class Cohort:
-    """Answers up to `size` queries at a time, each in `most_shelves`. As one finishes, another takes its place."""
+cdef class BatchedProber:
+    """Answers up to `size` queries at a time, each in `most_blocks`. As one finishes, another takes its place."""
     cdef Prober prober
-    cdef Schedule schedule
+    cdef ProbeQueue queue
     cdef Memory memory
     cdef list estimates  # owns the members
     cdef void** members  # Estimates, of which the first `active` hold queries
     cdef Py_ssize_t size, active
     cdef list left  # the numbers of the queries that were not answered
 
-    def __init__(self, ListStore store, Py_ssize_t size, Py_ssize_t most_shelves):
+    def __init__(self, ListStore store, Py_ssize_t size, Py_ssize_t most_blocks):
         cdef Py_ssize_t i
         self.prober = Prober(store)
-        self.schedule = Schedule(store, size)
+        self.queue = ProbeQueue(store, size)
         self.memory = Memory()
-        self.estimates = [Estimates(store, most_shelves) for _ in range(size)]
+        self.estimates = [Estimates(store, most_blocks) for _ in range(size)]
         self.members = <void**>self.memory.take(size * sizeof(void*))
         for i in range(size):
             self.members[i] = <void*>self.estimates[i]
@@ -28,9 +28,9 @@ cdef class Cohort:
     cdef Py_ssize_t admit(self, const Job* job, const int64_t* numbers, Py_ssize_t count) noexcept nogil:
         """Start a tile of these queries, or one if they are too few. Return how many."""
         cdef bint products = job.metric.embedded_norm == PRODUCT
-        if count >= FACTOR_TILE:
-            self.prober.start(job, FACTOR_TILE, numbers, self.members + self.active, products)
-            return FACTOR_TILE
+        if count >= SKETCH_TILE:
+            self.prober.start(job, SKETCH_TILE, numbers, self.members + self.active, products)
+            return SKETCH_TILE
         self.prober.start(job, 1, numbers, self.members + self.active, products)
         return 1
 
@@ -40,12 +40,12 @@ cdef class Cohort:
         return 0
 
     cdef int deliver(self, const Job* job, Estimates found, const Effort* effort) except -1 nogil:
-        if not self.prober.deliver(job, found, effort, effort.most_verified_in_cohort):
+        if not self.prober.deliver(job, found, effort, effort.most_verified_in_batch):
             self.leave(found)
         return 0
 
     cdef int advance(self, const Job* job, Py_ssize_t first, Py_ssize_t end, const Effort* effort) except -1 nogil:
-        """Let each of these members, the last that hold queries, book more visits or else finish."""
+        """Let each of these members, the last that hold queries, enqueue more probes or else finish."""
         cdef void* member
         cdef void* closed = NULL  # one that is held back while its first rows are fetched
         cdef Py_ssize_t i
@@ -55,7 +55,7 @@ cdef class Cohort:
             if (<Estimates>member).failed:
                 self.leave(<Estimates>member)
             elif choose_more(<Estimates>member, effort):
-                (<Estimates>member).book(self.schedule)
+                (<Estimates>member).enqueue(self.queue)
                 self.members[i] = self.members[self.active]
                 self.members[self.active] = member
                 self.active += 1
@@ -79,7 +79,7 @@ cdef class Cohort:
                     added = self.admit(job, &numbers[started], min(count - started, self.size - self.active))
                     self.advance(job, self.active, self.active + added, effort)
                     started += added
-                self.schedule.run(job.metric.embedded_norm == PRODUCT)
+                self.queue.run(job.metric.embedded_norm == PRODUCT)
                 self.advance(job, 0, self.active, effort)
-        self.schedule.visit_count = 0  # some wait if the search was stopped
+        self.queue.probe_count = 0  # some wait if the search was stopped
         return self.left

@@ -3,7 +3,7 @@
 # The contract of `tile(norm, count, sums, block, queries, words)`:
 #
 #   block    BLOCK rows of `words` words. Word w of row r is block[w * BLOCK + r], and holds four unsigned bytes.
-#   queries  `count` pointers, each to `words` adjacent words. `count` is the constant 1 or TILE_QUERIES.
+#   queries  `count` pointers, each to `words` adjacent words. `count` is a constant, up to MOST_TILE_QUERIES.
 #   sums     For query i and row r, lane r % LANES of sums[i * TILE_VECTORS + r // LANES]. The caller sets them first.
 #
 #   L2    adds the sum of (row byte - BYTE_ZERO + ROW_OFFSET) * query byte, modulo 2**32. Query bytes are signed, and
@@ -20,6 +20,7 @@ cdef enum:
     LEAST_BLOCK = 16
     LEAST_LANES = 4
     MOST_LANES = 16
+    MOST_TILE_QUERIES = 8
 
 cpdef enum:
     BLOCK_UNIT = 64  # rows that make whole blocks on any instruction set

@@ -1,4 +1,4 @@
-"""Shares out the pairs of some ranges of rows among threads, so that no two threads are ever in one range."""
+"""Shares out the pairs of ranges of rows among threads, so that no two threads are ever in one range."""
 
 from collections import deque
 from collections.abc import Callable
@@ -18,14 +18,14 @@ class Range(NamedTuple):
     end: int
 
 
-def meet_in_pairs(
-    meet: Callable[[int, int, int, int], None], ranges: list[Range], apart: Floats, threads: int
+def join_ranges(
+    join: Callable[[int, int, int, int], None], ranges: list[Range], apart: Floats, threads: int
 ) -> None:
-    """Call `meet(start, end, other_start, other_end)` for each range with itself and once with each other.
+    """Call `join(start, end, other_start, other_end)` for each range with itself and once with each other.
 
-    Ranges meet themselves first and then the nearest, by `apart` for their groups, so limits fall early.
+    Each takes itself first and then the nearest, by `apart` for their groups, so limits fall early.
     """
-    in_chunks(lambda i, _: meet(*ranges[i][1:], *ranges[i][1:]), len(ranges), 1, threads)
+    in_chunks(lambda i, _: join(*ranges[i][1:], *ranges[i][1:]), len(ranges), 1, threads)
     firsts, seconds = np.triu_indices(len(ranges), 1)
     groups = np.array([each.group for each in ranges])
     order = np.lexsort((seconds - firsts, apart[groups[firsts], groups[seconds]]))
@@ -34,11 +34,11 @@ def meet_in_pairs(
     held: dict[int, tuple[int, int]] = {}
     put_off: deque[tuple[int, int]] = deque()
 
-    def meet_if_free(_start: int, _end: int) -> None:
+    def join_if_free(_start: int, _end: int) -> None:
         pair = first, second = waiting.popleft()
         mine = [each for each in pair if held.setdefault(each, pair) is pair]
         if len(mine) == len(pair):
-            meet(*ranges[first][1:], *ranges[second][1:])
+            join(*ranges[first][1:], *ranges[second][1:])
         else:
             put_off.append(pair)
         for each in mine:
@@ -46,7 +46,7 @@ def meet_in_pairs(
 
     while waiting:
         count = len(waiting)
-        in_chunks(meet_if_free, count, 1, threads)
+        in_chunks(join_if_free, count, 1, threads)
         waiting.extend(put_off)
         put_off.clear()
         if len(waiting) == count:  # threads only got in each other's way
