@@ -12,6 +12,7 @@ from bench.machine import THREADS
 from nearkin import Index
 
 FAISS_BATCH = 1024  # queries; FAISS is up to 1.6 times slower when given many more at once
+SCIPY_THREADS_FROM = 500  # queries; SciPy starts new threads in every call
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 FAISS_METRICS = {
     "euclidean": faiss.METRIC_L2,
@@ -30,7 +31,7 @@ def numpy_baseline(X, Q, k, metric):
     """What one would write without a library: a matrix product and a partition, a block at a time."""
     if metric == "cosine":
         X = X / np.linalg.norm(X, axis=1, keepdims=True)
-    half_norms = np.einsum("ij,ij->i", X, X) / 2
+    half_norms = 0 if metric == "inner_product" else np.einsum("ij,ij->i", X, X) / 2
     found = []
     for start in range(0, len(Q), 256):
         scores = Q[start : start + 256] @ X.T
@@ -62,18 +63,33 @@ def faiss_index(X, metric="euclidean"):
 def faiss_flat(X, Q, k, metric, blas=True):
     faiss.cvar.distance_compute_blas_threshold = 0 if blas else 2**31 - 1
     if metric == "cosine":
-        X = X.astype(np.float32)
-        faiss.normalize_L2(X)
+        X = unit_rows(X)
     index = faiss_index(X, metric)
     return np.vstack([index.search(Q[i : i + FAISS_BATCH], k)[1] for i in range(0, len(Q), FAISS_BATCH)])
+
+
+def unit_rows(X):
+    X = X.astype(np.float32)
+    faiss.normalize_L2(X)
+    return X
+
+
+def faiss_knn(X, Q, k, metric, blas=True):
+    """One search, with no copy of the rows."""
+    faiss.cvar.distance_compute_blas_threshold = 0 if blas else 2**31 - 1
+    return faiss.knn(Q, unit_rows(X) if metric == "cosine" else X, k, FAISS_METRICS[metric])[1]
 
 
 def scipy_index(X):
     return scipy.spatial.cKDTree(X, balanced_tree=False, compact_nodes=False)
 
 
+def scipy_workers(Q):
+    return THREADS if len(Q) >= SCIPY_THREADS_FROM else 1
+
+
 def scipy_tree(X, Q, k, metric):
-    return scipy_index(X).query(Q, k, p=POWERS[metric], workers=THREADS)[1]
+    return scipy_index(X).query(Q, k, p=POWERS[metric], workers=scipy_workers(Q))[1]
 
 
 def pykdtree_tree(X, Q, k, metric):

@@ -68,12 +68,17 @@ def machines(suite):
 
 def write_page(name, suite):
     base, held, _ = name.partition("-avx2")
-    tables = scoring_of(import_module(f"bench.suites.{base}")).markdown(suite["cases"])
+    module = import_module(f"bench.suites.{base}")
+    tables = scoring_of(module).markdown(suite["cases"])
     parts = [f"# {title_of(name, suite)}", suite["about"].partition("\n")[2].strip()]
     parts.append(re.sub(r"^#(#+ )", r"\1", tables, flags=re.MULTILINE) if "\n## " not in tables else tables)
     if has_curves(suite):
         recall_curves(suite).savefig(DOCS / "images" / f"{name}.png", dpi=100)
         parts.append(f"![Queries per second against recall](../images/{name}.png)")
+    if draw := getattr(module, "picture", None):
+        figure, description = draw(suite["cases"])
+        figure.savefig(DOCS / "images" / f"{name}.png", dpi=100)
+        parts.insert(2, f"![{description}](../images/{name}.png)")
     command = f'`make bench ARGS="{base}{" --avx2" * bool(held)}"`'
     parts += [
         "## How it was measured",

@@ -22,6 +22,9 @@ def distances_to(found, X, Q, metric):
     found = np.reshape(found, (len(Q), -1))
     found = found[: 10 + CHECKED // (found.shape[1] * X.shape[1])]
     rows, queries = X[found].astype(float), Q[: len(found), None].astype(float)
+    if metric == "inner_product":  # less the least that it could be, so as to be positive
+        longest = np.linalg.norm(X, axis=1).max()
+        return np.sort(longest * np.linalg.norm(queries, axis=2) - (rows * queries).sum(2))
     if metric == "cosine":
         rows, queries = (each / np.linalg.norm(each, axis=2, keepdims=True) for each in (rows, queries))
     return np.sort(np.linalg.norm(rows - queries, peers.POWERS.get(metric, 2), axis=2))
