@@ -1,23 +1,25 @@
 """Searches that build nothing and copy nothing: `knn`, added rows, and borrowed ones."""
 
+import copy
 import subprocess
 import sys
 import tracemalloc
+from itertools import groupby
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_nearest, assert_same, pairwise
 
 from nearkin import Index, knn
-from nearkin._search.knn import DIRECT_METRICS
-from nearkin._search.methods import choice
+from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.work import counting
+from nearkin._search.metrics.metric import PLAIN_METRICS
 
 rng = np.random.default_rng
-SCREENED = ("euclidean", "sqeuclidean", "inner_product", "cosine")
 
 
-@pytest.mark.parametrize("metric", [*DIRECT_METRICS, "seuclidean"])
+@pytest.mark.parametrize("metric", [*PLAIN_METRICS, "seuclidean"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
 def test_knn_answers_as_an_index(metric, dtype):
     for count, columns, queries in (300, 75, 1), (2000, 3, 2), (900, 40, 16), (5, 33, 40), (900, 40, 60):
@@ -40,23 +42,25 @@ def awkward_rows(kind):
     ]
 
 
-@pytest.mark.parametrize("metric", SCREENED)
+@pytest.mark.parametrize("metric", PLAIN_METRICS)
 @pytest.mark.parametrize("kind", ["near copies", "mixed sizes", "offset", "ties", "tiny", "small", "huge"])
 def test_the_float32_screen_rules_out_no_neighbour(kind, metric, instruction_set):
     X = awkward_rows(kind).astype(np.float32)
     measured = Index(X.astype(np.float64), metric, algorithm="kd_tree")
     grown = Index(X[:1], metric)
     grown.add(X[1:])
-    for Q in X[:2], X[2:4] * (1 + 1e-9 * np.arange(70)), np.zeros((1, 70)), X[5:6] * np.float64(1e60):
+    for Q in X[:2], X[2:4] * (1 + 1e-9 * np.arange(70)), np.zeros((1, 70)), X[5:6] * np.float64(1e60), X[:40]:
         expected = measured.search(Q, 7)
         assert_same(knn(X, Q, 7, metric), expected)
+        assert_same(knn(X, Q, 1, metric), measured.search(Q, 1))
+        assert_same(knn(X[:50], Q, 3, metric), measured.search(Q, 3, np.arange(400) < 50))
         assert_same(grown.search(Q, 7), expected)
         assert_same(grown.within(Q, expected.distances[:, 3]), measured.within(Q, expected.distances[:, 3]))
 
 
-@pytest.mark.parametrize("metric", SCREENED)
+@pytest.mark.parametrize("metric", PLAIN_METRICS)
 def test_knn_verifies_few_rows_and_copies_none(metric):
-    X = rng(0).normal(size=(4000, 64)).astype(np.float32)
+    X = rng(0).normal(size=(4000, 256)).astype(np.float32)
     knn(X, X[:1], 1, metric)
     tracemalloc.start()
     with counting() as work:
@@ -67,7 +71,7 @@ def test_knn_verifies_few_rows_and_copies_none(metric):
     assert peak < X.nbytes / 10
 
 
-@pytest.mark.parametrize("metric", DIRECT_METRICS)
+@pytest.mark.parametrize("metric", PLAIN_METRICS)
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")])
 def test_knn_names_a_bad_cell(metric, value, word):
     X = np.ones((50, 43), np.float32)
@@ -80,6 +84,72 @@ def test_knn_names_a_bad_cell(metric, value, word):
             knn(X, bad[49:], 1, metric)
     with pytest.raises(ValueError, match="only 50 rows"):
         knn(X, X[:1], 51, metric)
+
+
+@pytest.mark.parametrize("metric", PLAIN_METRICS)
+@pytest.mark.parametrize("scale", [1, 1e-44, 1e-60])
+def test_rounding_float64_for_the_screen_rules_out_no_neighbour(metric, scale, instruction_set):
+    """The rows differ by about what rounding to float32 moves them."""
+    X = (1 + rng(0).random(20)) * (1 + 1e-7 * rng(1).normal(size=(300, 20))) * scale
+    X[::7] *= -1
+    measured = Index(X[40:], metric, algorithm="kd_tree")
+    for Q, k in (X[:1], 5), (X[:40], 1), (X[:40], 30):
+        assert_same(Index(X[40:], metric).search(Q, k), measured.search(Q, k))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_direct_search_of_any_shape_and_filter(seed, instruction_set, monkeypatch):
+    monkeypatch.setattr(choice, "exact_method", lambda *_: pytest.fail("A method was built."))
+    monkeypatch.setattr("nearkin._search.store.block.building_seconds", lambda *_: np.inf)
+    monkeypatch.setattr(tuning, "AT_ONCE_SECONDS", [0, 1][seed % 2])
+    draw = rng(seed)
+    count, columns, queries = (int(2 ** draw.uniform(*powers)) for powers in [(4, 12), (1, 7), (0, 7)])
+    metric, dtype = draw.choice(PLAIN_METRICS), draw.choice(["float32", "float64", "float16"])
+    X, Q = np.split(draw.normal(size=(count + queries, columns)).astype(dtype), [count])
+    index, truth = Index(X, str(metric), n_jobs=2, copy=False), pairwise(Q, X, metric)
+    k, allow, groups = int((count / 4) ** draw.random()), np.arange(count) % 3 > 0, np.arange(count) % 2
+    assert_nearest(index.search(Q, k), truth, atol=1e-14)
+    assert_nearest(index.search(Q, k, allow), np.where(allow, truth, np.inf), atol=1e-14)
+    found = index.search(Q, k, exclude=(groups, np.zeros(queries, int)))
+    assert_nearest(found, np.where(groups, truth, np.inf), atol=1e-14)
+    radius = float(np.quantile(truth, 0.1)) + 1e-9
+    distances, rows, offsets = index.within(Q, radius, allow)
+    assert_array_equal(np.diff(offsets), ((truth <= radius) & allow).sum(1))
+    assert_allclose(distances, truth[np.arange(queries).repeat(np.diff(offsets)), rows], atol=1e-14)
+
+
+def test_a_method_is_built_once_the_searches_would_have_paid_for_it():
+    X = rng(0).random((50_000, 2))
+    index, methods = Index(X, copy=False), []
+    for query in X[:300, None]:
+        with counting() as work:
+            index.search(query, 1)
+        methods += work.methods
+    assert [name for name, _ in groupby(methods)] == ["Direct", "Tree"]
+
+
+def test_copies_of_an_index_add_rows_apart():
+    index = Index([[0.0], [1.0]])
+    index.add([[2.0]])
+    twin = copy.copy(index)
+    index.add([[3.0]])
+    twin.add([[4.0]])
+    assert (index.rows().ravel().tolist(), twin.rows().ravel().tolist()) == ([0, 1, 2, 3], [0, 1, 2, 4])
+
+
+def test_rows_added_one_by_one_keep_their_ids_and_groups_in_few_segments(monkeypatch):
+    monkeypatch.setattr(tuning, "OPEN_ROWS", 16)
+    X, ids = rng(0).random((400, 3)), np.arange(400) * 3
+    index = Index(X[:0])
+    for row in range(400):
+        index.add(X[row : row + 1], ids=ids[row : row + 1], groups=row % 2)
+        if row % 10 == 5:
+            index.remove([ids[row - 1]])
+    assert len(index._state.segments) < 6
+    kept = np.arange(400) % 10 != 4
+    whole = Index(X[kept], ids=ids[kept], groups=np.arange(400)[kept] % 2, algorithm="kd_tree")
+    for filters in {}, {"group": 0}, {"among": ids[::7]}:
+        assert_same(index.search(X[:9], 20, **filters), whole.search(X[:9], 20, **filters))
 
 
 def test_searching_and_adding_in_turn_builds_nothing(monkeypatch):

@@ -140,7 +140,7 @@ def test_searches_see_whole_edits_and_no_edit_is_lost():
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_child_forked_during_an_edit_can_edit(monkeypatch):
-    index, building, forked, build = Index(X), Event(), Event(), choice.exact_method
+    index, building, forked, build = Index(X, algorithm="kd_tree"), Event(), Event(), choice.exact_method
 
     def slow_build(*arguments):
         if not building.is_set():

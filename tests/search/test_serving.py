@@ -243,7 +243,7 @@ def test_a_selective_filter_touches_only_its_rows_and_builds_nothing(copies, mon
         with counting() as work:
             distances, _ = index.search(X[-1:], 5, **filters)
         assert_allclose(distances, np.sort(pairwise(X[-1:], X[wanted]))[:, :5])
-        assert (work.methods, work.verified) == ({"Direct"}, 80)
+        assert (work.methods, work.screened) == ({"Direct"}, 80)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product", "manhattan"])

@@ -169,6 +169,41 @@ def test_a_radius_that_holds_every_pair(p):
     assert counts.tolist() == [40 * weights.sum(), 0]
 
 
+@pytest.mark.parametrize("metric", [{"metric": "haversine"}, {"p": 3}, {"p": 1.7}, {"p": 100}])
+def test_radii_on_the_boundary_where_sums_only_bound_distances(metric, instruction_set):
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 2)) * [np.pi / 2, np.pi]
+    X[:4] = [[0, 0], [0, np.pi], [np.pi / 2, 1], [0, 0]]
+    tree, Q = BallTree(X, **metric), X[:12]
+    distances, rows = tree.query(Q, len(X))
+    for radii in *distances[:, [0, 1, 40, 1500, -2, -1]].T, np.full(12, 9.0):
+        for r in radii, np.nextafter(radii, 0):
+            within = distances <= r[:, None]
+            assert_array_equal(tree.query_radius(Q, r, count_only=True), within.sum(1))
+            listed, (found, measured) = tree.query_radius(Q, r), tree.query_radius(Q, r, return_distance=True)
+            for i in range(12):
+                assert sorted(listed[i]) == sorted(rows[i][within[i]])
+                assert sorted(zip(measured[i], found[i], strict=True)) == [
+                    *zip(distances[i][within[i]], rows[i][within[i]], strict=True)
+                ]
+    for edges in distances[0, ::400], distances[0, ::40]:
+        assert_array_equal(tree.two_point_correlation(Q, edges), (distances[..., None] <= edges).sum((0, 1)))
+
+
+def test_a_large_tree_against_a_small_one():
+    X, Q = np.split(np.random.default_rng(0).random((20_020, 2)), [20_000])
+    for r in 0.05, 0.9:
+        expected = [np.flatnonzero(line).tolist() for line in norms(X, Q, 2) <= r]
+        assert cKDTree(X).query_ball_tree(cKDTree(Q), r) == expected
+
+
+def test_a_long_listing_comes_in_parts():
+    X = np.random.default_rng(0).random((20_000, 2))
+    found = BallTree(X).query_radius(X[:80], 0.8)
+    assert [sorted(rows.tolist()) for rows in found] == [
+        np.flatnonzero(d <= 0.8).tolist() for d in norms(X[:80], X, 2)
+    ]
+
+
 def test_counting_takes_whole_nodes():
     X = np.random.default_rng(0).random((50_000, 2))
     kernel = cKDTree(X)._point_set(2).by_tree.kernel

@@ -25,7 +25,7 @@ from nearkin._search.arguments import (
 )
 from nearkin._search.methods import choice, sparse
 from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.metrics.metric import fitted
+from nearkin._search.metrics.metric import fitted, is_plain_metric, plain_metric
 from nearkin._search.searchable import Searchable
 from nearkin._search.store import file
 from nearkin._search.store.building import Learnt, Recipe
@@ -118,14 +118,22 @@ class Index(Searchable):
             raise ValueError(f"X needs at least one column, but its shape is {(count, columns)}.")
         if not isinstance(metric, MetricArguments):
             names = names_of(X, columns) if feature_names is None else feature_names
-            metric = MetricArguments(metric, p, metric_params, columns, feature_weights, categorical, names)
+            is_plain = feature_weights is categorical is names is None and is_plain_metric(
+                metric, p, metric_params
+            )
+            if is_plain and count and rows.squares_fit and not rows.sparse:
+                metric = plain_metric(str(metric), 2, columns)
+            else:
+                metric = MetricArguments(
+                    metric, p, metric_params, columns, feature_weights, categorical, names
+                )
         if ids is not None and metric.traits.precomputed:
             raise ValueError("A precomputed row's id is its column in the queries. Leave out ids.")
         self._configure(Options(metric, algorithm, recall, n_jobs, stored_type(dtype, metric)))
         records = self._records(self._checked(X, "X", rows), ids, groups, copy)
         next_id = count if ids is None or not count else int(records.all_ids()[-1]) + 1
         mapped = not copy and isinstance(X, np.memmap) and np.may_share_memory(X, raw(records.rows.values))
-        self._start(records, next_id, mapped)
+        self._start(records, next_id, mapped, borrowed=not copy)
 
     def _configure(self, options: Options) -> None:
         metric, algorithm, recall, n_jobs, *_ = options
@@ -155,7 +163,12 @@ class Index(Searchable):
         return records.sorted() if copy or (own[1:] < own[:-1]).any() else records
 
     def _start(
-        self, records: Records, next_id: int, mapped: bool = False, learnt: Learnt | None = None
+        self,
+        records: Records,
+        next_id: int,
+        mapped: bool = False,
+        learnt: Learnt | None = None,
+        borrowed: bool = False,
     ) -> None:
         rows = records.rows
         count, columns = rows.values.shape
@@ -166,7 +179,7 @@ class Index(Searchable):
         self._state = Snapshot(rows.take(NO_IDS), next_id=next_id, first_next_id=next_id)
         if count:
             recipe = self._recipe(rows)
-            self._state = self._state.started(recipe.segment(records, mapped, learnt), next_id)
+            self._state = self._state.started(recipe.segment(records, mapped, learnt, borrowed), next_id)
             self.metric = recipe.metric
 
     def _recipe(self, rows: Rows) -> Recipe:
@@ -215,7 +228,7 @@ class Index(Searchable):
             given = records.all_ids() if ids is None else as_ids(ids)
             recipe = self._recipe(rows)
             recipe.metric.check_learnt()
-            self.metric, self._state = recipe.metric, state.added(records, recipe.added_segment)
+            self.metric, self._state = recipe.metric, state.added(records, recipe.segment, recipe.finished)
         return given
 
     def remove(self, ids: IdInput) -> None:

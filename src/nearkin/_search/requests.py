@@ -31,6 +31,18 @@ class Filters(NamedTuple):
     group: GroupInput | None = None
     among: IdInput | None = None
 
+    def selections(self, state: Snapshot) -> list[Selection] | None:
+        """None unless all queries have the same rows."""
+        if self.exclude is not None or not (self.group is None or type(self.group) in (int, str)):
+            return None
+        label = None if self.group is None else _query_groups(state, self.group, 1, "group").labels[0]
+        return state.select(*self.read(state), label)
+
+    def read(self, state: Snapshot) -> tuple[Mask | None, Ids | None]:
+        """`allow` and `among`."""
+        allow = None if self.allow is None else as_mask(self.allow, state.next_id, state.first_next_id)
+        return allow, None if self.among is None else as_distinct_ids(self.among, "among")
+
     def check_filled(self, indices: Ids) -> None:
         """Refuse an answer in which some query has too few rows. Only a mask's can be counted beforehand."""
         if self.exclude is self.group is self.among is None or not (short := indices[:, -1] < 0).any():
@@ -92,8 +104,7 @@ def plan(
 ) -> Search:
     """k is 0 for `within`. With `needs_k` it is an error if the filters leave all queries too few rows."""
     size, own = queries.size, queries.own
-    allow = None if filters.allow is None else as_mask(filters.allow, state.next_id, state.first_next_id)
-    among = None if filters.among is None else as_distinct_ids(filters.among, "among")
+    allow, among = filters.read(state)
     wanted = None if filters.group is None else _query_groups(state, filters.group, size, "group")
     groups = excluded = None
     if filters.exclude is not None:

@@ -1,7 +1,7 @@
 """The half of `Index` that only reads: its searches, and what it holds."""
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +21,15 @@ from nearkin._search.arguments import (
     check_names,
     names_of,
 )
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import TieRule
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.requests import Filters, Queries, plan
+from nearkin._search.store.selection import nearest_at_once
 from nearkin._search.store.snapshot import Snapshot
 
+NO_FILTERS = Filters()
 RECALL_QUERIES = 500  # stored rows, on which a recall is measured to within about 0.01
 
 
@@ -191,12 +194,25 @@ class Searchable:
             Row ids.
         """
         state = self._state
-        if allow is exclude is group is among is None:
-            plain = ids is radius is None and len(state.segments) == 1
-            if plain and (found := state.segments[0].nearest_one(Q, k)):
+        filters = (
+            None if allow is exclude is group is among is None else Filters(allow, exclude, group, among)
+        )
+        if (
+            ids is radius is None
+            and type(k) is int
+            and 0 < k <= state.live
+            and self.metric.takes_unchecked(Q)
+        ):
+            if filters is None and len(state.segments) == 1 and state.segments[0].alive is None:
+                found = state.segments[0].nearest_at_once(Q, k)
+            else:
+                selections = (
+                    (filters or NO_FILTERS).selections(state) if len(Q) <= tuning.MANY_QUERIES else None
+                )
+                found = nearest_at_once(selections, Q, k, self.n_jobs) if selections else None
+            if found:
                 return Neighbors(*found)
-            return self._search(state, Q, as_k(k), None, ids, radius)
-        return self._search(state, Q, as_k(k), Filters(allow, exclude, group, among), ids, radius)
+        return self._search(state, Q, as_k(k), filters, ids, radius)
 
     def _search(
         self,
@@ -220,7 +236,7 @@ class Searchable:
             queries = Queries(rows)
         else:
             queries = self._queries(state, Q, ids, radius)
-        distances, indices = plan(state, queries, k, threads, filters or Filters(), needs_k, ties).nearest()
+        distances, indices = plan(state, queries, k, threads, filters or NO_FILTERS, needs_k, ties).nearest()
         if filters is not None and needs_k and ties is None:
             filters.check_filled(indices)
         return Neighbors(distances, indices)
@@ -250,6 +266,12 @@ class Searchable:
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
         state, filters = self._state, Filters(allow, exclude, group, among)
+        negative = self.metric.traits.negative
+        is_plain = ids is None and isinstance(radius, float) and (radius >= 0 or (radius < 0 and negative))
+        if is_plain and len(state.segments) == 1 and self.metric.takes_unchecked(Q):
+            selections = filters.selections(state)
+            if selections and (found := selections[0].within_at_once(Q, cast(float, radius))):
+                return RadiusNeighbors(*found)
         queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
         distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))

@@ -10,20 +10,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin._input import Floats, Ids, Mask, Rows, as_array, read, vectors_of
 from nearkin._search.index import Index
+from nearkin._search.metrics.arguments import FLOAT_TYPES
 
 Coordinates = NDArray[np.floating[Any]]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))  # in this machine's byte order
 # With eps > 0, a radius grows by this share at most: enough to take in rows that only rounding left out.
 ROUNDING_ALLOWANCE = 1e-12
 
 
 def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
     """Points of any shape. float32 stays as it is, and any other real type becomes float64."""
+    if type(values) is np.ndarray and values.dtype in FLOAT_TYPES and values.flags.aligned:
+        return values
     is_masked = hasattr(values, "filled")
     array = np.asanyarray(values) if is_masked else as_array(values)
-    if array.dtype in _FLOATS and array.flags.aligned and not is_masked:
+    if array.dtype in FLOAT_TYPES and array.flags.aligned and not is_masked:
         return array
     if array.dtype.kind == "c":
         raise TypeError(f"A kd-tree does not work with complex data, but {what} is {array.dtype}.")
@@ -35,7 +37,7 @@ def as_coordinates(values: ArrayLike, what: str) -> Coordinates:
         return array.astype(np.float64)
     rows = read(values if array.ndim == 2 else array.reshape(-1, 1), what, None)
     points = np.asarray(rows.values)
-    return (points if points.dtype in _FLOATS else points.astype(np.float64)).reshape(array.shape)
+    return (points if points.dtype in FLOAT_TYPES else points.astype(np.float64)).reshape(array.shape)
 
 
 def is_finite(rows: Rows) -> bool:

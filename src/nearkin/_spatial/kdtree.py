@@ -15,6 +15,7 @@ from nearkin._search.metrics.metric import Metric, plain_metric
 from nearkin._spatial import arguments, containers
 from nearkin._spatial.arguments import ROUNDING_ALLOWANCE, Coordinates, read_only
 from nearkin._spatial.points import PointSet
+from nearkin._spatial.ranges import Found
 
 # Fewer points are indexed by the first search that needs it. Of two trees that meet, one never is.
 INDEXED_AT_ONCE_FROM = 10_000
@@ -82,8 +83,7 @@ class cKDTree:
         self._leafsize = int(leafsize)
         self._boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self._m)
         rows = arguments.finite_rows(points, "data", copy=True)  # which a write to `data` cannot reach
-        self._rows = self._metric(2).check(rows, "data")
-        self._rows.freeze()
+        self._rows = rows if boxsize is None and rows.squares_fit else self._metric(2).check(rows, "data")
         self._by_power: dict[float, PointSet] = {}
         if self._n >= INDEXED_AT_ONCE_FROM:
             self._point_set(2).index  # noqa: B018
@@ -212,11 +212,16 @@ class cKDTree:
         shape = (*leading, count) if count > 1 or ranks is not None else leading
         radius = arguments.radius_below(distance_upper_bound)
         points, found = self._point_set(p), None
-        is_few = len(Q) == 1 or (
-            len(Q) * count * self._m <= FEW_VALUES and workers is None and points.prefers_tree
-        )
-        if is_few and mask is None and points.by_tree is not None:
-            found = points.by_tree.kernel.nearest_to_few(Q, shape, count, radius)
+        if points.is_new and mask is None and radius == inf:
+            found = points.nearest_once(Q, count, None if workers is None else arguments.as_jobs(workers))
+            if found is not None and (count == 1 or len(shape) != 2):
+                found = found[0].reshape(shape), found[1].reshape(shape)
+        if found is None and mask is None:
+            is_few = len(Q) == 1 or (
+                len(Q) * count * self._m <= FEW_VALUES and workers in (None, 1, -1) and points.prefers_tree
+            )
+            if is_few and points.by_tree is not None:
+                found = points.by_tree.tree.engine.nearest(Q, count, radius, None, shape)
         if found is None:
             n_jobs = arguments.as_jobs(workers)
             queries = read(Q, "x", n_jobs) if leading else arguments.finite_rows(Q, "x")
@@ -308,8 +313,16 @@ class cKDTree:
     ) -> list[list[int]]:
         """For each point of this tree, an ascending list of the points of `other` within r of it."""
         Q, other = self._points, self._beside(other)
-        radii = np.full(self._n, arguments.as_radius(r, "r", eps))
-        found = other._point_set(p).ranges(self._rows).within(Q, radii, thread_count(None), True, False)
+        radius, threads = arguments.as_radius(r, "r", eps), thread_count(None)
+        # Turning the pairs round costs more than finding them, unless most points have none.
+        if self._n > POINTS_PER_QUERY * other.n and self._n >= INDEXED_AT_ONCE_FROM:
+            ranges, radii = self._point_set(p).ranges(other._rows), np.full(other.n, radius)
+            if ranges.counts(other._points, radii, threads).sum() < self._n:
+                found = ranges.within(other._points, radii, threads, False, False)
+                return containers.as_lists([Found.by_row(found, self._n)], other.n)
+        found = (
+            other._point_set(p).ranges(self._rows).within(Q, np.full(self._n, radius), threads, True, False)
+        )
         return containers.as_lists(found, other.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:

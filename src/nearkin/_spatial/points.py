@@ -1,7 +1,7 @@
 """An index with the searches that the tree classes share."""
 
 from math import inf
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from nearkin._runtime.lazy import lazy
 from nearkin._runtime.threads import thread_count
 from nearkin._search.index import Index
 from nearkin._search.internals import sole_method
+from nearkin._search.knn import nearest_directly
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
-from nearkin._spatial.arguments import with_jobs
+from nearkin._spatial.arguments import Coordinates, with_jobs
 from nearkin._spatial.ranges import IndexRanges, Ranges, TreeRanges
 
 SMALL_TREE = 256  # points, of which a tree is quicker to build than an index
@@ -24,8 +25,11 @@ SMALL_TREE = 256  # points, of which a tree is quicker to build than an index
 class PointSet:
     """Checked rows that never change, under a metric that has been fitted to them."""
 
+    is_new = False  # whether nothing has been asked or built yet
+
     def __init__(self, rows: Rows, metric: MetricArguments) -> None:
-        vars(self)["_rows"] = rows
+        self._rows = rows  # type: ignore[assignment]
+        self.is_new = True
         self._metric = metric
 
     @classmethod
@@ -41,6 +45,7 @@ class PointSet:
 
     @lazy
     def index(self) -> Index:
+        self.is_new = False
         return Index(self._rows, self._metric)
 
     @lazy
@@ -50,7 +55,7 @@ class PointSet:
         if not isinstance(metric, Metric) or metric.compiled is None:
             return None
         count = len(self.index) if "index" in vars(self) else len(self._rows.values)
-        if not count or not simd.kernels.sums_are_distances(metric.compiled):
+        if not count or not simd.kernels.searches_ranges(metric.compiled):
             return None
         tree = sole_method(self.index) if count > SMALL_TREE or "index" in vars(self) else None
         if not isinstance(tree, Tree):
@@ -61,6 +66,13 @@ class PointSet:
     def prefers_tree(self) -> bool:
         """Whether a tree is the quickest way to find the nearest rows."""
         return len(self._rows.values) <= SMALL_TREE or isinstance(sole_method(self.index), Tree)
+
+    def nearest_once(self, Q: Coordinates, k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
+        """For a first search, which may well be the last. None if building something would be quicker."""
+        self.is_new = False
+        metric, X = self._metric, self._rows.values
+        is_plain = isinstance(metric, Metric) and metric.screens_directly and k <= len(X) and len(Q)
+        return nearest_directly(cast(Metric, metric), X, Q, k, n_jobs) if is_plain else None
 
     def ranges(self, Q: Rows) -> Ranges:
         """The quickest way to search by radius for these queries, which are checked here."""

@@ -15,6 +15,7 @@ from nearkin._search.index import Index
 from nearkin._search.methods.method import order_by_row
 from nearkin._search.methods.tree import Tree
 from nearkin._search.searchable import RadiusNeighbors
+from nearkin._search.store.snapshot import NO_IDS
 from nearkin._spatial.arguments import Coordinates, with_jobs
 
 T = TypeVar("T")
@@ -37,6 +38,14 @@ class Found(NamedTuple):
     @classmethod
     def of_all(cls, found: RadiusNeighbors) -> "Found":
         return cls(np.arange(len(found.offsets) - 1), found.offsets, found.indices, found.distances)
+
+    @classmethod
+    def by_row(cls, parts: list["Found"], row_count: int) -> "Found":
+        """The same pairs the other way round: each row has the queries that found it, ascending."""
+        rows = np.concatenate([NO_IDS, *(found.rows for found in parts)])
+        queries = np.concatenate([NO_IDS, *(found.query_of_each_row() for found in parts)])
+        offsets = np.concatenate([[0], np.bincount(rows, minlength=row_count).cumsum()])
+        return cls(np.arange(row_count), offsets, queries[np.lexsort((queries, rows))], np.empty(0))
 
     def query_of_each_row(self) -> Ids:
         return self.queries.repeat(self.offsets[1:] - self.offsets[:-1])
@@ -72,7 +81,7 @@ class Ranges(ABC):
 
 
 class TreeRanges(Ranges):
-    """By the tree itself, where its sums are the distances. It counts whole nodes at once."""
+    """By the tree itself, where its sums bound the distances from both sides. It takes whole nodes."""
 
     def __init__(self, tree: Tree, count: int) -> None:
         self.tree = tree
@@ -89,11 +98,11 @@ class TreeRanges(Ranges):
     def within(
         self, Q: Coordinates, radii: Floats, threads: int, by_row: bool, distances: bool
     ) -> list[Found]:
-        def work(stop: bytearray, start: int, end: int) -> Found:
-            found = Found(*self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances, stop))
-            return found._replace(queries=found.queries + start) if start else found
+        def work(stop: bytearray, start: int, end: int) -> list[Found]:
+            parts = self.kernel.rows_within(Q[start:end], radii[start:end], by_row, distances, stop)
+            return [Found(part[0] + start, *part[1:]) for part in parts]
 
-        return self._in_chunks(work, len(Q), threads)
+        return [found for parts in self._in_chunks(work, len(Q), threads) for found in parts]
 
     def counts(self, Q: Coordinates, radii: Floats, threads: int) -> Ids:
         counts = np.empty(len(Q), np.int64)

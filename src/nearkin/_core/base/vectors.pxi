@@ -44,6 +44,27 @@ cdef inline void prefetch_values(const real* values, Py_ssize_t n) noexcept nogi
         prefetch(values + j)
 
 
+cdef inline void zip_halves(const ivec* square, ivec* zipped) noexcept nogil:
+    cdef int i
+    for i in range(LANES // 2):
+        zipped[2 * i] = izip_low(square[i], square[i + LANES // 2])
+        zipped[2 * i + 1] = izip_high(square[i], square[i + LANES // 2])
+
+
+cdef inline void store_transposed(ivec* square, int32_t* out, Py_ssize_t stride) noexcept nogil:
+    """Write the columns of LANES vectors, which are overwritten, as lines. Each zip moves one bit of the index."""
+    cdef ivec[LANES] odd
+    cdef int i
+    zip_halves(square, odd)
+    zip_halves(odd, square)
+    if LANES >= 8:
+        zip_halves(square, odd)
+    if LANES == 16:
+        zip_halves(odd, square)
+    for i in range(LANES):
+        istore(out + i * stride, odd[i] if LANES == 8 else square[i])
+
+
 cdef inline double farthest(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
     """The largest |a - b| of any column."""
     cdef dvec even = dsplat(0), odd = dsplat(0)

@@ -1,3 +1,6 @@
 # Direct search: rows are read where they lie, and nothing is built.
-include "direct/products.pxi"
+include "direct/sums.pxi"
+include "direct/strips.pxi"
+include "direct/keys.pxi"
+include "direct/verify.pxi"
 include "direct/search.pxi"

@@ -5,6 +5,7 @@ cdef extern from *:
     const double NEARLY_RIGHT_ANGLE "1e-9"
     # A vector shorter than the inverse of this is first multiplied by it, or 1 / length could overflow.
     const double MAGNIFICATION "1e300"
+    const double HALF_TURN "3.141592653589793"
 
 
 cdef inline void scale_row(const double* x, double factor, Py_ssize_t columns, double* out) noexcept nogil:
@@ -74,17 +75,20 @@ cdef double measure_angle(
     return cosine_distance(m, q, <const double*>spare, 1)
 
 
+cdef inline double inverse_length(const Metric* m, const real* x, Py_ssize_t ahead) noexcept nogil:
+    """Of a row without weights. 0 if its square is out of range."""
+    cdef double share, squares = row_sum_as(&m.bound, L2, PLAIN, m.origin, x, 1, ahead, &share)
+    return 1 / sqrt(squares) if LEAST_SUM < squares < GREATEST_SUM else 0
+
+
 cdef double measure_cosine(
     const Metric* m, const Point* q, const real* x, Py_ssize_t ahead, double* spare
 ) noexcept nogil:
     """The bits of `measure_angle`, where possible without writing the unit vector out."""
-    cdef double share, squares
     if m.exact.mode & WEIGHTED or q.blank:
         return measure_angle(m, q, x, ahead, spare)
-    squares = row_sum_as(&m.bound, L2, PLAIN, m.origin, x, 1, ahead, &share)
-    if not LEAST_SUM < squares < GREATEST_SUM:
-        return measure_angle(m, q, x, 0, spare)
-    return cosine_distance(m, q, x, 1 / sqrt(squares))
+    cdef double factor = inverse_length(m, x, ahead)
+    return cosine_distance(m, q, x, factor) if factor else measure_angle(m, q, x, 0, spare)
 
 
 cdef bint transform_haversine(const Metric* m, const double* x, double* out) noexcept nogil:

@@ -1,10 +1,15 @@
-# Counting the rows within each of several radii, for metrics whose sums are exact. A box that lies between two
-# radii is counted whole. homes.pxi explains the arguments `data` and `squares`.
+# Counting the rows within each of several radii. A box that lies between two radii is counted whole.
+# descent.pxi explains the arguments `data` and `squares`.
 #
-# Bin b holds the rows whose sums are above thresholds[b - 1] and at most thresholds[b]. One more bin holds the rest.
+# Bin b holds the rows that are within radius b, and not within the one before. One more bin holds the rest.
 
 cdef enum:
-    MOST_COMPARED = 48  # among more thresholds than this, bisection is quicker than comparing with each
+    MOST_COMPARED = 48  # among more radii than this, bisection is quicker than comparing with each
+
+cdef enum Edge:  # of a shell
+    RADIUS
+    INNER
+    OUTER
 
 cdef struct Totals:
     # What the children of a node weigh. These form a tree of the same shape.
@@ -14,9 +19,9 @@ cdef struct Totals:
 cdef struct BallCount:
     # One query's count.
     TreeView tree
-    const double* centre  # a padded row
-    const double* thresholds  # ascending
-    Py_ssize_t threshold_count
+    Centre* centre
+    const Shell* shells  # ascending
+    Py_ssize_t shell_count
     double* bins
     double weight  # the query's
     const double* weights  # each point's, or NULL if all are 1
@@ -58,31 +63,47 @@ cdef Totals* add_up(const Node* node, const double* weights, Totals* totals) noe
     return unused
 
 
-cdef inline Py_ssize_t bin_of(const BallCount* t, double value, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    """The bin of a sum that is known to lie in one from `first` to `last`."""
+cdef inline double edge_of(const Shell* shell, Edge edge) noexcept nogil:
+    return shell.radius if edge == RADIUS else shell.inner if edge == INNER else shell.outer
+
+
+cdef inline Py_ssize_t bin_of(
+    const BallCount* t, Edge edge, double value, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """The first bin from `first` on whose edge the value does not exceed, or else `last`."""
     cdef Py_ssize_t half, count = last - first + 1
     while count > 1:
         half = count // 2
-        first += half * (t.thresholds[first + half - 1] < value)
+        first += half * (edge_of(t.shells + first + half - 1, edge) < value)
         count -= half
     return first
 
 
-cdef inline void bins_of_boxes(
-    const BallCount* t, const double* sums, Py_ssize_t first, Py_ssize_t last, double* bins
+cdef inline Py_ssize_t bin_of_row(
+    const BallCount* t, double total, Py_ssize_t row, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """`bin_of` FAN sums, or the nearer of `first` and `last` for one that lies outside them."""
+    """Of a row that has this sum, and lies in a bin from `first` to `last`."""
+    first = bin_of(t, OUTER, total, first, last)
+    if first == last or total <= t.shells[first].inner:
+        return first
+    return bin_of(t, RADIUS, distance_to(t.centre, row), first, last)
+
+
+cdef inline void bins_of_boxes(
+    const BallCount* t, Edge edge, const double* sums, Py_ssize_t first, Py_ssize_t last, double* bins
+) noexcept nogil:
+    """`bin_of` FAN sums."""
     cdef dvec bin
     cdef Py_ssize_t b
     cdef int v
     if last - first > MOST_COMPARED:
         for v in range(FAN):
-            bins[v] = bin_of(t, sums[v], first, last)
+            bins[v] = bin_of(t, edge, sums[v], first, last)
         return
     for v from 0 <= v < FAN by WIDTH:
         bin = dsplat(first)
         for b in range(first, last):
-            bin = dadd_if_less(bin, dsplat(1), dsplat(t.thresholds[b]), dload(sums + v))
+            bin = dadd_if_less(bin, dsplat(1), dsplat(edge_of(t.shells + b, edge)), dload(sums + v))
         dstore(bins + v, bin)
 
 
@@ -103,20 +124,22 @@ cdef inline void tally_leaf(
     """Count points that lie in the bins from `first` to `last`."""
     cdef double[PANEL] sums
     cdef uint32_t waiting, mask
+    cdef const int32_t* rows = t.tree.points.rows
     cdef Py_ssize_t b, lane
     t.screened += end - at
     while at < end:
-        measure_panel(&t.tree, data, squares, t.centre, at, sums)
+        measure_panel(&t.tree, data, squares, t.centre.point.transformed, at, sums)
         if last - first > MOST_COMPARED:
             for lane in range(min(end - at, PANEL)):
-                t.bins[bin_of(t, sums[lane], first, last)] += t.weight * (t.weights[at + lane] if t.weights else 1)
+                b = bin_of_row(t, sums[lane], rows[at + lane], first, last)
+                t.bins[b] += t.weight * (t.weights[at + lane] if t.weights else 1)
         else:
             waiting = <uint32_t>first_bits(end - at)
             for b in range(first, last):
-                mask = waiting & lanes_at_most(sums, PANEL, t.thresholds[b])
+                mask = lanes_within(t.centre, t.shells[b], sums, rows + at, waiting)
                 waiting ^= mask
                 t.bins[b] += t.weight * weight_of(t, at, mask)
-            if last < t.threshold_count:
+            if last < t.shell_count:
                 t.bins[last] += t.weight * weight_of(t, at, waiting)
         at += PANEL
 
@@ -129,11 +152,11 @@ cdef void tally_node(
     cdef double[FAN] sums, firsts, lasts
     cdef uint32_t near, whole = 0, crossed
     cdef int slot, v
-    measure_boxes(&t.tree, data, squares, t.centre, node, sums)
-    near = node.used & lanes_at_most(sums, FAN, t.thresholds[t.threshold_count - 1])
-    bins_of_boxes(t, sums, first, last, firsts)
-    farthest_box_sums(&t.tree.metric.bound, t.centre, <const real*>node.boxes, sums)
-    bins_of_boxes(t, sums, first, last, lasts)
+    measure_boxes(&t.tree, data, squares, t.centre.point.transformed, node, sums)
+    near = node.used & lanes_at_most(sums, FAN, t.shells[t.shell_count - 1].outer)
+    bins_of_boxes(t, OUTER, sums, first, last, firsts)
+    farthest_box_sums(&t.tree.metric.bound, t.centre.point.transformed, <const real*>node.boxes, sums)
+    bins_of_boxes(t, INNER, sums, first, last, lasts)
     for v from 0 <= v < FAN by WIDTH:
         whole |= dat_most(dload(lasts + v), dload(firsts + v)) << v
     crossed = near & ~whole
@@ -157,6 +180,6 @@ cdef void tally_tree(BallCount* t, const Totals* totals) noexcept nogil:
     """Add the query's weight times each point's to the point's bin. The last bin is left incomplete."""
     cdef const Points* p = t.tree.points
     if p.single:
-        tally_node(t, <const float*>p.data, squares_of(&t.tree), t.tree.root, totals, 0, t.threshold_count)
+        tally_node(t, <const float*>p.data, squares_of(&t.tree), t.tree.root, totals, 0, t.shell_count)
     else:
-        tally_node(t, <const double*>p.data, squares_of(&t.tree), t.tree.root, totals, 0, t.threshold_count)
+        tally_node(t, <const double*>p.data, squares_of(&t.tree), t.tree.root, totals, 0, t.shell_count)

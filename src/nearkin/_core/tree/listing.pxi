@@ -1,23 +1,8 @@
-# Listing the rows within a radius, without sorting them by distance. For metrics whose sums are exact.
-# homes.pxi explains the arguments `data` and `squares`.
+# Listing the rows within a radius, without sorting them by distance.
+# descent.pxi explains the arguments `data` and `squares`.
 
-cdef struct Ball:
-    const double* centre  # a padded row
-    double threshold  # the greatest sum whose distance is within the radius
-
-
-cdef inline double exact_threshold(const Metric* m, double radius) noexcept nogil:
-    """The greatest sum that gives a distance of at most `radius`, which its rounded square need not be."""
-    if not m.takes_root or radius == INFINITY:
-        return radius
-    cdef double threshold = radius * radius
-    if threshold < LEAST_SUM:  # only a sum of 0 is this small, and steps among subnormals may be flushed to nothing
-        return 0
-    while sqrt(threshold) > radius:
-        threshold = nextafter(threshold, 0)
-    while sqrt(nextafter(threshold, INFINITY)) <= radius:
-        threshold = nextafter(threshold, INFINITY)
-    return threshold
+cdef enum:
+    WHOLE_FROM_CHILDREN = FAN // 2  # where a ball meets so many, some may lie wholly inside it
 
 
 @cython.final
@@ -59,6 +44,17 @@ cdef class Listing:
         self.count += bit_count(mask)
         return 0
 
+    cdef inline int extend(self, const int32_t* rows, Py_ssize_t count) except -1 nogil:
+        """Add rows without their sums."""
+        if self.count + count > self.capacity:
+            self.grow(count)
+        cdef double* kept = self.rows + self.count
+        cdef Py_ssize_t i
+        for i in range(count):
+            kept[i] = rows[i]
+        self.count += count
+        return 0
+
     cdef int sort_from(self, Py_ssize_t start) except -1 nogil:
         """Put the rows from `start` on in order. It needs the sums."""
         cdef Py_ssize_t count = self.count - start
@@ -77,13 +73,24 @@ cdef class Listing:
                 rows[i] = <int32_t>self.rows[i]
         return array
 
-    cdef distance_array(self, bint takes_root):
-        array = np.empty(self.count)
-        cdef double[::1] distances = array
+    cdef void measure_from(self, Centre* centre, Py_ssize_t start) noexcept nogil:
+        """Turn the sums from `start` on into distances."""
+        cdef const Metric* m = centre.metric
         cdef Py_ssize_t i
-        with nogil:
-            for i in range(self.count):
-                distances[i] = sqrt(self.sums[i]) if takes_root else self.sums[i]
+        if not m.sums_are_exact:
+            for i in range(start, self.count):
+                prefetch_row(centre.X, <Py_ssize_t>self.rows[min(i + rows_ahead(centre.X), self.count - 1)])
+                self.sums[i] = distance_to(centre, <Py_ssize_t>self.rows[i])
+        elif m.takes_root:
+            for i in range(start, self.count):
+                self.sums[i] = sqrt(self.sums[i])
+
+    cdef distance_array(self):
+        array = np.empty(self.count)
+        cdef double* distances = <double*>data_of(array)
+        if self.count:
+            with nogil:
+                memcpy(distances, self.sums, self.count * sizeof(double))
         return array
 
 
@@ -105,19 +112,30 @@ cdef inline uint32_t slots_past(const Node* node, Py_ssize_t first) noexcept nog
 
 
 cdef inline int list_ball_as(
-    const TreeView* tree, const real* data, int squares, Ball ball, Py_ssize_t first, Listing listing
+    const TreeView* tree, const real* data, int squares, Centre* centre, Shell shell, Py_ssize_t first,
+    Listing listing,
 ) except -1 nogil:
     cdef const Node* stack[(DEEPEST + 1) * FAN]
     cdef const Node* node
     cdef double[PANEL] sums
     cdef Py_ssize_t at, end, waiting = 1
-    cdef uint32_t near, leaves, mask
+    cdef uint32_t near, whole, leaves, mask
+    cdef const double* query = centre.point.transformed
+    cdef const int32_t* rows = tree.points.rows
     stack[0] = tree.root
     while waiting:
         waiting -= 1
         node = stack[waiting]
-        measure_boxes(tree, data, squares, ball.centre, node, sums)
-        near = lanes_at_most(sums, FAN, ball.threshold) & slots_past(node, first)
+        measure_boxes(tree, data, squares, query, node, sums)
+        near = lanes_at_most(sums, FAN, shell.outer) & slots_past(node, first)
+        if bit_count(near) >= WHOLE_FROM_CHILDREN and not listing.keeps_sums:
+            farthest_box_sums(&tree.metric.bound, query, <const real*>node.boxes, sums)
+            whole = near & lanes_at_most(sums, FAN, shell.inner)
+            near ^= whole
+            while whole:
+                at = node.starts[lowest_bit(whole)]
+                listing.extend(rows + max(at, first), at + node.counts[lowest_bit(whole)] - max(at, first))
+                whole &= whole - 1
         leaves = near & node.leaves
         near ^= leaves
         while near:
@@ -130,15 +148,17 @@ cdef inline int list_ball_as(
             at = max(at, first)
             leaves &= leaves - 1
             while at < end:
-                measure_panel(tree, data, squares, ball.centre, at, sums)
-                mask = lanes_at_most(sums, PANEL, ball.threshold) & <uint32_t>first_bits(end - at)
-                listing.append(sums, tree.points.rows + at, mask)
+                measure_panel(tree, data, squares, query, at, sums)
+                mask = lanes_within(centre, shell, sums, rows + at, <uint32_t>first_bits(end - at))
+                listing.append(sums, rows + at, mask)
                 at += PANEL
     return 0
 
 
-cdef int list_ball(const TreeView* tree, Ball ball, Py_ssize_t first, Listing listing) except -1 nogil:
+cdef int list_ball(
+    const TreeView* tree, Centre* centre, Shell shell, Py_ssize_t first, Listing listing
+) except -1 nogil:
     """Append the rows in the ball, among the points from `first` on."""
     if tree.points.single:
-        return list_ball_as(tree, <const float*>tree.points.data, squares_of(tree), ball, first, listing)
-    return list_ball_as(tree, <const double*>tree.points.data, squares_of(tree), ball, first, listing)
+        return list_ball_as(tree, <const float*>tree.points.data, squares_of(tree), centre, shell, first, listing)
+    return list_ball_as(tree, <const double*>tree.points.data, squares_of(tree), centre, shell, first, listing)

@@ -1,5 +1,17 @@
 # The kd-tree as an engine.
 
+cpdef enum:
+    FEW_POINTS = 64  # the most queries that `Tree.nearest` takes
+
+
+cdef inline bint squares_fit(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        if not (values[j] == 0 or LEAST_SQUARABLE <= fabs(values[j]) < GREATEST_SQUARABLE):
+            return False
+    return True
+
+
 cdef class Tree(Nodes):
     """A kd-tree over the transformed rows."""
     cdef Guessing guessing
@@ -26,7 +38,7 @@ cdef class Tree(Nodes):
         cdef const Metric* m = job.metric
         cdef Answers answers = Answers(1)
         cdef Memory memory = Memory()
-        cdef Itinerary plan = new_itinerary(memory, m, start, end)
+        cdef QueryOrder plan = new_query_order(memory, m, start, end)
         cdef double* raw = memory.doubles(m.padded)
         cdef double* transformed = memory.doubles(m.padded)
         cdef Walk w = new_walk(self.view(), &job, raw, transformed, memory.doubles(2 * m.padded))
@@ -38,3 +50,27 @@ cdef class Tree(Nodes):
             else:
                 walk_all(&w, <const double*>self.points.data, &plan, self.guessing, answers)
         return answers.within(&job, start, end)
+
+    def nearest(self, Q, Py_ssize_t k, double radius, work, tuple shape=None):
+        """The k nearest rows within the radius, for a few unchecked queries, in one call that keeps the GIL.
+
+        The rows' squares must fit. None if the queries' do not, or they are too many or too wide.
+        """
+        cdef double[4][PAD] rows  # for the query, transformed, and two to spare
+        cdef double[FEW_POINTS] radii
+        cdef Py_ssize_t i
+        if len(Q) > FEW_POINTS or self.compiled.metric.padded > PAD:
+            return None
+        found = empty_answer(len(Q), k) if shape is None else (np.empty(shape), np.empty(shape, np.int64))
+        cdef Job job = plain_job(self, Q, k, found, work)
+        memset(rows, 0, sizeof(rows))
+        for i in range(job.Q.rows):
+            radii[i] = radius
+            read_row(&job.Q, i, rows[0])
+            if not squares_fit(rows[0], job.Q.columns):
+                return None
+        job.radii = radii
+        job.squares_fit = True
+        cdef Walk w = new_walk(self.view(), &job, rows[0], rows[1], rows[2])
+        walk_each(&w, Answers(1))
+        return found

@@ -1,5 +1,5 @@
-# Searching the kd-tree for each query's nearest rows. A query starts at its home and works outward.
-# homes.pxi explains the arguments `data` and `squares`. Here `squares` is 0 unless the sums are exact.
+# Searching the kd-tree for each query's nearest rows. A query starts at its own leaf and works outward.
+# descent.pxi explains the arguments `data` and `squares`. Here `squares` is 0 unless the sums are exact.
 
 cdef enum:
     UNORDERED_LEAVES = 8  # with so few children waiting, visiting the nearest leaf first costs more than it saves
@@ -20,7 +20,7 @@ cdef struct Walk:
     double* spare  # two padded rows
 
 cdef struct Guessing:
-    # Queries in order of home have like thresholds, so each can start from the one before, times 1 + excess.
+    # Queries in order of leaf have like thresholds, so each can start from the one before, times 1 + excess.
     # `nearkin._search.methods.tuning` explains how the excess follows failures and successes.
     Py_ssize_t from_k
     double excess, least_excess, greatest_excess, after_failure, after_success
@@ -72,7 +72,7 @@ cdef inline uint32_t narrow_to(Walk* w, Query* q, const double* sums, double kth
 
 
 cdef inline int search_leaf(
-    Walk* w, const real* data, int squares, Query* q, const Node* node, int slot, bint is_home
+    Walk* w, const real* data, int squares, Query* q, const Node* node, int slot, bint is_first
 ) except -1 nogil:
     cdef const int32_t* rows = w.tree.points.rows
     cdef Py_ssize_t at = node.starts[slot]
@@ -93,7 +93,7 @@ cdef inline int search_leaf(
                 mask = admitted_lanes_given(&q.filter, rows + at, w.groups + at, mask)
             if q.k == 1:
                 mask &= narrow_to(w, q, sums, least_of(sums, PANEL, mask))
-            elif is_home and bit_count(mask) >= q.k:
+            elif is_first and bit_count(mask) >= q.k:
                 mask &= narrow_to(w, q, sums, kth_sum(sums, min(end - at, PANEL), mask, q.k))
             offer_panel(&q.found, sums, rows + at, mask, w.tree.metric.takes_root)
             q.verified += bit_count(mask)
@@ -103,18 +103,18 @@ cdef inline int search_leaf(
     return 0
 
 
-cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Home home) except -1 nogil:
-    """Search the home leaf, then each ancestor's other children whose boxes are within the threshold."""
+cdef inline int walk_from(Walk* w, const real* data, int squares, Query* q, Leaf first) except -1 nogil:
+    """Search the query's own leaf, then each ancestor's other children whose boxes are within the threshold."""
     cdef Frame[DEEPEST + 1] stack
     cdef Frame* top = stack
-    cdef const Node* node = home.node
+    cdef const Node* node = first.node
     cdef uint32_t leaves
     cdef int slot
     if q.point.blank:
         return answer_blank(w.job, q, w.spare)
     w.tighten_from = q.k if q.threshold == INFINITY else 2 * q.k + 1
-    search_leaf(w, data, squares, q, node, home.slot, True)
-    top.waiting = node.used ^ (<uint32_t>1 << home.slot)
+    search_leaf(w, data, squares, q, node, first.slot, True)
+    top.waiting = node.used ^ (<uint32_t>1 << first.slot)
     while True:  # enter `node`
         top.node = node
         measure_boxes(&w.tree, data, squares, q.point.transformed, node, top.sums)
@@ -161,7 +161,7 @@ cdef inline void prefetch_query(const Job* job, Py_ssize_t number) noexcept nogi
 
 
 cdef inline int answer_query(
-    Walk* w, const real* data, int squares, Query* q, Py_ssize_t number, Home home, Guessing* guessing
+    Walk* w, const real* data, int squares, Query* q, Py_ssize_t number, Leaf first, Guessing* guessing
 ) except -1 nogil:
     """Find a query's rows. q holds the query before it, if there was one.
 
@@ -177,7 +177,7 @@ cdef inline int answer_query(
         q.screened = screened
         guessed = guess < q.threshold
         q.threshold = min(q.threshold, guess)
-        walk_from(w, data, squares, q, home)
+        walk_from(w, data, squares, q, first)
         q.verified += verified
         if guesses:
             tighten(w.job, q, 0)
@@ -193,24 +193,24 @@ cdef inline int answer_query(
 
 
 cdef inline int walk_all_as(
-    Walk* w, const real* data, int squares, Itinerary* plan, Guessing guessing, Answers answers
+    Walk* w, const real* data, int squares, QueryOrder* plan, Guessing guessing, Answers answers
 ) except -1 nogil:
     cdef const Job* job = w.job
     cdef Query* q = answers.queries
     cdef Py_ssize_t i, coming
-    order_by_home(&w.tree, data, squares, &job.Q, plan)
+    order_by_leaf(&w.tree, data, squares, &job.Q, plan)
     for i in range(plan.count):
         if job.stop[0]:
             break
         coming = plan.order[min(i + QUERIES_AHEAD, plan.count - 1)]
-        prefetch(plan.homes + coming)
+        prefetch(plan.leaves + coming)
         prefetch_query(job, plan.start + coming)
-        answer_query(w, data, squares, q, plan.start + plan.order[i], plan.homes[plan.order[i]], &guessing)
+        answer_query(w, data, squares, q, plan.start + plan.order[i], plan.leaves[plan.order[i]], &guessing)
         answers.deliver(job, q)
     return 0
 
 
-cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Guessing guessing, Answers answers) except -1 nogil:
+cdef int walk_all(Walk* w, const real* data, QueryOrder* plan, Guessing guessing, Answers answers) except -1 nogil:
     """Answer a chunk of queries, with the code that is compiled for their kind."""
     cdef int squares = squares_of(&w.tree) if w.exact else 0
     if squares == 2:
@@ -224,12 +224,12 @@ cdef int walk_all(Walk* w, const real* data, Itinerary* plan, Guessing guessing,
 
 cdef inline int walk_each_as(Walk* w, const real* data, Answers answers) except -1 nogil:
     cdef Query* q = answers.queries
-    cdef Home home
+    cdef Leaf first
     cdef Py_ssize_t number
     for number in range(w.job.Q.rows):
         begin(w.job, q, number, w.raw, w.transformed, w.spare)
-        find_homes(&w.tree, data, 0, q.point.transformed, 1, &home)
-        walk_from(w, data, 0, q, home)
+        find_leaves(&w.tree, data, 0, q.point.transformed, 1, &first)
+        walk_from(w, data, 0, q, first)
         answers.deliver(w.job, q)
     return 0
 

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearkin._input import Ids, Rows
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
-from nearkin._search.methods.method import Compiled
+from nearkin._runtime.threads import POLL_SECONDS
+from nearkin._search.methods import tuning
+from nearkin._search.methods.estimates import GROUP, direct_seconds
+from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import DirectSearch
-
-SECONDS_PER_VALUE = 3e-10
-SCREENED_SECONDS_PER_VALUE = 6e-11
 
 
 class Direct(Compiled):
@@ -21,14 +21,29 @@ class Direct(Compiled):
 
     engine: "DirectSearch"
     heap_up_to = 1
-    shortest_chunk, longest_chunk = 16, 1 << 16  # the kernel fetches each row once for 16 queries
+    shortest_chunk, longest_chunk = GROUP, tuning.MOST_QUERIES * GROUP
 
-    def __init__(self, metric: Metric, X: Rows, rows: Ids | None, unchecked: bool = False) -> None:
+    def __init__(self, metric: Metric, X: Rows, rows: Ids | None = None, unchecked: bool = False) -> None:
         super().__init__(metric, X)
         assert metric.compiled is not None
-        listed = None if rows is None else rows.astype(np.int32)
+        listed = None if rows is None else np.ascontiguousarray(rows, np.int64)
         self.engine = simd.kernels.DirectSearch(metric.compiled, X.values, X.extent, listed, unchecked)
-        self._values_met = len(X.values if rows is None else rows) * metric.columns
-        self.seconds = self._values_met * (
-            SCREENED_SECONDS_PER_VALUE if self.engine.screens else SECONDS_PER_VALUE
-        )
+        self._metric = metric
+        self._count = len(X.values if rows is None else rows)
+        self._values_met = self._count * metric.columns
+        self.seconds = self._seconds_for(GROUP) / GROUP
+
+    def _seconds_for(self, queries: int) -> float:
+        if self._metric.screens_directly:
+            return direct_seconds(self._count, self._metric.columns, queries, 1)
+        return queries * self._values_met * tuning.FLOAT_SECONDS
+
+    def nearest(self, request: Request) -> tuple[Floats, Ids]:
+        parts = min(request.threads, self._count // tuning.FEW_ROWS)
+        has_few_queries = parts > 1 and request.size < GROUP * parts
+        if (
+            has_few_queries
+            and tuning.AT_ONCE_SECONDS < self._seconds_for(request.size) < POLL_SECONDS * parts
+        ):
+            return self._in_parts(request, parts, self.engine.search)
+        return super().nearest(request)

@@ -8,6 +8,7 @@ from math import ceil
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._core.merging import merge_nearest
 from nearkin._input import Floats, Ids, Mask, Rows
@@ -85,6 +86,13 @@ class Method(ABC):
     @abstractmethod
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         """The distances and rows of all queries end to end, and how many each query has."""
+
+    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+        """`nearest` in one compiled call, for queries that the metric `takes_unchecked`, and enough rows.
+
+        None if there is no such call, or threads would be quicker, or a query must be checked after all.
+        """
+        return None
 
     def recall(self, k: int, threads: int) -> float:
         """The share of the true k nearest that `nearest` finds."""
@@ -262,3 +270,15 @@ class Compiled(Chunked):
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         return self._run(request, batch, partial(self.engine.search, batch))
+
+    def _in_parts(
+        self, request: Request, parts: int, search: Callable[["Batch", int, int, int, int], object]
+    ) -> tuple[Floats, Ids]:
+        """Call `search(batch, start, end, part, parts)` in a thread for each part of the rows."""
+
+        def search_part(part: int, _: int) -> tuple[Floats, Ids]:
+            batch = self._batch(request)
+            search(batch, 0, request.size, part, parts)
+            return batch.distances, batch.rows
+
+        return merge(in_chunks(search_part, parts, 1, parts), request.k)

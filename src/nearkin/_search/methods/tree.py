@@ -1,12 +1,13 @@
 """The kd-tree, for few columns."""
 
 from functools import partial
-from math import ceil
-from typing import TYPE_CHECKING
+from math import ceil, inf
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearkin._input import Ids, Rows
+from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning, work
@@ -59,6 +60,14 @@ class Tree(Compiled):
         parts = builder.place()
         in_chunks(lambda i, _: builder.grow(parts[i]), len(parts), 1, threads)
         builder.finish()
+
+    def nearest_at_once(self, Q: NDArray[Any], k: int, radius: float = inf) -> tuple[Floats, Ids] | None:
+        if (
+            not self.squares_fit
+            or len(Q) * (self.seconds + k * tuning.NEIGHBOUR_SECONDS) > tuning.THREADS_FROM_SECONDS
+        ):
+            return None
+        return self.engine.nearest(Q, k, radius, work.counters_for("Tree", len(Q)))
 
     def _fill(self, request: Request, batch: "kernels.Batch") -> list["kernels.RowsWithin"]:
         search = partial(self.engine.search, batch)

@@ -47,6 +47,24 @@ HEAP_UP_TO_K = 32  # for rows that come one at a time; beyond it a buffer, sorte
 K_PER_ROW_OF_LAG = 4  # a buffer is sorted, to lower the limit, once it holds k over this many rows to spare
 RADIUS_PAIRS_PER_CHUNK = 1 << 19  # bounds the memory of a chunk, whose whole answer is held besides
 
+# --- Direct search, or a method. The `small` and `random_jobs` suites check these. ---
+
+READING_SECONDS = 8e-11  # for a value that one query meets; a whole group takes ...
+GROUP_READINGS = 5.5  # ... this many times as long
+DIRECT_ROW_COLUMNS = 6  # what a row costs beside its columns
+SCANNED_READINGS = 0.3  # what codes cost, where reading the rows directly costs 1
+CALL_SECONDS = 2e-5  # for any search that takes more than one compiled call
+AT_ONCE_SECONDS = 3e-4  # the longest search that is made in one compiled call, with no threads
+SCAN_QUERY_SECONDS, SCAN_NEIGHBOUR_SECONDS = 6e-7, 1e-7
+LIKELY_TREE_COLUMNS = 8
+TREE_VALUE_SECONDS = 1.5e-8  # times the square of the columns
+# Seconds to set up, and for each value, where a row counts for BUILDING_ROW_COLUMNS more than it has.
+TREE_BUILDING, SCAN_BUILDING = (3e-5, 6e-10), (3e-4, 8e-10)
+BUILDING_ROW_COLUMNS = 64
+# Added rows are written after those of a block until it has so many, or so many values.
+OPEN_ROWS = 1 << 10
+OPEN_VALUES = 1 << 17
+
 # --- Identical rows ---
 
 COPIES_FROM_ROWS = 512  # with fewer, looking for copies costs more than measuring them

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import frexp, inf, log10
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, as_array, cells_of, refuse, with_missing
 from nearkin._input.types import ArrayInput
@@ -18,6 +19,7 @@ from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, name
 LARGEST_FACTOR = 1e140
 LEAST_P = 1e-3
 _LARGEST_SHARE = 1e100  # a mean divides by the shares, so they must be far from both ends of the range
+FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float64))  # in this machine's byte order
 _FLAGS = ("packed", "squared", "wrap")
 
 
@@ -40,6 +42,14 @@ def per_column(values: ArrayInput, columns: int, what: str, zero: bool = True) -
     return values
 
 
+def is_float_matrix(values: object) -> TypeGuard[NDArray[Any]]:
+    """Whether this is an array of some rows of float32 or float64, laid out as the kernels need."""
+    if type(values) is not np.ndarray or values.ndim != 2 or values.dtype not in FLOAT_TYPES:
+        return False
+    flags = values.flags
+    return flags.c_contiguous and flags.aligned and values.size > 0
+
+
 def near_one(weights: Floats) -> Floats:
     """The weights times a power of 4, so that the largest is near 1. It changes no digit, even of a root."""
     return np.ldexp(weights, -2 * (frexp(weights.max())[1] // 2))
@@ -53,6 +63,9 @@ class MetricArguments:
     """What the user asked for. `nearkin._search.metrics.metric.fitted` completes it from the first rows."""
 
     guessed = False  # whether its scale was to be learnt from rows that were all the same
+    takes_any_query = (
+        False  # whether `check` passes any floats whose squares fit, and leaves them as they are
+    )
 
     def __init__(
         self,
@@ -76,7 +89,9 @@ class MetricArguments:
         self.names = names
         self.feature_weights = self._weights(feature_weights)
         self.categorical = self._categories(categorical)
-        self.mixed = self.categorical.strides != (0,) and bool(self.categorical.any())
+        self.mixed = (
+            categorical is not None and bool(as_array(categorical).size) and bool(self.categorical.any())
+        )
         if self.params and not self.traits.function:
             self._check_parameters()
         if self.traits.formula == "HAVERSINE" and self.columns != 2:
@@ -127,8 +142,7 @@ class MetricArguments:
 
     def _categories(self, positions: ArrayInput | None) -> Mask:
         if positions is None or not (positions := as_array(positions)).size:
-            # One byte stands for all the columns, of which sparse rows may have billions.
-            return np.ndarray((self.columns,), bool, bytes(1), strides=(0,))
+            return np.zeros(self.columns, bool)  # never read for sparse rows, which may have billions
         if not self.traits.takes_categories:
             raise ValueError(
                 f"The {self.name} metric cannot compare categories. Use 'euclidean', 'manhattan' or 'gower'."
@@ -217,6 +231,10 @@ class MetricArguments:
         self._check_range(rows, what)
         self._check_meaning(rows, what)
         return rows
+
+    def takes_unchecked(self, Q: object) -> TypeGuard[NDArray[Any]]:
+        """Whether a kernel that gives up on extreme values can take these queries as they are."""
+        return self.takes_any_query and is_float_matrix(Q) and Q.shape[1] == self.columns
 
     def as_given(self, rows: Rows) -> Any:
         """The values of checked rows, in the form that the user passes them."""

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
 
 QUANTISED_NORMS = ("L1", "L2", "LINF", "PRODUCT")  # those that the 8-bit screen has a bound for
+# Under these nothing is learnt, and no row is refused whose squares fit.
+PLAIN_METRICS = ("euclidean", "minkowski", "sqeuclidean", "inner_product", "cosine", "manhattan", "chebyshev")
 MOST_QUANTISED_COLUMNS = 1 << 19  # past this, even the coarsest codes could overflow a score
 _WEIGHING_PARAMETERS = ("w", "V", "ranges")
 # Sections "The one distance" and "Range" of docs/exactness.md explain these.
@@ -30,6 +32,10 @@ def fitted(metric: MetricArguments, X: Rows) -> "Metric":
     if isinstance(metric, Metric) and (metric.compiled is not None or X.sparse):
         return metric
     return Metric(metric, X)
+
+
+def is_plain_metric(name: object, p: object, params: object) -> bool:
+    return type(name) is str and name in PLAIN_METRICS and type(p) is int and p == 2 and not params
 
 
 def plain_metric(name: str, p: float, columns: int, boxsize: tuple[float, ...] | None = None) -> "Metric":
@@ -62,6 +68,10 @@ class Metric(MetricArguments):
         if space is not None and not X.sparse:
             self.compiled = simd.kernels.CompiledMetric(space)
         self._check_scale(X, scale)
+        self.screens_directly = self.compiled is not None and simd.kernels.screens_directly(self.compiled)
+        self.takes_any_query = self.compiled is not None and not (
+            self.params or self.mixed or self.p < 1 or self._gain > 1 or self.traits.formula == "HAVERSINE"
+        )
 
     def _largest_scale(self) -> float:
         """The most that a weight multiplies a difference by."""

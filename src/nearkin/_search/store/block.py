@@ -2,21 +2,30 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import cast
+from math import inf
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._input import BATCH_VALUES, Floats, Ids, Mask, Rows
+from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
+from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.direct import Direct
+from nearkin._search.methods.estimates import building_seconds, direct_seconds, method_seconds
 from nearkin._search.methods.method import Method, Request, tie_limits
 from nearkin._search.methods.tree import Tree
+from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
+
+if TYPE_CHECKING:
+    from nearkin._core.kernels import DirectSearch
 
 Builder = Callable[[Rows], Method]
 
-# What a row costs each query, where screening it for a large batch costs 1.
+# For blocks that are not `direct`: what a row costs each query, where screening it for a large batch costs 1.
 MEASURING_COST = 32
 SUBSET_COST = 4  # among the allowed rows alone, which fewer bounds rule out
 # What a row costs once for all queries.
@@ -24,8 +33,6 @@ READING_COST = 1
 BUILDING_COST = 256
 # The tree measures about this many rows for each one that a query needs, if all are allowed.
 TREE_ROWS_PER_NEIGHBOUR = 8
-
-BUFFER_SECONDS = 5e-5  # about what the smallest method takes to build
 
 # From this k, and this many queries, a search starts from a radius that a sample of the rows suggests ...
 GUESS_FROM = 64
@@ -38,35 +45,104 @@ class Route(Enum):
 
     MASK = auto()  # by the block's own method, which passes over the others
     SUBSET = auto()  # by an index of a copy of them
-    DIRECT = auto()  # by measuring each
+    DIRECT = auto()  # by reading each
 
 
 class Block:
     """`mapped` rows lie in a file, and are never all copied.
 
-    A `buffer` holds a few rows that were added lately, and will soon be merged with more. It answers small
-    requests directly, and builds its method only for a larger one.
+    A `direct` block answers without its method where that is quicker, and builds it only once the searches so
+    far would have paid for it.
     """
 
+    approximate: Approximate | None = None
+
     def __init__(
-        self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, buffer: bool = False
+        self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, direct: bool = False
     ) -> None:
         self.metric = metric
         self.rows = rows
-        self.size, columns = rows.values.shape
+        self.size, self._columns = rows.values.shape
         self.mapped = mapped
         self._build = build
-        self._most_copied = BATCH_VALUES // columns if mapped else self.size
-        self._direct = Direct(metric, rows, None) if buffer else None
-        self.approximate = self.method if not buffer and isinstance(self.method, Approximate) else None
+        self._most_copied = BATCH_VALUES // self._columns if mapped else self.size
+        self._is_direct = direct
+        # For want of the method. Threads may lose each other's, which only delays it.
+        self._lost_seconds = 0.0
+        self._room: list[NDArray[Any]] = []  # an array that begins with the rows, for whoever pops it
+        if not direct and isinstance(self.method, Approximate):
+            self.approximate = self.method
 
     @lazy
     def method(self) -> Method:
+        self._lost_seconds = inf
         return self._build(self.rows)
 
-    def _directly(self, request: Request) -> Direct | None:
-        direct = self._direct
-        return direct if direct is not None and request.size * direct.seconds <= BUFFER_SECONDS else None
+    def _timed_route(self, queries: int, k: int, count: int) -> Route:
+        """For a `direct` block. A search must follow, since what it loses counts toward the build."""
+        columns, size = self._columns, self.size
+        route, least = Route.DIRECT, direct_seconds(count, columns, queries, k)
+        if least < tuning.CALL_SECONDS and self._lost_seconds < inf:
+            return route
+        if count < size and count <= self._most_copied:
+            subset = building_seconds(count, columns) + method_seconds(count, columns, queries, k)
+            if subset < least:
+                route, least = Route.SUBSET, subset
+        if (lost := least - method_seconds(size, columns, queries, k, count / size)) > 0:
+            if self._lost_seconds + lost > building_seconds(size, columns):
+                return Route.MASK
+            self._lost_seconds += lost
+        return route
+
+    def direct_at_once(self, queries: int, k: int, count: int) -> bool:
+        """Whether `engine_for` so many of the rows should answer. If so, it must."""
+        return (
+            self._is_direct
+            and direct_seconds(count, self._columns, queries, k) < tuning.AT_ONCE_SECONDS
+            and self._timed_route(queries, k, count) is Route.DIRECT
+        )
+
+    def engine_for(self, rows: Ids | None) -> "DirectSearch":
+        assert self.metric.compiled is not None
+        return simd.kernels.DirectSearch(self.metric.compiled, self.rows.values, self.rows.extent, rows)
+
+    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+        """`Method.nearest_at_once`, by whichever way has it for these queries."""
+        if self.direct_at_once(len(Q), k, self.size):
+            return self.engine_for(None).nearest(Q, k, counters_for("Direct", len(Q)))
+        return self.method.nearest_at_once(Q, k) if self._lost_seconds == inf else None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is small enough to be `extended`."""
+        small = self.size <= tuning.OPEN_ROWS and self.size * self._columns <= tuning.OPEN_VALUES
+        return small and self._is_direct and not self.mapped
+
+    def extended(self, more: Rows) -> "Block | None":
+        """This open block's rows and then these, unless they are too many or of another type.
+
+        They are written past the end of its own, where none of its searches looks.
+        """
+        old, new, size = self.rows, more.values, self.size + len(more.values)
+        if (
+            size > tuning.OPEN_ROWS
+            or size * self._columns > tuning.OPEN_VALUES
+            or new.dtype != old.values.dtype
+        ):
+            return None
+        try:
+            room = self._room.pop()  # in one step, since copies of an index share their blocks
+        except IndexError:
+            room = old.values
+        if len(room) < size:
+            room = np.empty((min(2 * size, tuning.OPEN_ROWS), self._columns), new.dtype)
+            room[: self.size] = old.values
+        room[self.size : size] = new
+        rows = Rows(room[:size], max(old.extent, more.extent), False, old.squares_fit and more.squares_fit)
+        rows.values.flags.writeable = False
+        block = Block(self.metric, rows, self._build, direct=True)
+        block._room.append(room)
+        return block
 
     def take(self, which: Ids | Mask | None) -> Rows:
         """These rows, or with None all of them."""
@@ -78,6 +154,9 @@ class Block:
 
     def prepare(self, threads: int) -> None:
         """Build now all that a search would build later."""
+        if self.is_open:  # it may be replaced at once, and is never slow to search directly
+            self._lost_seconds = -inf
+            return
         if self.approximate is not None:
             self.exact().prepare(threads)
         self.method.prepare(threads)
@@ -85,24 +164,26 @@ class Block:
             self._sample.prepare(threads)
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        return (self._directly(request) or self.method).within(request)
+        if self._is_direct and request.allowed is None and self.route(request, self.size) is Route.DIRECT:
+            return Direct(self.metric, self.rows).within(request)
+        return self.method.within(request)
 
     def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
         """`eligible` is how many rows the request's mask allows."""
-        if self._direct is not None and (direct := self._directly(request)):
-            return direct.nearest(request)
         if request.allowed is not None:
             if (route := self.route(request, eligible)) is not Route.MASK:
                 method = self.method_among(np.flatnonzero(request.allowed), route)
                 return method.nearest(request._replace(allowed=None))
+        elif self._is_direct and self.route(request, self.size) is Route.DIRECT:
+            return Direct(self.metric, self.rows).nearest(request)
         elif request.needed >= GUESS_FROM and self._guessing_pays(request):
             return self._from_guess(request)
         return self.method.nearest(request)
 
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
-        if self._directly(request):
-            return Route.DIRECT
+        if self._is_direct:
+            return self._timed_route(request.size, request.k, count)
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.
@@ -124,7 +205,7 @@ class Block:
             return _Subset(rows, self._build(copied or self.rows.take(rows)))
         if copied is None:
             return Direct(self.metric, self.rows, rows)
-        return _Subset(rows, Direct(self.metric, copied, None))
+        return _Subset(rows, Direct(self.metric, copied))
 
     def _guessing_pays(self, request: Request) -> bool:
         return request.size >= GUESS_FROM and request.radii is None and self._may_guess(request.k)

@@ -3,11 +3,12 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._input import BATCH_VALUES, Rows, check_count
 from nearkin._runtime.threads import thread_count
-from nearkin._search.methods import choice
+from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.approximate import Approximate, suits
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.store.block import Block
@@ -16,9 +17,6 @@ from nearkin._search.store.segment import Records, Segment
 
 # What approximate search has learnt of these very rows, which spares most of its build.
 Learnt = dict[str, NDArray[Any]]
-
-BUFFER_FROM_COLUMNS = 32
-BUFFER_VALUES = 400_000  # fewer than approximate search takes
 
 
 class Recipe(NamedTuple):
@@ -30,22 +28,17 @@ class Recipe(NamedTuple):
     n_jobs: int | None
     prepared: bool
 
-    def segment(self, records: Records, mapped: bool = False, learnt: Learnt | None = None) -> Segment:
-        """Of records in order of id."""
-        return self._segment(self.block(records.rows, mapped, learnt), records)
+    def segment(
+        self, records: Records, mapped: bool = False, learnt: Learnt | None = None, borrowed: bool = False
+    ) -> Segment:
+        """Of records in order of id. Many rows get their method at once, unless they are `borrowed`."""
+        block = self.block(records.rows, mapped, learnt)
+        segment = self.finished(Segment.of(block, records.ids, records.groups))
+        if block.size > tuning.OPEN_ROWS and self.metric.columns <= tuning.MOST_TREE_COLUMNS and not borrowed:
+            segment.searched.method  # noqa: B018  for wider rows it would build nothing yet
+        return segment
 
-    def added_segment(self, records: Records) -> Segment:
-        """The same, but a few wide rows get a buffer. For narrow ones a tree is built as quickly."""
-        metric, rows = self.metric, records.rows
-        is_direct = self.algorithm == "auto" and metric.compiled is not None and metric.p and not rows.sparse
-        if not (is_direct and BUFFER_FROM_COLUMNS <= metric.columns <= BUFFER_VALUES / records.size):
-            return self.segment(records)
-        rows.freeze()
-        build = partial(choice.exact_method, metric, self.algorithm, self.n_jobs)
-        return self._segment(Block(metric, rows, build, buffer=True), records)
-
-    def _segment(self, block: AnyBlock, records: Records) -> Segment:
-        segment = Segment.of(block, records.ids, records.groups)
+    def finished(self, segment: Segment) -> Segment:
         if self.prepared:
             segment.prepare(thread_count(self.n_jobs))
         return segment
@@ -71,6 +64,7 @@ class Recipe(NamedTuple):
             rows,
             partial(choice.exact_method, self.metric, algorithm, self.n_jobs),
             mapped,
+            self.algorithm == "auto" and self.metric.screens_directly and type(rows.values) is np.ndarray,
         )
         recall = self.recall
         if recall is None or not suits(self.metric, self.algorithm, recall, rows):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,9 +32,13 @@ class Records(NamedTuple):
     def all_ids(self) -> Ids:
         return self.ids + np.arange(self.size) if isinstance(self.ids, int) else self.ids
 
+    def starts_at(self, id: int) -> bool:
+        """Whether the ids are known to count on from this one."""
+        return isinstance(self.ids, int) and self.ids == id
+
     def continues_in(self, other: "Records") -> bool:
         """Whether the ids of both are known to be consecutive."""
-        return isinstance(self.ids, int) and isinstance(other.ids, int) and self.ids + self.size == other.ids
+        return isinstance(self.ids, int) and other.starts_at(self.ids + self.size)
 
     def sorted(self) -> "Records":
         """A copy in order of id. Among rows at one distance, a search takes the first."""
@@ -97,13 +101,37 @@ class Segment:
             return rows
         return np.where(rows < 0, -1, rows + self.first if self.listed is None else self.listed[rows])
 
-    def nearest_one(self, Q: object, k: object) -> tuple[Floats, Ids] | None:
-        """The answer to one query in one compiled call, if there is such a call for these arguments."""
+    def ids_of(self, rows: Ids) -> Ids:
+        """The same, and quicker, where none is blank."""
+        if self.listed is not None:
+            return self.listed[rows]
+        return rows + self.first if self.first else rows
+
+    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+        """`Method.nearest_at_once`, among its live rows."""
         block = self.block
-        if block.approximate is None or not isinstance(block, Block):
+        if type(block) is not Block:
             return None
-        found = block.approximate.nearest_one(Q, k, self.alive)
-        return found and (found[0], self.ids_at(found[1]))
+        if block.approximate is not None:
+            found = block.approximate.nearest_one(Q, k, self.alive)
+            return found and (found[0], self.ids_at(found[1]))
+        found = block.nearest_at_once(Q, k) if self.alive is None else None
+        return found and (found[0], self.ids_of(found[1]))
+
+    def extended(self, more: Records) -> "Segment | None":
+        """With rows of later ids too. None unless its block is open, and has room."""
+        if not self.is_open or (block := cast(Block, self.block).extended(more.rows)) is None:
+            return None
+        if self.groups is self.listed is self.alive is None and more.starts_at(self.first + self.live):
+            return Segment(block, self.first, None, None, None, block.size)
+        ids = np.concatenate([self.ids_at(np.arange(self.block.size)), more.all_ids()])
+        groups = self.groups and more.groups and Groups.joined([self.groups, more.groups])
+        alive = None if self.alive is None else np.concatenate([self.alive, np.ones(more.size, bool)])
+        return Segment(block, self.first, ids, groups, alive, self.live + more.size)
+
+    @property
+    def is_open(self) -> bool:
+        return type(self.block) is Block and self.block.is_open
 
     def nearest(self, queries: Rows, k: int, threads: int, ties: TieRule | None) -> tuple[Floats, Ids]:
         """Among all its live rows."""

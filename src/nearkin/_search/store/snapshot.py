@@ -137,30 +137,36 @@ class Snapshot(NamedTuple):
             each for segment in self.segments if (each := Selection.of(segment, allow, among, label)).size
         ]
 
-    def added(self, records: Records, build: Build) -> "Snapshot":
+    def added(self, records: Records, build: Build, finish: Callable[[Segment], Segment]) -> "Snapshot":
         """With these rows too, which are in order of id. They replace any that have their ids.
 
-        Each segment stays over twice the size of the next, so a row is rebuilt O(log n) times.
+        They extend the last segment if it is open, which then goes to `finish`. Otherwise each segment
+        stays over twice the size of the next, so a row is rebuilt O(log n) times.
         """
         if records.groups is not None:
             self.check_groups(records.groups, "groups")
         elif self.has_groups:
             raise ValueError("Every row of this index has a group. Pass groups= for the new rows too.")
-        ids = records.all_ids()
-        old = (
-            self
-            if ids[0] >= self.next_id
-            else self._without([s.rows_among(ids) for s in self.segments], build)
-        )
-        kept, size = list(old.segments), len(ids)
+        size, ids = records.size, records.ids
+        first, last = (ids, ids + size - 1) if isinstance(ids, int) else (int(ids[0]), int(ids[-1]))
+        old, next_id = self, max(self.next_id, last + 1)
+        if first < self.next_id:
+            old = self._without([each.rows_among(records.all_ids()) for each in self.segments], build)
+        kept, live = list(old.segments), old.live + size
+        if kept and kept[-1].last < first:
+            if extended := kept[-1].extended(records):
+                kept[-1] = finish(extended)
+                return Snapshot(old.no_rows, tuple(kept), next_id, live, self.first_next_id)
+            if kept[-1].is_open:  # it is full, and would otherwise never be merged
+                size += kept.pop().live
         while kept and kept[-1].live <= max(2 * size, SMALL_SEGMENT) and not kept[-1].block.mapped:
             size += kept.pop().live
         merged = Records.merged([*(segment.live_records() for segment in old.segments[len(kept) :]), records])
-        no_rows, next_id = old.no_rows, max(self.next_id, int(ids[-1]) + 1)
+        no_rows = old.no_rows
         if (new := merged.rows).values.dtype != no_rows.values.dtype:
             no_rows = stack([no_rows, new.take(NO_IDS)]) if kept else new.take(NO_IDS)
         segments = (*kept, build(merged))
-        return Snapshot(no_rows, segments, next_id, old.live + len(ids), self.first_next_id or next_id)
+        return Snapshot(no_rows, segments, next_id, live, self.first_next_id or next_id)
 
     def without(self, ids: Ids, build: Build | None) -> "Snapshot":
         """Flag these distinct rows. With `build`, a segment that has lost over half its rows is rebuilt."""

@@ -33,27 +33,13 @@ cdef inline Packed part_of(Packed packed, Py_ssize_t first, Py_ssize_t count) no
     return packed
 
 
-cdef inline void zip_halves(const ivec* square, ivec* zipped) noexcept nogil:
-    cdef int i
-    for i in range(LANES // 2):
-        zipped[2 * i] = izip_low(square[i], square[i + LANES // 2])
-        zipped[2 * i + 1] = izip_high(square[i], square[i + LANES // 2])
-
-
 cdef inline void pack_square(const int32_t** vectors, Py_ssize_t first, int32_t* out) noexcept nogil:
-    """Write LANES words of LANES vectors, unsigned, as lines of a block. Each zip moves one bit of the index."""
-    cdef ivec[LANES] even, odd
+    """Write LANES words of LANES vectors, unsigned, as lines of a block."""
+    cdef ivec[LANES] square
     cdef int i
     for i in range(LANES):
-        even[i] = unsigned_codes(iload(vectors[i] + first))
-    zip_halves(even, odd)
-    zip_halves(odd, even)
-    if LANES >= 8:
-        zip_halves(even, odd)
-    if LANES == 16:
-        zip_halves(odd, even)
-    for i in range(LANES):
-        istore(out + i * BLOCK, odd[i] if LANES == 8 else even[i])
+        square[i] = unsigned_codes(iload(vectors[i] + first))
+    store_transposed(square, out, BLOCK)
 
 
 cdef void pack(

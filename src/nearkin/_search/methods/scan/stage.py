@@ -1,15 +1,14 @@
 """What the stages of the scan share."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._input import Floats, Ids
-from nearkin._runtime.threads import POLL_SECONDS, in_chunks
+from nearkin._input import Ids
+from nearkin._runtime.threads import POLL_SECONDS
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Compiled, Request, merge
+from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 
@@ -38,15 +37,3 @@ class Stage(Compiled):
             and request.size < tuning.QUERIES_PER_CALL * request.threads
             and tuning.THREADS_FROM_SECONDS < self.seconds < POLL_SECONDS  # or else Ctrl-C must stop it
         )
-
-    def _in_parts(
-        self, request: Request, parts: int, search: Callable[["Batch", int, int, int, int], object]
-    ) -> tuple[Floats, Ids]:
-        """Call `search(batch, start, end, part, parts)` in a thread for each part of the rows."""
-
-        def search_part(part: int, _: int) -> tuple[Floats, Ids]:
-            batch = self._batch(request)
-            search(batch, 0, request.size, part, parts)
-            return batch.distances, batch.rows
-
-        return merge(in_chunks(search_part, parts, 1, parts), request.k)

@@ -1,4 +1,4 @@
-# Measuring a query against the tree's boxes and leaves, and finding its home: the leaf that it reaches
+# Measuring a query against the tree's boxes and leaves, and finding its own leaf: the one that it reaches
 # by always taking the nearest box.
 #
 # The functions of the tree take `data`, the points' values, so that they are compiled for each type. Many also take
@@ -6,7 +6,7 @@
 
 cdef enum:
     DESCENTS = 32  # queries that go down the tree together
-    LEAST_HOME_SHIFT = 4  # homes fewer than 2**4 points apart need not be told apart
+    LEAST_LEAF_SHIFT = 4  # leaves fewer than 2**4 points apart need not be told apart
 
 cdef struct TreeView:
     const Metric* metric
@@ -14,7 +14,7 @@ cdef struct TreeView:
     const Node* root
     Py_ssize_t count  # of points
 
-cdef struct Home:
+cdef struct Leaf:
     const Node* node
     int slot
 
@@ -48,8 +48,8 @@ cdef inline int nearest_slot(const double* sums, uint32_t slots) noexcept nogil:
     return lowest_bit(nearest if nearest else slots)  # borrowed rows may have been changed to NaN
 
 
-cdef inline void find_homes(
-    const TreeView* tree, const real* data, int squares, const double* queries, Py_ssize_t count, Home* homes
+cdef inline void find_leaves(
+    const TreeView* tree, const real* data, int squares, const double* queries, Py_ssize_t count, Leaf* leaves
 ) noexcept nogil:
     """For up to DESCENTS padded rows. One descent is a chain of waits, but many in step can overlap."""
     cdef double[DESCENTS][FAN] sums
@@ -57,22 +57,22 @@ cdef inline void find_homes(
     cdef bint descending = True
     cdef Py_ssize_t i
     for i in range(count):
-        homes[i].node = tree.root
+        leaves[i].node = tree.root
     while descending:
         descending = False
         for i in range(count):
-            measure_boxes(tree, data, squares, queries + i * tree.metric.padded, homes[i].node, sums[i])
+            measure_boxes(tree, data, squares, queries + i * tree.metric.padded, leaves[i].node, sums[i])
         for i in range(count):
-            homes[i].slot = nearest_slot(sums[i], homes[i].node.used)
-            child = homes[i].node.children[homes[i].slot]
+            leaves[i].slot = nearest_slot(sums[i], leaves[i].node.used)
+            child = leaves[i].node.children[leaves[i].slot]
             descending |= child != NULL
-            homes[i].node = homes[i].node if child == NULL else child
+            leaves[i].node = leaves[i].node if child == NULL else child
 
 
-cdef struct Itinerary:
-    # A chunk's queries in order of home, so that each finds its part of the tree still in the cache.
+cdef struct QueryOrder:
+    # A chunk's queries in order of their own leaves, so that each finds its part of the tree still in the cache.
     Py_ssize_t start, count  # the chunk
-    Home* homes  # these two count queries from `start`
+    Leaf* leaves  # these two count queries from `start`
     int32_t* order
     # Working memory.
     int32_t* keys
@@ -82,11 +82,11 @@ cdef struct Itinerary:
     double* spare
 
 
-cdef Itinerary new_itinerary(Memory memory, const Metric* m, Py_ssize_t start, Py_ssize_t end) except *:
-    cdef Itinerary plan
+cdef QueryOrder new_query_order(Memory memory, const Metric* m, Py_ssize_t start, Py_ssize_t end) except *:
+    cdef QueryOrder plan
     plan.start = start
     plan.count = end - start
-    plan.homes = <Home*>memory.take(plan.count * sizeof(Home), False)
+    plan.leaves = <Leaf*>memory.take(plan.count * sizeof(Leaf), False)
     plan.order = <int32_t*>memory.take(plan.count * sizeof(int32_t), False)
     plan.keys = <int32_t*>memory.take(plan.count * sizeof(int32_t), False)
     plan.key_ends = <int32_t*>memory.take((plan.count + 2) * sizeof(int32_t), False)
@@ -96,13 +96,13 @@ cdef Itinerary new_itinerary(Memory memory, const Metric* m, Py_ssize_t start, P
     return plan
 
 
-cdef inline void order_by_home(
-    const TreeView* tree, const real* data, int squares, const Matrix* Q, Itinerary* plan
+cdef inline void order_by_leaf(
+    const TreeView* tree, const real* data, int squares, const Matrix* Q, QueryOrder* plan
 ) noexcept nogil:
-    """Fill in the itinerary."""
+    """Fill in the order."""
     cdef const Metric* m = tree.metric
     cdef Py_ssize_t first, size, i
-    cdef int shift = LEAST_HOME_SHIFT
+    cdef int shift = LEAST_LEAF_SHIFT
     cdef double* query
     cdef Point point
     for first from 0 <= first < plan.count by DESCENTS:
@@ -113,9 +113,9 @@ cdef inline void order_by_home(
                 prepare_point(m, Q, plan.start + first + i, 0, &point, plan.raw, query, plan.spare)
             else:
                 read_row(Q, plan.start + first + i, query)
-        find_homes(tree, data, squares, plan.queries, size, plan.homes + first)
+        find_leaves(tree, data, squares, plan.queries, size, plan.leaves + first)
     while tree.count >> shift > plan.count:  # no more keys than queries, so that the sort takes linear time
         shift += 1
     for i in range(plan.count):
-        plan.keys[i] = plan.homes[i].node.starts[plan.homes[i].slot] >> shift
+        plan.keys[i] = plan.leaves[i].node.starts[plan.leaves[i].slot] >> shift
     group(plan.keys, plan.count, (tree.count >> shift) + 1, plan.key_ends, plan.order)

@@ -1,0 +1,118 @@
+# Choosing rows by their keys, for all the queries of a group at once. A query's cut is a key that is above those of
+# all rows within its reach.
+
+cdef enum:
+    MARKED = 32  # rows to a word of marks
+
+
+cdef inline int32_t key_above(double bound) noexcept nogil:
+    """A key above that of any row whose sum is at most the bound, but for underflow."""
+    cdef int32_t bits
+    if not bound < GREATEST_SINGLE:
+        return INT32_MAX
+    cdef float rounded = <float>(max(bound, -GREATEST_SINGLE) + LEAST_SINGLE_SUM)
+    memcpy(&bits, &rounded, sizeof(float))
+    return (((bits ^ ((bits >> 31) & INT32_MAX)) + 1) | (MOST_KEYED - 1)) + 1
+
+
+cdef inline int32_t cut_for(const Strips* s, const Group* g, Py_ssize_t lane, double reach) noexcept nogil:
+    if s.by_angle:
+        return key_above(g.lengths[lane] * (reach * reach / 2 + 2 * s.margin)) if g.lengths[lane] else INT32_MAX
+    if s.norm == PRODUCT:
+        return key_above(reach + s.margin * g.lengths[lane] * s.longest)
+    if s.displacement:
+        reach += s.displacement * g.lengths[lane]
+    return key_above((1 + s.margin) * reach * (reach if s.norm == L2 else 1))
+
+
+cdef void rank_keys(Strips* s, int halves, Py_ssize_t wanted) noexcept nogil:
+    """Put each query's least keys in order, in `lines`."""
+    cdef const int32_t* keys
+    cdef int32_t* ranked
+    cdef Py_ssize_t count = s.count, half, place, rank
+    cdef ivec key, held, last
+    for half in range(halves):
+        keys = s.keys + half * LANES
+        ranked = s.lines + half * LANES
+        held = last = isplat(INT32_MAX)
+        if wanted == 2:  # which stay in registers
+            for place in range(count):
+                key = iload(keys + place * GROUP)
+                last = imin(last, imax(held, key))
+                held = imin(held, key)
+            istore(ranked, held)
+            istore(ranked + GROUP, last)
+            continue
+        for rank in range(wanted):
+            istore(ranked + rank * GROUP, held)
+        for place in range(count):
+            key = iload(keys + place * GROUP)
+            # Most early rows get a rank in some lane, so testing them would only mislead.
+            if place < 2 * LANES * wanted or iabove(iload(ranked + (wanted - 1) * GROUP), key):
+                for rank in range(wanted):
+                    held = iload(ranked + rank * GROUP)
+                    istore(ranked + rank * GROUP, imin(held, key))
+                    key = imax(held, key)
+
+
+cdef void lower_to_rank(Strips* s, int halves, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
+    """Lower each cut until only a little over `wanted` keys are below it, by the method of `cut_at_rank_as`."""
+    cdef Py_ssize_t count = s.count, sets = min(count, SETS_PER_KEY * wanted), half, i, place
+    cdef const int32_t* keys
+    cdef ivec least, low, high, step, middle, below, too_few
+    cdef uint32_t unsettled
+    for half in range(halves):
+        keys = s.keys + half * LANES
+        low = isplat(INT32_MAX)
+        high = isplat(INT32_MIN)
+        for i in range(sets):
+            least = isplat(INT32_MAX - 1)
+            place = i
+            while place < count:
+                least = imin(least, iload(keys + place * GROUP))
+                place += sets
+            istore(s.lines + i * LANES, least)
+            low = imin(low, least)
+            high = imax(high, least)
+        high = iadd(high, isplat(1))
+        unsettled = (lanes >> half * LANES) & <uint32_t>first_bits(LANES)
+        while unsettled:  # too few keys are below `low`, and enough below `high`
+            step = isub(ishift(high, isplat(1)), ishift(low, isplat(1)))
+            middle = iadd(low, step)
+            below = isplat(0)
+            for i in range(sets):
+                below = icount_above(below, middle, iload(s.lines + i * LANES))
+            too_few = ishift(isub(below, isplat(wanted)), isplat(31))
+            low = iadd(low, iand(too_few, step))
+            high = iadd(middle, iand(too_few, isub(high, middle)))
+            unsettled &= iabove(step, isplat(MOST_KEYED))
+            unsettled &= iabove(isplat(wanted), below) | iabove(below, isplat(wanted + wanted // SURPLUS_SHARE))
+        istore(cuts + half * LANES, imin(high, iload(cuts + half * LANES)))
+
+
+cdef uint32_t mark_keys(
+    const Strips* s, int halves, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
+) noexcept nogil:
+    """Set a bit for each key below its cut, the lowest for the first row. `marks` has a line for each word.
+
+    Return the lanes that have any. Those with more than `most` go to `crowded`.
+    """
+    cdef Py_ssize_t count = s.count, half, word, place
+    cdef const int32_t* keys
+    cdef ivec cut, bits, total, key
+    cdef uint32_t lanes = 0
+    crowded[0] = 0
+    for half in range(halves):
+        keys = s.keys + half * LANES
+        cut = iload(cuts + half * LANES)
+        total = isplat(0)
+        for word in range((count + MARKED - 1) // MARKED):
+            bits = isplat(0)
+            for place in reversed(range(word * MARKED, min(word * MARKED + MARKED, count))):
+                key = iload(keys + place * GROUP)
+                bits = icount_above(iadd(bits, bits), cut, key)
+                total = icount_above(total, cut, key)
+            istore(marks + word * GROUP + half * LANES, bits)
+        lanes |= iabove(total, isplat(0)) << half * LANES
+        crowded[0] |= iabove(total, isplat(most)) << half * LANES
+    return lanes
