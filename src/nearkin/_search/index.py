@@ -112,12 +112,13 @@ class Index(Searchable):
     ) -> None:
         rows = read(X, "X", n_jobs, copy=copy and ids is None and dtype is None)  # either copies later
         if not copy and type(rows.values) is np.ndarray:
-            rows = rows._replace(values=rows.values.view())  # X itself stays writable
+            rows = Rows(rows.values.view(), *rows[1:])  # X itself stays writable
         count, columns = rows.values.shape
         if not columns:
             raise ValueError(f"X needs at least one column, but its shape is {(count, columns)}.")
         if not isinstance(metric, MetricArguments):
-            names = names_of(X, columns) if feature_names is None else feature_names
+            may_have_names = feature_names is None and type(X) is not np.ndarray
+            names = names_of(X, columns) if may_have_names else feature_names
             is_plain = feature_weights is categorical is names is None and is_plain_metric(
                 metric, p, metric_params
             )
@@ -176,7 +177,7 @@ class Index(Searchable):
             raise ValueError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
         if rows.sparse:
             sparse.check_metric(self.metric)
-        self._state = Snapshot(rows.take(NO_IDS), next_id=next_id, first_next_id=next_id)
+        self._state = Snapshot(rows.take(NO_IDS), (), next_id, 0, next_id)
         if count:
             recipe = self._recipe(rows)
             self._state = self._state.started(recipe.segment(records, mapped, learnt, borrowed), next_id)
@@ -228,7 +229,7 @@ class Index(Searchable):
             given = records.all_ids() if ids is None else as_ids(ids)
             recipe = self._recipe(rows)
             recipe.metric.check_learnt()
-            self.metric, self._state = recipe.metric, state.added(records, recipe.segment, recipe.finished)
+            self.metric, self._state = recipe.metric, state.added(records, recipe)
         return given
 
     def remove(self, ids: IdInput) -> None:

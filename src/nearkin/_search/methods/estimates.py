@@ -8,12 +8,14 @@ from math import log1p
 from nearkin._search.methods import tuning
 
 GROUP = 16  # queries that share each reading of a row, in the kernel
+STRIP = 1024  # rows, of which it verifies the best before it reads on
 
 
 def direct_seconds(rows: int, columns: int, queries: int, k: int) -> float:
-    readings = min(queries, tuning.GROUP_READINGS * (1 + (queries - 1) // GROUP))
+    shared = tuning.GROUP_READINGS * (1 + (queries - 1) // GROUP)
+    readings = queries if queries < shared else shared
     screening = readings * rows * (columns + tuning.DIRECT_ROW_COLUMNS) * tuning.READING_SECONDS
-    return screening + queries * k * tuning.NEIGHBOUR_SECONDS * (1 + log1p(rows / tuning.OPEN_ROWS))
+    return screening + queries * k * tuning.NEIGHBOUR_SECONDS * (1 + log1p(rows / STRIP))
 
 
 def method_seconds(rows: int, columns: int, queries: int, k: int, share: float = 1.0) -> float:

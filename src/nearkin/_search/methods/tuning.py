@@ -62,8 +62,8 @@ TREE_VALUE_SECONDS = 1.5e-8  # times the square of the columns
 TREE_BUILDING, SCAN_BUILDING = (3e-5, 6e-10), (3e-4, 8e-10)
 BUILDING_ROW_COLUMNS = 64
 # Added rows are written after those of a block until it has so many, or so many values.
-OPEN_ROWS = 1 << 10
-OPEN_VALUES = 1 << 17
+OPEN_ROWS = 1 << 12  # or FEW_ROWS in a prepared index, whose searches may not build on them
+OPEN_VALUES = 1 << 18
 
 # --- Identical rows ---
 

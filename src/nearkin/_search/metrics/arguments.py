@@ -216,6 +216,9 @@ class MetricArguments:
 
     def check(self, rows: Rows, what: str) -> Rows:
         """The rows as the metric reads them, or an error that points at a value that it cannot take."""
+        is_ordinary = self.takes_any_query and rows.squares_fit and not rows.missing
+        if is_ordinary and type(rows.values) is np.ndarray and rows.values.shape[1] == self.columns:
+            return rows
         if self.packed and isinstance(rows.values, Bits) and rows.values.columns == self.columns:
             return rows  # checked before
         if rows.values.shape == (0, 0):  # an empty column of vectors does not say how long they are

@@ -78,10 +78,10 @@ class Block:
         self._lost_seconds = inf
         return self._build(self.rows)
 
-    def _timed_route(self, queries: int, k: int, count: int) -> Route:
-        """For a `direct` block. A search must follow, since what it loses counts toward the build."""
+    def _timed_route(self, queries: int, k: int, count: int, direct: float) -> Route:
+        """Given the seconds of direct search. What the route loses counts toward building the method."""
         columns, size = self._columns, self.size
-        route, least = Route.DIRECT, direct_seconds(count, columns, queries, k)
+        route, least = Route.DIRECT, direct
         if least < tuning.CALL_SECONDS and self._lost_seconds < inf:
             return route
         if count < size and count <= self._most_copied:
@@ -96,10 +96,9 @@ class Block:
 
     def direct_at_once(self, queries: int, k: int, count: int) -> bool:
         """Whether `engine_for` so many of the rows should answer. If so, it must."""
+        seconds = direct_seconds(count, self._columns, queries, k) if self._is_direct else inf
         return (
-            self._is_direct
-            and direct_seconds(count, self._columns, queries, k) < tuning.AT_ONCE_SECONDS
-            and self._timed_route(queries, k, count) is Route.DIRECT
+            seconds < tuning.AT_ONCE_SECONDS and self._timed_route(queries, k, count, seconds) is Route.DIRECT
         )
 
     def engine_for(self, rows: Ids | None) -> "DirectSearch":
@@ -112,30 +111,24 @@ class Block:
             return self.engine_for(None).nearest(Q, k, counters_for("Direct", len(Q)))
         return self.method.nearest_at_once(Q, k) if self._lost_seconds == inf else None
 
-    @property
-    def is_open(self) -> bool:
-        """Whether it is small enough to be `extended`."""
-        small = self.size <= tuning.OPEN_ROWS and self.size * self._columns <= tuning.OPEN_VALUES
-        return small and self._is_direct and not self.mapped
+    def is_open(self, most_rows: int, more: int = 0) -> bool:
+        """Whether it is small enough to be `extended`, by so many more rows."""
+        size = self.size + more
+        is_small = size <= most_rows and size * self._columns <= tuning.OPEN_VALUES
+        return is_small and self._is_direct and not self.mapped
 
-    def extended(self, more: Rows) -> "Block | None":
-        """This open block's rows and then these, unless they are too many or of another type.
+    def extended(self, more: Rows) -> "Block":
+        """This open block's rows and then these, of the same type.
 
         They are written past the end of its own, where none of its searches looks.
         """
         old, new, size = self.rows, more.values, self.size + len(more.values)
-        if (
-            size > tuning.OPEN_ROWS
-            or size * self._columns > tuning.OPEN_VALUES
-            or new.dtype != old.values.dtype
-        ):
-            return None
         try:
             room = self._room.pop()  # in one step, since copies of an index share their blocks
         except IndexError:
             room = old.values
         if len(room) < size:
-            room = np.empty((min(2 * size, tuning.OPEN_ROWS), self._columns), new.dtype)
+            room = np.empty((2 * size, self._columns), new.dtype)
             room[: self.size] = old.values
         room[self.size : size] = new
         rows = Rows(room[:size], max(old.extent, more.extent), False, old.squares_fit and more.squares_fit)
@@ -154,7 +147,7 @@ class Block:
 
     def prepare(self, threads: int) -> None:
         """Build now all that a search would build later."""
-        if self.is_open:  # it may be replaced at once, and is never slow to search directly
+        if self.is_open(tuning.FEW_ROWS):  # it may be replaced at once, and is never slow to search directly
             self._lost_seconds = -inf
             return
         if self.approximate is not None:
@@ -183,7 +176,8 @@ class Block:
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
         if self._is_direct:
-            return self._timed_route(request.size, request.k, count)
+            seconds = direct_seconds(count, self._columns, request.size, request.k)
+            return self._timed_route(request.size, request.k, count, seconds)
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.

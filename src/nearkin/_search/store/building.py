@@ -38,6 +38,10 @@ class Recipe(NamedTuple):
             segment.searched.method  # noqa: B018  for wider rows it would build nothing yet
         return segment
 
+    @property
+    def open_rows(self) -> int:
+        return tuning.FEW_ROWS if self.prepared else tuning.OPEN_ROWS
+
     def finished(self, segment: Segment) -> Segment:
         if self.prepared:
             segment.prepare(thread_count(self.n_jobs))

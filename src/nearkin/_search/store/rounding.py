@@ -64,6 +64,8 @@ def rounded(rows: Rows, name: str, metric: MetricArguments) -> Rows:
 
 def narrowed(rows: Rows, stored: Rows) -> Rows:
     """The same values in the type of the `stored` rows, or else in float32, if that holds them."""
+    if rows.values.dtype == stored.values.dtype:
+        return rows
     cells, name = cells_of(rows.values), _type_of(stored)
     if (own := _type_of(rows)) == name:
         return rows

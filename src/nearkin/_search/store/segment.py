@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,8 @@ class Records(NamedTuple):
         return count
 
     def all_ids(self) -> Ids:
-        return self.ids + np.arange(self.size) if isinstance(self.ids, int) else self.ids
+        ids = self.ids
+        return np.arange(ids, ids + self.size, dtype=np.int64) if isinstance(ids, int) else ids
 
     def starts_at(self, id: int) -> bool:
         """Whether the ids are known to count on from this one."""
@@ -118,20 +119,20 @@ class Segment:
         found = block.nearest_at_once(Q, k) if self.alive is None else None
         return found and (found[0], self.ids_of(found[1]))
 
-    def extended(self, more: Records) -> "Segment | None":
-        """With rows of later ids too. None unless its block is open, and has room."""
-        if not self.is_open or (block := cast(Block, self.block).extended(more.rows)) is None:
+    def extended(self, more: Records, most_rows: int) -> "Segment | None":
+        """With rows of later ids too. None unless its block is open, has room, and has their type."""
+        old = self.block
+        if type(old) is not Block or not old.is_open(most_rows, more.size):
             return None
+        if more.rows.values.dtype != old.rows.values.dtype:
+            return None
+        block = old.extended(more.rows)
         if self.groups is self.listed is self.alive is None and more.starts_at(self.first + self.live):
             return Segment(block, self.first, None, None, None, block.size)
         ids = np.concatenate([self.ids_at(np.arange(self.block.size)), more.all_ids()])
         groups = self.groups and more.groups and Groups.joined([self.groups, more.groups])
         alive = None if self.alive is None else np.concatenate([self.alive, np.ones(more.size, bool)])
         return Segment(block, self.first, ids, groups, alive, self.live + more.size)
-
-    @property
-    def is_open(self) -> bool:
-        return type(self.block) is Block and self.block.is_open
 
     def nearest(self, queries: Rows, k: int, threads: int, ties: TieRule | None) -> tuple[Floats, Ids]:
         """Among all its live rows."""

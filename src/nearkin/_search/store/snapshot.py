@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin._input import BATCH_VALUES, Ids, Mask, Rows, stack
 from nearkin._search.store.block import Block
+from nearkin._search.store.building import Recipe
 from nearkin._search.store.groups import Groups, Label
 from nearkin._search.store.segment import Records, Segment
 from nearkin._search.store.selection import Selection
@@ -137,27 +138,28 @@ class Snapshot(NamedTuple):
             each for segment in self.segments if (each := Selection.of(segment, allow, among, label)).size
         ]
 
-    def added(self, records: Records, build: Build, finish: Callable[[Segment], Segment]) -> "Snapshot":
+    def added(self, records: Records, recipe: Recipe) -> "Snapshot":
         """With these rows too, which are in order of id. They replace any that have their ids.
 
-        They extend the last segment if it is open, which then goes to `finish`. Otherwise each segment
-        stays over twice the size of the next, so a row is rebuilt O(log n) times.
+        They extend the last segment if it is open. Otherwise each segment stays over
+        twice the size of the next, so a row is rebuilt O(log n) times.
         """
         if records.groups is not None:
             self.check_groups(records.groups, "groups")
         elif self.has_groups:
             raise ValueError("Every row of this index has a group. Pass groups= for the new rows too.")
-        size, ids = records.size, records.ids
+        size, ids, build = records.size, records.ids, recipe.segment
         first, last = (ids, ids + size - 1) if isinstance(ids, int) else (int(ids[0]), int(ids[-1]))
         old, next_id = self, max(self.next_id, last + 1)
         if first < self.next_id:
             old = self._without([each.rows_among(records.all_ids()) for each in self.segments], build)
         kept, live = list(old.segments), old.live + size
         if kept and kept[-1].last < first:
-            if extended := kept[-1].extended(records):
-                kept[-1] = finish(extended)
+            if extended := kept[-1].extended(records, recipe.open_rows):
+                kept[-1] = recipe.finished(extended)
                 return Snapshot(old.no_rows, tuple(kept), next_id, live, self.first_next_id)
-            if kept[-1].is_open:  # it is full, and would otherwise never be merged
+            full = kept[-1].block
+            if type(full) is Block and full.is_open(recipe.open_rows):  # else it would never be merged
                 size += kept.pop().live
         while kept and kept[-1].live <= max(2 * size, SMALL_SEGMENT) and not kept[-1].block.mapped:
             size += kept.pop().live
