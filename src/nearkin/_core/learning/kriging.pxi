@@ -38,11 +38,13 @@ cdef class Kriging:
     cdef void fit(self, const float[:, ::1] offsets, double* weights, Py_ssize_t count, double noise) noexcept nogil:
         """Turn the weights of a mean into kriging's. A neighbour of average weight has this variance of noise."""
         cdef Py_ssize_t i, j
-        cdef double length = 0, query_total = 0, mean_total = 0
+        cdef double own_length, length = 0, query_total = 0, mean_total = 0
         for i in range(count):
+            own_length = 0
             for j in range(self.by_column.shape[0]):
                 self.by_column[j, i] = offsets[i, j]
-                length += fabsf(offsets[i, j])
+                own_length += fabsf(offsets[i, j])
+            length += own_length
             # Rows and columns are multiplied by these, so that a weight of 0 needs no infinite noise.
             self.roots[i] = sqrtf(count * weights[i])
         if length < FLT_MIN * count:  # the neighbours are all at the query
@@ -87,11 +89,14 @@ cdef class Kriging:
         cdef Py_ssize_t i, j, first
         cdef const float* pivot
         cdef float query_side, mean_side
-        for i in range(count):
-            pivot = &self.equations[i, 0]
-            for j in range(i + 1, count):
-                first = j // BLOCK * BLOCK
-                add_multiple(&self.equations[j, first], -pivot[j] / pivot[i], pivot + first, count + 2 - first)
+        cdef float* equations = &self.equations[0, 0]
+        cdef float* factors = &self.towards_mean[0]  # which is not yet needed
+        cdef Py_ssize_t width = self.equations.shape[1]
+        for j in range(1, count):
+            for i in range(j):
+                factors[i] = -equations[i * width + j] / equations[i * width + i]
+            first = j // BLOCK * BLOCK
+            add_multiples(equations + j * width + first, factors, equations + first, width, j, count + 2 - first)
         for i in reversed(range(count)):
             pivot = &self.equations[i, 0]
             query_side = pivot[count]

@@ -28,6 +28,7 @@ cdef class Plane:
     cdef real* residual
     cdef real* direction
     cdef real* product
+    cdef real[::1] factors, halves  # one and `HALF` for each neighbour
     cdef Py_ssize_t columns  # padded with zeros
     cdef double per_unit  # what this query's offsets are multiplied by
     cdef double tolerance  # of the residual, relative to the right-hand side
@@ -43,17 +44,23 @@ cdef class Plane:
         self.residual = &vectors[2, 0]
         self.direction = &vectors[3, 0]
         self.product = &vectors[4, 0]
+        self.factors = np.zeros(neighbors, dtype)
+        self.halves = np.zeros(neighbors * HALF, dtype)
         self.tolerance = tolerance
 
     cdef void tilt(self, double* weights, Py_ssize_t count, double ridge) noexcept nogil:
         """Turn the weights of a mean, which sum to 1, into those of the plane."""
         cdef Py_ssize_t i
         cdef double squares = 0
+        cdef real* factors = &self.factors[0]
         for i in range(self.columns):
             self.mean[i] = 0
         for i in range(count):
-            add_multiple(self.mean, weights[i], &self.offsets[i, 0], self.columns)
-            squares += weights[i] * dot(&self.offsets[i, 0], &self.offsets[i, 0], self.columns)
+            factors[i] = weights[i]
+        add_multiples(self.mean, factors, &self.offsets[0, 0], self.columns, count, self.columns)
+        self.project(&self.offsets[0, 0], self.columns, count)
+        for i in range(count):
+            squares += weights[i] * factors[i]
         cdef double trace = squares - dot(self.mean, self.mean, self.columns)
         if not trace > self.tolerance * squares:  # seen from the query, the neighbours are at one point
             return
@@ -63,8 +70,21 @@ cdef class Plane:
         self.per_unit = 1 / sqrt(squares)
         self.solve(weights, count, ridge * trace / squares)
         cdef double at_mean = dot(self.mean, self.solution, self.columns)
+        cdef double per_unit = self.per_unit
+        self.project(self.solution, 0, count)
         for i in range(count):
-            weights[i] *= 1 + (dot(&self.offsets[i, 0], self.solution, self.columns) - at_mean) * self.per_unit
+            weights[i] *= 1 + (factors[i] - at_mean) * per_unit
+
+    cdef void project(self, const real* vectors, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
+        """factors = each offset's dot product with its vector, which at a `stride` of 0 is the same for all"""
+        cdef Py_ssize_t i, columns = self.columns
+        cdef const real* offsets = &self.offsets[0, 0]
+        cdef real* halves = &self.halves[0]
+        cdef real* factors = &self.factors[0]
+        for i in range(count):
+            start_dot(halves + i * HALF, offsets + i * columns, vectors + i * stride, columns)
+        for i in range(count):
+            factors[i] = finish_dot(halves + i * HALF)
 
     cdef void solve(self, const double* weights, Py_ssize_t count, double penalty) noexcept nogil:
         cdef Py_ssize_t j, columns = self.columns
@@ -91,9 +111,11 @@ cdef class Plane:
     cdef void multiply(self, const double* weights, Py_ssize_t count, double penalty) noexcept nogil:
         """product = (covariance + penalty I) direction"""
         cdef Py_ssize_t i, j
-        cdef double along, at_mean = dot(self.mean, self.direction, self.columns)
+        cdef double at_mean = dot(self.mean, self.direction, self.columns), per_unit = self.per_unit
+        cdef real* factors = &self.factors[0]
         for j in range(self.columns):
             self.product[j] = penalty * self.direction[j]
+        self.project(self.direction, 0, count)
         for i in range(count):
-            along = (dot(&self.offsets[i, 0], self.direction, self.columns) - at_mean) * self.per_unit
-            add_multiple(self.product, weights[i] * along * self.per_unit, &self.offsets[i, 0], self.columns)
+            factors[i] = weights[i] * ((factors[i] - at_mean) * per_unit) * per_unit
+        add_multiples(self.product, factors, &self.offsets[0, 0], self.columns, count, self.columns)
