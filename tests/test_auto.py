@@ -435,3 +435,12 @@ def test_explain_lists_the_top_and_one_line_for_the_rest(model):
         np.testing.assert_allclose(sums, fitted.predict(X[:4]))
     with pytest.raises(ValueError, match="top must be"):
         fitted.explain(X[:1], top=0)
+
+
+def test_rows_beyond_the_sample_teach_their_levels(monkeypatch):
+    monkeypatch.setattr("nearkin._learning.descent.MOST_ROWS", 1500)
+    rng = np.random.default_rng(0)
+    levels, x = rng.integers(2000, size=13_000), rng.normal(size=13_000)
+    X, y = np.column_stack([levels, x]), rng.normal(size=2000)[levels] + 2 * x + 0.2 * rng.normal(size=13_000)
+    model = AutoKNNRegressor(categorical=[0]).fit(X[:12_000], y[:12_000], rng.uniform(1, 2, 12_000))
+    assert rmse(model, X[12_000:], y[12_000:]) < 0.33  # from the sample alone it is over 0.7

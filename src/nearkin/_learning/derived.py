@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearkin._holdout.splits import Matrix
 from nearkin._learning.basis import Kind, fit_basis
-from nearkin._learning.targets import shows_signal
+from nearkin._learning.targets import of_first, shows_signal
 from nearkin._learning.trend import fit_trend
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
@@ -64,6 +65,12 @@ class Derived(NamedTuple):
         return shares[:, :n_own] + shares[:, n_own:] @ (self.sources[:, None] == np.arange(n_own))
 
 
+def many_levels(matrix: Matrix, categorical: np.ndarray) -> dict[int, np.ndarray]:
+    """For each category that gets effects, the rows' lines in its table."""
+    lines = {j: _lines(matrix[:, j]) for j in np.flatnonzero(categorical).tolist()}
+    return {j: each for j, each in lines.items() if np.count_nonzero(np.bincount(each) > 1) > MANY_LEVELS}
+
+
 def fit_derived(
     matrix: np.ndarray,
     categorical: np.ndarray,
@@ -71,18 +78,18 @@ def fit_derived(
     targets: np.ndarray,
     masses: np.ndarray,
     groups: np.ndarray | None,
+    n_sampled: int,
 ) -> tuple[Derived | None, np.ndarray]:
     """For rows in random order: what to derive, if anything, and the rows with it.
 
-    In those rows a category that has effects is blank.
+    In those rows a category that has effects is blank. The additive model is fitted to the first `n_sampled`.
     """
-    lines = {j: _lines(matrix[:, j]) for j in np.flatnonzero(categorical).tolist()}
-    lines = {j: each for j, each in lines.items() if np.count_nonzero(np.bincount(each) > 1) > MANY_LEVELS}
+    lines = many_levels(matrix, categorical)
     if not lines and not dates.any():
         return None, matrix
     own = matrix.astype(np.float64)
     own[:, list(lines)] = np.nan
-    residuals, fits = _backfit(own, categorical, dates, lines, targets, masses)
+    residuals, fits = _backfit(own, categorical, dates, lines, targets, masses, n_sampled)
     parts = (np.arange(len(own)) if groups is None else groups) % PARTS
     learnt = {j: _effects(j, lines[j], residuals + fit, masses, parts) for j, fit in fits.items()}
     cycles = [
@@ -112,18 +119,22 @@ def _backfit(
     lines: dict[int, np.ndarray],
     targets: np.ndarray,
     masses: np.ndarray,
+    n_sampled: int,
 ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """The residuals of an additive model, and the part of each category of many levels in its fit."""
-    basis, functions = fit_basis(matrix, categorical)
-    functions[:, dates[basis.owners] & (basis.kinds == Kind.RAMP)] = (
-        0  # they would take the seasons for a trend
-    )
-    trend = fit_trend(basis, functions, targets, masses) if len(basis.kinds) else None
+    basis, functions = fit_basis(matrix[:n_sampled], categorical)
+    # These would take the seasons for a trend.
+    functions[:, dates[basis.owners] & (basis.kinds == Kind.RAMP)] = 0
+    sampled_targets, sampled_masses = of_first(n_sampled, targets, masses)
+    trend = fit_trend(basis, functions, sampled_targets, sampled_masses) if len(basis.kinds) else None
     fits = {j: np.zeros_like(targets) for j in lines}
     for _ in range(SWEEPS if lines else 1):
         residuals = targets - sum(fits.values())
         if trend is not None:
-            residuals -= trend.fitted(functions, residuals, masses)
+            slopes, intercepts = trend.refitted(functions, residuals[:n_sampled], sampled_masses)
+            for start in range(0, len(matrix), n_sampled):
+                rows = slice(start, start + n_sampled)
+                residuals[rows] -= (basis.expand(matrix[rows]) if start else functions) @ slopes + intercepts
         for j, its_lines in lines.items():
             residuals += fits[j]
             fits[j] = Totals.of(its_lines, residuals, masses).effects()[its_lines]

@@ -4,7 +4,7 @@ Its coordinates are each column's warp or flags, the strongest columns' parts in
 itself. All are linear in the basis, so once their weights are learnt one matrix holds the whole map.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from nearkin._learning.derived import Derived, fit_derived
 from nearkin._learning.descent import NEIGHBORS, Schedule, learn_weights, weighted_index
 from nearkin._learning.forecast import Forecaster, fit_forecaster
 from nearkin._learning.reduction import Reduction, dense, fit_reduction, is_wide
+from nearkin._learning.targets import of_first
 from nearkin._learning.trend import Trend, fit_trend
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
@@ -106,25 +107,50 @@ def fit_space(
     targets: np.ndarray,
     masses: np.ndarray,
     groups: np.ndarray | None,
+    n_sampled: int,
     schedule: Schedule,
     n_jobs: int | None,
 ) -> tuple[LearntSpace, Placed]:
-    """The space for rows in random order, and their places in it. The arguments are as in `learn_weights`."""
+    """The space for rows in random order, and their places in it. The arguments are as in `learn_weights`.
+
+    Rows after the first `n_sampled` teach only the derived columns.
+    """
     reduction, prominence = None, np.ones(matrix.shape[1])
     if is_wide(matrix):
         reduction, matrix = fit_reduction(matrix, categorical, dates, targets, masses)
         prominence = reduction.prominence
         mixtures = 0, reduction.loadings.shape[1]
         categorical, dates = (np.pad(mask[reduction.kept], mixtures) for mask in (categorical, dates))
-    derived, matrix = fit_derived(dense(matrix), categorical, dates, targets, masses, groups)
+    derived, matrix = fit_derived(dense(matrix), categorical, dates, targets, masses, groups, n_sampled)
     if derived is not None:
         prominence = np.append(prominence, prominence[derived.sources])
         categorical = np.pad(categorical, (0, len(derived.sources)))
+    targets, masses = of_first(n_sampled, targets, masses)
+    groups = None if groups is None else groups[:n_sampled]
+    space, placed = _fit_axes(
+        matrix[:n_sampled], categorical, prominence, targets, masses, groups, schedule, n_jobs
+    )
+    if n_sampled < len(matrix):
+        placed = Placed.joined([placed, space.place(matrix[n_sampled:])])
+    return replace(space, reduction=reduction, derived=derived), placed
+
+
+def _fit_axes(
+    matrix: np.ndarray,
+    categorical: np.ndarray,
+    prominence: np.ndarray,
+    targets: np.ndarray,
+    masses: np.ndarray,
+    groups: np.ndarray | None,
+    schedule: Schedule,
+    n_jobs: int | None,
+) -> tuple[LearntSpace, Placed]:
+    """For rows that need no reducing, and have their derived columns."""
     basis, functions = fit_basis(matrix, categorical)
     if not len(basis.kinds):  # no column varies
         zeros = np.zeros((len(functions), 1), np.float32)
         blank = Forecaster(np.zeros((0, 1)), np.zeros(1), False)
-        return LearntSpace(reduction, basis, np.zeros((0, 1)), blank, derived), Placed(zeros, zeros)
+        return LearntSpace(None, basis, np.zeros((0, 1)), blank), Placed(zeros, zeros)
     trend = fit_trend(basis, functions, targets, masses)
 
     plain = np.flatnonzero(np.isin(basis.kinds, (Kind.WARP, Kind.FLAG)))
@@ -159,7 +185,7 @@ def fit_space(
     placed = Placed(
         np.ascontiguousarray(points[:, kept] * scales, np.float32), forecaster.forecast(functions)
     )
-    return LearntSpace(reduction, basis, axes, forecaster, derived), placed
+    return LearntSpace(None, basis, axes, forecaster), placed
 
 
 def _parts(basis: Basis, trend: Trend) -> np.ndarray:

@@ -66,6 +66,14 @@ def targets_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:
     return normalised(targets, masses)
 
 
+def of_first(count: int, targets: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The targets and masses of the first `count` rows by themselves."""
+    if count >= len(masses):
+        return targets, masses
+    masses = masses[:count] / masses[:count].mean()
+    return normalised(targets[:count], masses), masses
+
+
 def shows_signal(predicted: np.ndarray, targets: np.ndarray, masses: np.ndarray) -> bool:
     """Whether held-out predictions go with their centred targets more than chance would have them."""
     agreement = masses * np.einsum("ij,ij->i", predicted - predicted.mean(axis=0), targets)

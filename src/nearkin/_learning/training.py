@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin._holdout.splits import Matrix
 from nearkin._learning.blend import PlacedRows, candidates
+from nearkin._learning.derived import many_levels
 from nearkin._learning.descent import rows_to_learn_from, schedule_for
 from nearkin._learning.errors import clues_of
 from nearkin._learning.space import LearntSpace, Placed, fit_space
@@ -142,7 +143,9 @@ class Learnt:
 
 def learn(table: Arranged, rounds_spared: int, n_jobs: int, progress: Progress) -> Learnt:
     """From the first rows of a long table, with a descent that is `rounds_spared` shorter than usual."""
-    n_rows, count = len(table.outcomes), rows_to_learn_from(table.matrix)
+    n_rows, n_sampled = len(table.outcomes), rows_to_learn_from(table.matrix)
+    # A sample would have too few rows of each level.
+    count = n_rows if n_sampled < n_rows and many_levels(table.matrix, table.categorical) else n_sampled
     sample, rows, schedule = slice(count), np.arange(count), schedule_for(n_rows)
     space, placed = fit_space(
         table.matrix[sample],
@@ -151,6 +154,7 @@ def learn(table: Arranged, rounds_spared: int, n_jobs: int, progress: Progress) 
         targets_of(table.outcomes, rows),
         masses_of(table.outcomes, rows),
         None if table.groups is None else table.groups[sample],
+        n_sampled,
         schedule._replace(rounds=schedule.rounds - rounds_spared),
         n_jobs,
     )

@@ -30,11 +30,13 @@ class Trend(NamedTuple):
     penalties: np.ndarray
     root: np.ndarray
 
-    def fitted(self, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        """The fit to other `targets` of the training rows, under the same penalties."""
+    def refitted(
+        self, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes and intercepts for other `targets` of the training rows, under the same penalties."""
         mean = masses @ targets / len(masses)
-        coefficients = self.root.T @ (self.root @ (functions.T @ ((targets - mean) * masses[:, None])))
-        return functions @ coefficients + (mean - self.means @ coefficients)
+        slopes = self.root.T @ (self.root @ (functions.T @ ((targets - mean) * masses[:, None])))
+        return slopes, mean - self.means @ slopes
 
     def left_out(
         self, functions: np.ndarray, targets: np.ndarray, masses: np.ndarray, members: np.ndarray
