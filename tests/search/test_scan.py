@@ -58,7 +58,7 @@ def test_each_stage_agrees_with_the_oracle(stage, metric, weighted, monkeypatch)
     weights = rng.uniform(0, 2, 70) if weighted and metric != "inner_product" else None
     index = scanned(X, metric, feature_weights=weights)
     assert_nearest(index.search(Q, 7), pairwise(Q, X, metric, feature_weights=weights), 1e-9, 1e-12)
-    assert stage_of(index) == ("plain" if (stage, metric) == ("cells", "inner_product") else stage)
+    assert stage_of(index) == stage
 
 
 @pytest.mark.parametrize("stage", WIDE_STAGES)

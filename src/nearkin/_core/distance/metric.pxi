@@ -9,7 +9,7 @@ cdef struct Point:
     const double* raw
     const double* transformed
     double transform_error  # how far rounding may have displaced it and any stored row
-    bint blank  # equally far from every row: a zero vector has no angle, and an empty row nothing to compare
+    bint blank  # equally far from every row: zeros under an angle or a product, or a row with no known value
     double offset  # a length at right angles to all transformed rows, which is part of each of its distances
 
 cdef struct Moments:
@@ -128,6 +128,8 @@ cdef inline void prepare_point(
     elif m.skips_missing:
         row_sum(&m.exact, raw, m.origin, 0, &share)
         q.blank = share == 0
+    elif m.bound.norm == PRODUCT:
+        q.blank = farthest(raw, m.origin, m.padded) == 0
     if not m.symmetric:
         q.offset = transformed[m.transformed - 1]
         transformed[m.transformed - 1] = 0

@@ -7,6 +7,7 @@
 cdef enum:
     STACK_PAIRS = 256  # a buffer up to this size is sorted with spare room on the stack
     LENT_PAIRS = 2 * FEW  # the size of a first buffer that the collector's owner lends it
+    PAIR_BYTES = 32  # in a large buffer: a distance, a row, and spare room for both
 
 cdef const double ANY_ROW = 2.0**31  # comes after every row
 
@@ -27,8 +28,8 @@ cdef struct Pairs:
     Py_ssize_t count
 
 cdef struct Budget:
-    # Bounds the buffers of the collectors that share it.
-    Py_ssize_t taken, most  # pairs; no bound if `most` is 0
+    # Bounds the buffers that share it.
+    Py_ssize_t taken, most  # no bound if `most` is 0
 
 cdef struct Collector:
     # All zeros is a valid collector to `reset`. Its owner calls `release` at the end.
@@ -46,6 +47,14 @@ cdef struct Collector:
 
 class OverBudget(MemoryError):
     """The queries of one chunk found too many rows to hold at once. Search fewer at a time."""
+
+
+cdef inline int draw_on(Budget* budget, Py_ssize_t more) except -1 nogil:
+    budget.taken += more
+    if 0 < budget.most < budget.taken:
+        with gil:
+            raise OverBudget
+    return 0
 
 
 cdef inline void reset(Collector* c, Py_ssize_t k, double radius, bint heap) noexcept nogil:
@@ -154,10 +163,7 @@ cdef int make_space(Collector* c, Py_ssize_t more) except -1 nogil:
         return 0
     cdef Py_ssize_t capacity = round_up(max(c.count + more + FEW, 2 * c.capacity, LENT_PAIRS), WIDTH)
     if c.budget != NULL:
-        c.budget.taken += capacity - c.capacity
-        if 0 < c.budget.most < c.budget.taken:
-            with gil:
-                raise OverBudget
+        draw_on(c.budget, capacity - c.capacity)
     # One block holds the distances, the rows and, if the stack is too small for it, spare room for both.
     cdef double* block = <double*>malloc((2 if capacity <= STACK_PAIRS else 4) * capacity * sizeof(double))
     if block == NULL:

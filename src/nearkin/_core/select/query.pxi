@@ -50,6 +50,8 @@ cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
 cdef inline void update_threshold(const Job* job, Query* q) noexcept nogil:
     q.reach = reach_of(job.metric, &q.point, q.limit)
     q.threshold = threshold_of(&job.metric.bound, q.reach)
+    if job.metric.bound.norm == PRODUCT:  # codes allow for rounding row by row, so one huge row widens no other's bound
+        q.reach = q.limit + LEAST_LENGTH
 
 
 cdef inline void begin(

@@ -159,7 +159,7 @@ FETCHED_LINES = 72  # of codes at once: of the next strip during each tile, or e
 # Codes, heads or cells. Costs are of one pair, in columns of the tile.
 FIRST_SAMPLE = 512  # rows, for a first look at a few directions
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
-NEAR_NEIGHBOURS_BELOW = 0.8  # the limit over a squared length, which is about 1 among independent columns
+NEAR_NEIGHBOURS_BELOW = 0.8  # half a squared distance over a squared length, which is about 1 among independent columns
 WIDEST_HEAD = 256
 HALF_PRECISION_BYTES = 1.58  # the most that codes and head may take for each column of a half-precision row
 MOST_GROUPS = 64

@@ -66,15 +66,13 @@ cdef int make_room(Workspace* space, CellQuery* query) except -1 nogil:
     return 0
 
 
-cdef inline int add_candidate(
-    Workspace* space, const Grid* grid, const GridQuery* g, int32_t row, int32_t score
-) except -1 nogil:
+cdef inline int add_candidate(Workspace* space, const GridQuery* g, int32_t row, int32_t score) except -1 nogil:
     cdef CellQuery* query = g.query
     cdef double steps = steps_at(space.job.metric, g, score)
-    cdef double estimate = (steps + g.shortfall) * grid.step
+    cdef double estimate = (steps + g.shortfall) * g.step
     if query.candidate_count == query.candidate_room:
         make_room(space, query)
-    query.candidates[query.candidate_count] = Unverified((steps - g.allowance) * grid.step, estimate, row)
+    query.candidates[query.candidate_count] = Unverified((steps - g.allowance) * g.step, estimate, row)
     query.candidate_count += 1
     query.promising += estimate <= query.state.reach
     return 0
@@ -99,9 +97,7 @@ cdef void drop_refused(const Filter* filter, const Strip* strip, Hits* hits) noe
                 hits.scores[h * BLOCK + lane] = INT32_MIN
 
 
-cdef Py_ssize_t take_hits(
-    Workspace* space, const Grid* grid, const Strip* strip, GridQuery* g, Hits* hits
-) except -1 nogil:
+cdef Py_ssize_t take_hits(Workspace* space, const Strip* strip, GridQuery* g, Hits* hits) except -1 nogil:
     """Take in the rows that beat the threshold, and return how many. Where they are many the best are verified
     first, which raises the threshold above most of the rest.
     """
@@ -130,13 +126,13 @@ cdef Py_ssize_t take_hits(
                     space.chosen[chosen] = strip.rows[at]
                     chosen += 1
                 else:
-                    add_candidate(space, grid, g, strip.rows[at], score)
+                    add_candidate(space, g, strip.rows[at], score)
         if at_once:
             verify(job, q, space.chosen, chosen, space.spare)
             tighten(job, q, q.patience)
         elif g.query.promising > q.patience:
             verify_candidates(space, g.query, False)
-        set_threshold(job.metric, grid, g)
+        set_threshold(job.metric, g)
         if g.threshold >= cut:
             return taken
         if q.filter.refuses and not (dropped or taken):  # the best were all refused, and so may many more be

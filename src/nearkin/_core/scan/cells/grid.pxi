@@ -15,7 +15,7 @@ cdef struct Grid:
     double steps_per_unit
     double largest_code
     double residual  # from a row to its codes
-    double radius  # from the centre to a row's codes (L2 only)
+    double radius  # from the centre to a row's codes (L2 and PRODUCT only)
     double square_gain  # what rounding added to a row's squared length (L2 only)
 
 cdef struct GridBuffers:
@@ -39,13 +39,18 @@ cdef GridBuffers grid_buffers(const Metric* m, Memory memory) except *:
     )
 
 
+cdef inline int tile_norm(const Metric* m) noexcept nogil:
+    """That in which codes are compared and their residuals measured."""
+    return L2 if m.embedded_norm == PRODUCT else m.embedded_norm
+
+
 cdef inline Quantised quantise_on_grid(
     const Metric* m, const Grid* grid, const double* embedded, int32_t* codes, const Matrix* X, Py_ssize_t coming
 ) noexcept nogil:
     """Write unsigned codes. Meanwhile fetches row `coming` of X, unless X is NULL."""
     cdef double scale = grid.steps_per_unit, largest = grid.largest_code
     cdef uint8_t* out = <uint8_t*>codes
-    if m.embedded_norm == L2:
+    if tile_norm(m) == L2:
         return quantise(L2, embedded, grid.centre, scale, largest, BYTE_ZERO, m.padded, out, X, coming)
     if m.embedded_norm == L1:
         return quantise(L1, embedded, grid.centre, scale, largest, BYTE_ZERO, m.padded, out, X, coming)
@@ -55,7 +60,7 @@ cdef inline Quantised quantise_on_grid(
 cdef inline double largest_code_for(const Metric* m) noexcept nogil:
     """Very wide rows get fewer levels, so that a score always fits in 32 bits."""
     cdef double code = LARGEST_CODE
-    while m.embedded_norm == L2 and m.padded * code * (BYTE_ZERO + code + code / 2) > GREATEST_SCORE:
+    while tile_norm(m) == L2 and m.padded * code * (BYTE_ZERO + code + code / 2) > GREATEST_SCORE:
         code -= 1
     return code
 

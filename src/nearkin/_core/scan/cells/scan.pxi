@@ -124,13 +124,13 @@ cdef class CellScan(Cells):
             scan_cell(space, self.cells + c, count)
             for i in range(count):
                 boxes.limits[space.active[i] - space.queries] = (
-                    -1 if nearest_only else self.farthest_box(space.active[i])
+                    -INFINITY if nearest_only else self.farthest_box(space.active[i])
                 )
         return 0
 
     cdef inline double farthest_box(self, const CellQuery* query) noexcept nogil:
         """No box at a larger sum holds a wanted row."""
-        if not self.axes.form.columns:
+        if self.axes.form.norm == PRODUCT:  # a few axes only suggest where to begin
             return INFINITY
         return threshold_of(&self.axes.form, query.state.reach + query.embedding_error)
 

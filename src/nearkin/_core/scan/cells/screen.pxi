@@ -50,7 +50,7 @@ cdef inline bint is_poor_grid(
     return space.job.k and queries > TILE_QUERIES and taken > queries * usual
 
 
-cdef int screen_strip(Workspace* space, const Grid* grid, Strip strip, Py_ssize_t n) except -1 nogil:
+cdef int screen_strip(Workspace* space, Strip strip, Py_ssize_t n) except -1 nogil:
     """Screen the strip for the n queries on its grid, a tile at a time."""
     cdef const Metric* m = space.job.metric
     cdef Py_ssize_t stride = m.padded // WORD_CODES, taken = 0, first, size, i
@@ -63,14 +63,14 @@ cdef int screen_strip(Workspace* space, const Grid* grid, Strip strip, Py_ssize_
                 space.off_grid[i - first] = placed[i].query
             screen_floats(space, strip.rows, strip.count, space.off_grid, n - first)
             for i in range(first, n):
-                set_threshold(m, grid, placed + i)
+                set_threshold(m, placed + i)
             break
         size = min(TILE_QUERIES, n - first)
-        score_strip(m.embedded_norm, size, strip, placed + first, space.codes + first * stride, stride, space.hits)
+        score_strip(tile_norm(m), size, strip, placed + first, space.codes + first * stride, stride, space.hits)
         for i in range(size):
             placed[first + i].query.state.screened += strip.count
             if space.hits[i].count:
-                taken += take_hits(space, grid, &strip, placed + first + i, space.hits + i)
+                taken += take_hits(space, &strip, placed + first + i, space.hits + i)
     return 0
 
 
@@ -103,5 +103,5 @@ cdef int scan_cell(Workspace* space, const Cell* cell, Py_ssize_t n) except -1 n
             bias=cell.bias + start,
             words=words,
         )
-        screen_strip(space, &cell.grid, strip, on)
+        screen_strip(space, strip, on)
     return 0

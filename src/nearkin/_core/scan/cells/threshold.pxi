@@ -19,6 +19,7 @@ cdef struct CellQuery:
 cdef struct GridQuery:
     # A query on one grid. Lengths are in steps.
     CellQuery* query
+    double step, steps_per_unit  # the grid's; under PRODUCT, a step is the grid's times the query's own
     int32_t threshold
     int32_t shift  # its codes are in units of 2**shift steps
     double base  # the part of the distance, or under L2 of its square, that depends on the query alone
@@ -37,13 +38,17 @@ cdef inline int32_t bias_of(const Metric* m, const Quantised* row) noexcept nogi
     """The part of a score that depends on the row alone."""
     if m.embedded_norm == L2:
         return -<int32_t>(row.code_squares / 2)
+    if m.embedded_norm == PRODUCT:
+        return 0
     return -<int32_t>((row.code_sum + BYTE_ZERO * WORD_CODES * words_for(m.embedded)) / 2)
 
 
-cdef inline void set_threshold(const Metric* m, const Grid* grid, GridQuery* g) noexcept nogil:
-    cdef double reach = g.query.state.reach * grid.steps_per_unit + g.allowance, threshold
+cdef inline void set_threshold(const Metric* m, GridQuery* g) noexcept nogil:
+    cdef double reach = g.query.state.reach * g.steps_per_unit + g.allowance, threshold
     if m.embedded_norm == L2:
         threshold = floor((g.base - reach * reach) * g.score_per_square + g.score_offset) - SCORE_MARGIN
+    elif m.embedded_norm == PRODUCT:
+        threshold = floor(g.base - reach) - SCORE_MARGIN
     elif m.embedded_norm == L1:
         threshold = floor((g.base - reach) / 2) - SCORE_MARGIN
     else:
@@ -56,6 +61,8 @@ cdef inline double steps_at(const Metric* m, const GridQuery* g, int32_t score) 
     cdef double raised = <double>score + SCORE_MARGIN
     if m.embedded_norm == L2:
         return sqrt(max(g.base - (raised - g.score_offset) * (2 << g.shift), 0))
+    if m.embedded_norm == PRODUCT:
+        return g.base - raised
     return g.base - 2 * raised if m.embedded_norm == L1 else -score
 
 
@@ -63,6 +70,10 @@ cdef inline Placing place_on_grid(
     const Metric* m, const Grid* grid, CellQuery* query, GridQuery* g, int32_t* codes
 ) noexcept nogil:
     """Write the query's codes and its threshold, if it is ON_GRID."""
+    g.query = query
+    g.shift = 0
+    if m.embedded_norm == PRODUCT:
+        return place_for_products(m, grid, g, codes)
     cdef double error = query.embedding_error * grid.steps_per_unit if m.embeds else 0
     cdef double reach = query.state.reach * grid.steps_per_unit + error
     cdef double largest = farthest(query.embedded, grid.centre, m.padded) * grid.steps_per_unit
@@ -71,8 +82,8 @@ cdef inline Placing place_on_grid(
         return OUT_OF_REACH
     if largest > min(grid.largest_code, QUERY_TOP) * (1 << LARGEST_SHIFT):
         return OFF_GRID
-    g.query = query
-    g.shift = 0
+    g.step = grid.step
+    g.steps_per_unit = grid.steps_per_unit
     if m.embedded_norm == L2:
         in_reach = place_by_scaling(m, grid, largest, reach, g, codes)
     else:
@@ -80,7 +91,30 @@ cdef inline Placing place_on_grid(
     if not in_reach:
         return OUT_OF_REACH
     g.allowance += error
-    set_threshold(m, grid, g)
+    set_threshold(m, g)
+    return ON_GRID
+
+
+cdef inline Placing place_for_products(const Metric* m, const Grid* grid, GridQuery* g, int32_t* codes) noexcept nogil:
+    """See "Inner products in cells". The query is not centred, and has a step of its own."""
+    cdef const double* embedded = g.query.embedded
+    cdef double largest = farthest(embedded, m.origin, m.padded), largest_code = min(grid.largest_code, QUERY_TOP)
+    if largest < LEAST_WIDTH:
+        return OFF_GRID
+    cdef double rounding = largest * farthest(grid.centre, m.origin, m.padded) * m.padded * m.padded * SUM_MARGIN
+    g.step = max(grid.step * largest / largest_code, rounding, LEAST_WIDTH)
+    g.steps_per_unit = 1 / g.step
+    cdef Quantised query = quantise(
+        L2, embedded, m.origin, grid.step / g.step, largest_code, 0, m.padded, <uint8_t*>codes, NULL, 0
+    )
+    cdef double length = sqrt(query.code_squares) + query.residual
+    cdef double at_centre = -dot(embedded, grid.centre, m.padded) * g.steps_per_unit
+    if at_centre - length * (grid.radius + grid.residual) - SCORE_MARGIN > g.query.state.reach * g.steps_per_unit:
+        return OUT_OF_REACH
+    g.base = at_centre + query.code_sum * ROW_OFFSET
+    g.allowance = query.residual * grid.radius + length * grid.residual
+    g.shortfall = 0
+    set_threshold(m, g)
     return ON_GRID
 
 

@@ -57,7 +57,10 @@ cdef class WideScan(Engine):
         self, uint8_t[::1] unsettled, float margin_factor, Py_ssize_t most_room, const int32_t[::1] numbers,
         Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
     ):
-        """Answer the queries numbers[start:end] from one of `parts` even shares of each group."""
+        """Answer the queries numbers[start:end] from one of `parts` even shares of each group.
+
+        For a radius, `numbers` must count from 0.
+        """
         cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, g, i, active
         cdef int own
         cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, margin_factor, most_room)
@@ -78,7 +81,7 @@ cdef class WideScan(Engine):
                         screen.active[active] = <int32_t>i
                         active += (labels[i] == g) == own
                     screen.run(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), active)
-        self.conclude_queries(lists, &numbers[start], 0, n, unsettled, part == 0)
+        return self.conclude_queries(lists, &numbers[start], 0, n, unsettled, part == 0).within(&lists.job, start, end)
 
     cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
         """The position at which one of a group's even shares begins."""
@@ -111,14 +114,16 @@ cdef class WideScan(Engine):
                 else:
                     reduction = self.quantiser.put_query(&codes.table, i, embedded, buffers.spare)
                     margin = codes.table.terms[i].margin
-                limit = self.quantiser.limit_at(reduction, q.reach) if margin < INFINITY else -INFINITY
-                lists.open(i, q, reduction, limit)
+                limit = self.quantiser.limit_at(reduction, q.reach)
+                if not margin < INFINITY:  # it gives up at once, or lists every row
+                    limit = -INFINITY if job.k else INFINITY
+                lists.open(i, q, reduction, -INFINITY if q.point.blank else limit)
         return 0
 
-    cdef int conclude_queries(
+    cdef Answers conclude_queries(
         self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled,
         bint answers_blanks,
-    ) except -1:
+    ):
         """Verify these lists and deliver the answers. One is proven if its own limit is within the list's."""
         cdef const Job* job = &lists.job
         cdef Memory memory = Memory()
@@ -139,7 +144,7 @@ cdef class WideScan(Engine):
                 elif answers_blanks:
                     answer_blank(job, q, buffers.spare)
                 answers.deliver(job, q)
-        return 0
+        return answers
 
     # A search of the rows against themselves, in steps that threads can share. Ranges are of positions.
 

@@ -1,7 +1,7 @@
 # Each query lists the rows that its codes cannot rule out, and nothing is verified until all rows have been seen.
 #
 # The limit for the list is assumed, from the k-th best estimate so far, and is checked at the end against the exact
-# answer. See "Shortlists" in docs/exactness.md.
+# answer. See "Shortlists" in docs/exactness.md. A radius query assumes nothing, and never gives up.
 
 cdef struct Listed:
     float bound
@@ -28,6 +28,7 @@ cdef class Shortlists:
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
     cdef float margin_factor  # an estimate is a bound plus this many margins; 2 makes it an upper bound
     cdef Py_ssize_t most_room
+    cdef Budget budget  # of all the lists, in bytes
     cdef Memory memory
 
     @staticmethod
@@ -37,6 +38,7 @@ cdef class Shortlists:
         self.job = job
         self.margin_factor = margin_factor
         self.most_room = most_room
+        self.budget.most = job.pair_budget * PAIR_BYTES if count > 1 else 0
         self.kept = round_up(job.k, LANES)
         self.memory = Memory()
         self.lists = <Shortlist*>zeros_to_free(count, sizeof(Shortlist))
@@ -77,6 +79,8 @@ cdef class Shortlists:
             return 0
         shortlist.listed[shortlist.count] = Listed(bound, row)
         shortlist.count += 1
+        if not self.kept:
+            return 0
         # An insertion without a branch: each place takes the median of itself, the one before and the newcomer.
         self.limits[i] = min(self.limits[i], max(estimates[self.job.k - 2], estimate))
         while True:
@@ -110,7 +114,8 @@ cdef class Shortlists:
         if shortlist.count > self.most_room:
             self.limits[i] = -INFINITY
             return False
-        cdef Py_ssize_t room = 2 * max(shortlist.room, self.kept + LANES)
+        cdef Py_ssize_t room = min(2 * max(<Py_ssize_t>shortlist.room, self.kept + LANES), INT32_MAX)
+        draw_on(&self.budget, (room - shortlist.room) * sizeof(Listed))
         cdef Listed* listed = <Listed*>realloc(shortlist.listed, room * sizeof(Listed))
         if listed == NULL:
             with gil:

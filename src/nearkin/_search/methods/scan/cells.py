@@ -88,7 +88,7 @@ def _axes(compiled: "CompiledMetric", X: Rows, mixed: bool) -> Singles | list[in
     if columns <= (tuning.CELL_AXES if mixed else tuning.ALL_AXES_UP_TO):
         return list(range(columns))
     sample = simd.kernels.rounded_differences(compiled, X.values, tuning.FIRST_SAMPLE + tuning.FEW_ROWS)
-    if compiled.embedded_norm == "L2":  # only this norm survives a rotation
+    if compiled.embedded_norm in ("L2", "PRODUCT"):  # only these survive a rotation
         directions = leading_directions(sample[tuning.FEW_ROWS :], tuning.CELL_AXES, 1)
         return directions if do_lead(variance_held(directions, sample[: tuning.FEW_ROWS]), columns) else []
     squares = squares_of(sample.T)[:columns]

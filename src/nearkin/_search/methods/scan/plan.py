@@ -67,7 +67,7 @@ class Planner:
         self._X = X
         self._threads = threads
         self._count, self._columns = len(X.values), self._compiled.embedded
-        self._has_cells = self._compiled.embedded_norm == "L2"
+        self._has_boxes = self._compiled.embedded_norm == "L2"  # which rule cells out
         self._whole = self._columns + tuning.PAIR_COLUMNS
         sample = np.random.default_rng(0).integers(self._count, size=tuning.FEW_ROWS, dtype=np.int32)
         self.quantiser = simd.kernels.Quantiser(self._compiled, X.values, X.extent, sample, tuning.GRID)
@@ -76,8 +76,6 @@ class Planner:
         """`self_join` says that the rows are searched against themselves, and `with_head` that there are
         enough queries to repay a head.
         """
-        if self._count < tuning.WIDE_FROM_ROWS:
-            return Form.CODES
         costs, head_may_pay = self._first_look
         if head_may_pay and not self._cells_win(
             costs._replace(codes=2 * HEAD_UNIT + tuning.PAIR_COLUMNS), self_join
@@ -97,10 +95,10 @@ class Planner:
         codes = costs.codes
         if self_join:
             codes = codes / 2 + tuning.SELF_JOIN_COLUMNS / self._count  # each pair is bounded once
-        return self._has_cells and costs.cells < codes
+        return costs.cells < codes
 
     def _cost_of_cells(self, sample: "_Sample") -> float:
-        return tuning.CELL_PAIR_FACTOR * self._whole * sample.scanned_share()
+        return tuning.CELL_PAIR_FACTOR * self._whole * (sample.scanned_share() if self._has_boxes else 1)
 
     @lazy
     def _first_look(self) -> tuple[_Costs, bool]:
@@ -159,7 +157,7 @@ class _Sample:
         self._threads = threads
         self._codes = self._quantised(quantiser, X, drawn[:size], columns)
         self._matrix = self._codes.matrix()
-        self._steps, offsets, margins, _ = self._codes.terms()
+        self._steps, offsets, margins, squares = self._codes.terms()
         self._others = others = self._quantised(quantiser, X, drawn[size:], columns)
         _, self._offsets, other_margins, self._squares = others.terms()
 
@@ -170,6 +168,7 @@ class _Sample:
         rank = max(1, tuning.TRIAL_K * size // count)
         self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
         self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
+        self._nearest = np.partition(squares / 2 - products, rank - 1)[:, rank - 1] + self._squares[trials] / 2
 
         self._directions = leading_directions(self._matrix, directions, threads)
         self._along = simd.kernels.PackedCodes(others).products(self._coded(self._directions))
@@ -196,7 +195,7 @@ class _Sample:
         If not, a cell is as wide as all the rows, and its codes are no finer.
         """
         squares = self._squares[: tuning.TRIAL_QUERIES]
-        return bool(np.median(self._limits - tuning.NEAR_NEIGHBOURS_BELOW * squares) < 0)
+        return bool(np.median(self._nearest - tuning.NEAR_NEIGHBOURS_BELOW * squares) < 0)
 
     def scanned_share(self) -> float:
         """The share of the rows that a query could not skip if they were in cells."""

@@ -20,7 +20,7 @@ class Scan(Method):
     """Builds nothing at first, and then each stage when the queries asked so far would have paid for it.
 
     Wide Euclidean rows, and inner products, get codes and then whatever the `Planner` finds best.
-    All other rows get cells, which also answer radius queries and any that the codes leave unsettled.
+    All other rows get cells, which also answer a large k, and any query that the codes leave unsettled.
 
     All stages give the same answers. Each is put in place whole and never changes, so a search takes no lock.
     """
@@ -34,16 +34,17 @@ class Scan(Method):
         self._count = len(X.values)
         self._width = compiled_of(metric).embedded
         norm = compiled_of(metric).embedded_norm if metric.quantises(X) else None
-        self._has_cells = norm in ("L1", "L2", "LINF")
+        self._has_cells = norm is not None
+        self._has_products = norm == "PRODUCT"  # whose codes gain from taking long rows first, however narrow
         # Category slots only bound the distance, and shortlists need an estimate of it.
         self._has_codes = (
             norm in ("L2", "PRODUCT")
             and not metric.mixed
             and self._width <= simd.kernels.MOST_WIDE_COLUMNS
-            and self._count >= (tuning.WIDE_FROM_ROWS if self._has_cells else tuning.FEW_ROWS // 2)
+            and self._count >= tuning.WIDE_FROM_ROWS
         )
         self._joins_itself = compiled_of(metric).symmetric and self._width >= tuning.SELF_JOIN_FROM_COLUMNS
-        self._keeps_codes = not self._has_cells or (
+        self._keeps_codes = self._has_products or (
             self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
         )
 
@@ -60,7 +61,7 @@ class Scan(Method):
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         self_join = request.Q.values is self._X.values and self._joins_itself
-        wide = self._wide_for(request, self_join) if self._has_codes else None
+        wide = self._wide_for(request, self_join)
         if wide is None:
             return self._cells_for(request.size).nearest(request)
         distances, rows, unsettled = cast(WideStage, wide).attempt(request, self_join)
@@ -70,7 +71,7 @@ class Scan(Method):
         return distances, rows
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
-        return self._cells_for(request.size).within(request)
+        return (self._wide_for(request, False) or self._cells_for(request.size)).within(request)
 
     @lazy
     def _planner(self) -> Planner:
@@ -95,7 +96,7 @@ class Scan(Method):
 
     def _wide_for(self, request: Request, self_join: bool) -> Stage | None:
         """None if cells are better."""
-        if request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.SMALL_SHARE):
+        if not self._has_codes or request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.SMALL_SHARE):
             return None
         if not self._metric.quantises(request.Q):
             return None
@@ -111,7 +112,7 @@ class Scan(Method):
             return None
         form = self._form_after(inf if is_served else self._wide_demand, self_join)
         # Codes are laid out for the tile in every call, and cells only once. Only a head makes up for that.
-        if form is Form.CELLS or (form is Form.CODES and is_small and is_served and self._has_cells):
+        if form is Form.CELLS or (form is Form.CODES and is_small and is_served and not self._has_products):
             if Form.CELLS not in self.stages and not self_join:
                 self.stages.pop(Form.CODES, None)  # a later batch that wants them makes them again
             self._cell_demand = inf

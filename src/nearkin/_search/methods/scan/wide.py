@@ -21,7 +21,7 @@ from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import Codes, Quantiser
+    from nearkin._core.kernels import Batch, Codes, Quantiser, RowsWithin
 
 T = TypeVar("T")
 PROVEN_FACTOR = 2  # a bound plus twice its margins is an upper bound
@@ -112,6 +112,12 @@ class WideStage(Stage):
         batch = self._batch(request)
         self._run(request, batch, partial(search, batch))
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
+
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        """For a radius, which settles every query."""
+        unsettled, numbers = np.zeros(request.size, np.uint8), np.arange(request.size, dtype=np.int32)
+        search = partial(self._scan.search, unsettled, PROVEN_FACTOR, self._count, numbers, batch)
+        return self._run(request, batch, search)
 
     def _by_group(self, request: Request) -> RowNumbers:
         """The queries' numbers, in an order in which those of a chunk want the same rows."""
