@@ -40,11 +40,16 @@ def test_wide_stages_on_awkward_rows(metric, shape, monkeypatch, use_instruction
     )
     X, Q = sample(shape, rows, rng.choice([3, 29]), columns, rng.choice([np.float32, np.float64]))
     expected = plainly(X, Q, k, metric)
+    radii = np.minimum(expected.distances[:, -1], 1e300)
+    force("plain", monkeypatch)
+    inside = scanned(X, metric).within(Q, radii)
     for stage in WIDE_STAGES:
         force(stage, monkeypatch)
         for name in usable():
             use_instruction_set(name)
-            assert_same(scanned(X, metric).search(Q, k), expected)
+            index = scanned(X, metric)
+            assert_same(index.search(Q, k), expected)
+            assert_same(index.within(Q, radii), inside)
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -173,6 +178,47 @@ def test_rows_with_no_leading_directions_get_no_head():
     index = scanned(X)
     index.search(Q, 1)
     assert stage_of(index) == "codes"
+
+
+def near_copies(X, Q):
+    X[:] = X[np.arange(len(X)) % 3] + 1e-3 * X
+
+
+def zero_queries(X, Q):
+    Q[::2] = 0
+
+
+def one_huge_value(X, Q):
+    X[5, 5] = 1e30
+
+
+def a_dominant_column(X, Q):
+    X[:, 0] *= 1000
+
+
+@pytest.mark.parametrize("change", [near_copies, zero_queries, one_huge_value, a_dominant_column])
+def test_awkward_products_are_screened(change):
+    X, Q = np.split(np.random.default_rng(17).normal(size=(12_100, 100)), [12_000])
+    change(X, Q)
+    with counting() as work:
+        found = scanned(X, "inner_product").search(Q, 5)
+    assert_nearest(found, pairwise(Q, X, "inner_product"), 1e-9, 1e-12)
+    assert work.verified < len(X) * len(Q) / 10
+
+
+@pytest.mark.parametrize("stage", WIDE_STAGES)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+def test_a_radius_is_screened_in_chunks_that_fit(stage, metric, monkeypatch):
+    force(stage, monkeypatch)
+    monkeypatch.setattr(tuning, "RADIUS_PAIRS_PER_CHUNK", 500)
+    X, Q = np.split(embeddings(np.random.default_rng(18), 3200, 64), [3000])
+    truth, index = pairwise(Q, X, metric), scanned(X, metric, n_jobs=1)
+    radius = np.quantile(truth, 0.01)
+    with counting() as work:
+        found = index.within(Q, radius)
+    np.testing.assert_array_equal(np.diff(found.offsets), (truth <= radius).sum(1))
+    assert stage_of(index) == stage
+    assert work.verified < 2 * len(found.indices)
 
 
 def test_short_rows_are_skipped_under_inner_product():

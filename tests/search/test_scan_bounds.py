@@ -29,7 +29,7 @@ def assert_found_at_the_limit(index, X, Q, targets):
     np.testing.assert_array_equal(counts, (everything.distances <= radii[:, None]).sum(1))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "inner_product"])
 @pytest.mark.parametrize("columns", [1, 40])
 @pytest.mark.parametrize("farthest", [1, 3, 40])
 @pytest.mark.parametrize("rows", [3, 200])
@@ -50,6 +50,16 @@ def test_a_cell_keeps_a_row_at_the_limit_when_nothing_is_rounded(metric, monkeyp
     X = np.vstack([[[-127] * 3, [127] * 3], rng.integers(-127, 128, (200, 3))]).astype(float)
     Q = rng.integers(-60, 61, (600, 3)) * rng.choice([1.0, 4.0], (600, 1))
     assert_found_at_the_limit(scanned(X, metric), X, Q, rng.integers(len(X), size=len(Q)))
+
+
+@pytest.mark.parametrize("stage", ["cells", "codes", "heads"])
+@pytest.mark.parametrize("offset", [0, 1e9, 2.0**52])
+def test_products_keep_a_row_at_the_limit(stage, offset, monkeypatch, instruction_set):
+    """Far from the origin, the rounding of a distance is larger than the differences between rows."""
+    force(stage, monkeypatch)
+    rng = np.random.default_rng(1)
+    X, Q = offset + 9 * worst_rows(rng, 2100, 40), worst_rows(rng, 100, 40)
+    assert_found_at_the_limit(scanned(X, "inner_product"), X, Q, rng.integers(len(X), size=len(Q)))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -131,9 +141,19 @@ def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, instruction_s
     subspace = simd.kernels.Subspace(np.float32(directions), 0.5)
     heads = subspace.empty_heads(len(X))
     subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X))
-    tails = heads.tails
+    tails = heads.tails[-1]
     spare = bounds_of(codes) - (bounds_of(heads) - tails[:, None] * tails)
     assert 0 <= spare.min() < 0.02 * np.ptp(reduced)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_product_of_parallel_heads_does_not_overflow(sign, monkeypatch, instruction_set):
+    """A head's columns are all of a size here, so its codes are as long as they can be."""
+    force("heads", monkeypatch)
+    X = np.random.default_rng(7).normal(size=(2100, 256))
+    X[1::2] = -X[::2]
+    found = scanned(X).search(sign * X[:200], 1, radius=1)
+    np.testing.assert_array_equal(found.indices[:, 0], np.arange(200) ^ (sign < 0))
 
 
 @pytest.mark.parametrize("stage", ["codes", "heads"])

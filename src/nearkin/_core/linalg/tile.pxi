@@ -8,6 +8,7 @@
 #
 #   L2    adds the sum of (row byte - BYTE_ZERO + ROW_OFFSET) * query byte, modulo 2**32. Query bytes are signed, and
 #         no product is larger than 255 * QUERY_TOP, or else `dot4` may saturate.
+#   SHORT the same as L2, with `dot2`.
 #   L1    adds the sum of min(row byte, query byte) - BYTE_ZERO + ROW_OFFSET. Query bytes are unsigned.
 #   LINF  raises each byte of a sum to the largest |row byte - query byte| at that place in a word.
 #
@@ -21,6 +22,7 @@ cdef enum:
     LEAST_LANES = 4
     MOST_LANES = 16
     MOST_TILE_QUERIES = 8
+    SHORT = -1  # in place of a norm
 
 cpdef enum:
     BLOCK_UNIT = 64  # rows that make whole blocks on any instruction set
@@ -39,6 +41,8 @@ cdef extern from *:
 cdef inline ivec add_word(int norm, ivec total, ivec rows, ivec query) noexcept nogil:
     if norm == L2:
         return dot4(total, rows, query)
+    if norm == SHORT:
+        return dot2(total, rows, query)
     if norm == L1:
         return dot4(total, bmin(rows, query), isplat(0x01010101))
     return bmax(total, isub(bmax(rows, query), bmin(rows, query)))

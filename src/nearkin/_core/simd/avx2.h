@@ -94,6 +94,10 @@ LANE ivec add_squares(ivec s, ivec a) { return iadd(s, I(_mm256_madd_epi16(M(a),
 /* maddubs saturates at 16 bits, and 2 * 255 * 64 just fits. */
 enum { TILE_QUERIES = 4, QUERY_TOP = 64 };
 LANE ivec dot4(ivec s, ivec row, ivec query) { return I(_mm256_add_epi32(M(s), _mm256_madd_epi16(_mm256_maddubs_epi16(M(row), M(query)), _mm256_set1_epi16(1)))); }
+#define NEARKIN_SHORT_SUMS
+enum { SHORT_SUMS = 1 };
+LANE ivec dot2(ivec s, ivec row, ivec query) { return I(_mm256_add_epi16(M(s), _mm256_maddubs_epi16(M(row), M(query)))); }
+LANE ivec add_halves(ivec a) { return I(_mm256_madd_epi16(M(a), _mm256_set1_epi16(1))); }
 #endif
 #undef I
 #undef M

@@ -41,6 +41,12 @@ LANE int32_t word_at(const void *p) { int32_t w; memcpy(&w, p, 4); return w; }
 #include "portable.h"
 #endif
 
+#ifndef NEARKIN_SHORT_SUMS
+enum { SHORT_SUMS = 0 };
+LANE ivec dot2(ivec s, ivec row, ivec query) { return dot4(s, row, query); }
+LANE ivec add_halves(ivec a) { return a; }
+#endif
+
 #ifndef NEARKIN_OWN_TILE
 enum { OWN_TILE = 0 };
 LANE void own_tile(ivec *sums, const int32_t *panel, const int32_t *const *queries, ptrdiff_t words) { (void)sums; (void)panel; (void)queries; (void)words; }

@@ -11,6 +11,7 @@ cdef extern from "simd/lanes.h" nogil:
         QUERY_TOP  # the largest query code that dot4 takes
         ROW_OFFSET  # 128 where dot4 reads a row's byte as it is stored, 0 where it takes the 128 off
         OWN_TILE  # 1 where the header defines NEARKIN_OWN_TILE and replaces the tile: see linalg/tile.pxi
+        SHORT_SUMS  # 1 where the header defines NEARKIN_SHORT_SUMS, since dot2 is faster than dot4
 
     int lowest_bit(uint64_t)
     int bit_count(uint32_t)
@@ -90,5 +91,8 @@ cdef extern from "simd/lanes.h" nogil:
     uint32_t iabove(ivec a, ivec b)  # one bit per lane
     ivec icount_above(ivec count, ivec a, ivec b)  # adds 1 where a > b
     ivec dot4(ivec total, ivec row, ivec query)  # adds each word's four products: row bytes by signed bytes
+    # With SHORT_SUMS only. Otherwise they are dot4, and no change.
+    ivec dot2(ivec total, ivec row, ivec query)  # the same for the two products in each half, modulo 2**16
+    ivec add_halves(ivec)  # each word's two signed halves
     ivec bmin(ivec, ivec)  # of unsigned bytes
     ivec bmax(ivec, ivec)

@@ -20,7 +20,7 @@ TRIAL_QUERIES = 24  # stored rows that show how a method would fare ...
 TRIAL_K = 8  # ... in a search for this many
 LARGE_SAMPLE = 4096  # rows from which many leading directions are found
 SUBSPACE_ITERATIONS = 2
-LEADING_GAIN = 1.5  # directions lead if they hold this many times an even share of the variance, ...
+LEADING_GAIN = 1.6  # directions lead if they hold this many times an even share of the variance, ...
 LEADING_SHARE = 0.4  # ... or this share
 
 # A query gives a screen up if its candidates pass a share of the rows, and some for each row that is wanted.
@@ -159,8 +159,12 @@ FETCHED_LINES = 72  # of codes at once: of the next strip during each tile, or e
 # Codes, heads or cells. Costs are of one pair, in columns of the tile.
 FIRST_SAMPLE = 512  # rows, for a first look at a few directions
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
-NEAR_NEIGHBOURS_BELOW = 0.8  # half a squared distance over a squared length, which is about 1 among independent columns
+NEAR_NEIGHBOURS_BELOW = 0.8  # half a squared distance over a squared length: about 1 for independent columns
 WIDEST_HEAD = 256
+SPARE_HEAD_COLUMNS = 32  # beyond the best width for all queries together, since each uses only what it needs
+SURVIVORS_ONE_IN = 400  # rows, where one more unit of a head saves what it costs; ...
+LONE_SURVIVORS_ONE_IN = 100  # ... and for a single query, to which a unit costs more
+PREFIX_RATE = 0.3  # units that a query gives up after a strip with no survivors
 HALF_PRECISION_BYTES = 1.58  # the most that codes and head may take for each column of a half-precision row
 MOST_GROUPS = 64
 RESCORE_COLUMNS = 2500  # to rescore a pair, ...

@@ -77,14 +77,17 @@ cdef inline void set_query(TileQueries* queries, int place, const CodeTable* tab
 
 
 cdef inline void multiply_block(
-    int count, TileQueries* queries, const Packed* packed, Py_ssize_t first, ivec* sums
+    int count, bint heads, TileQueries* queries, const Packed* packed, Py_ssize_t first, ivec* sums
 ) noexcept nogil:
     """The products of the codes of `count` queries and of the block that begins at vector `first`."""
     cdef int i, v
     for i in range(count):
         for v in range(TILE_VECTORS):
             sums[i * TILE_VECTORS + v] = isplat(queries.terms[i].first_sum)
-    tile(L2, count, sums, packed.codes + first * packed.stride, queries.codes, packed.words)
+    cdef const int32_t* block = packed.codes + first * packed.stride
+    tile(SHORT if heads and SHORT_SUMS else L2, count, sums, block, queries.codes, packed.words)
+    for i in range(count * TILE_VECTORS if heads else 0):
+        sums[i] = add_halves(sums[i])
 
 
 cdef void multiply(
@@ -105,7 +108,7 @@ cdef void multiply(
         at = min(at + TILE_QUERIES, end - 1)  # for the next call
         prefetch_codes(table, at if order == NULL else order[at])
     for start from 0 <= start < width by BLOCK:
-        multiply_block(TILE_QUERIES, &queries, packed, start, sums)
+        multiply_block(TILE_QUERIES, False, &queries, packed, start, sums)
         for i in range(TILE_QUERIES):
             for v in range(TILE_VECTORS):
                 steps = smul(sload(packed.steps + start + v * LANES), ssplat(queries.terms[i].step))

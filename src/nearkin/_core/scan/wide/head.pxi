@@ -1,9 +1,29 @@
 # A vector's *head* is its places along some leading directions, and its *tail* is the length of the rest. Heads bound a
-# pair at a fraction of the cost of all the codes, with the product of the tails taken off too. See "The head" in
-# docs/exactness.md.
+# pair at a fraction of the cost of all the codes, with the product of the tails taken off too. So does any *prefix*
+# of the heads, in whole units. See "The head" in docs/exactness.md.
 
 cpdef enum:
     HEAD_UNIT = PAD  # a head's width is a multiple of this
+
+cdef enum:
+    SHORT_LENGTH = 181  # the product of two vectors of codes that are no longer fits in 16 bits
+
+
+cdef inline double step_for_short_sums(const double* head, Py_ssize_t width) noexcept nogil:
+    """The least at which the codes that `dot2` adds into either half of a word are no longer than SHORT_LENGTH."""
+    cdef double low = 0, high = 0
+    cdef Py_ssize_t a
+    for a in range(0, width, 4):
+        low += head[a] * head[a] + head[a + 1] * head[a + 1]
+        high += head[a + 2] * head[a + 2] + head[a + 3] * head[a + 3]
+    return sqrt(max(low, high)) / (SHORT_LENGTH - sqrt(width / 2.0) / 2)  # rounding moves each code by up to a half
+
+
+cdef inline int32_t prefix_first_sum(int32_t low, int32_t high) noexcept nogil:
+    """`first_sum` for `dot2`, from the sums of the codes that go into each half."""
+    if not SHORT_SUMS:
+        return first_sum_for(low + high)
+    return <int32_t>(<uint16_t>first_sum_for(low) | <uint32_t>first_sum_for(high) << 16)
 
 
 @cython.final
@@ -36,16 +56,18 @@ cdef class Subspace:
                 for at from a <= at < 2 * width by width:
                     for j in range(columns):
                         lost[j] = directions[a, j] - held[a * padded + j]
-                    put_vector(&parts.table, at, lost, self.origin, 1, 1, NULL, 0)
+                    put_vector(&parts.table, at, lost, self.origin, 1, 1, NULL, 0, 0)
                     add_decoded(&parts.table, at, held + a * padded, columns)
         self.parts = PackedCodes(parts)
         self.shrink = shrink_for(held, width, padded)
         self.width = width
+        if SHORT_SUMS:
+            largest_per_length = max(largest_per_length, WIDE_LARGEST_CODE * sqrt(0.5) / SHORT_LENGTH)
         self.balance = typical_balance(largest_per_length, width)
 
     def empty_heads(self, Py_ssize_t count):
         """For `project` to fill."""
-        return Codes(count, self.width, True)
+        return Codes(count, self.width, self.width // HEAD_UNIT)
 
     def project(self, Codes codes, const int32_t[::1] order, Codes heads, Py_ssize_t start, Py_ssize_t end):
         """Fill these places of `heads`, from the codes of the vectors at the same places of `order`."""
@@ -65,12 +87,22 @@ cdef class Subspace:
     ) noexcept nogil:
         cdef double square = squared_length(table, vector), shrink = self.shrink
         cdef const float* second = products + self.width
-        cdef Py_ssize_t a
+        cdef const signed char* codes = <const signed char*>codes_at(heads, i)
+        cdef double rest = square * (1 + SINGLE_MARGIN)
+        cdef int32_t low = 0, high = 0
+        cdef Py_ssize_t unit, a
         for a in range(self.width):
             head[a] = (<double>products[a] + second[a]) * shrink
-        put_vector(heads, i, head, self.origin, 1, self.balance, NULL, 0)
+        cdef double least_step = step_for_short_sums(head, self.width) if SHORT_SUMS else 0
+        put_vector(heads, i, head, self.origin, 1, self.balance, NULL, 0, least_step)
         add_to_offset(heads, i, table.terms[vector].offset, SINGLE_MARGIN * square)
-        heads.tails[i] = sqrt(<float>max(square * (1 + SINGLE_MARGIN) - dot(head, head, self.width), 0))
+        for unit in range(self.width // HEAD_UNIT):
+            rest -= dot(head + unit * HEAD_UNIT, head + unit * HEAD_UNIT, HEAD_UNIT)
+            for a in range(unit * HEAD_UNIT, (unit + 1) * HEAD_UNIT, 4):
+                low += codes[a] + codes[a + 1]
+                high += codes[a + 2] + codes[a + 3]
+            heads.tails[unit * heads.prefix_stride + i] = sqrt(<float>max(rest, 0))
+            heads.first_sums[unit * heads.prefix_stride + i] = prefix_first_sum(low, high)
 
 
 cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total, Py_ssize_t columns) noexcept nogil:
@@ -86,7 +118,7 @@ cdef class PackedHeads:
     """The heads of all stored rows, by position, laid out for the tile."""
     cdef Subspace subspace
     cdef Packed packed
-    cdef float* tails
+    cdef float[:, ::1] tails  # a line for each prefix
     cdef Memory memory
 
     def __init__(self, Subspace subspace, Py_ssize_t count):
@@ -94,17 +126,18 @@ cdef class PackedHeads:
         self.subspace = subspace
         self.memory = Memory()
         self.packed = room_to_pack(shape.words, shape.stride, count, self.memory)
-        self.tails = <float*>self.memory.take(round_up(count, BLOCK) * sizeof(float))
+        self.tails = np.zeros((subspace.width // HEAD_UNIT, round_up(count, BLOCK)), np.float32)
 
     def fill(self, Codes codes, const int32_t[::1] order, Py_ssize_t start, Py_ssize_t end):
         """Threads may share the calls, each with a `start` that is a multiple of BLOCK_UNIT."""
         cdef Py_ssize_t count = end - start
         cdef Codes heads = self.subspace.empty_heads(count)
         cdef Packed part = part_of(self.packed, start, count)
+        cdef float[:, ::1] tails = heads.tails
         self.subspace.project(codes, order[start:end], heads, 0, count)
         with nogil:
             pack(&heads.table, NULL, 0, count, &part)
-            memcpy(self.tails + start, heads.table.tails, count * sizeof(float))
+            self.tails[:, start:end] = tails
 
     cdef inline void fetch(self, Py_ssize_t position) noexcept nogil:
         """Fetch one row's share of its block."""
@@ -112,7 +145,9 @@ cdef class PackedHeads:
         for w from 0 <= w < self.packed.words by CACHE_LINE // WORD_CODES:
             prefetch(self.packed.codes + position * self.packed.stride + w)
 
-    cdef inline Packed strip(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef inline Packed strip(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t units) noexcept nogil:
+        """These heads, cut to so many units."""
         cdef Packed part = part_of(self.packed, first, count)
-        part.tails = self.tails + first
+        part.words = units * HEAD_UNIT // WORD_CODES
+        part.tails = &self.tails[units - 1, first]
         return part

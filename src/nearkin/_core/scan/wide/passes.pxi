@@ -28,6 +28,14 @@ cdef inline bint passes_for_a_row(const svec* bounds, const float* row_limits, f
     return sat_most(least_in_block(beyond), ssplat(-offset)) != 0
 
 
+cdef inline void fetch_block(const Packed* packed, Py_ssize_t first) noexcept nogil:
+    """It may lie past the strip, in the next."""
+    cdef const int32_t* block = packed.codes + first * packed.stride
+    cdef Py_ssize_t w
+    for w from 0 <= w < packed.words * BLOCK by CACHE_LINE // WORD_CODES:
+        prefetch(block + w)
+
+
 cdef inline void screen_tiles(
     int count, bint symmetric, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
     Passes* passes,
@@ -49,7 +57,9 @@ cdef inline void screen_tiles(
         minus_tails[i] = -queries.tails[i] if heads else 0
         allowed[i] = queries.limits[i] - queries.terms[i].offset
     for start from 0 <= start < packed.count by BLOCK:
-        multiply_block(count, queries, &packed, start, sums)
+        if heads and count == 1:  # one query spends its time waiting for memory
+            fetch_block(&packed, start + BLOCK_UNIT)
+        multiply_block(count, heads, queries, &packed, start, sums)
         for v in range(TILE_VECTORS):
             steps = sload(packed.steps + start + v * LANES)
             offsets = sload(packed.offsets + start + v * LANES)

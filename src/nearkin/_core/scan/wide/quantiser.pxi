@@ -74,7 +74,7 @@ cdef class Quantiser(Engine):
         self, CodeTable* table, Py_ssize_t i, const double* embedded, const Matrix* X, Py_ssize_t coming
     ) noexcept nogil:
         cdef const Metric* m = &self.compiled.metric
-        cdef double square = put_vector(table, i, embedded, self.centre, self.scale, self.balance, X, coming)
+        cdef double square = put_vector(table, i, embedded, self.centre, self.scale, self.balance, X, coming, 0)
         if m.embedded_norm == L2:
             add_to_offset(table, i, square / 2, 0)
             return

@@ -24,6 +24,7 @@ cdef class Shortlists:
     cdef Py_ssize_t count
     cdef Shortlist* lists
     cdef float* limits
+    cdef float* spared  # how many units of its head each query leaves out, before rounding down; see `HeadScreen`
     cdef float* estimates  # for each query, minus infinity and then its least estimates in order ...
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
     cdef float margin_factor  # an estimate is a bound plus this many margins; 2 makes it an upper bound
@@ -43,6 +44,7 @@ cdef class Shortlists:
         self.memory = Memory()
         self.lists = <Shortlist*>zeros_to_free(count, sizeof(Shortlist))
         self.limits = <float*>self.memory.take((count + BLOCK) * sizeof(float))
+        self.spared = <float*>self.memory.take(count * sizeof(float))
         self.estimates = <float*>self.memory.take(count * (self.kept + 1) * sizeof(float), False)
         self.count = count
         return self

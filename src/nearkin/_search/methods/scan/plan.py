@@ -72,17 +72,20 @@ class Planner:
         sample = np.random.default_rng(0).integers(self._count, size=tuning.FEW_ROWS, dtype=np.int32)
         self.quantiser = simd.kernels.Quantiser(self._compiled, X.values, X.extent, sample, tuning.GRID)
 
-    def best_form(self, self_join: bool, with_head: bool) -> Form:
+    def best_form(self, self_join: bool, with_head: bool, may_wait: bool) -> Form:
         """`self_join` says that the rows are searched against themselves, and `with_head` that there are
-        enough queries to repay a head.
+        enough queries to repay a head. With `may_wait`, they are too few for cells that a head would replace.
         """
+        if self._count < tuning.WIDE_FROM_ROWS:
+            return Form.CODES
         costs, head_may_pay = self._first_look
         if head_may_pay and not self._cells_win(
             costs._replace(codes=2 * HEAD_UNIT + tuning.PAIR_COLUMNS), self_join
         ):
-            if not with_head:
+            if with_head:
+                costs = self._with_heads
+            elif may_wait:
                 return Form.CODES
-            costs = self._with_heads
         if self._cells_win(costs, self_join):
             return Form.CELLS
         return Form.CODES if costs.head is None else Form.HEADS
@@ -120,7 +123,8 @@ class Planner:
         if self._whole * tuning.HEAD_BELOW_SHARE <= by_width.min():
             return costs
         groups = min(ceil(self._count / tuning.CELL_ROWS), tuning.MOST_GROUPS)
-        return costs._replace(head=Head(sample.subspace(widths[by_width.argmin()]), *sample.centres(groups)))
+        width = min(widths[by_width.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
+        return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
 def rescoring_cost(columns: int) -> float:
@@ -168,7 +172,9 @@ class _Sample:
         rank = max(1, tuning.TRIAL_K * size // count)
         self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
         self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
-        self._nearest = np.partition(squares / 2 - products, rank - 1)[:, rank - 1] + self._squares[trials] / 2
+        self._nearest = (
+            np.partition(squares / 2 - products, rank - 1)[:, rank - 1] + self._squares[trials] / 2
+        )
 
         self._directions = leading_directions(self._matrix, directions, threads)
         self._along = simd.kernels.PackedCodes(others).products(self._coded(self._directions))

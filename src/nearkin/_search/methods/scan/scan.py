@@ -41,7 +41,7 @@ class Scan(Method):
             norm in ("L2", "PRODUCT")
             and not metric.mixed
             and self._width <= simd.kernels.MOST_WIDE_COLUMNS
-            and self._count >= tuning.WIDE_FROM_ROWS
+            and self._count >= (tuning.FEW_ROWS // 2 if self._has_products else tuning.WIDE_FROM_ROWS)
         )
         self._joins_itself = compiled_of(metric).symmetric and self._width >= tuning.SELF_JOIN_FROM_COLUMNS
         self._keeps_codes = self._has_products or (
@@ -49,7 +49,7 @@ class Scan(Method):
         )
 
         self.stages: dict[Form, Stage] = {}
-        self._best_forms: dict[tuple[bool, bool], Form] = {}  # by the arguments of `Planner.best_form`
+        self._best_forms: dict[tuple[bool, bool, bool], Form] = {}  # by the arguments of `Planner.best_form`
         # Queries asked so far. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = self._wide_demand = self._small_calls = 0.0
 
@@ -123,5 +123,6 @@ class Scan(Method):
         """The best form that so many queries repay finding."""
         if queries < tuning.PLAN_FROM_QUERIES:
             return Form.CODES
-        case = self_join, queries >= tuning.HEAD_FROM_QUERIES + tuning.HEAD_FROM_PAIRS / self._count
+        beyond = queries - tuning.HEAD_FROM_QUERIES
+        case = self_join, beyond >= tuning.HEAD_FROM_PAIRS / self._count, beyond < 0
         return once(self._best_forms, case, partial(self._planner.best_form, *case))

@@ -76,6 +76,9 @@ class WideStage(Stage):
             "strip_bytes": tuning.CACHE_BYTES,
             "short_strip_bytes": tuning.FIRST_CACHE_BYTES,
             "fetched_lines": tuning.FETCHED_LINES,
+            "survivors_one_in": tuning.SURVIVORS_ONE_IN,
+            "lone_survivors_one_in": tuning.LONE_SURVIVORS_ONE_IN,
+            "prefix_rate": tuning.PREFIX_RATE,
             # If one row in this many passes a query's head, it is quicker for the tile to take all the codes.
             "dense_one_in": ceil(rescoring_cost(self._width) / self._width),
         }
