@@ -126,3 +126,13 @@ def test_intervals_from_a_sample_of_the_rows(kind, monkeypatch):
     case = Case(kind, 0)
     model = KNeighborsRegressor(metric=case.metric, scale="standard")
     assert_allclose(*(each.predict_interval(Q) for each, Q in case.fitted_both_ways(model, case.values)))
+
+
+@pytest.mark.parametrize("idle", [np.nan, None, 3.0, "same"])
+@pytest.mark.parametrize("kind", ["mixed", "missing"])
+def test_a_column_that_never_varies_changes_no_choice_of_k(kind, idle):
+    case = Case(kind, 0)
+    plain = KNeighborsRegressorCV().fit(case.X, case.values)
+    padded = KNeighborsRegressorCV().fit(case.X.assign(idle=idle), case.values)
+    assert_allclose(padded.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"])
+    assert_allclose(padded.predict_interval(case.Q.assign(idle=idle)), plain.predict_interval(case.Q))

@@ -19,7 +19,7 @@ cdef uint64_t POSITIONAL_BITS = (1 << 20) - 1
 
 @cython.final
 cdef class Values:
-    """Some rows, in CSR form. Dense rows have no `columns`. A value at its column's `low` counts for nothing."""
+    """Some rows, in CSR form. Dense rows have no `columns`."""
 
     cdef const double[::1] values, low, scale
     cdef const int64_t[::1] offsets, columns
@@ -36,6 +36,10 @@ cdef class Values:
 
     cdef inline int64_t column(self, int64_t row, int64_t at) noexcept nogil:
         return at - self.offsets[row] if self.dense else self.columns[at]
+
+    cdef inline bint counts(self, int64_t at, int64_t column) noexcept nogil:
+        """Not at the column's `low`, which is NaN in an empty one, so a column that never varies changes nothing."""
+        return (self.values[at] != self.low[column]) & (self.low[column] == self.low[column])
 
     cdef inline uint64_t position(self, int64_t at, int64_t column) noexcept nogil:
         """In single precision, which a change of unit seldom rounds another way."""
@@ -56,7 +60,7 @@ cdef class Values:
                 for at in range(self.offsets[row], self.offsets[row + 1]):
                     column = self.column(row, at)
                     term = mixed(mixed(self.position(at, column) ^ (seeds[row] & ~POSITIONAL_BITS)))
-                    salts[column] += term * (self.values[at] != self.low[column])
+                    salts[column] += term * self.counts(at, column)
         return result
 
     def fingerprints(self, const uint64_t[::1] seeds, const uint64_t[::1] salts):
@@ -70,7 +74,7 @@ cdef class Values:
                 positional = seeds[row]
                 for at in range(self.offsets[row], self.offsets[row + 1]):
                     column = self.column(row, at)
-                    counts = self.values[at] != self.low[column]
+                    counts = self.counts(at, column)
                     content += counts * mixed(mixed(self.position(at, column) ^ salts[column]))
                     positional += counts * cell_hash(self.values[at], column)
                 out[row] = (mixed(mixed(content)) & ~POSITIONAL_BITS) | (mixed(positional) & POSITIONAL_BITS)

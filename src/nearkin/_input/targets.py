@@ -55,7 +55,8 @@ def as_values(y: np.ndarray) -> np.ndarray:
     try:
         if y.dtype.kind in "mM":
             raise TypeError(f"got {y.dtype}")
-        values = np.array(y, dtype=np.float64, order="C").reshape(len(y), -1)
+        cells = y.astype(object) if y.dtype.kind == "U" else y  # so that the error quotes plain text
+        values = np.array(cells, dtype=np.float64, order="C").reshape(len(y), -1)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"y must hold a number in every row ({error}). To predict labels, use a classifier."
