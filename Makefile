@@ -9,11 +9,20 @@ WORKERS ?= auto
 NEWEST_VERSION := 3.14
 NEWEST_PYTHON ?= build/python/bin/python
 
+# What test-floors and test-newest run: the tests that lean on other libraries. ARGS=tests runs all.
+BORDER_TESTS := conformance diagnostics encoder estimator_pickles explain graphs imputer patching plot runtime samplers \
+	tables tensors text vector_columns
+BORDER_SEARCH_TESTS := cases dlpack process reading storage threads
+BORDER := $(BORDER_TESTS:%=tests/test_%.py) $(BORDER_SEARCH_TESTS:%=tests/search/test_%.py)
+
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
+# Modules are compiled to bytecode when first imported, which is far fewer than pip would compile.
+unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-print-directory
 PIP := $(BIN)/python -m pip install --quiet --no-compile
-PYTEST := -m pytest --numprocesses $(WORKERS)
+SHARED := --numprocesses $(WORKERS)
+PYTEST := -m pytest $(SHARED)
 CYTHON_FILES := $(shell find src/nearkin/_core bench -name "*.pyx" -o -name "*.px[di]")
 
 .PHONY: demo core test lint docs test-peers test-sklearn test-scipy test-patched test-floors test-newest test-newest-peers newest
@@ -44,13 +53,15 @@ docs: core $(VENV)/.group-docs
 test-peers: test-sklearn test-scipy
 
 test-sklearn: core $(VENV)/.group-test-search
-	$(BIN)/python tests/sklearn_suite/run.py $(ARGS)
+	$(BIN)/python tests/sklearn_suite/run.py $(SHARED) $(ARGS)
 
 test-scipy: core $(VENV)/.group-test-search
-	$(BIN)/python tests/sklearn_suite/run_scipy.py $(ARGS)
+	$(BIN)/python tests/sklearn_suite/run_scipy.py $(SHARED) $(ARGS)
 
-test-patched: core $(VENV)/.group-test
-	$(BIN)/python tests/sklearn_suite/run_patched.py $(ARGS)
+# With one thread each, since the workers' OpenMP threads would spin against each other.
+test-patched: core $(VENV)/.group-test-patched
+	$(BIN)/python -m pytest tests/test_other_libraries.py
+	OMP_NUM_THREADS=1 $(BIN)/python tests/sklearn_suite/run_patched.py $(SHARED) $(ARGS)
 
 # The tests again, with every ">=" of pyproject.toml held at its lowest release. The same Python runs the same core.
 test-floors: build/floors.txt

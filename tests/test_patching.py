@@ -19,8 +19,9 @@ from sklearn import cluster, impute, manifold, neighbors
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
 import nearkin
+import nearkin.spatial
 from nearkin._estimators.impute.donors import Donors
-from nearkin._spatial.points import PointSet
+from nearkin._patching.trees import SCIPY_SEARCHES, SKLEARN_SEARCHES
 
 pytestmark = pytest.mark.filterwarnings("error::nearkin.NearkinWarning")
 
@@ -39,12 +40,11 @@ def searches(monkeypatch):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, **kw: (method(*args, **kw), calls.append(name))[0])
 
-    (
-        spy(nearkin.Index, "search"),
-        spy(nearkin.Index, "within"),
-        spy(PointSet, "ranges"),
-        spy(Donors, "estimate"),
-    )
+    spy(nearkin.Index, "search")
+    spy(Donors, "estimate")
+    for tree, names in (nearkin.spatial.cKDTree, SCIPY_SEARCHES), (nearkin.KDTree, SKLEARN_SEARCHES):
+        for name in names:
+            spy(tree, name)
     yield calls
     nearkin.unpatch()
 
@@ -142,6 +142,10 @@ LEFT_TO_THE_ORIGINAL = {
     "degrees": lambda: neighbors.NearestNeighbors(metric="haversine").fit(X[:, :2] * 90).kneighbors(Q[:, :2]),
     "large integers": lambda: neighbors.NearestNeighbors().fit((X * 2**62).astype(int) | 1).kneighbors(Q)[1],
     "density": lambda: neighbors.KernelDensity().fit(X).score_samples(Q),
+    "a private method": lambda: scipy.spatial.KDTree(X)._build_weights(X[:, 0].copy()),
+    "SciPy's, through the class": lambda: scipy.spatial.KDTree.query(scipy.spatial.KDTree(X), Q),
+    "pairs, through the class": lambda: scipy.spatial.cKDTree.query_pairs(scipy.spatial.cKDTree(X), 0.02),
+    "scikit-learn's, through the class": lambda: neighbors.BallTree.query(neighbors.BallTree(X), Q),
     "another marker": lambda: impute.KNNImputer(missing_values=X[0, 0]).fit_transform(X),
     "a negative radius": lambda: scipy.spatial.KDTree(X).query_ball_point(Q[0], -0.1, return_length=True),
 }
@@ -157,7 +161,7 @@ def test_what_nearkin_lacks_still_works(name, searches):
     expected = LEFT_TO_THE_ORIGINAL[name]()
     with nearkin.patch():
         assert_same(LEFT_TO_THE_ORIGINAL[name](), expected)
-    assert "search" not in searches
+    assert not searches
 
 
 @pytest.mark.parametrize(
@@ -168,6 +172,7 @@ def test_what_nearkin_lacks_still_works(name, searches):
         lambda: neighbors.NearestNeighbors().fit(X).kneighbors(Q, 2.0),
         lambda: neighbors.NearestNeighbors().fit(X).kneighbors(WIDE_Q),
         lambda: neighbors.NearestNeighbors().fit(X).radius_neighbors(Q * np.nan),
+        lambda: neighbors.NearestNeighbors().fit(X).kneighbors(sparse(Q)),
         lambda: neighbors.KDTree(X * np.nan),
         lambda: neighbors.KDTree(X, metric="cosine"),
         lambda: neighbors.KDTree(X, leaf_size=0),

@@ -1,6 +1,15 @@
-"""A pytest plugin that marks the tests of another library which nearkin does not pass."""
+"""Runs the tests of another library, and marks those which nearkin does not pass."""
+
+import os
+import sys
 
 import pytest
+
+
+def run(plugin, modules):
+    """`plugin` names the module that puts nearkin in place, in each of pytest's processes."""
+    os.environ["PYTHONHASHSEED"] = "0"  # so that each collects the tests in the same order
+    sys.exit(pytest.main(["-p", plugin, "-p", "no:cacheprovider", "--pyargs", *modules, *sys.argv[1:]]))
 
 
 class Exceptions:

@@ -3,12 +3,9 @@
 Arguments go to pytest.
 """
 
-import sys
-
-import pytest
 import sklearn.impute
 import sklearn.neighbors
-from exceptions import Exceptions
+from exceptions import Exceptions, run
 
 import nearkin
 from nearkin._estimators.neighbors import KNeighborsMixin
@@ -30,15 +27,14 @@ DIFFERENT = {
 }
 
 
-def swap():
+def pytest_configure(config):
     for module in sklearn.neighbors, sklearn.impute:
         for name in set(module.__all__) & set(nearkin.__all__):
             setattr(module, name, getattr(nearkin, name))
     # One test tells k estimators from radius estimators by this base class.
     sklearn.neighbors._base.KNeighborsMixin = KNeighborsMixin
+    config.pluginmanager.register(Exceptions(LEFT_OUT, DIFFERENT))
 
 
 if __name__ == "__main__":
-    swap()
-    arguments = ["-p", "no:cacheprovider", "--pyargs", *MODULES, *sys.argv[1:]]
-    sys.exit(pytest.main(arguments, [Exceptions(LEFT_OUT, DIFFERENT)]))
+    run("run", MODULES)

@@ -3,11 +3,8 @@
 Arguments go to pytest.
 """
 
-import sys
-
-import pytest
 import scipy.spatial
-from exceptions import Exceptions
+from exceptions import Exceptions, run
 
 import nearkin.spatial
 
@@ -27,8 +24,12 @@ if tuple(map(int, scipy.__version__.split(".")[:2])) < (1, 18):
         "ends by expecting the caller's array as `data`, which is now a view of it"
     )
 
-if __name__ == "__main__":
+
+def pytest_configure(config):
     for name in nearkin.spatial.__all__:
         setattr(scipy.spatial, name, getattr(nearkin.spatial, name))
-    arguments = ["-p", "no:cacheprovider", "--pyargs", "scipy.spatial.tests.test_kdtree", *sys.argv[1:]]
-    sys.exit(pytest.main(arguments, [Exceptions(LEFT_OUT, DIFFERENT)]))
+    config.pluginmanager.register(Exceptions(LEFT_OUT, DIFFERENT))
+
+
+if __name__ == "__main__":
+    run("run_scipy", ["scipy.spatial.tests.test_kdtree"])

@@ -59,7 +59,8 @@ def _search_of(estimator: Any) -> KDTree | Index | None:
 
 
 def _queries(estimator: Any, X: Any) -> Any:
-    return validate_data(estimator, X, accept_sparse="csr", reset=False, order="C")
+    sparse = "csr" if estimator._fit_method == "brute" else False  # scikit-learn's trees refuse it
+    return validate_data(estimator, X, accept_sparse=sparse, reset=False, order="C")
 
 
 def _distance_type(estimator: Any, Q: Any) -> type:

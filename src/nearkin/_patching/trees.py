@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
-from inspect import getattr_static, isdatadescriptor, isroutine
+from inspect import getattr_static, getmembers, isdatadescriptor, isroutine
 from threading import RLock
 from typing import Any, ClassVar, SupportsIndex
 
@@ -47,7 +47,7 @@ class Deferred:
     def _ours(self) -> Any:
         return self._make_ours()
 
-    def _from_original(self, name: str) -> Any:
+    def _build(self) -> None:
         with self._lock:  # the original `__init__` comes back here for its own attributes
             build, self._build_original = self._build_original, None
             try:
@@ -56,6 +56,9 @@ class Deferred:
             except BaseException:
                 self._build_original = build
                 raise
+
+    def _from_original(self, name: str) -> Any:
+        self._build()
         return getattr(self._original, name).__get__(self, type(self))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
@@ -78,13 +81,30 @@ def _search(name: str) -> Method:
 def _deferring(original: type, searches: tuple[str, ...], **own: property) -> type:
     """The subclass of `original` that its large instances become."""
     members: dict[str, object] = {"_original": SCIPY_TREE if original is cKDTree else original}
-    for name in [*(name for name in dir(original) if not name.startswith("_")), "__getstate__"]:
+    for name in [*(name for name in dir(original) if not name.startswith("__")), "__getstate__"]:
         member = getattr(original, name)
         if name in searches:
             members[name] = wraps(member)(_search(name))
         elif isdatadescriptor(member) or isroutine(member):
             members[name] = property(partial(Deferred._from_original, name=name))
     return type(original.__name__, (Deferred, original), members | own)
+
+
+def _building_first(method: Method) -> Method:
+    @wraps(method)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self, Deferred):
+            self._build()
+        return method(self, *args, **kwargs)
+
+    return guarded
+
+
+def _guard_methods(owner: type) -> Iterator[Replacement]:
+    """A call through the class, as in `KDTree.query(tree, x)`, passes over the deferring subclass."""
+    for name, method in getmembers(owner, isroutine):
+        if not name.startswith("_"):
+            yield Replacement(owner, name, _building_first(method))
 
 
 def _replace_init(owner: type, deferring: type, plan: Method) -> Replacement:
@@ -155,5 +175,7 @@ def replacements() -> Iterator[Replacement]:
             yield Replacement(module, "cKDTree", cKDTree)
     for owner, ours in (cKDTree, spatial.cKDTree), (scipy.spatial.KDTree, spatial.KDTree):
         yield _replace_init(owner, _deferring(owner, SCIPY_SEARCHES, **cheap), partial(_scipy_plan, ours))
+        yield from _guard_methods(owner)
     for owner in sklearn.neighbors.KDTree, sklearn.neighbors.BallTree:
         yield _replace_init(owner, _deferring(owner, SKLEARN_SEARCHES), partial(_sklearn_plan, owner))
+        yield from _guard_methods(owner)
