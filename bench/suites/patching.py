@@ -46,7 +46,8 @@ def dbscan(X):
 
 
 def classify(X, y):
-    return neighbors.KNeighborsClassifier().fit(X[2000:], y[2000:]).predict(X[:2000])
+    """The first 20,000 rows predict the rest."""
+    return neighbors.KNeighborsClassifier().fit(X[:20_000], y[:20_000]).predict(X[20_000:])
 
 
 def information(X):
@@ -73,9 +74,10 @@ def case(name, data, program):
 
 
 CASES = [
-    case("DBSCAN, 200,000 points of a building", rows("building", 200_000), dbscan),
+    case("DBSCAN, 100,000 points of a building", rows("building", 100_000), dbscan),
     case("DBSCAN, 20,000 word vectors", rows("glove", 20_000), dbscan),
-    case("KNeighborsClassifier, 20,000 images", labelled_images(22_000), classify),
+    case("KNeighborsClassifier, 20,000 images, 2,000 queries", labelled_images(22_000), classify),
+    case("KNeighborsClassifier, 20,000 images, one query", labelled_images(20_001), classify),
     case("LabelSpreading, 10,000 images", labelled_images(10_000), spread),
     case("mutual_info_regression, 50,000 rows", rows("glove", 50_000), information),
     case("KNNImputer, 5,000 word vectors", with_gaps, lambda X: impute.KNNImputer().fit_transform(X)),

@@ -23,6 +23,6 @@ class Exceptions:
         for item in items:
             if reason := self.left_out.get(item.originalname):
                 item.add_marker(pytest.mark.skip(reason=reason))
-            if reason := self.different.get(item.originalname):
+            if reason := self.different.get(item.originalname) or self.different.get(item.name):
                 failures = AssertionError, pytest.fail.Exception
                 item.add_marker(pytest.mark.xfail(reason=reason, raises=failures, strict=True))

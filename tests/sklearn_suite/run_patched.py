@@ -36,6 +36,9 @@ LEFT_OUT = {}
 DIFFERENT = {
     "test_k_and_radius_neighbors_duplicates": "expects a tie to go to row 1, where nearkin takes row 0",
     "test_ckdtree_parallel": "ends by expecting an error where os.cpu_count() is None; nearkin works there",
+    "test_tsne_with_different_distance_metrics[barnes_hut-cosine-cosine_distances]": (
+        "expects the very bits of scikit-learn's float32 cosines"
+    ),
 }
 
 

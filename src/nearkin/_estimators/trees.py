@@ -57,6 +57,7 @@ class KDTree:
     """
 
     valid_metrics = sorted({*TABLE, *ALIASES, "pyfunc"} - {"precomputed"})
+    _copies = True  # or else it borrows X
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class KDTree:
             raise ValueError(f"leaf_size must be at least 1, got {leaf_size!r}.")
         if metric == "precomputed":
             raise ValueError("A tree needs rows, not precomputed distances. Use NearestNeighbors.")
-        self._points = PointSet.of(Index(_as_matrix(X), metric, metric_params=kwargs))
+        self._points = PointSet.of(Index(_as_matrix(X), metric, metric_params=kwargs, copy=self._copies))
         self.sample_weight = arguments.as_weights(sample_weight, len(self.index), "sample_weight")
 
     @property

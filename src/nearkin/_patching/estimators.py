@@ -47,11 +47,17 @@ def _built_for(estimator: Any, mark: str, build: Callable[[Any], T | None]) -> T
     return known[2]
 
 
+class _BorrowingTree(KDTree):
+    """scikit-learn borrows the rows too, and copying them can take longer than its search for one query."""
+
+    _copies = False
+
+
 def _make_search(estimator: Any) -> KDTree | Index | None:
     arguments = metric_arguments(estimator.effective_metric_, estimator.effective_metric_params_)
     if arguments is None:
         return None
-    return (Index if issparse(estimator._fit_X) else KDTree)(estimator._fit_X, **arguments)
+    return (Index if issparse(estimator._fit_X) else _BorrowingTree)(estimator._fit_X, **arguments)
 
 
 def _search_of(estimator: Any) -> KDTree | Index | None:
