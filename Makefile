@@ -9,12 +9,6 @@ WORKERS ?= auto
 NEWEST_VERSION := 3.14
 NEWEST_PYTHON ?= build/python/bin/python
 
-# What test-floors and test-newest run: the tests that lean on other libraries. ARGS=tests runs all.
-BORDER_TESTS := conformance diagnostics encoder estimator_pickles explain graphs imputer patching plot runtime samplers \
-	tables tensors text vector_columns
-BORDER_SEARCH_TESTS := cases dlpack process reading storage threads
-BORDER := $(BORDER_TESTS:%=tests/test_%.py) $(BORDER_SEARCH_TESTS:%=tests/search/test_%.py)
-
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 # Modules are compiled to bytecode when first imported, which is far fewer than pip would compile.

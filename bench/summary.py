@@ -64,11 +64,11 @@ def markdown(jobs, docs):
             f"**{times(median(each.speedups))}**",
             f"{times(min(each.speedups))} to {times(max(each.speedups))}",
             ", ".join(each.peers),
-            ", ".join(each.machines),
         ]
         for each in jobs
     ]
-    return table(["Job", "Times as fast", "Range", "Fastest peer", "Processor"], rows, words=(0, 3, 4))
+    machines = " and ".join(dict.fromkeys(name for each in jobs for name in each.machines))
+    return table([f"Job, on {machines}", "Times as fast", "Range", "Fastest peer"], rows, words=(0, 3))
 
 
 def chart(jobs):

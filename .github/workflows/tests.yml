@@ -31,7 +31,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test-peers, test-sanitize, test-floors, test-newest, test-newest-peers]
+        target: [lint, docs, test-peers, test-patched, test-sanitize, test-floors, test-newest, test-newest-peers]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6

@@ -4,7 +4,8 @@ Speed-up over scikit-learn, SciPy or imbalanced-learn (for the Auto predictors, 
 given the same container, for `fit` plus the method named. For `search`, `kneighbors` and k-nearest `predict`,
 it is over scikit-learn-intelex where that is faster. imbalanced-learn fails on polars, and is given pandas
 there. The shapes are used nowhere else: 200 x 5 float64, 20,000 x 23 float32 and 1,000,000 x 4 float64, of
-skewed, correlated columns, with 100, 2,000 and 20,000 queries. A time is shown where there is no peer."""
+skewed, correlated columns, with 100, 2,000 and 20,000 queries. A time is shown where there is no peer.
+Condensing is compared by each class's number of rows kept, which depends on the order of the visits."""
 
 import warnings
 from functools import cache, partial
@@ -57,7 +58,8 @@ def table(rows, width, queries, dtype):
     value = (X[queries:, 0] + X[queries:, 1] + rng.normal(size=rows)).astype(float)
     X, Q = X[queries:], X[:queries]
     incomplete = np.where(rng.random(Q.shape) < 0.02, np.nan, Q)
-    radius = np.median([np.partition(np.linalg.norm(X - q, axis=1), 10)[10] for q in Q[:5]])
+    # Between two rows, since libraries round differently a row that lies at the radius.
+    radius = np.median([np.sort(np.linalg.norm(X - q, axis=1))[10:12].mean() for q in Q[:5]])
     label = np.digitize(value, np.quantile(value, [0.6, 0.9]))
     n_jobs = THREADS if rows > 200 else None  # starting scikit-learn's threads would cost more than the job
     return (
