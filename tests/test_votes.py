@@ -141,7 +141,7 @@ def test_an_earlier_search_is_completed(weights, table):
     X, present = TABLES[table], np.random.default_rng(3).random(N) < 0.5
     values, labels = voters_of(X, RowWeights.of(present * 1.0))
     rule, queries = Nearest(4, weights), Queries(QUERIES)
-    earlier = Neighborhoods.of_search(*rule.electorate(values, queries).index.search(QUERIES, 9))
+    earlier = Neighborhoods.of_search(*rule.voters_for(values, queries).index.search(QUERIES, 9))
     queries = queries._replace(found=list(rule.complete(values, queries, earlier)))
     assert_votes_are(oracle_weights(X, QUERIES, weights, present * 1.0, k=4), rule, values, labels, queries)
 
