@@ -141,14 +141,9 @@ def distances(q, X, job):
 
 
 def ours(job, X, Q, radius, allow):
-    if radius is allow is None:
-        return nearkin.knn(X, Q, job.k, job.metric).indices
-    index = nearkin.Index(X, job.metric, copy=False)
-    return (
-        index.search(Q, job.k, allow).indices
-        if radius is None
-        else index.within(Q, radius, allow).offsets[-1]
-    )
+    if radius is None:
+        return nearkin.knn(X, Q, job.k, job.metric, allow=allow).indices
+    return nearkin.Index(X, job.metric, copy=False).within(Q, radius, allow).offsets[-1]
 
 
 def faiss_within(X, Q, radius, metric, blas=True):

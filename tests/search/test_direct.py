@@ -31,6 +31,31 @@ def test_knn_answers_as_an_index(metric, dtype):
         assert X.flags.writeable
 
 
+@pytest.mark.parametrize("queries", [1, 3000])
+def test_knn_searches_only_the_allowed_rows(queries):
+    X, Q = np.split(rng(0).normal(size=(3000 + queries, 5)), [3000])
+    allow = rng(1).random(3000) < 0.7
+    assert_nearest(knn(X, Q, 4, allow=allow), np.where(allow, pairwise(Q, X, "euclidean"), np.inf))
+    with pytest.raises(ValueError, match="only 3 rows"):
+        knn(X, Q, 4, allow=np.arange(3000) < 3)
+    X[row := allow.nonzero()[0][-1], 2] = np.nan
+    with pytest.raises(ValueError, match=f"NaN in column 2, row {row}"):
+        knn(X, Q, 4, allow=allow)
+
+
+@pytest.mark.parametrize("metric", PLAIN_METRICS)
+def test_any_width_meets_any_number_of_queries(metric, instruction_set):
+    """The lanes hold columns, rows or queries. A row that is not allowed spoils none beside it."""
+    for columns in 1, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65:
+        X, Q = np.split(rng(0).normal(size=(1140, columns)).astype(np.float32), [1107])
+        truth, allow = pairwise(Q, X, metric), np.arange(1107) % 5 != 3
+        spoilt = np.where(allow[:, None], X, np.float32("nan"))
+        for queries in 1, 2, 5, 16, 33:
+            assert_nearest(knn(X, Q[:queries], 6, metric), truth[:queries], atol=1e-14)
+        found = knn(spoilt, Q[:2], 6, metric, allow=allow)
+        assert_nearest(found, np.where(allow, truth[:2], np.inf), atol=1e-14)
+
+
 def awkward_rows(kind):
     X = rng(0).normal(size=(400, 70))
     if kind == "near copies":
@@ -126,6 +151,16 @@ def test_a_method_is_built_once_the_searches_would_have_paid_for_it():
             index.search(query, 1)
         methods += work.methods
     assert [name for name, _ in groupby(methods)] == ["Direct", "Tree"]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_added_row_changes_nothing(value):
+    index = Index(np.zeros((1, 2)))
+    index.add(np.ones((1, 2)))
+    with pytest.raises(ValueError, match="column 1, row 0"):
+        index.add(np.array([[0, value]]))
+    assert index.add(np.full((1, 2), 1e-200)).tolist() == [2]
+    assert index.rows()[:, 1].tolist() == [0, 1, 1e-200] and not index.rows().flags.writeable
 
 
 def test_copies_of_an_index_add_rows_apart():

@@ -189,7 +189,7 @@ class Index(Searchable):
 
     def _editing(self) -> Lock:
         """One lock for each process: a child forked during an edit would wait for ever on its parent's."""
-        return self._locks.setdefault(os.getpid(), Lock())
+        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, Lock())
 
     def prepare(self) -> Self:
         """Build now all that searches will need, for any k, so that none of them stalls.
@@ -214,6 +214,12 @@ class Index(Searchable):
         groups : array-like of shape (n_rows,), optional
             A label for each row, or one for all. Either all rows of an index have one, or none has.
         """
+        if ids is groups is None and self.metric.takes_unchecked(X):
+            with self._editing():
+                first = self._state.next_id
+                if not self._prepared and (state := self._state.appended(X)):
+                    self._state = state
+                    return np.arange(first, state.next_id, dtype=np.int64)
         if self.metric.traits.precomputed:
             raise ValueError("Rows cannot be added to a precomputed matrix. Build a new index.")
         rows = read(X, "X", self.n_jobs, copy=ids is None and self._stored_type is None)

@@ -6,16 +6,17 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nearkin._input import Floats, Ids, Rows, read
-from nearkin._input.types import MatrixInput
+from nearkin._input.types import ArrayInput, MatrixInput
 from nearkin._runtime import simd
 from nearkin._runtime.threads import thread_count
+from nearkin._search.arguments import as_mask
 from nearkin._search.index import Index
 from nearkin._search.methods import tuning
 from nearkin._search.methods.direct import Direct
 from nearkin._search.methods.estimates import building_seconds, direct_seconds, method_seconds
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.work import counters_for
-from nearkin._search.metrics.arguments import is_float_matrix
+from nearkin._search.metrics.arguments import LARGEST_FACTOR, is_float_matrix
 from nearkin._search.metrics.metric import Metric, is_plain_metric, plain_metric
 from nearkin._search.searchable import Neighbors
 
@@ -28,11 +29,13 @@ def knn(
     p: float | None = 2,
     metric_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
+    *,
+    allow: ArrayInput | None = None,
 ) -> Neighbors:
     """Find each query's k nearest rows of X, exactly, without copying X or keeping anything.
 
-    The answer is that of ``Index(X, metric, p, metric_params).search(Q, k)``. To search the same rows again,
-    keep an `Index`.
+    The answer is that of ``Index(X, metric, p, metric_params).search(Q, k, allow)``. To search the same rows
+    again, keep an `Index`.
 
     Parameters
     ----------
@@ -42,6 +45,8 @@ def knn(
     k : int
     metric, p, metric_params, n_jobs
         As in `Index`.
+    allow : array-like of bool of shape (n_rows,), optional
+        Only rows that are flagged True. The others may go unread, and so may a bad value in them.
 
     Returns
     -------
@@ -55,36 +60,29 @@ def knn(
     >>> knn([[0, 0], [3, 4], [6, 8]], [[3, 3]], k=2).indices
     array([[1, 0]])
     """
-    if (
-        is_plain_metric(metric, p, metric_params)
-        and is_float_matrix(X)
-        and type(k) is int
-        and 0 < k <= len(X)
-    ):
+    if is_plain_metric(metric, p, metric_params) and is_float_matrix(X) and type(k) is int:
         fitted = plain_metric(str(metric), 2, X.shape[1])
-        if (
-            fitted.screens_directly
-            and fitted.takes_unchecked(Q)
-            and (found := nearest_directly(fitted, X, Q, k, n_jobs))
-        ):
+        rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]
+        if fitted.takes_unchecked(Q) and (found := nearest_directly(fitted, X, Q, k, n_jobs, rows)):
             return Neighbors(*found)
-    return Index(X, metric, p, metric_params, n_jobs=n_jobs, copy=False).search(Q, k)
+    return Index(X, metric, p, metric_params, n_jobs=n_jobs, copy=False).search(Q, k, allow)
 
 
 def nearest_directly(
-    metric: Metric, X: NDArray[Any], Q: NDArray[Any], k: int, n_jobs: int | None
+    metric: Metric, X: NDArray[Any], Q: NDArray[Any], k: int, n_jobs: int | None, rows: Ids | None = None
 ) -> tuple[Floats, Ids] | None:
     """None if an index would be quicker, or must say what is wrong. The screen itself finds bad values."""
-    assert metric.compiled is not None
-    (count, columns), queries = X.shape, len(Q)
-    if metric.traits.multiplies and X.itemsize == 8 and not read(X, "X", n_jobs).squares_fit:
-        return None  # it would miss those that are too small
+    count, columns, queries = len(X if rows is None else rows), X.shape[1], len(Q)
+    if metric.compiled is None or not (metric.screens_directly and 0 < k <= count and queries):
+        return None
+    if metric.traits.multiplies and X.itemsize == 8 and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
+        return None  # all the rows may be too small, which the screen would miss
     seconds = direct_seconds(count, columns, queries, k)
     if seconds < tuning.AT_ONCE_SECONDS and (n_jobs is None or thread_count(n_jobs)):
-        engine = simd.kernels.DirectSearch(metric.compiled, X, 0)
+        engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
         return engine.nearest(Q, k, counters_for("Direct", queries))
     if seconds > building_seconds(count, columns) + method_seconds(count, columns, queries, k):
         return None
-    method = Direct(metric, Rows(X), unchecked=True)
+    method = Direct(metric, Rows(X), rows, unchecked=True)
     found = method.nearest(Request(Rows(Q), k, thread_count(n_jobs)))
     return None if method.engine.gave_up else found

@@ -60,23 +60,32 @@ def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     return view
 
 
-def as_boxsize(boxsize: ArrayLike, columns: int) -> Floats:
+def as_boxsize(boxsize: ArrayLike, columns: int) -> tuple[float, ...]:
     """A period for each column, 0 where it has none."""
-    periods = as_array(boxsize, np.float64)
-    if periods.shape not in ((), (1,), (columns,)) or not ((periods >= 0) & (periods < np.inf)).all():
+    given = as_array(boxsize, np.float64)
+    periods = given.ravel().tolist()
+    if given.shape not in ((), (1,), (columns,)) or not all([0 <= period < inf for period in periods]):
         raise ValueError(
             f"boxsize must be a finite number of at least 0, or one for each of {columns} columns, "
             f"got {boxsize!r}."
         )
-    return read_only(np.full(columns, periods))
+    return tuple(periods * (columns // len(periods)))
 
 
-def wrapped(points: Coordinates, periods: Floats) -> Coordinates:
+def lie_within(points: Coordinates, periods: tuple[float, ...]) -> bool:
+    """Whether a glance shows them to be in the box. By their bits, negative values and NaN are the greatest."""
+    return points.size > 0 and 0 < points.item(points.view(f"u{points.itemsize}").argmax()) < min(periods)
+
+
+def wrapped(points: Coordinates, periods: tuple[float, ...]) -> Coordinates:
     """The same points of a periodic space, within [0, period)."""
+    if lie_within(points, periods):
+        return points
+    sizes = np.array(periods)
     with np.errstate(invalid="ignore"):  # a period of 0 gives NaN, which is not used
-        inside = points % periods
-    inside[inside == periods] = 0  # what rounding makes of a tiny negative value
-    return np.where(periods > 0, inside, points)
+        inside = points % sizes
+    inside[inside == sizes] = 0  # what rounding makes of a tiny negative value
+    return np.where(sizes > 0, inside, points)
 
 
 def as_ranks(k: ArrayLike) -> tuple[int, Ids | None]:

@@ -81,9 +81,10 @@ class cKDTree:
         if not self._m:
             raise ValueError(f"data needs at least one column, but its shape is {points.shape}.")
         self._leafsize = int(leafsize)
-        self._boxsize = None if boxsize is None else arguments.as_boxsize(boxsize, self._m)
+        self._periods = None if boxsize is None else arguments.as_boxsize(boxsize, self._m)
         rows = arguments.finite_rows(points, "data", copy=True)  # which a write to `data` cannot reach
-        self._rows = rows if boxsize is None and rows.squares_fit else self._metric(2).check(rows, "data")
+        is_in_box = self._periods is None or arguments.lie_within(rows.values, self._periods)
+        self._rows = rows if is_in_box and rows.squares_fit else self._metric(2).check(rows, "data")
         self._by_power: dict[float, PointSet] = {}
         if self._n >= INDEXED_AT_ONCE_FROM:
             self._point_set(2).index  # noqa: B018
@@ -104,7 +105,7 @@ class cKDTree:
 
     @property
     def boxsize(self) -> Floats | None:
-        return self._boxsize
+        return None if self._periods is None else read_only(np.array(self._periods))
 
     @property
     def tree(self) -> NoReturn:
@@ -155,11 +156,7 @@ class cKDTree:
         if not shape or shape[-1] != self._m:
             raise ValueError(f"x must consist of vectors of length {self._m}, but has shape {shape}.")
         Q = np.ascontiguousarray(Q if len(shape) == 2 else Q.reshape(-1, self._m))
-        return Q if self._boxsize is None else arguments.wrapped(Q, self._boxsize), shape[:-1]
-
-    @property
-    def _periods(self) -> tuple[float, ...] | None:
-        return None if self._boxsize is None else tuple(self._boxsize.tolist())
+        return Q if self._periods is None else arguments.wrapped(Q, self._periods), shape[:-1]
 
     def _beside(self, other: "cKDTree") -> "cKDTree":
         """`other`, which may be SciPy's, as a tree of ours in the same box as this one."""
@@ -167,7 +164,7 @@ class cKDTree:
             raise ValueError(f"The trees differ in dimensionality: {self._m} columns against {other.m}.")
         if isinstance(other, cKDTree) and other._periods == self._periods:
             return other
-        return cKDTree(self._queries(other.data)[0], boxsize=self._boxsize)
+        return cKDTree(self._queries(other.data)[0], boxsize=self._periods)
 
     def query(
         self,
@@ -420,7 +417,7 @@ class cKDTree:
 
     def __getstate__(self) -> dict[str, Any]:
         data = self._points[:, 0] if self._on_line else self._points
-        return {"version": FORMAT, "data": data, "leafsize": self._leafsize, "boxsize": self._boxsize}
+        return {"version": FORMAT, "data": data, "leafsize": self._leafsize, "boxsize": self.boxsize}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["version"], "This pickle")

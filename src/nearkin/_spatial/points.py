@@ -1,7 +1,7 @@
 """An index with the searches that the tree classes share."""
 
 from math import inf
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -70,9 +70,8 @@ class PointSet:
     def nearest_once(self, Q: Coordinates, k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """For a first search, which may well be the last. None if building something would be quicker."""
         self.is_new = False
-        metric, X = self._metric, self._rows.values
-        is_plain = isinstance(metric, Metric) and metric.screens_directly and k <= len(X) and len(Q)
-        return nearest_directly(cast(Metric, metric), X, Q, k, n_jobs) if is_plain else None
+        metric = self._metric
+        return nearest_directly(metric, self._rows.values, Q, k, n_jobs) if isinstance(metric, Metric) else None
 
     def ranges(self, Q: Rows) -> Ranges:
         """The quickest way to search by radius for these queries, which are checked here."""

@@ -55,13 +55,28 @@ cdef void rank_keys(Strips* s, int halves, Py_ssize_t wanted) noexcept nogil:
                     key = imax(held, key)
 
 
-cdef void lower_to_rank(Strips* s, int halves, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
+cdef void lower_each(Strips* s, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
+    """`lower_to_rank`, where each query has a line of keys."""
+    cdef Py_ssize_t lane
+    cdef int32_t cut
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        cut = cut_at_rank_as(KEYS, KEY_RUN, s.keys + lane * s.stride, round_up(s.count, KEY_RUN), wanted, s.lines)
+        if cut != ABSENT:
+            cuts[lane] = min(cuts[lane], cut)
+
+
+cdef void lower_to_rank(Strips* s, const Group* g, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
     """Lower each cut until only a little over `wanted` keys are below it, by the method of `cut_at_rank_as`."""
     cdef Py_ssize_t count = s.count, sets = min(count, SETS_PER_KEY * wanted), half, i, place
     cdef const int32_t* keys
     cdef ivec least, low, high, step, middle, below, too_few
     cdef uint32_t unsettled
-    for half in range(halves):
+    if g.lanes != ACROSS:
+        lower_each(s, lanes, wanted, cuts)
+        return
+    for half in range(1 + (g.size > LANES)):
         keys = s.keys + half * LANES
         low = isplat(INT32_MAX)
         high = isplat(INT32_MIN)
@@ -90,28 +105,66 @@ cdef void lower_to_rank(Strips* s, int halves, uint32_t lanes, int32_t wanted, i
         istore(cuts + half * LANES, imin(high, iload(cuts + half * LANES)))
 
 
+cdef inline ivec least_in_word(const int32_t* keys) noexcept nogil:
+    cdef ivec even = isplat(INT32_MAX), odd = even
+    cdef int pair
+    for pair in range(MARKED // 2):
+        even = imin(even, iload(keys + 2 * pair * GROUP))
+        odd = imin(odd, iload(keys + (2 * pair + 1) * GROUP))
+    return imin(even, odd)
+
+
+cdef uint32_t mark_each(
+    const Strips* s, const Group* g, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
+) noexcept nogil:
+    """`mark_keys`, where each query has a line of keys."""
+    cdef Py_ssize_t lane, word, total
+    cdef const int32_t* keys
+    cdef uint32_t lanes = 0, bits
+    cdef ivec cut
+    cdef int v
+    for lane in range(g.size):
+        keys = s.keys + lane * s.stride
+        cut = isplat(min(cuts[lane], <int32_t>ABSENT))
+        total = 0
+        for word in range((s.count + MARKED - 1) // MARKED):
+            bits = 0
+            for v in range(MARKED // LANES):
+                bits |= iabove(cut, iload(keys + word * MARKED + v * LANES)) << v * LANES
+            marks[word * GROUP + lane] = <int32_t>bits
+            total += bit_count(bits)
+        lanes |= <uint32_t>(total > 0) << lane
+        crowded[0] |= <uint32_t>(total > most) << lane
+    return lanes
+
+
 cdef uint32_t mark_keys(
-    const Strips* s, int halves, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
+    const Strips* s, const Group* g, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
 ) noexcept nogil:
     """Set a bit for each key below its cut, the lowest for the first row. `marks` has a line for each word.
 
     Return the lanes that have any. Those with more than `most` go to `crowded`.
     """
-    cdef Py_ssize_t count = s.count, half, word, place
+    cdef Py_ssize_t count = s.count, half, word, size, place
     cdef const int32_t* keys
-    cdef ivec cut, bits, total, key
+    cdef ivec cut, bits, total, marked, key
     cdef uint32_t lanes = 0
     crowded[0] = 0
-    for half in range(halves):
-        keys = s.keys + half * LANES
+    if g.lanes != ACROSS:
+        return mark_each(s, g, cuts, most, marks, crowded)
+    for half in range(1 + (g.size > LANES)):
         cut = iload(cuts + half * LANES)
         total = isplat(0)
         for word in range((count + MARKED - 1) // MARKED):
-            bits = isplat(0)
-            for place in reversed(range(word * MARKED, min(word * MARKED + MARKED, count))):
-                key = iload(keys + place * GROUP)
-                bits = icount_above(iadd(bits, bits), cut, key)
-                total = icount_above(total, cut, key)
+            keys = s.keys + word * MARKED * GROUP + half * LANES
+            size = min(MARKED, count - word * MARKED)
+            bits = marked = isplat(0)
+            if size < MARKED or iabove(cut, least_in_word(keys)):
+                for place in reversed(range(size)):
+                    key = iload(keys + place * GROUP)
+                    bits = icount_above(iadd(bits, bits), cut, key)
+                    marked = icount_above(marked, cut, key)
+            total = iadd(total, marked)
             istore(marks + word * GROUP + half * LANES, bits)
         lanes |= iabove(total, isplat(0)) << half * LANES
         crowded[0] |= iabove(total, isplat(most)) << half * LANES

@@ -43,7 +43,7 @@ cdef int64_t search_group(
     cdef Py_ssize_t padded = job.metric.padded, lane
     cdef uint32_t lanes = <uint32_t>first_bits(g.size)
     cdef double* point
-    if screens and s.count == rows.end - rows.start and ranks_pay(job, s.count):
+    if screens and g.lanes == ACROSS and s.count == rows.end - rows.start and ranks_pay(job, s.count):
         lanes = answer_by_rank(s, g, points)
     for lane in range(g.size if lanes or job.work != NULL else 0):
         if not lanes >> lane & 1:

@@ -8,7 +8,16 @@ cdef enum:
     MOST_KEYED = 1 << 10  # rows of a strip
     STAGED_VALUES = 1 << 13  # for each query: what is rounded to float32 at a time
     MOST_SINGLE_COLUMNS = 1 << 16  # below this, rounding errors add up and hardly compound
-    FOLDING_CYCLES = 8  # to add up the lanes of a sum
+    # Vector operations, which choose what the lanes hold.
+    KEYING_COST = 10  # to make a vector of keys and choose among them
+    FOLDING_COST = 8  # to start a sum along a row, and add up its lanes
+    LAYING_COST = 7  # to lay a vector of a row down
+    COLLECTING_COST = 600  # for a query that has a strip's keys to itself
+
+cdef enum Lanes:  # see sums.pxi
+    ALONG
+    DOWN
+    ACROSS
 
 cdef extern from *:
     const double SINGLE_ROUNDING "1.1920928955078125e-07"  # 2**-23: twice what one float32 operation errs by
@@ -17,7 +26,7 @@ cdef extern from *:
 
 cdef struct Group:
     Py_ssize_t first, size  # its lines in the batch
-    bint across  # whether its queries are in the lanes
+    Lanes lanes
     const float* queries
     float* by_column  # followed by room for the queries, if they are not stored as float32
     float[GROUP] lengths  # each query's, if they are needed. 0 for one that is too short to have a sure angle.
@@ -42,8 +51,9 @@ cdef struct Strips:
     double* inverse_lengths  # for angles, in float64; 0 until a row is verified
 
     # What the latest group made of it.
-    int32_t* keys  # a line of GROUP for each row
-    int32_t* lines  # as many, and two more, to work in
+    int32_t* keys  # a line of GROUP for each row if it goes ACROSS, and otherwise a line for each query ...
+    Py_ssize_t stride  # ... of this length
+    int32_t* lines  # to work in
     bint overflowed  # some sum is not finite, so the keys mean nothing
 
 
@@ -54,6 +64,16 @@ cdef inline bint has_single_screen(const Metric* m) noexcept nogil:
     return m.transform_row == transform_cosine if m.transforms else norm != L0 and norm != LP
 
 
+cdef Lanes lanes_for(Py_ssize_t queries, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """The cheapest way for a row to meet the queries. A term takes a load, a subtraction and a product."""
+    cdef Py_ssize_t vectors = (columns + LANES - 1) // LANES, across = 3 * columns + KEYING_COST
+    cdef Py_ssize_t along = queries * (4 * vectors + FOLDING_COST) if columns >= LANES else INT32_MAX
+    cdef Py_ssize_t down = vectors * LAYING_COST + queries * across // LANES if columns <= MOST_DOWN else INT32_MAX
+    if queries > LANES or (across - min(along, down)) * rows < queries * COLLECTING_COST:
+        return ACROSS
+    return ALONG if along < down else DOWN
+
+
 cdef int open_strips(Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t queries) except -1:
     """Complete one that has its job, and enough groups, for so many rows and for so many queries at a time."""
     cdef const Job* job = s.job
@@ -62,12 +82,18 @@ cdef int open_strips(Strips* s, Group* groups, Memory memory, Py_ssize_t rows, P
     s.norm = PRODUCT if s.by_angle else job.metric.exact.norm
     s.margin = (columns + 8) * SINGLE_ROUNDING
     s.displacement = 0 if job.X.fits_float32 and job.Q.fits_float32 else 2 * SINGLE_ROUNDING * sqrt(columns)
-    s.length = min(rows, MOST_KEYED, rows if floats_of(&job.X) else 1 + STAGED_VALUES * queries // columns)
+    s.length = min(rows, MOST_KEYED)
+    if floats_of(&job.X) == NULL:
+        s.length = min(s.length, round_up(1 + STAGED_VALUES * queries // columns, LANES))
+    s.stride = round_up(s.length, KEY_RUN) + KEY_RUN
     cdef Py_ssize_t lines = round_up(s.length, LINE_FLOATS), staged = 0 if floats_of(&job.X) else s.length * columns
     cdef Py_ssize_t each = GROUP * columns * (1 if floats_of(&job.Q) else 2)
-    s.keys = <int32_t*>memory.take(((2 * lines + 2) * GROUP + 3 * lines + count * each + staged) * 4, False)
-    s.lines = s.keys + lines * GROUP
-    s.inverse_lengths = <double*>(s.lines + (lines + 2) * GROUP)
+    cdef bint goes_across = lanes_for(queries, s.length, columns) == ACROSS
+    cdef Py_ssize_t keys = s.stride * (GROUP if goes_across else queries)
+    cdef Py_ssize_t work = max((lines + 2) * GROUP if goes_across else 0, s.stride)
+    s.keys = <int32_t*>memory.take((keys + work + 3 * lines + count * each + staged) * 4, False)
+    s.lines = s.keys + keys
+    s.inverse_lengths = <double*>(s.lines + work)
     s.factors = <float*>(s.inverse_lengths + lines)
     for i in range(count):
         groups[i].by_column = s.factors + lines + i * each
@@ -97,24 +123,25 @@ cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     cdef const Matrix* Q = &s.job.Q
     cdef Py_ssize_t columns = Q.columns, half, i
     cdef svec squares, column
-    g.across = g.size * (columns // LANES + FOLDING_CYCLES) > columns or columns < LANES
+    g.lanes = lanes_for(g.size, s.length, columns)
+    cdef bint across = g.lanes == ACROSS
     if floats_of(Q) != NULL:
         g.queries = floats_of(Q) + g.first * columns
     else:
         g.queries = g.by_column + GROUP * columns
         round_rows(Q, g.first, g.size, g.by_column + GROUP * columns, s.spare)
-    if g.across:
+    if across:
         lay_by_column(g.queries, g.size, columns, g.by_column)
     if s.norm != PRODUCT and not s.displacement:
         return
     memset(g.lengths, 0, sizeof(g.lengths))
-    for half in range(1 + (g.size > LANES) if g.across else 0):
+    for half in range(1 + (g.size > LANES) if across else 0):
         squares = ssplat(0)
         for i in range(columns):
             column = sload(g.by_column + i * GROUP + half * LANES)
             squares = smul_add(squares, column, column)
         sstore(&g.lengths[half * LANES], squares)
-    for i in range(0 if g.across else g.size):
+    for i in range(0 if across else g.size):
         g.lengths[i] = square_of(g.queries + i * columns, columns)
     for i in range(g.size):
         if s.by_angle:
@@ -142,101 +169,3 @@ cdef void take_strip(Strips* s, Py_ssize_t first, Py_ssize_t end, bint screens) 
         for i in range(s.count):
             prefetch_row(X, row_in(s, min(i + rows_ahead(X), s.count - 1)))
             round_rows(X, row_in(s, i), 1, s.staged + i * X.columns, s.spare)
-
-
-cdef float angle_factor(const Strips* s, Py_ssize_t place) noexcept nogil:
-    """For a row whose square is out of range: 0 if it is all zeros, as the metric has it, and else NaN."""
-    cdef Py_ssize_t j
-    for j in range(s.job.X.columns):
-        if value_at(&s.job.X, row_in(s, min(place, s.count - 1)), j) != 0:
-            return NAN
-    return 0
-
-
-cdef inline float factor_of(const Strips* s, Py_ssize_t place, float square) noexcept nogil:
-    if not s.by_angle:
-        return -1
-    return -1 / sqrtf(square) if LEAST_SINGLE_SUM < square < INFINITY else angle_factor(s, place)
-
-
-cdef inline ivec keys_at(int norm, svec sums, float factor, svec offsets, ivec place, ivec* largest) noexcept nogil:
-    if norm == PRODUCT:
-        sums = smul_add(offsets, sums, ssplat(factor))
-    cdef ivec sizes = iand(bits_of(sums), isplat(INT32_MAX & -MOST_KEYED))
-    largest[0] = imax(largest[0], sizes)
-    return ixor(iand(keys_of(sums), isplat(-MOST_KEYED)) if norm == PRODUCT else sizes, place)
-
-
-cdef inline void make_keys_as(int norm, int halves, Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
-    """With no `halves`, the queries go one by one."""
-    cdef const float* floats = floats_of(&s.job.X) if s.staged == NULL else s.staged
-    cdef const int64_t* listed = s.listed if s.staged == NULL else NULL
-    cdef const float* by_column = g.by_column
-    cdef int32_t* keys = s.keys
-    cdef float* factors = s.factors
-    cdef Py_ssize_t columns = s.job.X.columns, first = s.first if s.staged == NULL else 0, count = s.count
-    cdef Py_ssize_t block, place, at, i
-    cdef bint measures = norm == PRODUCT and not s.has_factors
-    cdef svec[2 * ROWS_AT_ONCE] totals
-    cdef float[ROWS_AT_ONCE] sums, squares
-    cdef float[GROUP] offsets  # so that a small angle has a small sum, whose leading bits tell more
-    cdef float longest = 0
-    cdef ivec largest = isplat(0), places = isplat(0), key
-    cdef FewRows rows
-    cdef int r, half
-    for i in range(GROUP if norm == PRODUCT else 0):
-        offsets[i] = g.lengths[i] if s.by_angle and i < g.size else 0
-    for block in range((count + ROWS_AT_ONCE - 1) // ROWS_AT_ONCE):
-        place = block * ROWS_AT_ONCE
-        for r in range(ROWS_AT_ONCE):
-            at = first + min(place + r, count - 1)
-            rows.values[r] = floats + (at if listed == NULL else listed[at]) * columns
-            rows.coming[r] = rows.values[r] + 2 * ROWS_AT_ONCE * columns
-            if listed != NULL:
-                rows.coming[r] = floats + listed[min(at + 2 * ROWS_AT_ONCE, end - 1)] * columns
-        for i in range(1 if halves else g.size):
-            if halves:
-                sums_across(norm, halves, by_column, &rows, columns, totals)
-            else:
-                sums_along(norm, g.queries + i * columns, &rows, columns, sums, squares)
-            for r in range(ROWS_AT_ONCE if measures and i == 0 else 0):
-                if halves:
-                    squares[r] = square_of(rows.values[r], columns)
-                longest = max(longest, squares[r])
-                factors[place + r] = factor_of(s, place + r, squares[r])
-            for r in range(0 if halves else ROWS_AT_ONCE):
-                key = isplat(<int32_t>place + r)
-                key = keys_at(norm, ssplat(sums[r]), factors[place + r], ssplat(offsets[i]), key, &largest)
-                memcpy(keys + (place + r) * GROUP + i, &key, sizeof(int32_t))
-        for r in range(ROWS_AT_ONCE):
-            for half in range(halves):
-                key = keys_at(
-                    norm, totals[2 * r + half], factors[place + r], sload(&offsets[half * LANES]), places, &largest
-                )
-                istore(keys + (place + r) * GROUP + half * LANES, key)
-            places = iadd(places, isplat(1))
-    s.overflowed = iabove(largest, isplat(ABSENT - 1)) != 0
-    if measures:
-        s.has_factors = True
-        s.longest = sqrt(longest + LEAST_SINGLE_SUM)
-
-
-cdef inline void make_keys_in(int norm, Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
-    if not g.across:
-        make_keys_as(norm, 0, s, g, end)
-    elif g.size <= LANES:
-        make_keys_as(norm, 1, s, g, end)
-    else:
-        make_keys_as(norm, 2, s, g, end)
-
-
-cdef void make_keys(Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
-    """Meanwhile fetches the rows of later places, before `end`. Lanes without a query may hold anything."""
-    if s.norm == L2:
-        make_keys_in(L2, s, g, end)
-    elif s.norm == L1:
-        make_keys_in(L1, s, g, end)
-    elif s.norm == LINF:
-        make_keys_in(LINF, s, g, end)
-    else:
-        make_keys_in(PRODUCT, s, g, end)

@@ -96,7 +96,6 @@ cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes)
     Where those are many, the best few come first, and then mostly rule the others out.
     """
     cdef const Job* job = s.job
-    cdef int halves = 1 + (g.size > LANES)
     cdef int32_t wanted = <int32_t>min(job.k + (job.own != NULL), MOST_KEYED) if job.k else MOST_KEYED
     cdef int32_t[GROUP] cuts
     cdef int32_t[MARK_WORDS] marks, done
@@ -111,11 +110,11 @@ cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes)
             cuts[lane] = cut_for(s, g, lane, queries[lane].reach) if lanes >> lane & 1 else INT32_MIN
             crowded |= cuts[lane] == INT32_MAX and s.count > wanted + wanted // SURPLUS_SHARE
         if not crowded:
-            waiting = mark_keys(s, halves, cuts, 2 * wanted, marks, &crowded)
+            waiting = mark_keys(s, g, cuts, 2 * wanted, marks, &crowded)
         narrows = crowded != 0
         if narrows:
-            lower_to_rank(s, halves, lanes, wanted, cuts)
-            mark_keys(s, halves, cuts, 0, marks, &crowded)
+            lower_to_rank(s, g, lanes, wanted, cuts)
+            mark_keys(s, g, cuts, 0, marks, &crowded)
             waiting = lanes
         lanes = 0
         while waiting:

@@ -117,23 +117,25 @@ class Block:
         is_small = size <= most_rows and size * self._columns <= tuning.OPEN_VALUES
         return is_small and self._is_direct and not self.mapped
 
-    def extended(self, more: Rows) -> "Block":
-        """This open block's rows and then these, of the same type.
+    def extended(self, X: Any, most_rows: int) -> "Block | None":
+        """Its rows and then these. None unless it is open, and they are of its own type.
 
         They are written past the end of its own, where none of its searches looks.
         """
-        old, new, size = self.rows, more.values, self.size + len(more.values)
+        old, extent, _, squares_fit = self.rows
+        if type(X) is not np.ndarray or not self.is_open(most_rows, len(X)) or X.dtype != old.dtype:
+            return None
         try:
             room = self._room.pop()  # in one step, since copies of an index share their blocks
         except IndexError:
-            room = old.values
-        if len(room) < size:
-            room = np.empty((2 * size, self._columns), new.dtype)
-            room[: self.size] = old.values
-        room[self.size : size] = new
-        rows = Rows(room[:size], max(old.extent, more.extent), False, old.squares_fit and more.squares_fit)
-        rows.values.flags.writeable = False
-        block = Block(self.metric, rows, self._build, direct=True)
+            room = old
+        if len(room) < (size := self.size + len(X)):
+            room = np.empty((2 * size, self._columns), X.dtype)
+            room[: self.size] = old
+        new_extent, missing, new_fit = simd.kernels.survey(X, room[self.size : size])
+        rows = Rows(room[:size], max(extent, new_extent), missing, squares_fit and new_fit)
+        rows.values.setflags(False)
+        block = Block(self.metric, rows, self._build, False, True)
         block._room.append(room)
         return block
 

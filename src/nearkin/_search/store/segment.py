@@ -33,13 +33,9 @@ class Records(NamedTuple):
         ids = self.ids
         return np.arange(ids, ids + self.size, dtype=np.int64) if isinstance(ids, int) else ids
 
-    def starts_at(self, id: int) -> bool:
-        """Whether the ids are known to count on from this one."""
-        return isinstance(self.ids, int) and self.ids == id
-
     def continues_in(self, other: "Records") -> bool:
         """Whether the ids of both are known to be consecutive."""
-        return isinstance(self.ids, int) and other.starts_at(self.ids + self.size)
+        return isinstance(self.ids, int) and isinstance(other.ids, int) and other.ids == self.ids + self.size
 
     def sorted(self) -> "Records":
         """A copy in order of id. Among rows at one distance, a search takes the first."""
@@ -62,7 +58,7 @@ class Records(NamedTuple):
         return cls(rows, ids, groups).sorted() if (ids[1:] < ids[:-1]).any() else cls(rows, ids, groups)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # a frozen one takes longer to make than a row takes to add
 class Segment:
     """A block whose rows are in order of id."""
 
@@ -119,20 +115,17 @@ class Segment:
         found = block.nearest_at_once(Q, k) if self.alive is None else None
         return found and (found[0], self.ids_of(found[1]))
 
-    def extended(self, more: Records, most_rows: int) -> "Segment | None":
-        """With rows of later ids too. None unless its block is open, has room, and has their type."""
+    def extended(self, X: Any, ids: Ids | int, groups: Groups | None, most_rows: int) -> "Segment | None":
+        """With rows of later ids too. None unless `Block.extended` takes them."""
         old = self.block
-        if type(old) is not Block or not old.is_open(most_rows, more.size):
+        if type(old) is not Block or (block := old.extended(X, most_rows)) is None:
             return None
-        if more.rows.values.dtype != old.rows.values.dtype:
-            return None
-        block = old.extended(more.rows)
-        if self.groups is self.listed is self.alive is None and more.starts_at(self.first + self.live):
+        if self.groups is self.listed is self.alive is None and type(ids) is int and ids == self.first + old.size:
             return Segment(block, self.first, None, None, None, block.size)
-        ids = np.concatenate([self.ids_at(np.arange(self.block.size)), more.all_ids()])
-        groups = self.groups and more.groups and Groups.joined([self.groups, more.groups])
-        alive = None if self.alive is None else np.concatenate([self.alive, np.ones(more.size, bool)])
-        return Segment(block, self.first, ids, groups, alive, self.live + more.size)
+        ids = np.concatenate([self.ids_at(np.arange(old.size)), Records(Rows(X), ids).all_ids()])
+        groups = self.groups and groups and Groups.joined([self.groups, groups])
+        alive = None if self.alive is None else np.concatenate([self.alive, np.ones(len(X), bool)])
+        return Segment(block, self.first, ids, groups, alive, self.live + len(X))
 
     def nearest(self, queries: Rows, k: int, threads: int, ties: TieRule | None) -> tuple[Floats, Ids]:
         """Among all its live rows."""

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin._input import BATCH_VALUES, Ids, Mask, Rows, stack
+from nearkin._search.arguments import ID_LIMIT
+from nearkin._search.methods import tuning
 from nearkin._search.store.block import Block
 from nearkin._search.store.building import Recipe
 from nearkin._search.store.groups import Groups, Label
@@ -138,6 +141,17 @@ class Snapshot(NamedTuple):
             each for segment in self.segments if (each := Selection.of(segment, allow, among, label)).size
         ]
 
+    def appended(self, X: NDArray[Any]) -> "Snapshot | None":
+        """`added` in a few steps, for rows that a metric `takes_unchecked`. None unless they extend a segment."""
+        no_rows, segments, next_id, live, first_next_id = self
+        if not segments or segments[-1].groups is not None or next_id + len(X) > ID_LIMIT:
+            return None
+        if not (last := segments[-1].extended(X, next_id, None, tuning.OPEN_ROWS)):
+            return None
+        if (rows := cast(Block, last.block).rows).missing or not rows.squares_fit:
+            return None  # they must be checked
+        return Snapshot(no_rows, (*segments[:-1], last), next_id + len(X), live + len(X), first_next_id)
+
     def added(self, records: Records, recipe: Recipe) -> "Snapshot":
         """With these rows too, which are in order of id. They replace any that have their ids.
 
@@ -155,7 +169,7 @@ class Snapshot(NamedTuple):
             old = self._without([each.rows_among(records.all_ids()) for each in self.segments], build)
         kept, live = list(old.segments), old.live + size
         if kept and kept[-1].last < first:
-            if extended := kept[-1].extended(records, recipe.open_rows):
+            if extended := kept[-1].extended(records.rows.values, ids, records.groups, recipe.open_rows):
                 kept[-1] = recipe.finished(extended)
                 return Snapshot(old.no_rows, tuple(kept), next_id, live, self.first_next_id)
             full = kept[-1].block
