@@ -13,7 +13,7 @@ from nearkin._search.arguments import as_mask
 from nearkin._search.index import Index
 from nearkin._search.methods import tuning
 from nearkin._search.methods.direct import Direct
-from nearkin._search.methods.estimates import building_seconds, direct_seconds, method_seconds
+from nearkin._search.methods.estimates import direct_seconds, one_use_seconds
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.arguments import LARGEST_FACTOR, is_float_matrix
@@ -81,7 +81,7 @@ def nearest_directly(
     if seconds < tuning.AT_ONCE_SECONDS and (n_jobs is None or thread_count(n_jobs)):
         engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
         return engine.nearest(Q, k, counters_for("Direct", queries))
-    if seconds > building_seconds(count, columns) + method_seconds(count, columns, queries, k):
+    if seconds > one_use_seconds(metric, count, queries, k):
         return None
     method = Direct(metric, Rows(X), rows, unchecked=True)
     found = method.nearest(Request(Rows(Q), k, thread_count(n_jobs)))

@@ -1,37 +1,48 @@
 """Rough seconds on one thread, which choose between direct search and a method that must be built.
 
-They are for metrics that `screens_directly`. What both ways spend on verifying is left out.
+They are for metrics that `screens_directly`.
 """
 
 from math import log1p
 
 from nearkin._search.methods import tuning
+from nearkin._search.metrics.metric import Metric
 
 GROUP = 16  # queries that share each reading of a row, in the kernel
 STRIP = 1024  # rows, of which it verifies the best before it reads on
 
 
 def direct_seconds(rows: int, columns: int, queries: int, k: int) -> float:
-    shared = tuning.GROUP_READINGS * (1 + (queries - 1) // GROUP)
-    readings = queries if queries < shared else shared
-    screening = readings * rows * (columns + tuning.DIRECT_ROW_COLUMNS) * tuning.READING_SECONDS
-    return screening + queries * k * tuning.NEIGHBOUR_SECONDS * (1 + log1p(rows / STRIP))
+    screening = rows * (columns + tuning.PAIR_COLUMNS) * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    verified = queries * k * (1 + log1p(rows / STRIP))
+    return screening + verified * (columns + tuning.VERIFIED_COLUMNS) * tuning.READING_SECONDS
 
 
-def method_seconds(rows: int, columns: int, queries: int, k: int, share: float = 1.0) -> float:
-    """Once it is built. A mask may allow only a `share` of the rows."""
-    each = tuning.SCAN_QUERY_SECONDS + k * tuning.SCAN_NEIGHBOUR_SECONDS
-    scan = (
-        tuning.CALL_SECONDS
-        + tuning.SCANNED_READINGS * direct_seconds(rows, columns, queries, 0)
-        + queries * each
-    )
-    if columns > tuning.LIKELY_TREE_COLUMNS:
+def is_tree_likely(metric: Metric) -> bool:
+    """Boxes rule out little under an inner product."""
+    return metric.columns <= (tuning.FEW_COLUMNS if metric.traits.negative else tuning.LIKELY_TREE_COLUMNS)
+
+
+def method_seconds(rows: int, columns: int, queries: int, k: int, tree: bool, share: float = 1.0) -> float:
+    """Once it is built: the scan, or the `tree` if that is quicker. A mask may allow only a `share` of the rows."""
+    coded = rows * (columns + tuning.PAIR_COLUMNS) * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    verified = queries * (2 * k + tuning.SCAN_QUERY_ROWS) * (columns + tuning.VERIFIED_COLUMNS)
+    scan = tuning.CALL_SECONDS + coded * tuning.CODED_SHARE + verified * tuning.READING_SECONDS
+    if not tree:
         return scan
-    tree = tuning.TREE_VALUE_SECONDS * columns * columns + k * tuning.NEIGHBOUR_SECONDS * columns
-    return min(scan, queries * tree / share)
+    each = tuning.TREE_VALUE_SECONDS * columns * columns + (k + tuning.TREE_QUERY_ROWS) * tuning.NEIGHBOUR_SECONDS
+    return min(scan, queries * each / share)
 
 
-def building_seconds(rows: int, columns: int) -> float:
-    setup, each = tuning.TREE_BUILDING if columns <= tuning.FEW_COLUMNS else tuning.SCAN_BUILDING
-    return setup + rows * (columns + tuning.BUILDING_ROW_COLUMNS) * each
+def building_seconds(rows: int, columns: int, tree: bool) -> float:
+    setup = tuning.CALL_SECONDS if columns <= tuning.FEW_COLUMNS else tuning.TRIAL_SECONDS
+    if tree:
+        return setup + rows * (columns + tuning.FEW_COLUMNS) * tuning.TREE_BUILDING_SECONDS
+    planned = columns * min(rows, tuning.LARGE_SAMPLE)
+    return setup + (rows * (columns + tuning.VERIFIED_COLUMNS) + planned) * tuning.SCAN_BUILDING_SECONDS
+
+
+def one_use_seconds(metric: Metric, rows: int, queries: int, k: int) -> float:
+    """To build a method and search it once."""
+    columns, tree = metric.columns, is_tree_likely(metric)
+    return building_seconds(rows, columns, tree) + method_seconds(rows, columns, queries, k, tree)

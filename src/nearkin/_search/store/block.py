@@ -14,7 +14,7 @@ from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.direct import Direct
-from nearkin._search.methods.estimates import building_seconds, direct_seconds, method_seconds
+from nearkin._search.methods.estimates import building_seconds, direct_seconds, is_tree_likely, method_seconds, one_use_seconds
 from nearkin._search.methods.method import Method, Request, tie_limits
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counters_for
@@ -85,11 +85,13 @@ class Block:
         if least < tuning.CALL_SECONDS and self._lost_seconds < inf:
             return route
         if count < size and count <= self._most_copied:
-            subset = building_seconds(count, columns) + method_seconds(count, columns, queries, k)
+            subset = one_use_seconds(self.metric, count, queries, k)
             if subset < least:
                 route, least = Route.SUBSET, subset
-        if (lost := least - method_seconds(size, columns, queries, k, count / size)) > 0:
-            if self._lost_seconds + lost > building_seconds(size, columns):
+        is_built = self._lost_seconds == inf
+        tree = type(self.method) is Tree if is_built else is_tree_likely(self.metric)
+        if (lost := least - method_seconds(size, columns, queries, k, tree, count / size)) > 0:
+            if is_built or self._lost_seconds + lost > building_seconds(size, columns, tree):
                 return Route.MASK
             self._lost_seconds += lost
         return route
