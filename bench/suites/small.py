@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pykdtree.kdtree
 import scipy.spatial
+from threadpoolctl import threadpool_limits
 
 import nearkin
 import nearkin.spatial
@@ -25,6 +26,12 @@ ONCE = {
     "FAISS: direct": partial(peers.faiss_knn, blas=False),
     "FAISS: BLAS": peers.faiss_knn,
 }
+
+
+def in_one_thread(*data):
+    """For calls so short that waking OpenMP's threads would slow a peer."""
+    threadpool_limits(1, "openmp")
+    return data
 
 
 def some(name, rows, queries, dtype="float32"):
@@ -51,7 +58,8 @@ def grow(make, X):
 
 
 def growing(name, rows):
-    contenders = {"nearkin": partial(grow, nearkin.Index), "FAISS": partial(grow, peers.faiss_index)}
+    makers = {"nearkin": nearkin.Index, "FAISS": peers.faiss_index}
+    contenders = {peer: Contender(partial(grow, make), in_one_thread) for peer, make in makers.items()}
     return Case(f"Search, then add: {name}, to {rows:,} rows", lambda: some(name, rows, 1)[:1], contenders)
 
 
@@ -66,7 +74,7 @@ def tiny(count, periodic=False):
     return Case(
         f"Build and query: {count} points{', periodic' * periodic}",
         partial(some, f"uniform {count}x3", count, count, "float64"),
-        {peer: partial(run, build) for peer, build in builders.items()},
+        {peer: Contender(partial(run, build), in_one_thread) for peer, build in builders.items()},
     )
 
 
@@ -75,7 +83,7 @@ def in_calls(size, calls=200):
         return [tree.query(each, 5)[0] for each in Q]
 
     def prepare(build, X, Q):
-        return build(X), np.split(Q, calls)
+        return in_one_thread(build(X), np.split(Q, calls))
 
     return Case(
         f"Built tree: cities, {calls} calls of {size} queries",

@@ -71,7 +71,9 @@ class PointSet:
         """For a first search, which may well be the last. None if building something would be quicker."""
         self.is_new = False
         metric = self._metric
-        return nearest_directly(metric, self._rows.values, Q, k, n_jobs) if isinstance(metric, Metric) else None
+        return (
+            nearest_directly(metric, self._rows.values, Q, k, n_jobs) if isinstance(metric, Metric) else None
+        )
 
     def ranges(self, Q: Rows) -> Ranges:
         """The quickest way to search by radius for these queries, which are checked here."""

@@ -9,9 +9,9 @@ cdef enum:
     STAGED_VALUES = 1 << 13  # for each query: what is rounded to float32 at a time
     MOST_SINGLE_COLUMNS = 1 << 16  # below this, rounding errors add up and hardly compound
     # Vector operations, which choose what the lanes hold.
-    KEYING_COST = 10  # to make a vector of keys and choose among them
-    FOLDING_COST = 8  # to start a sum along a row, and add up its lanes
-    LAYING_COST = 7  # to lay a vector of a row down
+    KEYING_COST = 14  # to make a vector of keys and choose among them
+    FOLDING_COST = 4  # to start a sum along a row, and add up its lanes
+    LAYING_COST = 10  # to lay a vector of a row down
     COLLECTING_COST = 600  # for a query that has a strip's keys to itself
 
 cdef enum Lanes:  # see sums.pxi
@@ -65,10 +65,12 @@ cdef inline bint has_single_screen(const Metric* m) noexcept nogil:
 
 
 cdef Lanes lanes_for(Py_ssize_t queries, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    """The cheapest way for a row to meet the queries. A term takes a load, a subtraction and a product."""
-    cdef Py_ssize_t vectors = (columns + LANES - 1) // LANES, across = 3 * columns + KEYING_COST
-    cdef Py_ssize_t along = queries * (4 * vectors + FOLDING_COST) if columns >= LANES else INT32_MAX
-    cdef Py_ssize_t down = vectors * LAYING_COST + queries * across // LANES if columns <= MOST_DOWN else INT32_MAX
+    """The cheapest way for a row to meet the queries. A term takes two operations, and more where loads straddle."""
+    cdef Py_ssize_t vectors = (columns + LANES - 1) // LANES, across = 2 * columns + KEYING_COST
+    cdef Py_ssize_t along = queries * (5 * vectors + FOLDING_COST) if columns >= LANES else INT32_MAX
+    cdef Py_ssize_t down = vectors * LAYING_COST + queries * (across + columns) // LANES
+    if columns > MOST_DOWN:
+        down = INT32_MAX
     if queries > LANES or (across - min(along, down)) * rows < queries * COLLECTING_COST:
         return ACROSS
     return ALONG if along < down else DOWN

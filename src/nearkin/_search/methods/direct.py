@@ -1,5 +1,6 @@
 """Direct search: rows are read where they lie, so that nothing has to be built or skipped."""
 
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +22,8 @@ class Direct(Compiled):
 
     engine: "DirectSearch"
     heap_up_to = 1
-    shortest_chunk, longest_chunk = GROUP, tuning.MOST_QUERIES * GROUP
+    shortest_chunk = chunk_unit = GROUP
+    longest_chunk = tuning.MOST_QUERIES * GROUP
 
     def __init__(self, metric: Metric, X: Rows, rows: Ids | None = None, unchecked: bool = False) -> None:
         super().__init__(metric, X)
@@ -33,17 +35,18 @@ class Direct(Compiled):
         self._values_met = self._count * metric.columns
         self.seconds = self._seconds_for(GROUP) / GROUP
 
-    def _seconds_for(self, queries: int) -> float:
+    def _seconds_for(self, queries: int, k: int = 1) -> float:
         if self._metric.screens_directly:
-            return direct_seconds(self._count, self._metric.columns, queries, 1)
+            return direct_seconds(self._count, self._metric.columns, queries, k)
         return queries * self._values_met * tuning.FLOAT_SECONDS
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        parts = min(request.threads, self._count // tuning.FEW_ROWS)
-        has_few_queries = parts > 1 and request.size < GROUP * parts
-        if (
-            has_few_queries
-            and tuning.AT_ONCE_SECONDS < self._seconds_for(request.size) < POLL_SECONDS * parts
-        ):
-            return self._in_parts(request, parts, self.engine.search)
+        """Threads that share out the rows read each only once, but every one of them verifies k."""
+        queries, parts = request.size, min(request.threads, self._count // tuning.FEW_ROWS)
+        seconds = self._seconds_for(queries, request.k)
+        if parts > 1 and tuning.AT_ONCE_SECONDS < seconds < POLL_SECONDS * parts:
+            chunks = min(ceil(queries / GROUP), tuning.CHUNKS_PER_THREAD * request.threads)
+            by_queries = self._seconds_for(ceil(queries / chunks), request.k) * ceil(chunks / request.threads)
+            if self._seconds_for(queries, request.k * parts) / parts < by_queries:
+                return self._in_parts(request, parts, self.engine.search)
         return super().nearest(request)

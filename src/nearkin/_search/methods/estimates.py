@@ -8,12 +8,16 @@ from math import log1p
 from nearkin._search.methods import tuning
 from nearkin._search.metrics.metric import Metric
 
-GROUP = 16  # queries that share each reading of a row, in the kernel
+GROUP = 32  # queries that fill the lanes of the widest kernel
 STRIP = 1024  # rows, of which it verifies the best before it reads on
 
 
 def direct_seconds(rows: int, columns: int, queries: int, k: int) -> float:
-    screening = rows * (columns + tuning.PAIR_COLUMNS) * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    screening = (
+        rows
+        * (columns + tuning.SCREENED_COLUMNS)
+        * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    )
     verified = queries * k * (1 + log1p(rows / STRIP))
     return screening + verified * (columns + tuning.VERIFIED_COLUMNS) * tuning.READING_SECONDS
 
@@ -25,12 +29,19 @@ def is_tree_likely(metric: Metric) -> bool:
 
 def method_seconds(rows: int, columns: int, queries: int, k: int, tree: bool, share: float = 1.0) -> float:
     """Once it is built: the scan, or the `tree` if that is quicker. A mask may allow only a `share` of the rows."""
-    coded = rows * (columns + tuning.PAIR_COLUMNS) * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    coded = (
+        rows
+        * (columns + tuning.SCREENED_COLUMNS)
+        * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
+    )
     verified = queries * (2 * k + tuning.SCAN_QUERY_ROWS) * (columns + tuning.VERIFIED_COLUMNS)
     scan = tuning.CALL_SECONDS + coded * tuning.CODED_SHARE + verified * tuning.READING_SECONDS
     if not tree:
         return scan
-    each = tuning.TREE_VALUE_SECONDS * columns * columns + (k + tuning.TREE_QUERY_ROWS) * tuning.NEIGHBOUR_SECONDS
+    each = (
+        tuning.TREE_VALUE_SECONDS * columns * columns
+        + (k + tuning.TREE_QUERY_ROWS) * tuning.NEIGHBOUR_SECONDS
+    )
     return min(scan, queries * each / share)
 
 

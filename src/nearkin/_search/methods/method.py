@@ -207,6 +207,7 @@ class Chunked(Batched):
 
     seconds = tuning.QUERY_SECONDS  # roughly, for one query
     shortest_chunk, longest_chunk = tuning.FEW_QUERIES, tuning.MANY_QUERIES
+    chunk_unit = 1  # queries that take as long as any fewer
 
     def __init__(self, values_met: int) -> None:
         """`values_met` is how many stored values a query may have to read."""
@@ -243,6 +244,7 @@ class Chunked(Batched):
         size = max(ceil(count / (tuning.CHUNKS_PER_THREAD * threads)), self.shortest_chunk)
         size = min(size, self.longest_chunk, 1 + tuning.CHUNK_VALUES // (request.k + 1))
         size = ceil(count / (ceil(count / size / threads) * threads))  # each thread gets as many chunks
+        size += -size % self.chunk_unit
         slow = max(seconds, worst * size) > tuning.STOPPABLE_FROM_SECONDS
         return in_chunks(search, count, size, threads, batch.stop if slow else None)
 

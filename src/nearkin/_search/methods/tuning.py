@@ -52,17 +52,19 @@ RADIUS_PAIRS_PER_CHUNK = 1 << 19  # bounds the memory of a chunk, whose whole an
 READING_SECONDS = 8e-11  # for a stored value, once for all queries; ...
 SINGLE_SECONDS = 1.5e-11  # ... and for each query to meet it in float32
 CODED_SHARE = 0.45  # of those two, for its code
-VERIFIED_COLUMNS = 160  # what a row costs beside its columns, to be verified or to get its codes
+SCREENED_COLUMNS = 10  # what a row costs beside its columns, ...
+VERIFIED_COLUMNS = 160  # ... and to be verified or to get its codes
+RADIUS_ROWS = 16  # that a radius is taken to hold
 SCAN_QUERY_ROWS, TREE_QUERY_ROWS = 12, 3  # a query costs as much as so many more verified rows
 CALL_SECONDS = 2e-5  # for any search that takes more than one compiled call
 AT_ONCE_SECONDS = 3e-4  # the longest search that is made in one compiled call, with no threads
 LIKELY_TREE_COLUMNS = 16
 TREE_VALUE_SECONDS = 7e-9  # times the square of the columns
 TRIAL_SECONDS = 2e-4  # to choose a method and set it up, ...
-TREE_BUILDING_SECONDS, SCAN_BUILDING_SECONDS = 3e-9, 3.5e-10  # ... and then for each value
+TREE_BUILDING_SECONDS, SCAN_BUILDING_SECONDS = 4e-9, 4.5e-10  # ... and then for each value
 # Added rows are written after those of a block until it has so many, or so many values.
 OPEN_ROWS = 1 << 12  # or FEW_ROWS in a prepared index, whose searches may not build on them
-OPEN_VALUES = 1 << 18
+OPEN_VALUES = 1 << 21
 
 # --- Identical rows ---
 

@@ -14,7 +14,13 @@ from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.direct import Direct
-from nearkin._search.methods.estimates import building_seconds, direct_seconds, is_tree_likely, method_seconds, one_use_seconds
+from nearkin._search.methods.estimates import (
+    building_seconds,
+    direct_seconds,
+    is_tree_likely,
+    method_seconds,
+    one_use_seconds,
+)
 from nearkin._search.methods.method import Method, Request, tie_limits
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counters_for
@@ -180,8 +186,8 @@ class Block:
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
         if self._is_direct:
-            seconds = direct_seconds(count, self._columns, request.size, request.k)
-            return self._timed_route(request.size, request.k, count, seconds)
+            queries, k = request.size, request.k or tuning.RADIUS_ROWS
+            return self._timed_route(queries, k, count, direct_seconds(count, self._columns, queries, k))
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.

@@ -120,7 +120,11 @@ class Segment:
         old = self.block
         if type(old) is not Block or (block := old.extended(X, most_rows)) is None:
             return None
-        if self.groups is self.listed is self.alive is None and type(ids) is int and ids == self.first + old.size:
+        if (
+            self.groups is self.listed is self.alive is None
+            and type(ids) is int
+            and ids == self.first + old.size
+        ):
             return Segment(block, self.first, None, None, None, block.size)
         ids = np.concatenate([self.ids_at(np.arange(old.size)), Records(Rows(X), ids).all_ids()])
         groups = self.groups and groups and Groups.joined([self.groups, groups])
