@@ -73,7 +73,7 @@ def as_boxsize(boxsize: ArrayLike, columns: int) -> tuple[float, ...]:
 
 
 def lie_within(points: Coordinates, periods: tuple[float, ...]) -> bool:
-    """Whether a glance shows them to be in the box. By their bits, negative values and NaN are the greatest."""
+    """Whether a glance shows them in the box. By their bits, negative values and NaN are the greatest."""
     return points.size > 0 and 0 < points.item(points.view(f"u{points.itemsize}").argmax()) < min(periods)
 
 

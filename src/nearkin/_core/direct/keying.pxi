@@ -77,7 +77,7 @@ cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t e
     """Return the largest sizes of the sums. `greatest` is NULL unless the rows still need their factors."""
     cdef Py_ssize_t columns = s.job.X.columns, count = s.count, place, i
     cdef float[MOST_DOWN * LANES] by_column
-    cdef ivec largest = isplat(0), places = lane_numbers()
+    cdef ivec largest = isplat(0), places = lane_numbers(), keys
     cdef const float* query
     cdef const float* last
     cdef svec sums, squares, offset
@@ -98,7 +98,8 @@ cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t e
             else:
                 sums = sums_along(norm, query, &rows, count - place, columns, NULL)
             offset = ssplat(g.lengths[i] if norm == PRODUCT and s.by_angle else 0)
-            istore(s.keys + i * s.stride + place, keys_at(norm, sums, sload(s.factors + place), offset, places, &largest))
+            keys = keys_at(norm, sums, sload(s.factors + place), offset, places, &largest)
+            istore(s.keys + i * s.stride + place, keys)
         places = iadd(places, isplat(LANES))
     for i in range(g.size):
         fill_runs(s.keys + i * s.stride, count)

@@ -13,13 +13,9 @@ STRIP = 1024  # rows, of which it verifies the best before it reads on
 
 
 def direct_seconds(rows: int, columns: int, queries: int, k: int) -> float:
-    screening = (
-        rows
-        * (columns + tuning.SCREENED_COLUMNS)
-        * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
-    )
-    verified = queries * k * (1 + log1p(rows / STRIP))
-    return screening + verified * (columns + tuning.VERIFIED_COLUMNS) * tuning.READING_SECONDS
+    each = tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS
+    verified = queries * k * (1 + log1p(rows / STRIP)) * (columns + tuning.VERIFIED_COLUMNS)
+    return rows * (columns + tuning.SCREENED_COLUMNS) * each + verified * tuning.READING_SECONDS
 
 
 def is_tree_likely(metric: Metric) -> bool:
@@ -28,14 +24,10 @@ def is_tree_likely(metric: Metric) -> bool:
 
 
 def method_seconds(rows: int, columns: int, queries: int, k: int, tree: bool, share: float = 1.0) -> float:
-    """Once it is built: the scan, or the `tree` if that is quicker. A mask may allow only a `share` of the rows."""
-    coded = (
-        rows
-        * (columns + tuning.SCREENED_COLUMNS)
-        * (tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS)
-    )
+    """Once built: the scan, or the `tree` if quicker. A mask may allow only a `share` of the rows."""
+    coded = tuning.CODED_SHARE * direct_seconds(rows, columns, queries, 0)
     verified = queries * (2 * k + tuning.SCAN_QUERY_ROWS) * (columns + tuning.VERIFIED_COLUMNS)
-    scan = tuning.CALL_SECONDS + coded * tuning.CODED_SHARE + verified * tuning.READING_SECONDS
+    scan = tuning.CALL_SECONDS + coded + verified * tuning.READING_SECONDS
     if not tree:
         return scan
     each = (

@@ -142,7 +142,7 @@ class Snapshot(NamedTuple):
         ]
 
     def appended(self, X: NDArray[Any]) -> "Snapshot | None":
-        """`added` in a few steps, for rows that a metric `takes_unchecked`. None unless they extend a segment."""
+        """`added` in a few steps, for rows that the metric `takes_unchecked`, if they extend a segment."""
         no_rows, segments, next_id, live, first_next_id = self
         if not segments or segments[-1].groups is not None or next_id + len(X) > ID_LIMIT:
             return None
