@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import nearkin as nk
 from nearkin._input import as_array
+from nearkin.spatial import cKDTree
 
 X = np.random.default_rng(0).integers(0, 7, (40, 4)).astype(np.float32)
 LABELS = (np.arange(40) % 3 == 0).astype(np.float32)
@@ -78,6 +79,22 @@ CALLS = {
         nk.NearestNeighbors(feature_weights=of(WEIGHTS)).fit(of(X)).kneighbors(of(X))
     ),
     "KNNImputer": lambda of: [nk.KNNImputer().fit_transform(of(X))],
+    "knn": lambda of: nk.knn(of(X), of(X), 3),
+    "filters": lambda of: nk.Index(X).within(X, of(X[:, 0]), exclude=(of(LABELS), of(LABELS))),
+    "SciPy's tree": lambda of: [
+        *cKDTree(of(X)).query(of(X), 3),
+        cKDTree(X).query_ball_point(of(X), of(X[:, 0]), return_length=True),
+        cKDTree(X).count_neighbors(cKDTree(X), of(WEIGHTS), weights=(of(X[:, 0]), None)),
+    ],
+    "scikit-learn's tree": lambda of: [
+        *nk.BallTree(of(X), sample_weight=of(X[:, 0])).query(of(X), 3),
+        nk.KDTree(X).query_radius(of(X), of(X[:, 0]), count_only=True),
+    ],
+    "labels and weights": lambda of: [
+        nk.KNeighborsClassifier().fit(of(X), of(LABELS), sample_weight=of(X[:, 0])).predict_proba(of(X))
+    ],
+    "values": lambda of: [nk.KNeighborsRegressor().fit(of(X), of(X[:, :2])).predict(of(X))],
+    "diagnose": lambda of: [str(nk.diagnose(of(X), of(X[:, 0]), feature_weights=of(WEIGHTS)))],
 }
 
 
@@ -90,9 +107,11 @@ def test_a_tensor_gives_the_answers_of_its_array(call, tensor):
 
 @pytest.mark.parametrize("tensor", TENSORS)
 def test_a_sampler_returns_rows_of_a_tensor(tensor):
-    for sampler in nk.RandomOverSampler(random_state=0), nk.SMOTE(random_state=0):
-        found = sampler.fit_resample(TENSORS[tensor](X), LABELS)[0]
-        assert_array_equal(found, sampler.fit_resample(X, LABELS)[0])
+    seeded = [kind(random_state=0) for kind in (nk.RandomOverSampler, nk.SMOTE, nk.CondensedNearestNeighbour)]
+    for sampler in (*seeded, nk.EditedNearestNeighbours()):
+        found = sampler.fit_resample(TENSORS[tensor](X), TENSORS[tensor](LABELS))
+        for pair in zip(found, sampler.fit_resample(X, LABELS), strict=True):
+            assert_array_equal(*pair)
 
 
 @pytest.mark.parametrize("name", NARROW_TYPES)

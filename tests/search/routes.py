@@ -35,6 +35,7 @@ def route(
 
 ROUTES = {
     "tree": partial(route, columns=3, algorithm="kd_tree"),
+    "direct": partial(route, columns=8, rows=100, algorithm="auto"),
     "plain": partial(route, columns=8, rows=600, stage="plain"),
     "cells": partial(route, stage="cells"),
     "cells, manhattan": partial(route, metric="manhattan", stage="cells"),
@@ -42,7 +43,9 @@ ROUTES = {
     "codes, own rows": partial(route, stage="codes", own=True),
     "heads": partial(route, metric="cosine", stage="heads"),
     "heads, own rows": partial(route, stage="heads", own=True),
+    "coarse heads": partial(route, stage="coarse"),
     "inner product": partial(route, metric="inner_product", stage="heads"),
+    "inner product, cells": partial(route, metric="inner_product", stage="cells"),
     "bits": partial(route, metric="jaccard", change=lambda A: A > 0.1),
     "missing": partial(route, metric="nan_euclidean", columns=20, change=with_gaps),
     "scipy": partial(route, metric="canberra", columns=4, rows=400),

@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from routes import ROUTES
 from nearkin import Index
 from nearkin._runtime import simd
 
-FAILURES = 12  # of each kind on each route, spread over the search
+FAILURES = 8  # of each kind on each route, spread over the search
 
 
 @contextmanager
@@ -70,16 +71,17 @@ def fail(search, watch, error, at):
 
 def fail_on_every_route():
     gc.freeze()  # so that collecting is quick
-    for name, route in ROUTES.items():
+    for (name, route), call in itertools.product(ROUTES.items(), [{"k": 10}, {"radius": 0}]):
         with pytest.MonkeyPatch.context() as patch:
-            search = route(patch)
+            search = partial(route(patch), **call)
             expected = search()
             for watch, error in [(at_each_line, KeyboardInterrupt), (at_each_allocation, MemoryError)]:
                 steps = itertools.count()
                 with watch(steps.__next__):
                     search()
                 print(name, error.__name__, flush=True)
-                for at in set(np.linspace(0, next(steps) - 1, FAILURES).astype(int)):
+                count = next(steps)
+                for at in set(np.linspace(0, count - 1, min(count, FAILURES)).astype(int)):
                     assert fail(search, watch, error, at)
                     gc.collect()
             assert_same(search(), expected)

@@ -18,7 +18,7 @@ from nearkin._search.methods.scan import scan
 from nearkin._search.methods.scan.self_join import Range, join_ranges
 from nearkin._search.methods.work import counting
 
-WIDE_STAGES = ("codes", "heads")
+WIDE_STAGES = ("codes", "heads", "coarse")
 WIDE_METRICS = ("euclidean", "cosine", "inner_product")
 
 
@@ -204,6 +204,34 @@ def test_awkward_products_are_screened(change):
         found = scanned(X, "inner_product").search(Q, 5)
     assert_nearest(found, pairwise(Q, X, "inner_product"), 1e-9, 1e-12)
     assert work.verified < len(X) * len(Q) / 10
+
+
+def test_queries_that_lack_the_rows_dominant_column_take_cells_for_products():
+    X, Q = np.split(np.random.default_rng(19).normal(size=(6100, 100)) * [1000, *[1] * 99], [6000])
+    for queries, stage in [(Q / [1000, *[1] * 99], "cells"), (Q, "codes")]:
+        index = scanned(X, "inner_product")
+        assert_nearest(index.search(queries, 5), pairwise(queries, X, "inner_product"), 1e-9, 1e-12)
+        assert stage_of(index) == stage
+
+
+@pytest.mark.parametrize("stage", ["cells", *WIDE_STAGES])
+@pytest.mark.parametrize("metric", WIDE_METRICS)
+def test_an_index_that_serves_single_queries(stage, metric, monkeypatch, instruction_set):
+    """They take one compiled call, unless they need checking or are not settled."""
+    X, Q = np.split(embeddings(np.random.default_rng(20), 4030, 96), [4000])
+    X[:900] = X[0] + 1e-4 * X[:900]
+    Q = Q * np.array([0, 1e-200, 1e130, *[1] * 27])[:, None]
+    Q[3], allow = X[0], np.arange(len(X)) % 7 == 0
+    expected = plainly(X, Q, 5, metric), plainly(X, Q, 5, metric, allow=allow)
+    force(stage, monkeypatch)
+    monkeypatch.setattr(tuning, "CELL_ROWS", 2000)
+    index = scanned(X, metric)
+    index.prepare()
+    for i in [9, *range(len(Q))]:
+        assert_same(index.search(Q[[i]], 5), [part[[i]] for part in expected[0]])
+        assert_same(index.search(Q[[i]], 5, allow), [part[[i]] for part in expected[1]])
+    with pytest.raises(ValueError, match="NaN"):
+        index.search(np.nan * Q[:1], 5)
 
 
 @pytest.mark.parametrize("stage", WIDE_STAGES)

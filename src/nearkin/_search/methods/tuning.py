@@ -129,7 +129,8 @@ CELLS_FROM_QUERIES = 32
 PLAN_FROM_QUERIES = 64  # a sample's choice between those codes and cells
 HEAD_FROM_QUERIES = 900  # a larger sample's choice of a head, for the sake of projecting the rows, ...
 HEAD_FROM_PAIRS = 4e7  # ... and as many more as read this many rows, for the sake of the sample
-SERVED_FROM_CALLS = 64  # of under FEW_QUERIES: the index then takes the form that answers soonest
+SERVED_FROM_CALLS = 64  # of under FEW_QUERIES: the index then takes the form that answers soonest, ...
+COARSE_UP_TO_QUERIES = 3  # ... which for so few, who wait for memory, may be heads of four bits
 
 # Cells.
 CELL_ROWS = 1600  # smaller cells are skipped more often, but each costs a query some work; ...
@@ -162,10 +163,6 @@ FIRST_SAMPLE = 512  # rows, for a first look at a few directions
 POOR_CODES_FROM = 8  # sample rows that survive the codes for each that should
 NEAR_NEIGHBOURS_BELOW = 0.8  # half a squared distance over a squared length: about 1 for independent columns
 WIDEST_HEAD = 256
-SPARE_HEAD_COLUMNS = 32  # beyond the best width for all queries together, since each uses only what it needs
-SURVIVORS_ONE_IN = 400  # rows, where one more unit of a head saves what it costs; ...
-LONE_SURVIVORS_ONE_IN = 100  # ... and for a single query, to which a unit costs more
-PREFIX_RATE = 0.3  # units that a query gives up after a strip with no survivors
 HALF_PRECISION_BYTES = 1.58  # the most that codes and head may take for each column of a half-precision row
 MOST_GROUPS = 64
 RESCORE_COLUMNS = 2500  # to rescore a pair, ...

@@ -109,7 +109,7 @@ cdef Py_ssize_t take_hits(Workspace* space, const Strip* strip, GridQuery* g, Hi
     cdef bint at_once, dropped = False
     while True:
         cut = next_cut(hits, g.threshold, wanted)
-        at_once = cut > g.threshold or cut == INT32_MIN or not job.k
+        at_once = cut > g.threshold or not q.has_k  # until then the reach stays, so waiting would spare none
         chosen = 0
         for h in range(hits.count):
             mask = block_above(&hits.scores[h * BLOCK], cut)

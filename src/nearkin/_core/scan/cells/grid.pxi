@@ -11,6 +11,7 @@ cdef struct GridTuning:
 cdef struct Grid:
     # Lengths after `largest_code` are in steps, and are the largest over the cell's rows.
     double* centre
+    double centre_size  # the sum of its magnitudes (PRODUCT only)
     double step
     double steps_per_unit
     double largest_code
@@ -126,6 +127,7 @@ cdef void choose_grid(
 ) noexcept nogil:
     """Without `tuning`, every row is on the grid."""
     cdef double width
+    cdef Py_ssize_t j
     if tuning == NULL:
         width = cover_all_rows(m, X, rows, count, grid.centre, buffers)
     else:
@@ -133,4 +135,6 @@ cdef void choose_grid(
     grid.largest_code = largest_code_for(m)
     grid.steps_per_unit = grid.largest_code / max(width, LEAST_WIDTH) * (1 - GRID_MARGIN)
     grid.step = 1 / grid.steps_per_unit
-    grid.residual = grid.radius = grid.square_gain = 0
+    grid.residual = grid.radius = grid.square_gain = grid.centre_size = 0
+    for j in range(m.padded if m.embedded_norm == PRODUCT else 0):
+        grid.centre_size += fabs(grid.centre[j])

@@ -101,7 +101,7 @@ cdef inline Placing place_for_products(const Metric* m, const Grid* grid, GridQu
     cdef double largest = farthest(embedded, m.origin, m.padded), largest_code = min(grid.largest_code, QUERY_TOP)
     if largest < LEAST_WIDTH:
         return OFF_GRID
-    cdef double rounding = largest * farthest(grid.centre, m.origin, m.padded) * m.padded * m.padded * SUM_MARGIN
+    cdef double rounding = largest * grid.centre_size * m.padded * SUM_MARGIN
     g.step = max(grid.step * largest / largest_code, rounding, LEAST_WIDTH)
     g.steps_per_unit = 1 / g.step
     cdef Quantised query = quantise(

@@ -8,7 +8,8 @@ cdef struct Packed:
     const float* tails  # for heads, or else NULL
     Py_ssize_t count
     Py_ssize_t words  # of each vector, that are packed and multiplied
-    Py_ssize_t stride  # as in their CodeTable; a block takes BLOCK * stride words
+    Py_ssize_t stride  # a block takes BLOCK * stride words
+    bint nibbles  # whether the codes have four bits, as `nibble_tile` reads them
 
 
 cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, Memory memory) except *:
@@ -21,6 +22,7 @@ cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, 
         count=0,
         words=words,
         stride=stride,
+        nibbles=False,
     )
 
 
@@ -77,16 +79,22 @@ cdef inline void set_query(TileQueries* queries, int place, const CodeTable* tab
 
 
 cdef inline void multiply_block(
-    int count, bint heads, TileQueries* queries, const Packed* packed, Py_ssize_t first, ivec* sums
+    int count, int form, TileQueries* queries, const Packed* packed, Py_ssize_t first, ivec* sums
 ) noexcept nogil:
-    """The products of the codes of `count` queries and of the block that begins at vector `first`."""
+    """The products of the codes of `count` queries and of the block that begins at vector `first`.
+
+    `form` is L2, SHORT, or for a single query FOUR_BIT.
+    """
     cdef int i, v
     for i in range(count):
         for v in range(TILE_VECTORS):
             sums[i * TILE_VECTORS + v] = isplat(queries.terms[i].first_sum)
     cdef const int32_t* block = packed.codes + first * packed.stride
-    tile(SHORT if heads and SHORT_SUMS else L2, count, sums, block, queries.codes, packed.words)
-    for i in range(count * TILE_VECTORS if heads else 0):
+    if form == FOUR_BIT:
+        nibble_tile(sums, block, queries.codes[0], packed.words)
+    else:
+        tile(form, count, sums, block, queries.codes, packed.words)
+    for i in range(count * TILE_VECTORS if form == SHORT else 0):
         sums[i] = add_halves(sums[i])
 
 
@@ -108,7 +116,7 @@ cdef void multiply(
         at = min(at + TILE_QUERIES, end - 1)  # for the next call
         prefetch_codes(table, at if order == NULL else order[at])
     for start from 0 <= start < width by BLOCK:
-        multiply_block(TILE_QUERIES, False, &queries, packed, start, sums)
+        multiply_block(TILE_QUERIES, L2, &queries, packed, start, sums)
         for i in range(TILE_QUERIES):
             for v in range(TILE_VECTORS):
                 steps = smul(sload(packed.steps + start + v * LANES), ssplat(queries.terms[i].step))

@@ -15,14 +15,17 @@ cdef struct Terms:
     float margin  # how much `offset` was lowered to allow for rounding; infinite if the codes give no estimate
     int32_t first_sum  # cancels WIDE_ZERO in a product with unsigned codes
 
+cdef struct Rounding:
+    # How one side of a pair is quantised.
+    double balance, other_balance  # the typical ratio of a residual to a length, on this side and on the other
+    double least_step
+
 cdef struct CodeTable:
     # `Codes` as the kernels see it, without the GIL.
     int32_t* codes
     Terms* terms
     float* lengths  # no less than those of the vectors before they were centred (PRODUCT only)
-    float* tails  # (heads only) that of vector i's first u + 1 units is at u * prefix_stride + i ...
-    int32_t* first_sums  # ... and so is what `prefix_first_sum` gives for them
-    Py_ssize_t prefix_stride
+    float* tails  # (heads only)
     Py_ssize_t words  # that hold a vector's codes
     Py_ssize_t stride  # words from one vector to the next: whole cache lines, padded with zeros
 
@@ -42,13 +45,14 @@ cdef inline ivec unsigned_codes(ivec codes) noexcept nogil:
     return badd(codes, isplat(<int32_t>(<uint32_t>WIDE_ZERO * 0x01010101U)))
 
 
-cdef inline int32_t first_sum_for(int32_t code_sum) noexcept nogil:
-    return code_sum * (BYTE_ZERO - ROW_OFFSET - WIDE_ZERO)
+cdef inline int32_t first_sum_for(int32_t code_sum, int32_t zero) noexcept nogil:
+    """`zero` was added to the other side's codes."""
+    return code_sum * (BYTE_ZERO - ROW_OFFSET - zero)
 
 
 cdef inline double put_vector(
-    CodeTable* table, Py_ssize_t i, const double* values, const double* centre, double scale, double balance,
-    const Matrix* X, Py_ssize_t coming, double least_step,
+    CodeTable* table, Py_ssize_t i, const double* values, const double* centre, double scale, Rounding rounding,
+    const Matrix* X, Py_ssize_t coming,
 ) noexcept nogil:
     """Quantise (values - centre) * scale, and return its squared length. Its offset is minus its margin.
 
@@ -60,19 +64,21 @@ cdef inline double put_vector(
     if not largest * largest * padded < GREATEST_TERM:
         put_unknown(table, i)
         return INFINITY
-    cdef float step = <float>max(largest / WIDE_LARGEST_CODE, least_step, LEAST_STEP)
+    cdef float step = <float>max(largest / WIDE_LARGEST_CODE, rounding.least_step, LEAST_STEP)
     cdef double square = <double>step * step
     cdef Quantised measured = quantise(
         L2, values, centre, scale / step, WIDE_LARGEST_CODE, 0, padded, codes, X, coming
     )
     memset(codes + padded, 0, table.stride * WORD_CODES - padded)
-    cdef double margin = (balance * measured.code_squares + (1 + 1 / balance) * measured.residual**2) / 2
+    cdef double margin = (
+        rounding.other_balance * measured.code_squares + (1 + 1 / rounding.balance) * measured.residual**2
+    ) / 2
     margin = (margin + SINGLE_MARGIN * (margin + measured.code_squares + 1)) * square
     table.terms[i] = Terms(
         step=step,
         offset=-margin,
         margin=margin,
-        first_sum=first_sum_for(<int32_t>measured.code_sum),
+        first_sum=first_sum_for(<int32_t>measured.code_sum, WIDE_ZERO),
     )
     return measured.value_squares * square
 
@@ -96,30 +102,27 @@ cdef inline void add_to_offset(CodeTable* table, Py_ssize_t i, double term, doub
 
 @cython.final
 cdef class Codes:
-    """Owns the codes and terms of `count` vectors, and if they are heads the terms of their `prefixes`."""
+    """Owns the codes and terms of `count` vectors, and if they `are_heads` their tails."""
     cdef CodeTable table
     cdef Memory memory
     cdef readonly Py_ssize_t count, columns
     cdef readonly object lengths, tails
 
-    def __init__(self, Py_ssize_t count, Py_ssize_t columns, Py_ssize_t prefixes=0):
+    def __init__(self, Py_ssize_t count, Py_ssize_t columns, bint are_heads=False):
         if columns > MOST_WIDE_COLUMNS:
             raise ValueError(f"Codes have at most {MOST_WIDE_COLUMNS} columns, not {columns}.")
         cdef Py_ssize_t size = round_up(columns, CACHE_LINE)
         self.count = count
         self.columns = columns
         self.lengths = np.empty(count, np.float32)  # its pages cost nothing unless they are written
-        self.tails = np.empty((prefixes, count), np.float32)
-        cdef float[::1] lengths = self.lengths
-        cdef float[:, ::1] tails = self.tails
+        self.tails = np.zeros(count if are_heads else 0, np.float32)
+        cdef float[::1] lengths = self.lengths, tails = self.tails
         self.memory = Memory()
         self.table = CodeTable(
             codes=<int32_t*>self.memory.take(count * size, False),
             terms=<Terms*>self.memory.take(count * sizeof(Terms), False),
             lengths=&lengths[0],
-            tails=&tails[0, 0],
-            first_sums=<int32_t*>self.memory.take(prefixes * count * sizeof(int32_t), False),
-            prefix_stride=count,
+            tails=&tails[0],
             words=words_for(columns),
             stride=size // WORD_CODES,
         )
@@ -136,7 +139,7 @@ cdef class Codes:
         with nogil:
             for i in range(matrix.rows):
                 read_row(&matrix, i, values)
-                put_vector(&self.table, i, values, origin, 1, 1, NULL, 0, 0)
+                put_vector(&self.table, i, values, origin, 1, Rounding(1, 1, 0), NULL, 0)
         return self
 
     def matrix(self):

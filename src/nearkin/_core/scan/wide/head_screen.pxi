@@ -6,13 +6,10 @@ cdef enum:
 
 @cython.final
 cdef class HeadScreen(Screen):
-    """A `Screen` for rows and queries with heads. Each query finds the length of prefix that suits it."""
+    """A `Screen` for rows and queries with heads."""
     cdef PackedHeads heads
     cdef Py_ssize_t fetched_rows  # whose codes may be on their way at once
-    cdef int32_t* spared  # by each active query, in whole units
-    cdef int32_t* prefix_ends
-    cdef int32_t* by_prefix  # their positions again, longest prefix first
-    cdef int32_t* dense  # those of them for which the heads rule too little out
+    cdef int32_t* dense  # the active queries for which the heads rule too little out
     cdef int32_t* survivors  # the positions of rows that passed a head, in runs of RESCORED_AT_ONCE, ...
     cdef int32_t* run_queries  # ... the query of each run, ...
     cdef int32_t* products  # ... and the products of their codes
@@ -21,9 +18,6 @@ cdef class HeadScreen(Screen):
         Screen.prepare(self, join, lists, tuning, strip_bytes)
         cdef Py_ssize_t queue = RESCORE_QUEUE + self.length + LANES
         self.fetched_rows = tuning.fetched_lines * CACHE_LINE // (self.rows.full.stride * WORD_CODES)
-        self.spared = self.integers(join.most_active)
-        self.prefix_ends = self.integers(self.heads.tails.shape[0] + 1)
-        self.by_prefix = self.integers(join.most_active)
         self.dense = self.integers(join.most_active)
         self.survivors = self.integers(queue)
         self.run_queries = self.integers(queue)
@@ -36,20 +30,22 @@ cdef class HeadScreen(Screen):
         cdef Py_ssize_t patience = count
         # With too few tiles to hide the fetching of whole strips, only survivors are fetched.
         cdef bint fetches_strips = self.fetched_rows * n >= TILE_QUERIES * count
-        cdef float one_in = self.tuning.survivors_one_in if fills_tile(n) else self.tuning.lone_survivors_one_in
         cdef Shortlist* shortlist
-        self.sort_by_prefix(n)
         for start from 0 <= start < n by TILE_QUERIES:
             size = min(TILE_QUERIES, n - start)
             if fetches_strips:
                 self.fetch_ahead(first + count, count, start)
-            self.screen_heads(first, count, self.by_prefix + start, size)
+            self.screen_heads(first, count, self.active + start, size)
             for i in range(size):
-                query = self.by_prefix[start + i]
+                query = self.active[start + i]
                 shortlist = self.lists.lists + query
                 shortlist.screened += count
-                passed = self.write_survivors(query, first, count, self.passes + i, self.survivors + queued)
-                self.adapt(query, passed * one_in / count)
+                if not fills_tile(n) and self.lists.lacks_limit(query):
+                    self.assume_limit(query, first, count, self.passes + i, queued)
+                    queued = 0
+                passed = self.write_survivors(
+                    query, first, count, self.passes + i, self.lists.limits[query], self.survivors + queued
+                )
                 if passed * self.tuning.dense_one_in > count:
                     patience -= passed
                     if patience < 0:
@@ -65,19 +61,20 @@ cdef class HeadScreen(Screen):
         self.rescore(queued, not fetches_strips)
         return self.screen_in_full(first, count, self.dense, dense)
 
-    cdef inline void sort_by_prefix(self, Py_ssize_t n) noexcept nogil:
-        """So that the queries of a tile want about as many units."""
-        cdef Py_ssize_t i
-        for i in range(n):
-            self.spared[i] = <int32_t>self.lists.spared[self.active[i]]
-        group(self.spared, n, self.heads.tails.shape[0], self.prefix_ends, self.by_prefix)
-        for i in range(n):
-            self.by_prefix[i] = self.active[self.by_prefix[i]]
-
-    cdef inline void adapt(self, Py_ssize_t query, float crowding) noexcept nogil:
-        """A query with near neighbours needs few units. `crowding` is its survivors over the number that is best."""
-        cdef float spared = self.lists.spared[query] + self.tuning.prefix_rate * max(1 - crowding, -2)
-        self.lists.spared[query] = min(max(spared, 0), self.heads.tails.shape[0] - 1)
+    cdef int assume_limit(
+        self, Py_ssize_t query, Py_ssize_t first, Py_ssize_t count, const Passes* passes, Py_ssize_t queued
+    ) except -1 nogil:
+        """From the rows whose heads are nearest, or else the whole strip would be rescored. Empties the queue."""
+        cdef Py_ssize_t wanted = SETS_PER_KEY * (self.lists.job.k + 1), best
+        if self.symmetric or passes.count * BLOCK <= round_up(SETS_PER_KEY * wanted, BLOCK):
+            return self.rescore(queued, True)
+        cdef float ceiling = self.queries.heads.terms[query].offset + bound_at_rank(passes, wanted)
+        best = self.write_survivors(query, first, count, passes, ceiling, self.survivors + queued)
+        cdef Shortlist* shortlist = self.lists.lists + query
+        shortlist.rescored += best
+        self.rescore(self.enqueue(query, queued, queued + best), True)
+        self.lists.empty(query)  # they pass again, among the others
+        return 0
 
     cdef inline void fetch_ahead(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t done) noexcept nogil:
         """Fetch one tile's share of the next strip, after so many queries."""
@@ -89,26 +86,24 @@ cdef class HeadScreen(Screen):
     cdef inline void screen_heads(
         self, Py_ssize_t first, Py_ssize_t count, const int32_t* positions, Py_ssize_t size
     ) noexcept nogil:
-        """Fill `passes` for one tile of queries, by the prefix of the first."""
+        """Fill `passes` for one tile of queries."""
         cdef const CodeTable* heads = &self.queries.heads
-        cdef Py_ssize_t units = self.heads.tails.shape[0] - <Py_ssize_t>self.lists.spared[positions[0]], query
-        cdef Py_ssize_t prefix = (units - 1) * heads.prefix_stride
-        cdef Packed strip = self.heads.strip(first, count, units)
+        cdef Packed strip = self.heads.strip(first, count)
+        cdef Py_ssize_t query
         cdef TileQueries queries
         cdef int i
         for i in range(TILE_QUERIES):
             query = positions[min(i, size - 1)]
             set_query(&queries, i, heads, query)
-            queries.terms[i].first_sum = heads.first_sums[prefix + query]
-            queries.tails[i] = heads.tails[prefix + query]
+            queries.tails[i] = heads.tails[query]
             queries.limits[i] = self.lists.limits[query]
         screen_packed(size, &queries, &strip, self.row_limits(first), self.passes)
 
     cdef inline Py_ssize_t write_survivors(
-        self, Py_ssize_t query, Py_ssize_t first, Py_ssize_t length, const Passes* passes, int32_t* out
+        self, Py_ssize_t query, Py_ssize_t first, Py_ssize_t length, const Passes* passes, float limit, int32_t* out
     ) noexcept nogil:
-        """Write the positions of the rows that pass the query's head, and return how many."""
-        cdef float offset = self.queries.heads.terms[query].offset, limit = self.lists.limits[query]
+        """Write the positions of the rows whose heads are within the limit, and return how many."""
+        cdef float offset = self.queries.heads.terms[query].offset
         cdef Py_ssize_t j, v, start, count = 0
         cdef uint32_t mask
         for j in range(passes.count):

@@ -37,7 +37,7 @@ cdef inline void fetch_block(const Packed* packed, Py_ssize_t first) noexcept no
 
 
 cdef inline void screen_tiles(
-    int count, bint symmetric, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
+    int count, int form, bint symmetric, bint heads, TileQueries* queries, Packed packed, const float* row_limits,
     Passes* passes,
 ) noexcept nogil:
     """Compare every bound with its query's limit, and if `symmetric` with its row's too.
@@ -59,7 +59,7 @@ cdef inline void screen_tiles(
     for start from 0 <= start < packed.count by BLOCK:
         if heads and count == 1:  # one query spends its time waiting for memory
             fetch_block(&packed, start + BLOCK_UNIT)
-        multiply_block(count, heads, queries, &packed, start, sums)
+        multiply_block(count, form, queries, &packed, start, sums)
         for v in range(TILE_VECTORS):
             steps = sload(packed.steps + start + v * LANES)
             offsets = sload(packed.offsets + start + v * LANES)
@@ -82,34 +82,37 @@ cdef inline void screen_tiles(
 
 
 cdef inline void screen_as(
-    Py_ssize_t count, bint symmetric, bint heads, TileQueries* queries, const Packed* packed, const float* row_limits,
-    Passes* passes,
+    Py_ssize_t count, int form, bint symmetric, bint heads, TileQueries* queries, const Packed* packed,
+    const float* row_limits, Passes* passes,
 ) noexcept nogil:
     cdef TileQueries one
     cdef Py_ssize_t i
-    if fills_tile(count):
-        screen_tiles(TILE_QUERIES, symmetric, heads, queries, packed[0], row_limits, passes)
+    if form != FOUR_BIT and fills_tile(count):
+        screen_tiles(TILE_QUERIES, form, symmetric, heads, queries, packed[0], row_limits, passes)
         return
     for i in range(count):
         one.codes[0] = queries.codes[i]
         one.terms[0] = queries.terms[i]
         one.limits[0] = queries.limits[i]
         one.tails[0] = queries.tails[i]
-        screen_tiles(1, symmetric, heads, &one, packed[0], row_limits, passes + i)
+        screen_tiles(1, form, symmetric, heads, &one, packed[0], row_limits, passes + i)
 
 
 cdef void screen_packed(
     Py_ssize_t count, TileQueries* queries, const Packed* packed, const float* row_limits, Passes* passes
 ) noexcept nogil:
     """Find the passes of up to TILE_QUERIES queries. `row_limits` is NULL unless the rows are queries too."""
-    if row_limits == NULL and packed.tails == NULL:
-        screen_as(count, False, False, queries, packed, row_limits, passes)
+    cdef int head_form = SHORT if SHORT_SUMS else L2
+    if packed.nibbles:
+        screen_as(count, FOUR_BIT, row_limits != NULL, True, queries, packed, row_limits, passes)
+    elif row_limits == NULL and packed.tails == NULL:
+        screen_as(count, L2, False, False, queries, packed, row_limits, passes)
     elif row_limits == NULL:
-        screen_as(count, False, True, queries, packed, row_limits, passes)
+        screen_as(count, head_form, False, True, queries, packed, row_limits, passes)
     elif packed.tails == NULL:
-        screen_as(count, True, False, queries, packed, row_limits, passes)
+        screen_as(count, L2, True, False, queries, packed, row_limits, passes)
     else:
-        screen_as(count, True, True, queries, packed, row_limits, passes)
+        screen_as(count, head_form, True, True, queries, packed, row_limits, passes)
 
 
 cdef inline uint32_t passing_lanes(

@@ -70,11 +70,25 @@ cdef class Quantiser(Engine):
                 if blank:  # it is farther from a query than its place in the space suggests
                     codes.table.terms[i].margin = INFINITY
 
+    def quantise_queries(self, values):
+        """The codes of these rows as a search would make them."""
+        cdef Matrix Q = matrix_of(values)
+        cdef Codes codes = Codes(Q.rows, self.compiled.metric.embedded)
+        cdef Memory memory = Memory()
+        cdef double* query = memory.doubles(self.compiled.metric.padded)
+        cdef double* spare = memory.doubles(self.compiled.metric.padded)
+        cdef Py_ssize_t i
+        for i in range(Q.rows):
+            embed_row(&self.compiled.metric, &Q, i, query, spare)
+            self.put_query(&codes.table, i, query, spare)
+        return codes
+
     cdef void put(
         self, CodeTable* table, Py_ssize_t i, const double* embedded, const Matrix* X, Py_ssize_t coming
     ) noexcept nogil:
         cdef const Metric* m = &self.compiled.metric
-        cdef double square = put_vector(table, i, embedded, self.centre, self.scale, self.balance, X, coming, 0)
+        cdef Rounding rounding = Rounding(self.balance, self.balance, 0)
+        cdef double square = put_vector(table, i, embedded, self.centre, self.scale, rounding, X, coming)
         if m.embedded_norm == L2:
             add_to_offset(table, i, square / 2, 0)
             return

@@ -3,7 +3,6 @@
 cdef struct WideTuning:
     # `WideStage` explains each field.
     Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, fetched_lines
-    float survivors_one_in, lone_survivors_one_in, prefix_rate
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.

@@ -24,7 +24,6 @@ cdef class Shortlists:
     cdef Py_ssize_t count
     cdef Shortlist* lists
     cdef float* limits
-    cdef float* spared  # how many units of its head each query leaves out, before rounding down; see `HeadScreen`
     cdef float* estimates  # for each query, minus infinity and then its least estimates in order ...
     cdef Py_ssize_t kept  # ... this many: k, in whole vectors
     cdef float margin_factor  # an estimate is a bound plus this many margins; 2 makes it an upper bound
@@ -44,7 +43,6 @@ cdef class Shortlists:
         self.memory = Memory()
         self.lists = <Shortlist*>zeros_to_free(count, sizeof(Shortlist))
         self.limits = <float*>self.memory.take((count + BLOCK) * sizeof(float))
-        self.spared = <float*>self.memory.take(count * sizeof(float))
         self.estimates = <float*>self.memory.take(count * (self.kept + 1) * sizeof(float), False)
         self.count = count
         return self
@@ -56,14 +54,23 @@ cdef class Shortlists:
         free(self.lists)
 
     cdef void open(self, Py_ssize_t i, const Query* q, Reduction reduction, float limit) noexcept nogil:
-        cdef float* estimates = self.estimates + i * (self.kept + 1)
-        cdef Py_ssize_t j
         self.lists[i].filter = q.filter
         self.lists[i].reduction = reduction
         self.limits[i] = limit
+        self.empty(i)
+
+    cdef inline void empty(self, Py_ssize_t i) noexcept nogil:
+        """Forget query i's rows and estimates, but not its limit."""
+        cdef float* estimates = self.estimates + i * (self.kept + 1)
+        cdef Py_ssize_t j
+        self.lists[i].count = 0
         estimates[0] = -INFINITY
         for j in range(self.kept):
             estimates[1 + j] = INFINITY
+
+    cdef inline bint lacks_limit(self, Py_ssize_t i) noexcept nogil:
+        """Whether query i wants k rows, and has neither a radius nor any row yet."""
+        return self.job.k and self.limits[i] == INFINITY and not self.lists[i].count
 
     cdef inline bint is_full(self, Py_ssize_t i) noexcept nogil:
         """Whether query i has k estimates."""

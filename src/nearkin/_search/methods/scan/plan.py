@@ -49,6 +49,7 @@ class Form(Enum):
     CELLS = auto()
     CODES = auto()
     HEADS = auto()  # codes, and heads too
+    COARSE = auto()  # the same with wider heads of four bits, which are fewer bytes to read
 
 
 class _Costs(NamedTuple):
@@ -94,6 +95,26 @@ class Planner:
     def head(self) -> Head | None:
         return self._with_heads.head
 
+    @lazy
+    def coarse_head(self) -> Head | None:
+        """None unless it costs clearly less than `head`, in bytes that are read."""
+        costs, columns = self._with_heads, self._columns
+        if costs.head is None or spare_bytes(self._X, columns) < inf:
+            return None
+        sample = self._large_sample(min(tuning.WIDEST_HEAD, columns) // HEAD_UNIT * HEAD_UNIT)
+        width, cost = sample.best_head(coarse=True)
+        if costs.codes * tuning.HEAD_BELOW_SHARE <= cost:
+            return None
+        return costs.head._replace(subspace=sample.subspace(width, coarse=True))
+
+    def suits_codes(self, Q: Rows) -> bool:
+        """Under inner product, queries need be nothing like the rows on which codes were tried."""
+        if self._has_boxes or self._count < tuning.WIDE_FROM_ROWS:
+            return True
+        trials = Q.take(np.linspace(0, len(Q.values) - 1, tuning.TRIAL_QUERIES).astype(np.int64))
+        codes = self.quantiser.quantise_queries(trials.values)
+        return not self._kept_sample.gains_from_cells(codes, tuning.SMALL_SHARE)
+
     def _cells_win(self, costs: _Costs, self_join: bool) -> bool:
         codes = costs.codes
         if self_join:
@@ -104,27 +125,35 @@ class Planner:
         return tuning.CELL_PAIR_FACTOR * self._whole * (sample.scanned_share() if self._has_boxes else 1)
 
     @lazy
+    def _kept_sample(self) -> "_Sample":
+        return self._small_sample()
+
+    def _small_sample(self) -> "_Sample":
+        columns = self._columns
+        return _Sample(self.quantiser, self._X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
+
+    def _large_sample(self, directions: int) -> "_Sample":
+        size = min(tuning.LARGE_SAMPLE, self._count // 2)
+        return _Sample(self.quantiser, self._X, self._columns, size, directions, self._threads)
+
+    @lazy
     def _first_look(self) -> tuple[_Costs, bool]:
         """The costs without heads, and whether a head may pay. A small sample settles the clear cases."""
-        columns = self._columns
-        sample = _Sample(self.quantiser, self._X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
-        if sample.surviving_codes > tuning.POOR_CODES_FROM and sample.has_near_neighbours():
+        sample = self._small_sample() if self._has_boxes else self._kept_sample
+        if sample.gains_from_cells(sample.trials, 1 / 2):
             return _Costs(self._whole, inf), False
-        head_may_pay = _widest_head(self._X, columns) > 0 and sample.directions_lead()
+        head_may_pay = _widest_head(self._X, self._columns) > 0 and sample.directions_lead()
         return _Costs(self._cost_of_cells(sample), self._whole), head_may_pay
 
     @lazy
     def _with_heads(self) -> _Costs:
-        widest, size = _widest_head(self._X, self._columns), min(tuning.LARGE_SAMPLE, self._count // 2)
-        sample = _Sample(self.quantiser, self._X, self._columns, size, widest, self._threads)
-        widths = np.arange(HEAD_UNIT, widest + 1, HEAD_UNIT)
-        by_width = widths + tuning.PAIR_COLUMNS + sample.surviving_heads() * rescoring_cost(self._columns)
-        costs = _Costs(self._cost_of_cells(sample), min(by_width.min(), self._whole))
-        if self._whole * tuning.HEAD_BELOW_SHARE <= by_width.min():
+        sample = self._large_sample(_widest_head(self._X, self._columns))
+        width, cost = sample.best_head(coarse=False)
+        costs = _Costs(self._cost_of_cells(sample), min(cost, self._whole))
+        if self._whole * tuning.HEAD_BELOW_SHARE <= cost:
             return costs
         groups = min(ceil(self._count / tuning.CELL_ROWS), tuning.MOST_GROUPS)
-        width = min(widths[by_width.argmin()] + tuning.SPARE_HEAD_COLUMNS, widest)
-        return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
+        return costs._replace(head=Head(sample.subspace(width, coarse=False), *sample.centres(groups)))
 
 
 def rescoring_cost(columns: int) -> float:
@@ -146,6 +175,18 @@ def _widest_head(X: Rows, columns: int) -> int:
     return int(max(0, min(room, columns / 2)) // HEAD_UNIT * HEAD_UNIT)
 
 
+def _mixed(lines: Singles) -> Singles:
+    """Rotated by the Hartley transform, so that each line gets an even share of the variance."""
+    spectrum = np.fft.fft(lines, axis=0, norm="ortho")
+    return np.asarray(spectrum.real - spectrum.imag, np.float32)
+
+
+def _largest_per_length(along: Singles) -> float:
+    """For a typical column."""
+    lengths, largest = np.sqrt(np.square(along).sum(0)), np.abs(along).max(0)
+    return float(np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0)))
+
+
 class _Sample:
     """The leading directions of `size` random rows, and how other rows fare along them.
 
@@ -161,20 +202,16 @@ class _Sample:
         self._threads = threads
         self._codes = self._quantised(quantiser, X, drawn[:size], columns)
         self._matrix = self._codes.matrix()
-        self._steps, offsets, margins, squares = self._codes.terms()
+        self._steps, self._own_offsets, self._margins, squares = self._codes.terms()
+        self._packed = simd.kernels.PackedCodes(self._codes)
         self._others = others = self._quantised(quantiser, X, drawn[size:], columns)
-        _, self._offsets, other_margins, self._squares = others.terms()
+        _, self._offsets, _, self._squares = others.terms()
 
-        trials = slice(tuning.TRIAL_QUERIES)
-        queries = self._quantised(quantiser, X, drawn[size:][trials], columns)
-        products = simd.kernels.PackedCodes(self._codes).products(queries)
-        bounds = self._offsets[trials, None] + offsets - products
-        rank = max(1, tuning.TRIAL_K * size // count)
-        self._limits = np.partition(bounds + margins, rank - 1)[:, rank - 1] + other_margins[trials]
-        self.surviving_codes = float(np.median((bounds <= self._limits[:, None]).sum(1))) / rank
-        self._nearest = (
-            np.partition(squares / 2 - products, rank - 1)[:, rank - 1] + self._squares[trials] / 2
-        )
+        self.trials = self._quantised(quantiser, X, drawn[size:][: tuning.TRIAL_QUERIES], columns)
+        self._rank = max(1, tuning.TRIAL_K * size // count)
+        self._limits = self._screen(self.trials)[1]
+        halves = self._at_rank(squares / 2 - self._packed.products(self.trials))
+        self._nearest = halves + self._squares[: tuning.TRIAL_QUERIES] / 2
 
         self._directions = leading_directions(self._matrix, directions, threads)
         self._along = simd.kernels.PackedCodes(others).products(self._coded(self._directions))
@@ -195,13 +232,24 @@ class _Sample:
         rows = self._others.matrix()
         return do_lead(variance_held(self._directions, rows), self._codes.columns)
 
-    def has_near_neighbours(self) -> bool:
-        """Whether a typical query is clearly nearer to its neighbours than to other rows.
+    def _at_rank(self, values: Singles) -> Singles:
+        return np.partition(values, self._rank - 1)[:, self._rank - 1]
 
-        If not, a cell is as wide as all the rows, and its codes are no finer.
+    def _screen(self, queries: "Codes") -> tuple[Singles, Singles]:
+        """Each query's bounds on the sample's rows, and its limit."""
+        _, offsets, margins, _ = queries.terms()
+        bounds = offsets[:, None] + self._own_offsets - self._packed.products(queries)
+        return bounds, self._at_rank(bounds + self._margins) + margins
+
+    def gains_from_cells(self, queries: "Codes", share: float) -> bool:
+        """Whether codes let many rows through for this share of the queries, and rows have near neighbours.
+
+        If they have none, a cell is as wide as all the rows, and its codes are no finer.
         """
+        bounds, limits = self._screen(queries)
+        are_poor = np.mean((bounds <= limits[:, None]).sum(1) > tuning.POOR_CODES_FROM * self._rank) > share
         squares = self._squares[: tuning.TRIAL_QUERIES]
-        return bool(np.median(self._nearest - tuning.NEAR_NEIGHBOURS_BELOW * squares) < 0)
+        return bool(are_poor and np.median(self._nearest - tuning.NEAR_NEIGHBOURS_BELOW * squares) < 0)
 
     def scanned_share(self) -> float:
         """The share of the rows that a query could not skip if they were in cells."""
@@ -210,15 +258,23 @@ class _Sample:
         reduced = np.square(axes[:, :trials, None] - axes[:, None, trials:]).sum(0) / 2
         return float(np.mean(reduced <= tuning.BOX_REACH**2 * self._limits[:, None]))
 
-    def surviving_heads(self) -> Floats:
-        """The share of pairs that heads of each width would not rule out."""
-        return simd.kernels.surviving_shares(self._along, self._squares, self._offsets, self._limits)
+    def best_head(self, coarse: bool) -> tuple[int, float]:
+        """Its width, and the cost of a pair with it."""
+        offsets = self._offsets
+        if coarse:
+            # Rounding errors are uniform, with a variance of 1 / 12, and each side of a pair takes half.
+            residual = _largest_per_length(_mixed(self._along)) / simd.kernels.LARGEST_NIBBLE
+            offsets = offsets - np.float32(residual * (len(self._along) / 12) ** 0.5 / 2) * self._squares
+        surviving = simd.kernels.surviving_shares(self._along, self._squares, offsets, self._limits)
+        widths = HEAD_UNIT * np.arange(1, len(surviving) + 1)
+        costs = widths / (1 + coarse) + tuning.PAIR_COLUMNS + surviving * rescoring_cost(self._codes.columns)
+        return int(widths[costs.argmin()]), costs.min()
 
-    def subspace(self, width: int) -> "Subspace":
-        lengths = np.sqrt(np.square(self._along[:width]).sum(0))
-        largest = np.abs(self._along[:width]).max(0)
-        peak = np.median(np.divide(largest, lengths, np.ones_like(largest), where=lengths > 0))
-        return simd.kernels.Subspace(self._unpadded(self._directions[:width]), peak)
+    def subspace(self, width: int, coarse: bool) -> "Subspace":
+        directions, along = self._directions[:width], self._along[:width]
+        if coarse:
+            directions, along = _mixed(directions), _mixed(along)
+        return simd.kernels.Subspace(self._unpadded(directions), _largest_per_length(along), coarse)
 
     def centres(self, count: int) -> tuple["GroupCentres", Floats]:
         """Up to so many, and how far apart they are."""

@@ -2,7 +2,9 @@
 
 from functools import partial
 from math import inf
-from typing import cast
+from typing import Any, cast
+
+from numpy.typing import NDArray
 
 from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
@@ -47,9 +49,11 @@ class Scan(Method):
         self._keeps_codes = self._has_products or (
             self._width >= tuning.WIDE_FROM_COLUMNS and spare_bytes(X, self._width) >= 0
         )
+        self._most_wide_k = min(tuning.WIDE_UP_TO_K, self._count * tuning.SMALL_SHARE)
 
         self.stages: dict[Form, Stage] = {}
         self._best_forms: dict[tuple[bool, bool, bool], Form] = {}  # by the arguments of `Planner.best_form`
+        self._serving: Stage | None = None  # that answers lone queries, once no other will replace it
         # Queries asked so far. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = self._wide_demand = self._small_calls = 0.0
 
@@ -57,11 +61,19 @@ class Scan(Method):
         self._cell_demand = self._wide_demand = self._small_calls = inf
         self._cells_for(0)
         if self._has_codes and self._keeps_codes:
-            self._stage(self._form_after(inf, self_join=False))
+            self._stage(form := self._form_after(inf, self_join=False))
+            self._stage(self._for_lone_queries(form))
+
+    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+        if len(Q) > tuning.COARSE_UP_TO_QUERIES or k > self._most_wide_k:
+            return None
+        return None if self._serving is None else self._serving.nearest_at_once(Q, k)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         self_join = request.Q.values is self._X.values and self._joins_itself
         wide = self._wide_for(request, self_join)
+        if request.size <= tuning.COARSE_UP_TO_QUERIES and request.needed <= self._most_wide_k:
+            self._note_serving(request, wide)
         if wide is None:
             return self._cells_for(request.size).nearest(request)
         distances, rows, unsettled = cast(WideStage, wide).attempt(request, self_join)
@@ -72,6 +84,15 @@ class Scan(Method):
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         return (self._wide_for(request, False) or self._cells_for(request.size)).within(request)
+
+    def _note_serving(self, request: Request, wide: Stage | None) -> None:
+        if not (self._has_codes and self._keeps_codes):
+            self._serving = self.stages.get(Form.CELLS)
+        elif self._small_calls >= tuning.SERVED_FROM_CALLS and self._metric.quantises(request.Q):
+            self._serving = wide or self.stages.get(Form.CELLS)
+
+    def _for_lone_queries(self, form: Form) -> Form:
+        return Form.COARSE if form is Form.HEADS and self._planner.coarse_head is not None else form
 
     @lazy
     def _planner(self) -> Planner:
@@ -84,9 +105,11 @@ class Scan(Method):
         if form in (Form.PLAIN, Form.CELLS):
             self.stages.pop(Form.PLAIN, None)
             return CellStage(self._metric, self._X, self._threads, quantised=form is Form.CELLS)
-        earlier = cast("WideStage | None", self.stages.get(Form.CODES) or self.stages.get(Form.HEADS))
-        head = self._planner.head if form is Form.HEADS else None
-        codes = None if earlier is None else earlier.codes
+        built = map(self.stages.get, (Form.CODES, Form.HEADS, Form.COARSE))
+        codes = next((cast(WideStage, stage).codes for stage in built if stage), None)
+        head = None
+        if form is not Form.CODES:
+            head = self._planner.head if form is Form.HEADS else self._planner.coarse_head
         return WideStage(self._metric, self._X, self._threads, self._planner.quantiser, codes, head)
 
     def _cells_for(self, queries: int) -> Stage:
@@ -96,7 +119,7 @@ class Scan(Method):
 
     def _wide_for(self, request: Request, self_join: bool) -> Stage | None:
         """None if cells are better."""
-        if not self._has_codes or request.needed > min(tuning.WIDE_UP_TO_K, self._count * tuning.SMALL_SHARE):
+        if not self._has_codes or request.needed > self._most_wide_k:
             return None
         if not self._metric.quantises(request.Q):
             return None
@@ -117,7 +140,10 @@ class Scan(Method):
                 self.stages.pop(Form.CODES, None)  # a later batch that wants them makes them again
             self._cell_demand = inf
             return None
-        return self._stage(form)
+        if request.size >= tuning.PLAN_FROM_QUERIES and not self._planner.suits_codes(request.Q):
+            return None
+        is_lone = is_served and request.size <= tuning.COARSE_UP_TO_QUERIES
+        return self._stage(self._for_lone_queries(form) if is_lone else form)
 
     def _form_after(self, queries: float, self_join: bool) -> Form:
         """The best form that so many queries repay finding."""

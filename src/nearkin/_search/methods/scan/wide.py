@@ -72,13 +72,12 @@ class WideStage(Stage):
             heads = simd.kernels.PackedHeads(head.subspace, self._count)
             self._for_all_rows(partial(heads.fill, codes, order))
         self._order = order
+        self._first_factor = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_FACTOR)
+        self._spare_room = min(most_candidates(0, self._count), tuning.LONGEST_SHORTLIST)
         limits = {
             "strip_bytes": tuning.CACHE_BYTES,
             "short_strip_bytes": tuning.FIRST_CACHE_BYTES,
             "fetched_lines": tuning.FETCHED_LINES,
-            "survivors_one_in": tuning.SURVIVORS_ONE_IN,
-            "lone_survivors_one_in": tuning.LONE_SURVIVORS_ONE_IN,
-            "prefix_rate": tuning.PREFIX_RATE,
             # If one row in this many passes a query's head, it is quicker for the tile to take all the codes.
             "dense_one_in": ceil(rescoring_cost(self._width) / self._width),
         }
@@ -96,8 +95,7 @@ class WideStage(Stage):
     def attempt(self, request: Request, self_join: bool) -> Attempt:
         """`self_join` says that the queries are the stored rows, in order."""
         search = self._search_itself if self_join else self._search
-        margin_factor = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_FACTOR)
-        distances, rows, unsettled = search(request, margin_factor)
+        distances, rows, unsettled = search(request, self._first_factor)
         # If they are few, their estimates may only have erred.
         if 0 < len(unsettled) <= max(1, request.size * tuning.SMALL_SHARE):
             again = self._search(request.take(unsettled), PROVEN_FACTOR)
@@ -106,9 +104,16 @@ class WideStage(Stage):
             unsettled = unsettled[again.unsettled]
         return Attempt(distances, rows, unsettled)
 
+    def _settles(self, batch: "Batch", count: int, k: int) -> bool:
+        unsettled, numbers = bytearray(count), np.arange(count, dtype=np.int32)
+        self._scan.search(
+            unsettled, self._first_factor, _least_room(k) + self._spare_room, numbers, batch, 0, count
+        )
+        return not any(unsettled)
+
     def _search(self, request: Request, margin_factor: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
-        room = _least_room(request.needed) + min(most_candidates(0, self._count), tuning.LONGEST_SHORTLIST)
+        room = _least_room(request.needed) + self._spare_room
         search = partial(self._scan.search, unsettled, margin_factor, room, self._by_group(request))
         if self._threads_share_rows(request):
             return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
