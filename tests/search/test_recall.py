@@ -8,6 +8,20 @@ from threading import Barrier
 import numpy as np
 import pytest
 from oracle import assert_same, pairwise
+from recall_inputs import (
+    AWKWARD,
+    BATCH_TOLERANCE,
+    CLUSTERS,
+    LABELS,
+    SINGLE_TOLERANCE,
+    Q,
+    X,
+    between_a_tight_block_and_the_rest,
+    low_rank,
+    one_at_a_time,
+    share_found,
+    views,
+)
 from scipy.spatial.distance import cdist
 
 from nearkin import Index
@@ -17,74 +31,16 @@ from nearkin._search.internals import sole_method
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
 from nearkin._search.methods.approximate.effort import Outcome, check_size, passes_check
-from nearkin._search.methods.approximate.lists import InvertedLists
+from nearkin._search.methods.approximate.lists import Lists
 from nearkin._search.methods.work import counting
 
 rng = np.random.default_rng
-BATCH_TOLERANCE, SINGLE_TOLERANCE = 0.02, 0.1
 
 
 @pytest.fixture(autouse=True)
 def small_indexes_are_approximated(monkeypatch):
     """With so few rows a batch would otherwise go to exact search."""
     monkeypatch.setattr(tuning, "QUERY_COST", 0)
-
-
-def low_rank(rows, rank, columns):
-    values = rng(0).normal(size=(rows, rank)) @ rng(1).normal(size=(rank, columns))
-    return (values + 0.3 * rng(2).normal(size=values.shape)).astype(np.float32)
-
-
-X, Q = np.split(low_rank(31_000, 7, 50), [30_000])
-LABELS = rng(0).integers(0, 150, 40_000)
-CLUSTERS = (rng(1).normal(size=(150, 48))[LABELS] + 0.7 * rng(2).normal(size=(40_000, 48))).astype(np.float32)
-
-
-def share_found(found, exact):
-    """By distance, so that any row of a tie will do."""
-    return (found <= exact[:, -1:]).mean()
-
-
-def one_at_a_time(index, queries, k, allow=None):
-    return np.vstack([index.search(query[None], k, allow).distances for query in queries])
-
-
-def views(distinct, copies, noise):
-    rows, queries = np.split(rng(0).normal(size=(distinct + 500, 24)), [distinct])
-    return np.tile(rows, (copies, 1)) + noise * rng(1).normal(size=(distinct * copies, 24)), queries, None
-
-
-def block_near_zero(scale):
-    rows = np.r_[scale * X, X[::-1] + 0.5]
-    return rows, Q[:500], None
-
-
-def outliers():
-    rows = X.copy()
-    rows[::500] *= 10.0 ** rng(0).integers(1, 25, (60, 1))
-    return rows, Q[:500], None
-
-
-def between_a_tight_block_and_the_rest():
-    """The block's many lists have the nearest centres, but the nearest rows are often in wider lists."""
-    rows = rng(0).normal(size=(60_500, 12)) @ rng(1).normal(size=(12, 64))
-    rows[:35_000] *= 1e-3
-    return rows[:60_000], rows[60_000:] * (rng(2).random((500, 64)) < 0.5), None
-
-
-AWKWARD = {
-    "beside a tight block": between_a_tight_block_and_the_rest,
-    "every row twice": lambda: (np.r_[X, X], Q[:500], None),
-    "12 views": lambda: views(3000, 12, 0.02),
-    "100 views": lambda: views(400, 100, 0.05),
-    "a block of zeros": lambda: block_near_zero(0),
-    "a block near zero": lambda: block_near_zero(1e-3),
-    "outliers": outliers,
-    "between clusters": lambda: (CLUSTERS, CLUSTERS[rng(3).integers(0, 40_000, (500, 8))].mean(1), None),
-    "another distribution": lambda: (CLUSTERS, rng(3).normal(size=(500, 48)), None),
-    "off the rows' subspace": lambda: (X, 3 * rng(3).normal(size=(500, 50)), None),
-    "own clusters not allowed": lambda: (CLUSTERS, CLUSTERS[LABELS < 30][:500], LABELS >= 30),
-}
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -135,7 +91,7 @@ def test_a_batch_of_easy_queries_does_less_work_than_the_trials_needed():
         index.search(rows[:200], 10)
     with counting() as many:
         found = index.search(rows[:6000], 10).distances
-    probed = sum(int(counters[:, 0].sum()) for method, counters in many.batches if method == "Approximate")
+    probed = sum(int(counters[:, 0].sum()) for method, counters in many.batches if method == "Lists")
     assert probed / 6000 < 0.7 * few.screened / 200
     assert share_found(found, Index(rows).search(rows[:6000], 10).distances) >= 0.95
 
@@ -152,7 +108,7 @@ def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall,
     index.search(Q[:1], k)  # makes the trials for small batches
     with counting() as work:
         found = index.search(Q[:250], k)
-    assert work.methods == {"Approximate"}
+    assert work.methods == {"Lists"}
     assert work.screened < 250 * len(X) / 4
     assert index.measured_recall(k, Q[:250]) == pytest.approx(share_found(found.distances, truth[:250]))
     assert share_found(found.distances, truth[:250]) >= recall - BATCH_TOLERANCE
@@ -194,7 +150,7 @@ def test_a_query_that_needs_too_much_to_probe_with_others_is_answered_alone(limi
     monkeypatch.setattr(tuning, limit, value)
     with counting() as work:
         found = Index(X, recall=0.9).search(Q, 10)
-    exactly = sum(len(counters) for method, counters in work.batches if method != "Approximate")
+    exactly = sum(len(counters) for method, counters in work.batches if method != "Lists")
     assert exactly < len(Q)  # the difficulty, the trials and the check
     assert 0.88 <= share_found(found.distances, Index(X).search(Q, 10).distances) < 1
 
@@ -206,7 +162,7 @@ def test_wide_rows_of_any_type_and_scale(dtype, scale):
     rows, queries = np.split((low_rank(20_200, 10, 203).astype(float) * scale).astype(dtype), [20_000])
     with counting() as work:
         found = Index(rows, recall=0.9).search(queries, 10)
-    assert "Approximate" in work.methods
+    assert "Lists" in work.methods
     distances = cdist(queries.astype(float) / scale, rows.astype(float) / scale) * scale
     np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.indices, 1))
     truth = distances.argsort()[:, :10]
@@ -341,7 +297,7 @@ def test_a_spoilt_model_is_refused(name, spoil):
     ids=["few rows", "few columns", "large k", "noise"],
 )
 def test_no_lists_are_built_where_exact_search_is_as_fast(rows, k, monkeypatch):
-    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
     queries = rng(1).normal(size=(50, rows.shape[1]))
     assert_same(Index(rows, recall=0.95).search(queries, k), Index(rows).search(queries, k))
 
@@ -352,14 +308,15 @@ def test_no_lists_are_built_where_exact_search_is_as_fast(rows, k, monkeypatch):
     ids=["high rank", "noise in few columns", "clusters too tight for the codes"],
 )
 def test_no_lists_are_built_for_a_batch_that_they_would_not_speed_up(rows, monkeypatch):
-    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
     assert_same(
         Index(rows[500:], recall=0.95).search(rows[:500], 10), Index(rows[500:]).search(rows[:500], 10)
     )
 
 
 def test_a_batch_that_needs_most_lists_is_answered_exactly(monkeypatch):
-    monkeypatch.setattr(Approximate, "_is_promising", lambda *arguments: True)
+    monkeypatch.setattr(tuning, "PROMISING_SHARE", np.inf)
+    monkeypatch.setattr(tuning, "NOISE_RANK", 1)
     rows, queries = np.split(low_rank(20_500, 70, 100), [20_000])
     assert_same(Index(rows, recall=0.99).search(queries, 10), Index(rows).search(queries, 10))
 
@@ -381,13 +338,13 @@ def test_eight_threads_on_a_cold_index_do_the_work_of_one():
             assert_same(answer, answers[0])
         return len(work.batches) - threads
 
-    built, init = [], InvertedLists.__init__
+    built, init = [], Lists.__init__
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(InvertedLists, "__init__", lambda *arguments: built.append(0) or init(*arguments))
+        patch.setattr(Lists, "__init__", lambda *arguments: built.append(0) or init(*arguments))
         assert batches(8) == batches(1)
     assert len(built) == 2
 
 
 def test_within_is_exact_and_builds_no_lists(monkeypatch):
-    monkeypatch.delattr("nearkin._search.methods.approximate.method.InvertedLists")
+    monkeypatch.delattr("nearkin._search.methods.approximate.method.Lists")
     assert_same(Index(X, recall=0.5).within(Q, 7), Index(X).within(Q, 7))

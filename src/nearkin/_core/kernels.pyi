@@ -5,6 +5,7 @@ from nearkin._core.base.parts import *  # noqa: F403
 from nearkin._core.bits.parts import *  # noqa: F403
 from nearkin._core.direct.parts import *  # noqa: F403
 from nearkin._core.distance.parts import *  # noqa: F403
+from nearkin._core.graph.parts import *  # noqa: F403
 from nearkin._core.linalg.parts import *  # noqa: F403
 from nearkin._core.missing.parts import *  # noqa: F403
 from nearkin._core.scan.parts import *  # noqa: F403

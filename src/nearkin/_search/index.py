@@ -285,8 +285,11 @@ class Index(Searchable):
                 return {}
             rows = state.rows(None)
             blocks = [self._recipe(rows).block(rows)]
-        method = blocks[0].approximate
-        return {} if method is None else method.learnt(thread_count(self.n_jobs))
+        if (method := blocks[0].approximate) is None:
+            return {}
+        if self._prepared:
+            method.prepare(thread_count(self.n_jobs))
+        return method.learnt(thread_count(self.n_jobs))
 
     def _restore(self, saved: Saved, mapped: bool = False) -> None:
         self._configure(saved.options)

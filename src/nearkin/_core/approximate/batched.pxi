@@ -62,7 +62,7 @@ cdef class BatchedProber:
             else:
                 if closed != NULL:
                     self.deliver(job, <Estimates>closed, effort)
-                self.prober.close_shortlist(<Estimates>member, job.k, effort)
+                self.prober.close_shortlist(job, <Estimates>member, effort)
                 closed = member
         if closed != NULL:
             self.deliver(job, <Estimates>closed, effort)

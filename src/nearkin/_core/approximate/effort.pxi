@@ -8,7 +8,7 @@ cdef enum:
     RULED_OUT_FROM = 24  # a pass over the centres pays for a query that wants one in this many lists
 
 cdef struct Effort:
-    # `nearkin._search.methods.approximate.effort.Effort` explains the fields.
+    # `nearkin._search.methods.approximate.lists.Probing` explains the fields.
     Py_ssize_t shortlist, first_lists, most_verified, most_verified_in_batch
     double depth, least_depth, least_growth, squared_cosine, squared_deviations, most_tail, verify_depth
     double rows_per_verified

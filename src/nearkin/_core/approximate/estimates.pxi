@@ -80,10 +80,6 @@ cdef class Estimates:
     cdef inline bint chose_all(self) noexcept nogil:
         return self.list_count + self.ruled_out == self.store.centres.count
 
-    cdef inline double tail_share(self) noexcept nogil:
-        """Of the query's squared length, what its sketch leaves out."""
-        return self.query.sketch.tail / max(self.query.sketch.tail + self.query.sketch.squares, LEAST_SUM)
-
     cdef void restart(self, const Job* job, Py_ssize_t number, bint products) noexcept nogil:
         """Start afresh. The caller writes the sketch, the centres' keys and `failed`."""
         self.number = number

@@ -4,6 +4,12 @@ cdef enum:
     COUNTED_BITS = 7  # up to 2 ** this many keys are sorted by counting
 
 
+cdef inline int32_t key_of(float estimate) noexcept nogil:
+    cdef int32_t[LANES] lanes
+    istore(lanes, keys_of(ssplat(estimate)))
+    return lanes[0]
+
+
 cdef int32_t key_cut(const int32_t* keys, Py_ssize_t count, Py_ssize_t wanted, int32_t* minima) noexcept nogil:
     return cut_at_rank_as(KEYS, KEY_RUN, keys, count, wanted, minima)
 

@@ -35,15 +35,11 @@ cdef inline void set_bias(const CodeBlocks* blocks, Py_ssize_t slot, float bias)
     memcpy(block_at(blocks, slot // LIST_BLOCK) + word, &bias, sizeof(float))
 
 
-cdef inline void encode(
-    const CodeBlocks* blocks, Py_ssize_t slot, double* residual, const double* zeros, uint8_t* codes
-) noexcept nogil:
-    """Store a padded residual, and replace it by what its codes stand for. `codes` is working memory."""
-    cdef Py_ssize_t words = blocks.words, half = words * NIBBLES // 2, j
-    cdef int32_t* out = block_at(blocks, slot // LIST_BLOCK) + slot % LIST_BLOCK
+cdef inline double to_nibbles(double* residual, const double* zeros, Py_ssize_t half, uint8_t* codes) noexcept nogil:
+    """Code a padded vector in `half` bytes, replace it by what they stand for, and return their step."""
     cdef double step = max(farthest(residual, zeros, round_up(2 * half, PAD)), LEAST_SUM) / (NIBBLE * NIBBLE // 2)
     cdef double inverse = 1 / step
-    cdef float stored_step = <float>step
+    cdef Py_ssize_t j
     cdef int32_t low, high
     for j in range(half):
         low = <int32_t>(residual[j] * inverse + (BYTE_MIDDLE + NIBBLE // 2))
@@ -53,6 +49,16 @@ cdef inline void encode(
         codes[j] = <uint8_t>high
         residual[j] = (NIBBLE * low - BYTE_MIDDLE) * step
         residual[half + j] = (high - BYTE_MIDDLE) * step
+    return step
+
+
+cdef inline void encode(
+    const CodeBlocks* blocks, Py_ssize_t slot, double* residual, const double* zeros, uint8_t* codes
+) noexcept nogil:
+    """Store a padded residual, and replace it by what its codes stand for. `codes` is working memory."""
+    cdef Py_ssize_t words = blocks.words, j
+    cdef int32_t* out = block_at(blocks, slot // LIST_BLOCK) + slot % LIST_BLOCK
+    cdef float stored_step = <float>to_nibbles(residual, zeros, words * NIBBLES // 2, codes)
     for j in range(words):
         memcpy(out + j * LIST_BLOCK, codes + 4 * j, sizeof(int32_t))
     memcpy(out + words * LIST_BLOCK, &stored_step, sizeof(float))
@@ -64,20 +70,25 @@ cdef inline svec biases_of(const int32_t* line, bint products) noexcept nogil:
     return smax(ssub(biases, ssplat(ABOVE_ANY_BIAS)), ssplat(0)) if products else biases
 
 
+cdef inline int32_t nibble_offset(const Sketch* sketch) noexcept nogil:
+    """What takes the offsets of a point's codes out of their product with this sketch."""
+    return (
+        (BYTE_ZERO - ROW_OFFSET) * (NIBBLE * sketch.totals[0] + sketch.totals[1])
+        - BYTE_MIDDLE * (sketch.totals[0] + sketch.totals[1])
+    )
+
+
 cdef struct Multiplier:
     # A sketch, and its estimate for a centre, in the form that `estimate_points` keeps in registers.
     const int8_t* codes
-    ivec start  # takes the offsets of the points' codes out of a product
+    ivec start
     svec step, base
 
 
 cdef inline Multiplier multiplier_of(const Sketch* sketch, float base) noexcept nogil:
     cdef Multiplier multiplier
     multiplier.codes = sketch.codes
-    multiplier.start = isplat(
-        (BYTE_ZERO - ROW_OFFSET) * (NIBBLE * sketch.totals[0] + sketch.totals[1])
-        - BYTE_MIDDLE * (sketch.totals[0] + sketch.totals[1])
-    )
+    multiplier.start = isplat(nibble_offset(sketch))
     multiplier.step = ssplat(-2 * sketch.step)
     multiplier.base = ssplat(base)
     return multiplier

@@ -3,6 +3,7 @@
 include "approximate/sketch.pxi"
 include "approximate/keys.pxi"
 include "approximate/nibbles.pxi"
+include "approximate/searcher.pxi"
 include "approximate/lists.pxi"
 include "approximate/probes.pxi"
 include "approximate/estimates.pxi"

@@ -28,6 +28,11 @@ cdef inline void sum_codes(Sketch* sketch, Py_ssize_t width) noexcept nogil:
     sketch.totals[1] = second
 
 
+cdef inline double tail_share(const Sketch* sketch) noexcept nogil:
+    """Of a row's squared length, what its sketch leaves out."""
+    return sketch.tail / max(sketch.tail + sketch.squares, LEAST_SUM)
+
+
 cdef inline double squared_bytes(const int8_t* values, Py_ssize_t padded) noexcept nogil:
     cdef uint32_t total = 0
     cdef int16_t code
@@ -40,7 +45,7 @@ cdef inline double squared_bytes(const int8_t* values, Py_ssize_t padded) noexce
 
 @cython.final
 cdef class Sketcher:
-    """Makes sketches. `nearkin._search.methods.approximate.model.Clustering` explains the arguments."""
+    """Makes sketches. `nearkin._search.methods.approximate.sketches.Frame` explains the arguments."""
     cdef CompiledMetric compiled
     cdef const double[::1] origin
     cdef double unit

@@ -196,7 +196,7 @@ MOST_LISTS = 4096  # ... up to this, which keeps the build linear
 ROWS_PER_CENTRE = 24  # in the sample for k-means
 SPREAD_WEIGHT = 0.3  # few of a wide list's rows are near a query, so this much of its spread counts too
 
-# How far a query looks. `Effort` explains each.
+# How far a query looks. `Probing` explains each.
 SHORTLIST_BASE = 22  # rows, ...
 SHORTLIST_PER_K = 1.5  # ... and so many more for each of the k
 FIRST_LISTS = 8  # at least
@@ -212,6 +212,18 @@ SAFEGUARD_WORK = 1.25  # the factor by which `Safeguards` may raise the cost of 
 LOWEST_DEPTH = 2.0  # that calibration tries
 DEPTH_GUESS = 4.0  # where it starts, times the logarithm
 DEPTH_TOLERANCE = 1.13  # it ends once the depth is known within this factor
+
+# The graph.
+GRAPH_FROM_ROWS = 100_000  # with fewer, the lists' codes stay in the cache
+VARIANCE_HELD = 0.92  # a node has the fewest cache lines whose sketch holds this share
+LEAF_ROWS = 1500  # on average
+LEAVES_PER_ROW = 6
+EDGES_PER_LEAF = 8  # one of which leads to the row itself
+PRUNING_FACTOR = 1.3  # of squared distances; more keeps more edges
+ENTRIES = 256  # random rows, at which every walk starts
+SPARE_ROWS = 3  # `WalkEffort` explains this and the next
+ESTIMATE_NOISE = 0.03
+REMOTE_FENCE = 2.0  # a query is remote beyond this many interquartile ranges above the trials' upper quartile
 
 # Queries that probe together.
 BATCHED_QUERIES = 128  # more would share more lists, but their own state would not fit the cache
@@ -235,6 +247,10 @@ NEAR_COPY_SHARE = 0.4  # see ListEngine.mark_near_copies
 QUERY_COST = 3300.0  # to sketch a query, rank the centres and keep a shortlist
 ESTIMATED_ROW_COST = 0.23  # for a row of a list, ...
 ESTIMATED_VALUE_COST = 0.0022  # ... and for each column of its sketch
+MET_ROW_COST = 6.0  # for a row that a walk meets, ...
+MET_BYTE_COST = 0.08  # ... and for each byte of its node
+GRAPH_FROM_COST = 25_000.0  # a walk seldom costs less, so cheaper lists are left alone
+LINKED_ROW_COST = 30_000.0  # to build the graph, for each row
 VERIFIED_ROW_COST = 30.0  # for an exact distance, ...
 VERIFIED_VALUE_COST = 0.15  # ... and for each column
 EXACT_ROW_COST = 0.06  # for a row in an exact search of many queries, ...

@@ -1,4 +1,4 @@
-"""Approximate search: an inverted file, and the measurements that hold it to the recall that was asked for.
+"""Approximate search: lists or a graph, and the measurements that hold them to the recall that was asked for.
 
 No decision rests on timing or on rounding that varies, so the same call gives the same answer everywhere.
 """

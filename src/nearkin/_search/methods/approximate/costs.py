@@ -11,24 +11,34 @@ from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate.effort import log_miss
-from nearkin._search.methods.approximate.model import origin_of
+from nearkin._search.methods.approximate.sketches import origin_of
 from nearkin._search.methods.learning import squares_of
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import CompiledMetric
 
 
-def exact_cost(X: Rows) -> float:
-    """Of one query among many."""
+def exact_cost(X: Rows, queries: int = tuning.QUERIES_PER_CALL) -> float:
+    """Of each query in a call for so many, or by default among many."""
     count, columns = X.values.shape
-    return float(count * (tuning.EXACT_ROW_COST + columns * tuning.EXACT_VALUE_COST))
+    row = tuning.EXACT_ROW_COST + columns * tuning.EXACT_VALUE_COST
+    return float(count * row * max(1, tuning.QUERIES_PER_CALL / queries))
+
+
+def _query_cost(X: Rows, verified: float) -> float:
+    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_VALUE_COST
+    return float(tuning.QUERY_COST + verified * verifying)
 
 
 def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
     """Of a query that estimates and verifies so many rows, whose sketches have this width."""
     estimating = tuning.ESTIMATED_ROW_COST + width * tuning.ESTIMATED_VALUE_COST
-    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_VALUE_COST
-    return float(tuning.QUERY_COST + estimated * estimating + verified * verifying)
+    return float(estimated * estimating + _query_cost(X, verified))
+
+
+def graph_cost(X: Rows, node_bytes: int, met: float, verified: float) -> float:
+    """Likewise. Most of a walk is waiting for memory."""
+    return float(met * (tuning.MET_ROW_COST + node_bytes * tuning.MET_BYTE_COST) + _query_cost(X, verified))
 
 
 class Difficulty(NamedTuple):

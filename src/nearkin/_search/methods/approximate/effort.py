@@ -2,29 +2,12 @@
 
 from collections.abc import Callable
 from math import ceil, log, sqrt
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._input import Floats, Ids
 from nearkin._search.methods import tuning
-
-
-class Effort(TypedDict):
-    """The kernels' `Effort`. A list's rank is its place in the order of the centres' distances."""
-
-    shortlist: int  # how many of the rows with the least estimates show where the neighbours lie
-    first_lists: int  # probed before anything is known
-    depth: float  # lists to probe if the shortlist is all in the first; more as its mean rank grows ...
-    least_depth: float  # ... and at least this many times that rank
-    least_growth: float  # more lists are probed only if that multiplies their number by this
-    squared_cosine: float  # a list is also probed if a residual so near the query's direction would do, ...
-    squared_deviations: float  # ... or one so many standard deviations towards it; see `Safeguards`
-    most_tail: float  # likewise
-    verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
-    rows_per_verified: float  # the fewest rows to estimate for each that is verified
-    most_verified: int  # a query that needs more is left to exact search
-    most_verified_in_batch: int  # one that needs more than this is answered alone
 
 
 class Outcome(NamedTuple):
@@ -55,26 +38,13 @@ class Safeguards(NamedTuple):
 
     deviations: float = 0  # a list is probed if a row this many of its standard deviations nearer would do
     most_tail: float = 1  # a query whose sketch leaves more of its squared length out is searched exactly
+    # So is one whose k-th squared distance is a greater share of that to a typical row: its *remoteness*.
+    most_remote: float = 1
 
 
-def effort_at(depth: float, k: int, rows: int, miss: float, width: int, safeguards: Safeguards) -> Effort:
-    """`miss` is the `log_miss` of the recall, and `width` that of a sketch."""
-    shortlist = int(tuning.SHORTLIST_BASE + tuning.SHORTLIST_PER_K * k)
-    most_verified = int(tuning.CANDIDATE_SHARE * rows)
-    return Effort(
-        shortlist=shortlist,
-        first_lists=max(tuning.FIRST_LISTS, int(depth)),
-        depth=depth,
-        least_depth=tuning.LEAST_DEPTH + miss,
-        least_growth=tuning.LEAST_GROWTH,
-        squared_cosine=min(tuning.LIKELY_DEVIATIONS**2 / width, tuning.MOST_SQUARED_COSINE * miss),
-        squared_deviations=safeguards.deviations * safeguards.deviations,
-        most_tail=safeguards.most_tail,
-        verify_depth=(tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(depth)) * miss,
-        rows_per_verified=tuning.ROWS_PER_VERIFIED,
-        most_verified=most_verified,
-        most_verified_in_batch=min(most_verified, tuning.BATCHED_SHORTLISTS * shortlist),
-    )
+def verify_depth(depth: float, miss: float) -> float:
+    """Rows to verify beyond k, for each place by which the nearest came late. `miss` is a `log_miss`."""
+    return (tuning.VERIFY_DEPTH + tuning.VERIFY_DEPTH_PER_ROOT * sqrt(depth)) * miss
 
 
 def first_depth(target: float) -> float:
@@ -102,6 +72,11 @@ def sample_size(target: float, k: int) -> int:
 
 def _failing_recall(target: float) -> float:
     return max(target - tuning.RECALL_TOLERANCE, 0)
+
+
+def can_check(queries: int) -> bool:
+    """Whether a batch is large enough to spare a sample."""
+    return queries >= 2 * tuning.LEAST_SAMPLE
 
 
 def check_size(target: float, k: int, queries: int) -> int:
