@@ -1,16 +1,19 @@
 """Approximate search by each library, tuned to the same recall.
 
-A builder takes the rows and returns its settings. A setting is `search(effort, Q, threads)`, which returns
-row ids, and finds more of the true ones as the whole number `effort` grows.
+A builder takes the rows, and returns the seconds that it took and its settings. A setting is
+`search(effort, Q, threads)`, which returns row ids, and finds more of the true ones as the whole number
+`effort` grows.
 """
 
+import zlib
 from bisect import bisect_left
 from functools import cache, partial
+from importlib.metadata import version
 from math import isqrt
 
 import numpy as np
 
-from bench.datasets import normal
+from bench.datasets import CACHE, normal
 from bench.harness import OURS, Case, Contender, Noted, timed
 from bench.machine import THREADS
 from nearkin import Index
@@ -45,13 +48,25 @@ def _rabitq_setting(index):
 
 
 def symphony(X):
+    """It takes minutes for a million rows, so the index and that time are kept beside the data sets."""
     from rabitqlib import SymqgIndex
 
-    index = SymqgIndex(X.shape[1], seed=0)
-    index.add(X, num_threads=THREADS)
-    return _rabitq_setting(index)
+    path = CACHE / f"symphony {version('rabitqlib')} {THREADS} {zlib.crc32(X):08x}.index"
+    record = path.with_suffix(".seconds")
+    if not record.exists():
+        index = SymqgIndex(X.shape[1], seed=0)
+        seconds, _ = timed(partial(index.add, num_threads=THREADS), [X])
+        index.save(path)
+        record.write_text(str(seconds))
+        return seconds, _rabitq_setting(index)
+    return float(record.read_text()), _rabitq_setting(SymqgIndex.load(path))
 
 
+def _builder(build):
+    return lambda X: timed(build, [X])
+
+
+@_builder
 def rabitq(X):
     from rabitqlib import IvfIndex
 
@@ -60,6 +75,7 @@ def rabitq(X):
     return _rabitq_setting(index)
 
 
+@_builder
 def scann(X):
     from scann.scann_ops.py.scann_ops_pybind import builder
 
@@ -82,6 +98,7 @@ def scann(X):
     return [partial(search, factor * K) for factor in (3, 8, 24)]
 
 
+@_builder
 def faiss_fast_scan(X):
     import faiss
 
@@ -102,6 +119,7 @@ def faiss_fast_scan(X):
     return [partial(search, factor) for factor in (2, 5, 16)]
 
 
+@_builder
 def hnsw(X):
     import hnswlib
 
@@ -163,24 +181,31 @@ def _measured(searches, Q, truth):
     return partial(headline, Q, THREADS), {"rows": rows, "curve": curve}
 
 
-def _prepare_ours(X, Q, truth, targets):
-    def built(recall):
+def _ours(X, Q, recall, prepared):
+    """The seconds for the build and first batch, and `search(Q, threads)`."""
+
+    def built():
         index = Index(X, recall=recall)
-        index.search(Q, K)
+        (index.prepare() if prepared else index).search(Q, K)
         return index
 
-    searches = {}
-    for recall in RECALLS:
-        index = built(recall)
-        seconds = _best_time(partial(built, recall))
-        searches[recall] = seconds, lambda Q, threads, index=index: index.search(Q, K).indices
-    return _measured(searches, Q, truth)
+    seconds, index = timed(built, [])
+    if seconds < ENOUGH:
+        seconds = _best_time(built)
+    return seconds, lambda Q, threads: index.search(Q, K).indices
 
 
-def _prepare_peer(build, X, Q, truth, targets):
+def _prepare_ours(X, Q, truth, ours):
+    return _measured(ours, Q, truth)
+
+
+def _prepare_peer(build, X, Q, truth, ours):
+    delivered = {recall: recall_of(search(Q, THREADS), truth) for recall, (_, search) in ours.items()}
+    # Where nearkin chose exact search, the peers need only reach what was asked for.
+    targets = {recall: found if found < 1 else recall for recall, found in delivered.items()}
     if build in (symphony, rabitq):
         X, Q = _widened(X), _widened(Q)
-    building, settings = timed(build, [X])
+    building, settings = build(X)
     sample = Q[:TUNING_QUERIES]
 
     @cache
@@ -196,15 +221,13 @@ def _prepare_peer(build, X, Q, truth, targets):
     return _measured(searches, Q, truth)
 
 
-def recall_case(name, points, peers):
+def recall_case(name, points, peers, prepared=False):
     """`points()` gives the rows and the queries. Each peer is built once, for all of the RECALLS."""
 
     def data():
         X, Q = points()
-        truth = Index(X).search(Q, K).indices
-        ours = {recall: recall_of(Index(X, recall=recall).search(Q, K).indices, truth) for recall in RECALLS}
-        # Where nearkin chose exact search, the peers need only reach what was asked for.
-        return X, Q, truth, {recall: found if found < 1 else recall for recall, found in ours.items()}
+        ours = {recall: _ours(X, Q, recall, prepared) for recall in RECALLS}
+        return X, Q, Index(X).search(Q, K).indices, ours
 
     prepares = {OURS: _prepare_ours, **{peer: partial(_prepare_peer, PEERS[peer]) for peer in peers}}
     return Case(
@@ -214,6 +237,6 @@ def recall_case(name, points, peers):
             library: Contender(lambda search, figures: Noted(search(), figures), prepare)
             for library, prepare in prepares.items()
         },
-        lambda found, ours, X, Q, truth, targets: recall_of(found, truth),
+        lambda found, _, X, Q, truth, ours: recall_of(found, truth),
         rounds=0,
     )

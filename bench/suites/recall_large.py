@@ -1,11 +1,15 @@
 """Approximate search of a million rows
 
-As in the table for approximate search. The rows are synthetic: 1,000 overlapping clusters in 24 dimensions,
-mapped into 96 columns, with noise."""
+As in the table for approximate search, but nearkin's index is prepared, and its build includes that. The
+sentences are means of MiniLM's word embeddings, in 256 columns. SIFT descriptors have 128, and come from
+photographs."""
 
 from functools import partial
 
-from bench.approximate import mixture, recall_case
+from bench.approximate import recall_case
+from bench.datasets import points
 
-PEERS = ["SymphonyQG", "RaBitQ", "ScaNN", "FAISS"]
-CASES = [recall_case("mixture 1000000x96", partial(mixture, 10**6, 96, 5000), PEERS)]
+CASES = [
+    recall_case(name, partial(points, name, 5000), ["SymphonyQG", "FAISS"], prepared=True)
+    for name in ("sentences", "sift")
+]
