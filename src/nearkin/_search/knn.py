@@ -75,7 +75,7 @@ def nearest_directly(
     count, columns, queries = len(X if rows is None else rows), X.shape[1], len(Q)
     if metric.compiled is None or not (metric.screens_directly and 0 < k <= count and queries):
         return None
-    if metric.traits.multiplies and X.itemsize == 8 and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
+    if X.itemsize == 8 and metric.traits.multiplies and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
         return None  # all the rows may be too small, which the screen would miss
     seconds = direct_seconds(count, columns, queries, k)
     if seconds < tuning.AT_ONCE_SECONDS and (n_jobs is None or thread_count(n_jobs)):

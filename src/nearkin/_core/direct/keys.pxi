@@ -30,16 +30,19 @@ cdef void rank_keys(Strips* s, int halves, Py_ssize_t wanted) noexcept nogil:
     cdef const int32_t* keys
     cdef int32_t* ranked
     cdef Py_ssize_t count = s.count, half, place, rank
-    cdef ivec key, held, last
+    cdef ivec key, other, held, last
     for half in range(halves):
         keys = s.keys + half * LANES
         ranked = s.lines + half * LANES
         held = last = isplat(INT32_MAX)
         if wanted == 2:  # which stay in registers
-            for place in range(count):
-                key = iload(keys + place * GROUP)
-                last = imin(last, imax(held, key))
-                held = imin(held, key)
+            if count & 1:
+                held = iload(keys + (count - 1) * GROUP)
+            for place in range(count >> 1):  # in pairs, so that fewer steps wait for the one before
+                key = iload(keys + 2 * place * GROUP)
+                other = iload(keys + (2 * place + 1) * GROUP)
+                last = imin(last, imin(imax(key, other), imax(held, imin(key, other))))
+                held = imin(held, imin(key, other))
             istore(ranked, held)
             istore(ranked + GROUP, last)
             continue

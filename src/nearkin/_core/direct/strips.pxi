@@ -89,7 +89,7 @@ cdef int open_strips(Strips* s, Group* groups, Memory memory, Py_ssize_t rows, P
         s.length = min(s.length, round_up(1 + STAGED_VALUES * queries // columns, LANES))
     s.stride = round_up(s.length, KEY_RUN) + KEY_RUN
     cdef Py_ssize_t lines = round_up(s.length, LINE_FLOATS), staged = 0 if floats_of(&job.X) else s.length * columns
-    cdef Py_ssize_t each = GROUP * columns * (1 if floats_of(&job.Q) else 2)
+    cdef Py_ssize_t each = GROUP * max(columns, LANES) * (1 if floats_of(&job.Q) else 2)
     cdef bint goes_across = lanes_for(queries, s.length, columns) == ACROSS
     cdef Py_ssize_t keys = s.stride * (GROUP if goes_across else queries)
     cdef Py_ssize_t work = max((lines + 2) * GROUP if goes_across else 0, s.stride)
@@ -127,13 +127,16 @@ cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     cdef svec squares, column
     g.lanes = lanes_for(g.size, s.length, columns)
     cdef bint across = g.lanes == ACROSS
+    cdef float* rounded = g.by_column + GROUP * max(columns, LANES)
     if floats_of(Q) != NULL:
         g.queries = floats_of(Q) + g.first * columns
     else:
-        g.queries = g.by_column + GROUP * columns
-        round_rows(Q, g.first, g.size, g.by_column + GROUP * columns, s.spare)
+        g.queries = rounded
+        round_rows(Q, g.first, g.size, rounded, s.spare)
+    # Few columns are quicker to lay out one by one.
+    cdef Py_ssize_t readable = Q.rows - g.first if floats_of(Q) and 3 * columns > LANES else g.size
     if across:
-        lay_by_column(g.queries, g.size, columns, g.by_column)
+        lay_by_column(g.queries, g.size, columns, g.queries + readable * columns, g.by_column)
     if s.norm != PRODUCT and not s.displacement:
         return
     memset(g.lengths, 0, sizeof(g.lengths))

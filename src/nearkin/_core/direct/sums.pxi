@@ -92,6 +92,8 @@ cdef inline svec sums_along(
             for r in range(ROWS_ALONG):
                 prefetch(some[r + SUMS_AT_ONCE] + j)
                 x = sload(some[r] + j)
+                if squares != NULL:  # or else GCC loads it once for each use
+                    x = sadd(x, ssplat(0))
                 totals[r] = add_term(norm, totals[r], query, x)
                 lengths[r] = smul_add(lengths[r], x, x)
         if columns & (LANES - 1):  # the last vector overlaps the one before
@@ -185,20 +187,27 @@ cdef inline void sums_across(
         add_column(norm, halves, by_column, rows, j, totals)
 
 
-cdef inline void lay_by_column(const float* queries, Py_ssize_t size, Py_ssize_t columns, float* out) noexcept nogil:
-    """Transpose `size` queries, and fetch those after them. Lanes that are left over repeat the last."""
+cdef inline void lay_by_column(
+    const float* queries, Py_ssize_t size, Py_ssize_t columns, const float* end, float* out
+) noexcept nogil:
+    """Transpose `size` queries, and fetch those after them. Lanes that are left over repeat the last.
+
+    As in `lay_down`, narrow ones are read up to `end`, and then `out` gets LANES lines.
+    """
     cdef ivec[LANES] lines
     cdef const float* query
     cdef Py_ssize_t block, half, i, j
+    if end - (queries + (size - 1) * columns) < LANES:
+        for i in range(round_up(size, LANES)):
+            query = queries + min(i, size - 1) * columns
+            for j in range(columns):
+                out[j * GROUP + i] = query[j]
+        return
     for half in range(1 + (size > LANES)):
-        for block in range((columns + LANES - 1) // LANES if columns >= LANES else 0):
-            j = min(block * LANES, columns - LANES)
+        for block in range((columns + LANES - 1) // LANES):
+            j = max(min(block * LANES, columns - LANES), 0)
             for i in range(LANES):
                 query = queries + min(half * LANES + i, size - 1) * columns + j
                 prefetch(query + GROUP * columns)
                 lines[i] = iload(<const int32_t*>query)
             store_transposed(lines, <int32_t*>out + j * GROUP + half * LANES, GROUP)
-    for i in range(round_up(size, LANES) if columns < LANES else 0):
-        query = queries + min(i, size - 1) * columns
-        for j in range(columns):
-            out[j * GROUP + i] = query[j]

@@ -5,6 +5,7 @@ cdef enum:
     RANKED_KEYS = 1 << 11  # ... if k times the rows is at most this, ...
     ALWAYS_RANKED = 4  # ... or k at most this
     RANK_GROWTH = 4  # where the best few keys did not settle a query, this many times as many come next
+    WIDENED_VALUES = 256  # of queries at a time, which stay in the first-level cache
     MARK_WORDS = MOST_KEYED // MARKED * GROUP
 
 
@@ -144,14 +145,18 @@ cdef inline uint32_t assign_by_squares(const Strips* s, const Group* g, double* 
     cdef const float* X = floats_of(&s.job.X)
     cdef double* distances = s.job.distances + g.first
     cdef int64_t* rows = s.job.rows + g.first
-    cdef Py_ssize_t columns = m.columns, size = g.size, lane
+    cdef Py_ssize_t columns = m.columns, size = g.size, at_once = 1 + WIDENED_VALUES // columns, widened = 0, used = 0
+    cdef Py_ssize_t lane
     cdef double widening = (1 + s.margin) * m.stretch * m.stretch, share
     cdef uint32_t unclear = 0
     for lane in range(size):
         rows[lane] = row_in(s, s.lines[lane] & (MOST_KEYED - 1))
-    widen(g.queries, size * columns, raw)
     for lane in range(size):
-        distances[lane] = row_sum_as(&m.exact, L2, PLAIN, raw + lane * columns, X + rows[lane] * columns, 1, 0, &share)
+        if used == widened:
+            used, widened = 0, min(size - lane, at_once) * columns
+            widen(g.queries + lane * columns, widened, raw)
+        distances[lane] = row_sum_as(&m.exact, L2, PLAIN, raw + used, X + rows[lane] * columns, 1, 0, &share)
+        used += columns
     for lane in range(size):
         unclear |= <uint32_t>(s.lines[GROUP + lane] < key_above(distances[lane] * widening)) << lane
     for lane in range(size if m.takes_root else 0):
