@@ -123,3 +123,14 @@ def test_columns_that_never_vary_change_nothing(kind, idle):
     wider = kind().fit_transform(X.assign(**{f"idle {j}": idle for j in range(40)}))
     pd.testing.assert_frame_equal(wider[X.columns], kind().fit_transform(X), rtol=1e-9)
     assert wider.notna().all(axis=None)
+
+
+@both
+def test_a_date_is_spelt_alike_in_a_batch_and_alone(kind):
+    X = pd.DataFrame(
+        {"x": np.arange(40) / 2, "day": pd.date_range("2024-03-01", periods=40).strftime("%d/%m/%Y")}
+    )
+    X.loc[20, "day"] = None
+    imputer = kind().fit(X)
+    assert imputer.transform(X[20:21]).day[20] == imputer.transform(X).day[20]
+    assert imputer.transform(X).day[20].endswith("/03/2024")

@@ -17,6 +17,10 @@ from nearkin import (
     KNeighborsClassifierCV,
     KNeighborsRegressor,
     KNeighborsRegressorCV,
+    MissingValuesWarning,
+    PlaceholderWarning,
+    RepeatedRowsWarning,
+    diagnose,
 )
 from nearkin._holdout.conformal import Conformal, Expected
 from nearkin._holdout.forward import forward_folds
@@ -90,6 +94,37 @@ def test_a_table_repeated_is_the_table():
     once, model = AutoKNNRegressor().fit(X, y), AutoKNNRegressor().fit(X.iloc[rows], y[rows])
     assert model.best_score_ == pytest.approx(once.best_score_, rel=0.15)
     assert covered(model, Q, z) > 0.85
+
+
+def joined(X, y):
+    """Each row one to four times, with columns that differ among them."""
+    rows = np.arange(len(X)).repeat(rng(2).integers(1, 5, len(X)))
+    added = {"channel": rng(3).choice(["mail", "phone"], len(rows)), "minutes": rng(4).random(len(rows))}
+    return X.iloc[rows].assign(**added), y[rows]
+
+
+@pytest.mark.parametrize("kind", [*REGRESSORS, KNeighborsRegressor])
+def test_subjects_of_a_join_do_not_flatter(kind):
+    (X, y), (Q, truth) = joined(*flats(400, 0)), joined(*flats(400, 1))
+    model = kind().fit(X, y)
+    assert covered(model, Q, truth) > 0.84
+    order = rng(0).permutation(len(y))
+    shuffled = kind().fit(X.iloc[order, ::-1], y[order])
+    assert_allclose(shuffled.predict_interval(Q.iloc[:9, ::-1]), model.predict_interval(Q[:9]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [AutoKNNClassifier, KNeighborsClassifierCV])
+def test_subjects_of_a_join_give_no_label_away(kind):
+    X, y = joined(flats(400, 0)[0], rng(5).random(400) < 0.5)
+    options = {} if kind is AutoKNNClassifier else {"scoring": "neg_brier_score"}
+    with pytest.warns(RepeatedRowsWarning, match="400 groups .* 'area', 'age', 'zone'"):
+        assert kind(**options).fit(X, y).best_score_ < -0.23
+    assert "repeated_rows" in [finding.kind for finding in diagnose(X, y).findings]
+
+
+def test_an_outcome_that_a_few_columns_fix_makes_no_subjects():
+    X = rng(0).integers([30, 30, 9, 9, 500], size=(3000, 5))
+    assert "repeated_rows" not in [each.kind for each in diagnose(X, X[:, 0] * X[:, 1] + 0.5).findings]
 
 
 def test_all_identical_rows_vote():
@@ -181,6 +216,35 @@ def test_later_dates(kind, course):
     )
 
 
+@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("mishap", ["2102-03-01", "expiry"])
+def test_other_dates_in_the_future_do_not_hide_that_a_query_is_later(kind, mishap):
+    X, y = days(1000, lambda t: t / 100)
+    if mishap == "expiry":
+        X["expiry"] = pd.Timestamp("2030-01-01") + pd.to_timedelta(rng(2).integers(999, size=1000), "D")
+    else:
+        X.loc[5, "day"] = pd.Timestamp(mishap)
+    assert covered(kind().fit(X[:800], y[:800]), X[800:], y[800:]) > 0.8
+
+
+def test_the_end_of_the_calendar_is_a_placeholder():
+    with pytest.warns(PlaceholderWarning, match="'ends' holds '9999-12-31'"):
+        KNeighborsRegressor(1).fit(pd.DataFrame({"ends": ["2020-01-05", "9999-12-31"]}), [0, 1])
+
+
+def test_a_time_of_day_says_nothing_after_a_fit_on_days():
+    X, y = days(700, lambda t: 3.0 * (t % 7 == 2))
+    model, Q = AutoKNNRegressor().fit(X[:600], y[:600]), X[600:]
+    assert_allclose(model.predict(Q.assign(day=Q.day + pd.Timedelta("18h"))), model.predict(Q), atol=0.02)
+
+
+def test_rare_gaps_that_become_the_rule_are_warned_of():
+    (X, y), (Q, _) = flats(500, 0), flats(50, 1)
+    model = AutoKNNRegressor().fit(X.assign(area=X.area.mask(X.area < -1.8)), y)
+    with pytest.warns(MissingValuesWarning, match="'area' is missing in most"):
+        model.predict(Q.assign(area=np.nan))
+
+
 def test_a_cv_class_chooses_again_for_later_dates():
     X, y = days(1500, lambda t: 3 * np.cos(t / 40))
     model = KNeighborsClassifierCV().fit(X[:1200], y[:1200] > 0)
@@ -193,7 +257,7 @@ def test_a_cv_class_chooses_again_for_later_dates():
 def test_forward_folds_hold_out_only_later_rows(dates):
     times = np.c_[rng(0).integers(9, size=300), rng(1).integers(dates, size=300) + 100.0]
     times[:9, 1] = np.nan
-    timeline, splits = forward_folds(times, [0, 1], times, np.arange(300))
+    timeline, splits = forward_folds(times, [0, 1], times, np.zeros((300, 1)), np.arange(300))
     assert timeline[:2] == (1, np.nanmax(times[:, 1]))
     assert all(times[train, 1].max() < times[test, 1].min() for train, test in splits)
 

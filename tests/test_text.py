@@ -196,6 +196,7 @@ def test_empty_text_is_a_level_where_no_value_may_be_missing():
         ["TRUE", "TRUE", "TRUE"],
     ],
 )
+@pytest.mark.filterwarnings("ignore:Column 'a' holds '9999")
 def test_a_column_of_text_is_filled_in_its_own_spelling(container, cells):
     table = CONTAINERS[container](pd.DataFrame({"a": [cells[0], None, cells[2]], "b": "same"}))
     assert np.asarray(nk.KNNImputer(n_neighbors=2).fit_transform(table)["a"]).tolist() == cells
@@ -237,3 +238,9 @@ def test_a_time_index_is_no_identifier(name):
     assert fit_encoder(table, "the model")[1].shape == (50, 2)
     with pytest.warns(nk.IdentifierWarning):
         fit_encoder(table.rename(columns={name: "tree"}), "the model")
+
+
+@pytest.mark.parametrize("read", READERS.values())
+def test_flags_among_labels_match_in_a_file_that_has_only_flags(read):
+    encoder, _ = fit_encoder(read(io.StringIO("a\nFalse\nTrue\nUnknown\n")), "the model")
+    assert_array_equal(encoder.encode(read(io.StringIO("a\nTrue\nFalse\n"))).ravel(), [1, 0])

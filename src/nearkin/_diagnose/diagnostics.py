@@ -10,7 +10,10 @@ from sklearn.utils.validation import column_or_1d
 
 from nearkin._diagnose.leaks import leaking_columns
 from nearkin._diagnose.report import Finding, Report
+from nearkin._holdout.forward import date_columns
 from nearkin._holdout.repeats import number_cases
+from nearkin._holdout.splits import row_keys
+from nearkin._holdout.subjects import find_subjects
 from nearkin._input import as_array
 from nearkin._input.distinct import number_copies
 from nearkin._input.table import as_table
@@ -22,11 +25,13 @@ from nearkin._search.internals import fitted_metric
 from nearkin._tables.doubts import FEWEST_ROWS
 from nearkin._tables.encoding import Encoder, find_doubts, fit_encoder
 from nearkin._tables.writing import take
+from nearkin._votes.outcomes import ValueOutcomes
 from nearkin._warnings import (
     Doubt,
     IdentifierWarning,
     NearkinWarning,
     PlaceholderWarning,
+    RepeatedRowsWarning,
     SpellingWarning,
     TotalRowWarning,
 )
@@ -43,6 +48,7 @@ REPEATED_SHARE = 0.05  # of the rows
 FINDING_OF_WARNING: dict[type[NearkinWarning], str] = {
     IdentifierWarning: "identifier",
     PlaceholderWarning: "placeholder",
+    RepeatedRowsWarning: "repeated_rows",
     SpellingWarning: "spelling",
     TotalRowWarning: "totals",
 }
@@ -142,6 +148,11 @@ def diagnose(
         *_repeats(size, len(originals)),
     ]
     if codes is not None:
+        outcomes = ValueOutcomes(codes[:, None].astype(np.float64))
+        keys = row_keys(matrix, outcomes, 0, None)
+        if (subjects := find_subjects(matrix, outcomes, keys, encoder.category_columns)) is not None:
+            findings.append(_finding(subjects.doubt(encoder.name, kept_together=False)))
+            originals = np.unique(subjects.numbers, return_index=True)[1]
         # A copy would give its row's outcome away, whatever the column.
         findings += _of_outcomes(encoder, matrix, originals, codes, labels)
         findings += _conflicts(number_copies(matrix)[0], codes)
@@ -256,6 +267,7 @@ def _leaks(encoder: Encoder, matrix: Any, outcomes: np.ndarray, are_classes: boo
     else:
         columns = np.arange(matrix.shape[1])
     leaking = columns[leaking_columns(matrix, set(encoder.category_columns), outcomes, are_classes)]
+    leaking = np.setdiff1d(leaking, date_columns(encoder))  # a smooth course in time gives nothing away
     if counted := [j for j in leaking.tolist() if encoder.weights is None or encoder.weights[j]]:
         yield Finding(
             "leak",

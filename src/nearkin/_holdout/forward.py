@@ -14,10 +14,15 @@ TRAINED_SHARES = (0.5, 0.6, 0.7, 0.8)
 HELD_OUT_SHARE = 0.2
 # Fewer held-out rows than this cannot set the ends of an interval.
 FEWEST_HELD_OUT = 20
+# At most this share of the dates are strays, such as mistyped years or 9999-12-31.
+STRAY_SHARE = 0.05
+# A date goes with the outcome if so many periods differ this many times as much as by chance (the F ratio).
+PERIODS = 10
+TELLING_RATIO = 3
 
 
 class Timeline(NamedTuple):
-    """The column that holds the time, its latest training value, and how far ahead the folds looked."""
+    """The column that holds the time, its latest value but for strays, and how far the folds looked."""
 
     column: int
     latest: float
@@ -44,21 +49,27 @@ def forward_folds(
     matrix: np.ndarray,
     columns: Sequence[int],
     seconds: np.ndarray,
+    known: np.ndarray,
     rows: np.ndarray,
     groups: np.ndarray | None = None,
 ) -> Forward | None:
-    """Folds of these `rows`, by that of the date `columns` which reaches latest.
+    """Folds of these `rows`, or None if they would hold out too few.
 
-    None if they would hold out too few.
-    `seconds` holds those columns unscaled. No row is held out whose group was trained on.
+    The time is that of the date `columns` which reaches latest, of those that go with the `known` outcomes if
+    any do. `seconds` holds those columns unscaled. No row is held out whose group was trained on.
     """
     dated = seconds[rows]
     varying = np.flatnonzero(np.fmax.reduce(dated) > np.fmin.reduce(dated)).tolist()
     if not varying:
         return None
-    column = columns[max(varying, key=lambda j: (np.nanmax(dated[:, j]), np.nanmean(dated[:, j])))]
+
+    def merit(j: int) -> tuple[bool, float, float]:
+        ordered = _without_strays(dated[:, j])
+        return _goes_with(dated[:, j], known[rows]), ordered[-1], ordered.mean()
+
+    column = columns[max(varying, key=merit) if len(varying) > 1 else varying[0]]
     times = matrix[rows, column]
-    ordered = np.sort(times[~np.isnan(times)])
+    ordered = _without_strays(times)
     splits: list[Split] = []
     horizon = 0.0
     for share in TRAINED_SHARES:
@@ -75,6 +86,26 @@ def forward_folds(
     if sum(len(test) for _, test in splits) < FEWEST_HELD_OUT:
         return None
     return Forward(Timeline(column, float(ordered[-1]), horizon), splits)
+
+
+def _without_strays(times: np.ndarray) -> np.ndarray:
+    """In order, less the few that follow a gap longer than a fold looks ahead."""
+    ordered = np.sort(times[~np.isnan(times)])
+    start, end = (
+        int(share * (len(ordered) - 1)) for share in (1 - STRAY_SHARE - HELD_OUT_SHARE, 1 - STRAY_SHARE)
+    )
+    gaps = np.flatnonzero(np.diff(ordered[end:]) > ordered[end] - ordered[start])
+    return ordered[: end + gaps[0] + 1] if len(gaps) and ordered[end] > ordered[start] else ordered
+
+
+def _goes_with(times: np.ndarray, known: np.ndarray) -> bool:
+    dated = ~np.isnan(times)
+    times, values = times[dated], tamed(known[dated].astype(np.float64))
+    periods = np.quantile(times, np.arange(1, PERIODS) / PERIODS, method="lower").searchsorted(times)
+    values = values - values.mean(axis=0)
+    sizes = np.bincount(periods)
+    between = [np.square(np.bincount(periods, each)) @ (1 / sizes.clip(1)) for each in values.T]
+    return bool((between > TELLING_RATIO * (np.count_nonzero(sizes) - 1) * values.var(axis=0)).any())
 
 
 def drift_of(times: np.ndarray, split: Split, errors: np.ndarray, masses: np.ndarray) -> np.ndarray:

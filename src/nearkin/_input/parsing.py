@@ -57,6 +57,10 @@ def as_number(level: object) -> float | None:
     return int(text) if _INTEGER.fullmatch(text) else float(text) if _FLOAT.fullmatch(text) else None
 
 
+def as_number_or_flag(level: object) -> float | None:
+    return _as_flag(level) if (number := as_number(level)) is None else number
+
+
 def spelt(number: float) -> str:
     """The inverse of `as_number`, for a label that has become a float."""
     return str(number).removesuffix(".0")
@@ -86,12 +90,10 @@ def parse(values: ColumnValues, name: str) -> Parsed:
 
 def parse_numbers(values: ColumnValues, name: str) -> ColumnValues | str:
     """Levels that should be numbers or flags as such; or else the first that is neither."""
-
-    def read(level: object) -> float | None:
-        return _as_flag(level) if (number := as_number(level)) is None else number
-
-    found = _read_all(read, values.levels or [])
-    return _first_unread(read, values) if found is None else from_levels(values.values, found, name)
+    found = _read_all(as_number_or_flag, values.levels or [])
+    return (
+        _first_unread(as_number_or_flag, values) if found is None else from_levels(values.values, found, name)
+    )
 
 
 def parse_dates(values: ColumnValues, name: str, order: str | None) -> ColumnValues | str:
@@ -109,7 +111,7 @@ def spelt_like(values: ColumnValues, new: np.ndarray) -> np.ndarray:
         orders = _possible_orders(cells)
         if not cells or not orders or _first_ambiguous(cells, orders) is not None:
             levels, orders = ["2000-01-01" + " 00:00:00" * any(":" in level for level in levels)], [0]
-        example = max(levels, key=lambda level: (len(level), level))  # the one with the most fields
+        example = fullest(levels)
         # Python's dates end at the years 1 and 9999, where a day's rounding or a zone may pass the end.
         is_inner = new.dtype.kind == "m" or (new > np.datetime64("0002")) & (new < np.datetime64("9999"))
         texts = [
@@ -125,6 +127,11 @@ def spelt_like(values: ColumnValues, new: np.ndarray) -> np.ndarray:
         whole = levels and all(isinstance(as_number(level), int) for level in levels)
         texts = [str(round(number) if whole else number) for number in new.tolist()]
     return np.array(texts, object)
+
+
+def fullest(levels: list[Any]) -> str:
+    """Of dates as text, one with the most fields. The greatest most often shows their order too."""
+    return max(map(str, levels), key=lambda level: (len(level), level))
 
 
 def _is_blank(level: object) -> bool:

@@ -82,7 +82,9 @@ def search_blend(
     most = min(max(MOST_HELD_OUT, needed), MOST_HELD_OUT_VALUES // width_of(outcomes))
     splits = _placed(split(places), places, most)
     forward = (
-        forward_folds(matrix, date_columns, matrix[:, date_columns], rows, groups) if date_columns else None
+        forward_folds(matrix, date_columns, matrix[:, date_columns], outcomes.numbers, rows, groups)
+        if date_columns
+        else None
     )
     later_splits = []
     if forward is not None:

@@ -42,9 +42,11 @@ class Cycle(NamedTuple):
 
     column: int
     seconds: float
+    by_day: bool  # the training dates all had one time of day, so a query's own says nothing
 
     def apply(self, matrix: np.ndarray) -> np.ndarray:
-        phases = matrix[:, self.column] % self.seconds / self.seconds
+        times = matrix[:, self.column]
+        phases = (times - times % SECONDS_IN_A_DAY if self.by_day else times) % self.seconds / self.seconds
         return np.column_stack([phases, np.sin(2 * np.pi * phases), np.cos(2 * np.pi * phases)])
 
 
@@ -96,7 +98,9 @@ def fit_derived(
         cycle
         for j in np.flatnonzero(dates).tolist()
         for days, bins in CYCLES.items()
-        if _recurs(cycle := Cycle(j, days * SECONDS_IN_A_DAY), bins, own, residuals, masses)
+        if _recurs(
+            cycle := Cycle(j, days * SECONDS_IN_A_DAY, _are_days(own[:, j])), bins, own, residuals, masses
+        )
     ]
     new = [(j, columns) for j, (_, columns) in learnt.items()] + [
         (each.column, each.apply(own)) for each in cycles
@@ -106,6 +110,11 @@ def fit_derived(
     sources = np.concatenate([[j] * columns.shape[1] for j, columns in new])
     derived = Derived([effects for effects, _ in learnt.values()], cycles, sources)
     return derived, np.hstack([own, *(columns for _, columns in new)])
+
+
+def _are_days(times: np.ndarray) -> bool:
+    clock = times % SECONDS_IN_A_DAY
+    return bool(np.fmin.reduce(clock) == np.fmax.reduce(clock))
 
 
 def _lines(codes: np.ndarray) -> np.ndarray:

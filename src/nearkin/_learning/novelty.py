@@ -22,6 +22,9 @@ SAMPLE_VALUES = 1 << 22
 # Training has shown what a gap or a new level means if this share of the rows had one, and this many.
 AMPLE_SHARE = 0.03
 AMPLE_ROWS = 160
+# So many queries, with this many times the gaps of the training rows, may have them for another reason.
+FEWEST_QUERIES = 20
+SWOLLEN_RATIO = 4
 # Unknown cells are let be if they have less than this share of the distance.
 NEGLIGIBLE_SHARE = 0.002
 # A batch of queries has this many values at most, with all its donors.
@@ -118,6 +121,16 @@ class Novelty:
                 ),
             )
 
+    def swollen_gaps(self, queries: Matrix) -> list[int]:
+        """The columns where most queries have a gap, which is taken to mean what a few did at fit."""
+        if self._matrix is None or not isinstance(queries, np.ndarray) or len(queries) < FEWEST_QUERIES:
+            return []
+        shares = np.isnan(queries).mean(axis=0)
+        if not (swollen := (shares > 0.5) & (self._shares >= NEGLIGIBLE_SHARE)).any():
+            return []
+        usual = np.isnan(self._matrix[self._sample_rows]).mean(axis=0)
+        return np.flatnonzero(swollen & ~self._strange_gaps & (shares > SWOLLEN_RATIO * usual)).tolist()
+
     def completed(self, queries: np.ndarray, unknown: np.ndarray, donors: int) -> np.ndarray:
         """Each query once for each donor, with that donor's values in the cells that are `unknown`."""
         matrix = np.repeat(queries.astype(np.float64)[:, None], donors, axis=1)
@@ -133,7 +146,8 @@ class Novelty:
         """
         low, high = self._range
         if self._timeline is not None:
-            high = high + self._timeline.horizon * (np.arange(len(high)) == self._timeline.column)
+            high = high.copy()
+            high[self._timeline.column] += self._timeline.horizon
         return self._outside(queries, low, high)
 
     def distances_beyond(self, queries: Matrix) -> np.ndarray:
@@ -194,6 +208,11 @@ class Novelty:
         assert self._matrix is not None
         return _quiet(self._matrix[np.ix_(rows, columns)])
 
+    def _sample_of(self, columns: np.ndarray) -> np.ndarray:
+        """Stray dates, which alone are outside the range, are missing from it."""
+        sample = self._taken(self._sample_rows, columns)
+        return np.where(sample > self._range[1, columns], np.nan, sample)
+
     @lazy
     def _sample_rows(self) -> np.ndarray:
         return self._rows[: min(SAMPLE_ROWS, max(DONORS, SAMPLE_VALUES // len(self.columns)))]
@@ -204,6 +223,8 @@ class Novelty:
         rows = self._matrix if len(self._rows) == len(self._matrix) else self._matrix[self._rows]
         ends = np.outer([-np.inf, np.inf], np.ones(rows.shape[1]))
         ends[:, self.columns] = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])[:, self.columns]
+        if self._timeline is not None:
+            ends[1, self._timeline.column] = self._timeline.latest
         return ends
 
     @lazy
@@ -212,7 +233,7 @@ class Novelty:
         low, high = self._range
         numbers = self.columns[(high > low)[self.columns] & ~self._categorical[self.columns]]
         widths = (high - low)[numbers]
-        positions = np.ma.masked_invalid((self._taken(self._sample_rows, numbers) - low[numbers]) / widths)
+        positions = np.ma.masked_invalid((self._sample_of(numbers) - low[numbers]) / widths)
         deviations = np.full(len(low), np.inf)
         # The ends of the range may not be in the sample.
         deviations[numbers] = widths * np.maximum(positions.std(axis=0).filled(0), len(self._rows) ** -0.5)
@@ -224,7 +245,7 @@ class Novelty:
 
     @lazy
     def _continuation(self) -> Continuation:
-        sample = self._taken(self._sample_rows, self._numbers)
+        sample = self._sample_of(self._numbers)
         return Continuation(sample, self._outcomes.numbers[: len(sample)], self._deviations[self._numbers])
 
     @lazy

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._core.distinct import number_objects
 from nearkin._input.numbers import check_distinguishable, may_be_rounded
-from nearkin._input.parsing import as_number, parse, parse_dates, parse_numbers, spelt
+from nearkin._input.parsing import as_number_or_flag, fullest, parse, parse_dates, parse_numbers, spelt
 from nearkin._input.text import by_spelling, respelt_among
 from nearkin._input.values import NUMERIC, ColumnValues, Kind
 from nearkin._input.zones import local_seconds, zone_of
@@ -28,6 +28,7 @@ class Column:
     zoned: bool | None = None  # whether dates had a time zone, if that is known
     zone: str | None = None  # its name
     date_order: str | None = None  # what came first in dates such as 03/04/2024
+    example: str | None = None  # of dates or durations that came as text
 
     @property
     def n_levels(self) -> int:
@@ -41,7 +42,7 @@ class Column:
     def as_at_fit(self, values: ColumnValues, name: str) -> ColumnValues:
         """The values as the kind that they were at fit, whatever a reader made of these few rows."""
         if self.kind in ("category", "ordered"):
-            return self._respelt(values) if values.kind in ("text", "number", "integer") else values
+            return self._respelt(values) if values.kind in ("text", *NUMERIC) else values
         if self.kind == "empty" or values.kind not in ("text", "category", "ordered"):
             return values
         values = values.by_content(name)
@@ -101,14 +102,14 @@ class Column:
         return replace(self, codes=_numbered([*self.codes, *_sorted(self.unseen(values))]))
 
     def _respelt(self, values: ColumnValues) -> ColumnValues:
-        """Labels such as 1, 2 and 3+ come as numbers from a file that has no 3+, and the reverse."""
+        """Labels such as 1, True and 3+ come as numbers or flags from a file with no 3+, and the reverse."""
         if self.source in ("date", "duration") or (values.kind == "text") == self._has_text:
             return values
         positions, levels = values.coded()
         known = self._by_number
 
         def respelt(level: Any) -> Any:
-            number = as_number(level)
+            number = as_number_or_flag(level)
             if number is None or not known:
                 return level
             return known.get(number, spelt(number) if self._has_text else number)
@@ -131,7 +132,7 @@ class Column:
     @lazy
     def _by_number(self) -> dict[float, Any]:
         """The level that spells each number."""
-        return {number: level for level in self.codes if (number := as_number(level)) is not None}
+        return {number: level for level in self.codes if (number := as_number_or_flag(level)) is not None}
 
     def _check_zone(self, values: ColumnValues, name: str) -> None:
         differs = values.kind == "date" and self.zoned not in (None, values.zoned)
@@ -167,9 +168,11 @@ class Column:
 def learn(values: ColumnValues, name: str, categorical: bool) -> tuple[Column, ColumnValues]:
     """What a column is, and its values as that. `categorical` says that the user listed it."""
     if values.kind == "text" and not categorical:
+        texts = values.levels or []
         values, date_order = parse(values, name)
-        if date_order:
-            return replace(_column_of(values, name, False), date_order=date_order), values
+        if values.kind in ("date", "duration"):
+            column = _column_of(values, name, False)
+            return replace(column, date_order=date_order, example=fullest(texts)), values
     return _column_of(values, name, categorical), values
 
 

@@ -41,6 +41,7 @@ LEADING_SHARE = 0.2
 RULING_RATIO = 100
 FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 UNSEEN_SHARE = 0.25
+FIRST_REAL_DATE, LAST_REAL_DATE = np.datetime64("0002"), np.datetime64("9999")
 ROWS_PER_LEVEL = 10  # at fit; with fewer, many levels had yet to be seen
 
 
@@ -131,6 +132,18 @@ def sentinel_columns(sample: np.ndarray) -> np.ndarray:
 def sentinel(values: np.ndarray, name: str) -> Iterator[Doubt]:
     """Of one of the `sentinel_columns`."""
     return (_placeholder(name, value) for value in sentinels_in(values))
+
+
+def endless_date(seconds: np.ndarray, name: str) -> Iterator[Doubt]:
+    """Databases mark an open end by the first or last day of the calendar."""
+    for end in np.fmin.reduce(seconds), np.fmax.reduce(seconds):
+        if (
+            not np.isnan(end)
+            and not FIRST_REAL_DATE <= (date := np.datetime64(int(end), "s")) < LAST_REAL_DATE
+        ):
+            yield _placeholder(name, str(date.astype("M8[D]")))._replace(
+                advice="If it means missing, replace it with NaT."
+            )
 
 
 def total_columns(matrix: np.ndarray, sample: np.ndarray) -> list[int]:

@@ -284,6 +284,8 @@ def find_doubts(encoder: Encoder, matrix: Any, check_units: bool) -> Iterator[do
     for j, column in enumerate(() if encoder.numeric else encoder.columns):
         if column.codes and counted[j]:
             yield from doubts.level_doubts(column, encoder.name(j), len(matrix))
+        elif column.kind == "date" and counted[j]:
+            yield from doubts.endless_date(matrix[:, j], encoder.name(j))
     if issparse(matrix) or len(matrix) < doubts.FEWEST_ROWS:
         return
     sample = doubts.sample_of(matrix)

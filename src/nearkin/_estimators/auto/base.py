@@ -30,6 +30,7 @@ from nearkin._tables.encoding import Encoder, fit_encoder
 from nearkin._votes.neighborhoods import Queries
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes
 from nearkin._votes.row_weights import RowWeights
+from nearkin._warnings import MissingValuesWarning, warn
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -122,9 +123,16 @@ class AutoKNN(
         if "_model" not in vars(self):
             check_is_fitted(self)
         self._model.learnt.index.n_jobs = self.n_jobs
-        return _checked(
-            self._encoder, _in_local_time(self._encoder, self._encoder.encode(X, self.n_jobs, by_name=True))
-        )
+        encoder = self._encoder
+        matrix = _checked(encoder, _in_local_time(encoder, encoder.encode(X, self.n_jobs, by_name=True)))
+        for column in self._novelty.swollen_gaps(matrix):
+            warn(
+                f"Column {encoder.name(column)} is missing in most of these rows, and was in few at fit. "
+                "They are predicted to be like those few. If it is now missing for another reason, fit "
+                "without it.",
+                MissingValuesWarning,
+            )
+        return matrix
 
     def transform(self, X: TableInput) -> np.ndarray:
         """The rows' coordinates in the learnt space, where plain distance predicts well, as float32."""

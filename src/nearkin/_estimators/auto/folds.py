@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from nearkin._holdout.forward import date_columns
 from nearkin._holdout.repeats import has_many_copies, merge_copies, number_cases, warn_of_copies
 from nearkin._holdout.splits import Matrix, Split, is_splitter, make_splits, row_keys
+from nearkin._holdout.subjects import find_subjects
 from nearkin._input import as_array
 from nearkin._input.numbers import is_missing
 from nearkin._input.types import ArrayInput, TableInput
@@ -61,6 +62,7 @@ class Folding(NamedTuple):
         n_jobs: int | None,
     ) -> BlendSearch:
         given, seed = groups is not None or is_splitter(self.cv), self.random_state
+        seed = int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31))
         search = partial(
             search_blend,
             matrix,
@@ -69,7 +71,7 @@ class Folding(NamedTuple):
             shuffled=not is_splitter(self.cv),
             needed=_rows_for_enough_events(outcomes),
             for_intervals=isinstance(outcomes, ValueOutcomes),
-            seed=int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31)),
+            seed=seed,
             n_jobs=n_jobs,
         )
         rows = counted_rows(outcomes)
@@ -77,7 +79,13 @@ class Folding(NamedTuple):
         cases = number_cases(counted, outcomes.numbers[rows], encoder.category_columns)
         if not given:
             merged = outcomes if cases is None else merge_copies(outcomes, rows, cases)
-            return search(merged, partial(self._splits, merged, None, n_columns))
+            keys = row_keys(matrix, merged, 0, n_jobs)
+            subjects = find_subjects(matrix, merged, keys, encoder.category_columns)
+            if subjects is None:
+                return search(merged, partial(self._splits, merged, None, n_columns))
+            subjects.doubt(encoder.name, kept_together=True).warn()
+            shuffled = np.random.default_rng(seed).permutation(len(keys))[subjects.numbers]
+            return search(merged, lambda _: self._splits(merged, None, n_columns, shuffled, True), shuffled)
         numbers = None if groups is None else _numbered(groups, len(outcomes))
         splits = self._splits(outcomes, numbers, n_columns, np.arange(len(outcomes)))
         if numbers is not None and any(
@@ -93,8 +101,14 @@ class Folding(NamedTuple):
         return search(outcomes, lambda _: splits, numbers)
 
     def _splits(
-        self, outcomes: Outcomes, groups: np.ndarray | None, n_columns: int, places: np.ndarray
+        self,
+        outcomes: Outcomes,
+        groups: np.ndarray | None,
+        n_columns: int,
+        places: np.ndarray,
+        repeated: bool = False,
     ) -> list[Split]:
+        """If `places` are `repeated`, the rows that share one stay in one fold."""
         cv = self.cv
         if cv is None:
             cv = min(
@@ -105,7 +119,7 @@ class Folding(NamedTuple):
                 raise ValueError(f"{self.owner} learns by holding rows out, and cannot with {what}.")
         if groups is not None and isinstance(cv, Integral):
             cv = GroupKFold(cv)
-        splits = make_splits(cv, self.X, outcomes, groups, places)
+        splits = make_splits(cv, self.X, outcomes, groups, places, repeated)
         if splits is None:
             raise ValueError(
                 "Leave-one-out would learn the metric again for every row. Pass a number of folds."

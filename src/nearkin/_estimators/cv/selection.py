@@ -31,6 +31,7 @@ from nearkin._holdout.splits import (
     make_splits,
     row_keys,
 )
+from nearkin._holdout.subjects import find_subjects
 from nearkin._input.types import ArrayInput, Frame, TableInput, TargetInput
 from nearkin._learning.targets import counted_rows
 from nearkin._runtime.records import State
@@ -92,13 +93,21 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         outcomes = models.outcomes
         keys = row_keys(whole.matrix, outcomes, self.random_state, self.n_jobs)
         repeated = has_many_copies(whole.matrix, outcomes, keys, whole.encoder.category_columns)
-        splits = make_splits(self.cv, X, outcomes, groups, keys, repeated)
+        subjects = (
+            None
+            if is_splitter(self.cv)
+            else find_subjects(whole.matrix, outcomes, keys, whole.encoder.category_columns)
+        )
+        places = keys if subjects is None else subjects.numbers
+        splits = make_splits(self.cv, X, outcomes, groups, places, repeated or subjects is not None)
         if splits is None and learns_weights(self):
             raise ValueError(
                 "feature_weights='learn' would flatter leave-one-out, as every row helps to choose the "
                 "weights. Pass a number of folds as `cv`."
             )
-        if repeated:
+        if subjects is not None:
+            subjects.doubt(whole.encoder.name, kept_together=splits is not None).warn()
+        elif repeated:
             warn_of_copies(keys, splits, is_splitter(self.cv))
         scoring = self._row_score(outcomes) or Scorer(self.scoring, X, outcomes, keys)
         evaluation = Evaluation(models, splits, scoring, thread_count(self.n_jobs))
@@ -119,7 +128,9 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         (encoder, matrix, *_), outcomes = evaluation.models.whole, evaluation.models.outcomes
         if not (dates := date_columns(encoder)) or is_splitter(self.cv):
             return StandIns()
-        forward = forward_folds(best._fit_X, dates, matrix[:, dates], counted_rows(outcomes))
+        forward = forward_folds(
+            best._fit_X, dates, matrix[:, dates], outcomes.numbers, counted_rows(outcomes)
+        )
         if forward is None or fewest_places(outcomes, forward.splits) < k_as_number(grid.ks[0]) < np.inf:
             return StandIns()
         grid, results = _search(grid, replace(evaluation, splits=forward.splits))

@@ -17,9 +17,10 @@ from nearkin._core.distinct import number_rows
 from nearkin._estimators.table_estimator import TableEstimator
 from nearkin._input import Mask
 from nearkin._input.numbers import is_missing
+from nearkin._input.parsing import spelt_like
 from nearkin._input.table import as_table, is_records
 from nearkin._input.types import ArrayInput, ColumnChoice, TableInput
-from nearkin._input.values import NUMERIC
+from nearkin._input.values import NUMERIC, ColumnValues
 from nearkin._runtime.lazy import once
 from nearkin._tables import doubts
 from nearkin._tables.dummies import dummy_sets, flag_columns
@@ -205,6 +206,10 @@ class Imputer(TransformerMixin, TableEstimator, ABC):
                 if kind == "text" or (kind == "integer" and (values % 1).any()):
                     yield Change(column, None, filled[:, place])
                     continue
+            example = encoder.columns[place].example if isinstance(place, int) else None
+            if example and len(rows) == len(filled) and table.column(column).kind not in ("date", "duration"):
+                # No other cell shows how the column is spelt.
+                values = spelt_like(ColumnValues("text", np.zeros(1, np.intp), [example]), values)
             if len(rows):
                 yield Change(column, rows, values)
 

@@ -40,6 +40,7 @@ from nearkin._holdout.splits import (
     row_keys,
     shuffled_splits,
 )
+from nearkin._holdout.subjects import find_subjects
 from nearkin._input.targets import as_targets, as_values
 from nearkin._input.types import ArrayInput, TableInput, TargetInput
 from nearkin._learning.donors import CANDIDATES
@@ -186,7 +187,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             return None
         matrix, outcomes = self._fit_X, self._outcomes
         seconds = self._encoder.scaler.undo(matrix)[:, dates]
-        forward = forward_folds(matrix, dates, seconds, counted_rows(outcomes))
+        forward = forward_folds(matrix, dates, seconds, outcomes.numbers, counted_rows(outcomes))
         return forward if forward and self._fits_in(forward.splits) else None
 
     def _fits_in(self, splits: list[Split]) -> bool:
@@ -220,11 +221,13 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             yield HeldOutErrors(test, abs(errors), spreads, drift)
 
     def _splits_where_leaving_one_out_flatters(self, keys: np.ndarray) -> list[Split] | None:
-        """A row that is left out of its own vote may have copies, or have helped to learn the weights."""
+        """A row that is left out of its own vote may be repeated, or have helped to learn the weights."""
         outcomes, rows = self._outcomes, self._fit_X
         if len(outcomes) < DEFAULT_FOLDS or (issparse(rows) and self.voters_.traits.precomputed):
             return None
         repeated = has_many_copies(rows, outcomes, keys, self._encoder.category_columns)
+        if (subjects := find_subjects(rows, outcomes, keys, self._encoder.category_columns)) is not None:
+            keys, repeated = subjects.numbers, True
         if not (repeated or learns_weights(self)):
             return None
         splits = shuffled_splits(keys, outcomes, DEFAULT_FOLDS, repeated)
