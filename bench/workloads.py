@@ -40,6 +40,14 @@ def singly(name, rows, queries, **options):
     return run
 
 
+def served(name, rows, queries):
+    """Single queries alone, on an index that has built all it needs."""
+    X, Q = rows_and_queries(name, rows)
+    index = Index(X, n_jobs=1)
+    index.prepare()
+    return lambda: [index.search(Q[i : i + 1], 10) for i in range(queries)]
+
+
 def by_radius(name, rows, queries):
     X, Q = rows_and_queries(name, rows)
     radius = np.median(Index(X).search(Q[:50], 30).distances[:, -1])
@@ -52,7 +60,7 @@ def from_table(name, rows, queries):
 
 
 # Each returns the function to time. A constant is tried on the first few that read it, so neighbours differ.
-WORKLOADS = {
+SWEPT = {
     "glove": partial(batch, "glove", 50_000, 1000),
     "word means": partial(batch, "word means", 16_000, 3600),
     "flights": partial(batch, "flights", 100_000, 5000),
@@ -78,6 +86,21 @@ WORKLOADS = {
     "glove, recall": partial(batch, "glove", 120_000, 5000, recall=0.9),
     "fashion, recall": partial(batch, "fashion", 25_000, 5000, recall=0.95),
     "word means, recall, singly": partial(singly, "word means", 25_000, 1000, recall=0.9),
+}
+WORKLOADS = SWEPT | {
+    "minilm": partial(batch, "minilm", 70_000, 5000),
+    "minilm, served": partial(served, "minilm", 70_000, 300),
+    "glove, served": partial(served, "glove", 10_000, 1000),
+    "glove, 20 columns": partial(batch, "glove", 200_000, 1000, change=lambda A: A[:, :20].copy()),
+    "cities, own rows": partial(batch, "cities", 50_000, None, k=30),
+    "fashion, k=100": partial(batch, "fashion", 60_000, 5000, k=100),
+    "word means, own rows": partial(batch, "word means", 10_000, None, k=30),
+    "word means, k=100": partial(batch, "word means", 16_000, 3600, k=100),
+    "fashion, inner product": partial(batch, "fashion", 15_000, 1000, metric="inner_product"),
+    "fashion, half sparse": partial(batch, "fashion", 8000, 200, change=csr_array),
+    "flights, scanned": partial(batch, "flights", 50_000, 2000, algorithm="brute"),
+    "shuttle, scanned": partial(batch, "shuttle", 50_000, 2000, algorithm="brute"),
+    "adult": partial(from_table, "adult", 27_000, 5000),
 }
 
 

@@ -109,11 +109,6 @@ def joined(parts: list[tuple[Any, ...]]) -> Any:
     )
 
 
-def uses_heap(k: int, queries: int, up_to: int) -> bool:
-    """Whether the collectors are heaps. `up_to` is the largest k for which they are in a batch."""
-    return 0 < k <= (tuning.HEAP_UP_TO_K if queries == 1 else up_to)
-
-
 def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
     """The k nearest among several answers to the same queries."""
     return merge_nearest(parts, len(parts[0][0]), k)
@@ -155,7 +150,7 @@ def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> No
 class Batched(Method):
     """A method that fills in a kernel's `Batch`, a chunk of queries at a time."""
 
-    heap_up_to = 1  # see `uses_heap`
+    heap_up_to = 1  # the largest k for which the collectors are heaps
 
     @abstractmethod
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
@@ -173,7 +168,7 @@ class Batched(Method):
             self._squares_fit(request),
             request.groups,
             counters_for(type(self).__name__, count) if counters is None else counters,
-            request.ties is None and uses_heap(needed, count, self.heap_up_to),
+            request.ties is None and 0 < needed <= self.heap_up_to,
             needed // tuning.K_PER_ROW_OF_LAG,
             request.ties,
         )

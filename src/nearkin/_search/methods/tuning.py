@@ -43,7 +43,7 @@ PAIR_COLUMNS = 16  # what a row costs a query beside its columns
 
 # --- Selection ---
 
-HEAP_UP_TO_K = 32  # for rows that come one at a time; beyond it a buffer, sorted now and then, is faster
+HEAP_UP_TO_K = 32  # for sparse rows; beyond it a buffer, sorted now and then, is faster
 K_PER_ROW_OF_LAG = 4  # a buffer is sorted, to lower the limit, once it holds k over this many rows to spare
 RADIUS_PAIRS_PER_CHUNK = 1 << 19  # bounds the memory of a chunk, whose whole answer is held besides
 
@@ -139,7 +139,6 @@ BOXLESS_CELL_ROWS = 8192  # where no axes lead, so that none can be skipped
 CELL_ROUNDS = 8  # of making cells, each from the outliers of the round before
 CELL_AXES = 8
 ALL_AXES_UP_TO = 12  # rows with so few columns keep them all as axes
-POOR_ONE_IN = 4  # a grid that lets one row in this many through gives way to the floating-point screen
 # A grid's half-width is the lesser of two, from the half-widths that a sample's rows need.
 GRID = {
     "slack": 1.15,  # times the greatest

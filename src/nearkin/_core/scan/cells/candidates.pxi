@@ -5,7 +5,7 @@ cdef enum:
 
 cdef struct CellTuning:
     # `CellStage` explains each field.
-    Py_ssize_t strip_bytes, panel_queries, poor_one_in
+    Py_ssize_t strip_bytes, panel_queries
 
 cdef struct Workspace:
     # Working memory for one chunk of queries on their way through the cells.
@@ -97,9 +97,9 @@ cdef void drop_refused(const Filter* filter, const Strip* strip, Hits* hits) noe
                 hits.scores[h * BLOCK + lane] = INT32_MIN
 
 
-cdef Py_ssize_t take_hits(Workspace* space, const Strip* strip, GridQuery* g, Hits* hits) except -1 nogil:
-    """Take in the rows that beat the threshold, and return how many. Where they are many the best are verified
-    first, which raises the threshold above most of the rest.
+cdef int take_hits(Workspace* space, const Strip* strip, GridQuery* g, Hits* hits) except -1 nogil:
+    """Take in the rows that beat the threshold. Where they are many the best are verified first, which
+    raises the threshold above most of the rest.
     """
     cdef const Job* job = space.job
     cdef Query* q = g.query.state
@@ -134,7 +134,7 @@ cdef Py_ssize_t take_hits(Workspace* space, const Strip* strip, GridQuery* g, Hi
             verify_candidates(space, g.query, False)
         set_threshold(job.metric, g)
         if g.threshold >= cut:
-            return taken
+            return 0
         if q.filter.refuses and not (dropped or taken):  # the best were all refused, and so may many more be
             drop_refused(&q.filter, strip, hits)
             dropped = True

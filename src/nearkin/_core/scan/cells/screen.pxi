@@ -3,7 +3,7 @@
 cdef int screen_floats(
     Workspace* space, const int32_t* rows, Py_ssize_t count, CellQuery** queries, Py_ssize_t n
 ) except -1 nogil:
-    """The floating-point screen, for rows without a grid and for those that their grid cannot tell apart."""
+    """The floating-point screen, for rows without a grid and for queries that are off it."""
     cdef const Job* job = space.job
     cdef const Metric* m = job.metric
     cdef double[PANEL] sums
@@ -42,35 +42,20 @@ cdef inline void lay_out_panel(Workspace* space, const int32_t* rows, Py_ssize_t
             space.panel[j * PANEL + i] = space.row[j]
 
 
-cdef inline bint is_poor_grid(
-    const Workspace* space, Py_ssize_t queries, Py_ssize_t rows, Py_ssize_t taken
-) noexcept nogil:
-    """Whether so many of a strip's rows survived for its first queries that the floating-point screen is quicker."""
-    cdef Py_ssize_t usual = rows // space.tuning.poor_one_in + 2 * space.job.k + LEAST_BLOCK
-    return space.job.k and queries > TILE_QUERIES and taken > queries * usual
-
-
 cdef int screen_strip(Workspace* space, Strip strip, Py_ssize_t n) except -1 nogil:
     """Screen the strip for the n queries on its grid, a tile at a time."""
     cdef const Metric* m = space.job.metric
-    cdef Py_ssize_t stride = m.padded // WORD_CODES, taken = 0, first, size, i
+    cdef Py_ssize_t stride = m.padded // WORD_CODES, first, size, i
     cdef GridQuery* placed = space.on_grid
     for first from 0 <= first < n by TILE_QUERIES:
         if space.job.stop[0]:
-            break
-        if is_poor_grid(space, first, strip.count, taken):
-            for i in range(first, n):
-                space.off_grid[i - first] = placed[i].query
-            screen_floats(space, strip.rows, strip.count, space.off_grid, n - first)
-            for i in range(first, n):
-                set_threshold(m, placed + i)
             break
         size = min(TILE_QUERIES, n - first)
         score_strip(tile_norm(m), size, strip, placed + first, space.codes + first * stride, stride, space.hits)
         for i in range(size):
             placed[first + i].query.state.screened += strip.count
             if space.hits[i].count:
-                taken += take_hits(space, &strip, placed + first + i, space.hits + i)
+                take_hits(space, &strip, placed + first + i, space.hits + i)
     return 0
 
 

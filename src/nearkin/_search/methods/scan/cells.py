@@ -33,7 +33,6 @@ class CellStage(Stage):
         has_boxes = quantised and count > self._cell_rows
         limits = {
             "strip_bytes": tuning.CACHE_BYTES,
-            "poor_one_in": tuning.POOR_ONE_IN,
             # The fewest for which the floating-point screen lays the rows out by column.
             "panel_queries": 2 if self._width < tuning.WIDE_FROM_COLUMNS else tuning.QUERIES_PER_CALL,
         }

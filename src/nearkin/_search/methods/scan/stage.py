@@ -9,7 +9,7 @@ from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._runtime.threads import POLL_SECONDS
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Compiled, Request, uses_heap
+from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 
@@ -42,7 +42,6 @@ class Stage(Compiled):
             k,
             squares_fit=self._rows_fit,
             work=counters_for("Scan", len(Q)),
-            heap=uses_heap(k, len(Q), self.heap_up_to),
             patience=k // tuning.K_PER_ROW_OF_LAG,
         )
         return (batch.distances, batch.rows) if self._settles(batch, len(Q), k) else None
