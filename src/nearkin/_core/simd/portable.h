@@ -49,8 +49,8 @@ LANE ivec ishift(ivec a, ivec n) { EACH(4, a.i[l] >>= n.i[l]); return a; }
 LANE uint32_t iabove(ivec a, ivec b) { uint32_t m = 0; EACH(4, m |= (uint32_t)(a.i[l] > b.i[l]) << l); return m; }
 LANE ivec icount_above(ivec s, ivec a, ivec b) { EACH(4, s.i[l] += a.i[l] > b.i[l]); return s; }
 /* In 16-bit halves, which any vector unit can multiply; 2 * 255 * 64 just fits. */
-LANE ivec dot2(ivec row, ivec query) { EACH(8, row.h[l] = (int16_t)((row.h[l] & 255) * ((int16_t)((uint16_t)query.h[l] << 8) >> 8) + ((uint16_t)row.h[l] >> 8) * (query.h[l] >> 8))); return row; }
-LANE ivec dot4(ivec s, ivec row, ivec query) { ivec p = dot2(row, query); EACH(4, s.i[l] += ((int32_t)((uint32_t)p.i[l] << 16) >> 16) + (p.i[l] >> 16)); return s; }
+LANE ivec products_in_halves(ivec row, ivec query) { EACH(8, row.h[l] = (int16_t)((row.h[l] & 255) * ((int16_t)((uint16_t)query.h[l] << 8) >> 8) + ((uint16_t)row.h[l] >> 8) * (query.h[l] >> 8))); return row; }
+LANE ivec dot4(ivec s, ivec row, ivec query) { ivec p = products_in_halves(row, query); EACH(4, s.i[l] += ((int32_t)((uint32_t)p.i[l] << 16) >> 16) + (p.i[l] >> 16)); return s; }
 LANE ivec bmin(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] < b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec bmax(ivec a, ivec b) { EACH(16, a.u[l] = a.u[l] > b.u[l] ? a.u[l] : b.u[l]); return a; }
 LANE ivec iand(ivec a, ivec b) { EACH(4, a.i[l] &= b.i[l]); return a; }
