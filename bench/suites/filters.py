@@ -1,9 +1,9 @@
 """One query with a filter
 
 100 calls of one query each, for k = 10, on a prepared exact index of float32 rows. Each has its own random
-filter, given as a mask, as ids, or as a stored group. FAISS's flat index gets the same rows through
-`IDSelectorBitmap` and `IDSelectorArray`, and the faster counts. Making a selector is timed, but not packing
-its bits. Both sides have one thread."""
+filter, given as a mask, as ids, or as a stored group. FAISS's flat index gets the same mask or ids, and for a
+group its ids. It takes them through `IDSelectorArray` or, for a mask, `IDSelectorBitmap` if that is faster.
+Both sides have one thread."""
 
 import numpy as np
 
@@ -39,20 +39,22 @@ def ours(form):
     return Contender(calls, prepare)
 
 
-def theirs(selector):
+def theirs(form, bitmap=False):
     def prepare(X, Q, labels, wanted):
         import faiss
 
         faiss.omp_set_num_threads(1)
         index = faiss.IndexFlatL2(X.shape[1])
         index.add(X)
-        listed = np.flatnonzero if selector == "Array" else lambda mask: np.packbits(mask, bitorder="little")
 
         def search(query, rows):
-            chosen = getattr(faiss, f"IDSelector{selector}")(rows)
-            return index.search(query, K, params=faiss.SearchParameters(sel=chosen))[1]
+            if form == "mask":
+                rows = np.packbits(rows, bitorder="little") if bitmap else rows.nonzero()[0]
+            selector = (faiss.IDSelectorBitmap if bitmap else faiss.IDSelectorArray)(rows)
+            return index.search(query, K, params=faiss.SearchParameters(sel=selector))[1]
 
-        return search, Q, [listed(labels == each) for each in wanted]
+        masks = [labels == each for each in wanted]
+        return search, Q, masks if form == "mask" else [*map(np.flatnonzero, masks)]
 
     return Contender(calls, prepare)
 
@@ -61,7 +63,8 @@ CASES = [
     Case(
         f"{name}, {share:.1%} allowed @ {form}",
         lambda name=name, share=share: data(name, share),
-        {"nearkin": ours(form), **{f"FAISS: {each}": theirs(each) for each in ("Array", "Bitmap")}},
+        {"nearkin": ours(form), "FAISS: array": theirs(form)}
+        | ({"FAISS: bitmap": theirs(form, bitmap=True)} if form == "mask" else {}),
     )
     for name in ("minilm", "glove")
     for share in (0.001, 0.01, 0.05)

@@ -1,8 +1,8 @@
 """Serving a prepared index
 
 Rows are float32, and the metric is Euclidean. In the first table one thread makes 10,000 single queries, each
-for a random k up to 100. Meanwhile a second thread replaces a row, adds ten and removes one, over and over,
-and rests for a millisecond between rounds or not at all. In the second the file is in the page cache. The
+for a random k up to 100. Meanwhile a second thread replaces a row, adds one and removes one, over and over,
+and rests for a millisecond after each edit or not at all. In the second the file is in the page cache. The
 third is the growth of a process that builds an index of 200,000 sentences and searches it, rows included."""
 
 import multiprocessing
@@ -11,10 +11,8 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import cache, partial
-from itertools import cycle
 from pathlib import Path
 from threading import Event
-from time import sleep
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +23,7 @@ from bench.tables import number, table
 from nearkin import Index
 
 QUERIES, MOST_K = 10_000, 100
-SPARE_ROWS = 10_000  # which the editor takes in turn, with a little noise
+SPARE_ROWS = 10_000  # which the editor draws from, and scales a little
 SIZED_ROWS = 200_000
 PIECE = 1 << 22  # bytes that are read at once
 
@@ -45,18 +43,23 @@ def latencies(index, Q):
     )
 
 
+def edits(index, spare):
+    """Makes one at each step."""
+    rng = np.random.default_rng(1)
+    for replaced, removed in rng.permutation(len(index) // 2 * 2).reshape(-1, 2):
+        rows = spare[rng.integers(len(spare), size=2)] * rng.uniform(0.99, 1.01, (2, 1)).astype(np.float32)
+        yield index.add(rows[:1], ids=[replaced])
+        yield index.add(rows[1:])
+        yield index.remove([removed])
+
+
 def edit(index, spare, rest, done):
-    rng, edits = np.random.default_rng(1), 0
-    ids = iter(rng.permutation(len(index)))
-    for rows in cycle(spare.reshape(-1, 10, spare.shape[1])):
-        if done.is_set():
-            return edits
-        rows = rows + np.float32(0.01) * rows[::-1] * rng.random(dtype=np.float32)
-        index.add(rows[:1] * np.float32(1.01), ids=[next(ids)])
-        index.remove(index.add(rows)[:1])
-        edits += 3
-        if rest:
-            sleep(rest)
+    count = 0
+    for _ in edits(index, spare):
+        count += 1
+        if done.wait(rest) if rest else done.is_set():
+            break
+    return count
 
 
 def beside_edits(name, recall, rest):

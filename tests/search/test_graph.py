@@ -72,6 +72,8 @@ def test_any_k_gets_the_recall_with_exact_distances_and_nothing_is_built(metric,
         assert (np.diff(np.sort(found.indices)) > 0).all()
         assert share_found(found.distances - 1e-9, nearest[:, :k]) >= 0.88
         assert np.array_equal(one_at_a_time(index, Q[:20], k), found.distances[:20])
+    np.testing.assert_allclose(index.search(Q[:300], 2000).distances, nearest[:, :2000], atol=1e-9)
+    assert len(index.within(Q[:1], nearest[0, 4] + 1e-9).indices) == 5
 
 
 @pytest.mark.parametrize("name", AWKWARD)

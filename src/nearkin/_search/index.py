@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from threading import Lock
+from threading import Lock, active_count
+from time import sleep
 from typing import Any, Self
 
 import numpy as np
@@ -224,6 +225,7 @@ class Index(Searchable):
             raise ValueError("Rows cannot be added to a precomputed matrix. Build a new index.")
         rows = read(X, "X", self.n_jobs, copy=ids is None and self._stored_type is None)
         records = self._records(self._checked(X, "X", rows).laid_out(self._state.layout), ids, groups)
+        self._give_way()
         with self._editing():
             state = self._state
             if ids is None and state.next_id + records.size > ID_LIMIT:
@@ -238,9 +240,15 @@ class Index(Searchable):
             self.metric, self._state = recipe.metric, state.added(records, recipe)
         return given
 
+    def _give_way(self) -> None:
+        """Let searches that wait for the GIL have it. An editor would take it back before they woke."""
+        if self._prepared and active_count() > 1:
+            sleep(0)
+
     def remove(self, ids: IdInput) -> None:
         """Remove these rows. Other rows keep their ids, and `next_id` stays as it is."""
         ids = as_distinct_ids(ids)
+        self._give_way()
         with self._editing():
             # A precomputed row's position is also a column of every query, so it must not move.
             self._state = self._state.without(ids, None if self.metric.traits.precomputed else self._rebuilt)

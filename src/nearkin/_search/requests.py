@@ -1,7 +1,7 @@
 """From the arguments of a search to what is asked of the segments."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -18,9 +18,9 @@ from nearkin._search.arguments import (
     too_few,
 )
 from nearkin._search.methods.method import Request, TieRule, joined
-from nearkin._search.store.groups import Groups
+from nearkin._search.store.groups import Groups, Label
 from nearkin._search.store.selection import Lookup, Selection, nothing_within
-from nearkin._search.store.snapshot import Snapshot
+from nearkin._search.store.snapshot import NO_IDS, Snapshot
 
 
 class Filters(NamedTuple):
@@ -35,7 +35,8 @@ class Filters(NamedTuple):
         """None unless all queries have the same rows."""
         if self.exclude is not None or not (self.group is None or type(self.group) in (int, str)):
             return None
-        label = None if self.group is None else _query_groups(state, self.group, 1, "group").labels[0]
+        if (label := cast("Label | None", self.group)) is not None:
+            state.check_groups(Groups([label], NO_IDS), "group")
         return state.select(*self.read(state), label)
 
     def read(self, state: Snapshot) -> tuple[Mask | None, Ids | None]:

@@ -101,6 +101,10 @@ class Method(ABC):
     def prepare(self, threads: int) -> None:  # noqa: B027  most methods build all at once
         """Build now whatever a search would build later."""
 
+    def prepare_sparingly(self, threads: int) -> None:
+        """Likewise, for rare searches: in the least time and memory."""
+        self.prepare(threads)
+
 
 def joined(parts: list[tuple[Any, ...]]) -> Any:
     """The answers of consecutive chunks of queries as one."""

@@ -65,6 +65,7 @@ TREE_BUILDING_SECONDS, SCAN_BUILDING_SECONDS = 4e-9, 4.5e-10  # ... and then for
 # Added rows are written after those of a block until it has so many, or so many values.
 OPEN_ROWS = 1 << 12  # or FEW_ROWS in a prepared index, whose searches may not build on them
 OPEN_VALUES = 1 << 21
+PREPARED_GROWTH = 8  # see `Recipe.growth`
 
 # --- Identical rows ---
 

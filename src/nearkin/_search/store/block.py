@@ -88,7 +88,7 @@ class Block:
         """Given the seconds of direct search. What the route loses counts toward building the method."""
         columns, size = self._columns, self.size
         route, least = Route.DIRECT, direct
-        if least < tuning.CALL_SECONDS and self._lost_seconds < inf:
+        if least < tuning.CALL_SECONDS and (self._lost_seconds < inf or columns > tuning.MOST_TREE_COLUMNS):
             return route
         if count < size and count <= self._most_copied:
             subset = one_use_seconds(self.metric, count, queries, k)
@@ -155,14 +155,14 @@ class Block:
         """The same rows, searched exactly."""
         return self if self.approximate is None else cast(Block, self.approximate.exact)
 
-    def prepare(self, threads: int) -> None:
-        """Build now all that a search would build later."""
+    def prepare(self, threads: int, sparingly: bool = False) -> None:
+        """Build now all that a search would build later. See `Method.prepare_sparingly`."""
         if self.is_open(tuning.FEW_ROWS):  # it may be replaced at once, and is never slow to search directly
             self._lost_seconds = -inf
             return
+        (self.method.prepare_sparingly if sparingly else self.method.prepare)(threads)
         if self.approximate is not None:
-            self.exact().prepare(threads)
-        self.method.prepare(threads)
+            self.exact().prepare(threads, sparingly=self.approximate.has_graph)
         if self._may_guess(GUESS_FROM):
             self._sample.prepare(threads)
 

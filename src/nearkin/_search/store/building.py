@@ -42,6 +42,11 @@ class Recipe(NamedTuple):
     def open_rows(self) -> int:
         return tuning.FEW_ROWS if self.prepared else tuning.OPEN_ROWS
 
+    @property
+    def growth(self) -> int:
+        """How many times as large as the next a segment stays. Each costs every query some time."""
+        return tuning.PREPARED_GROWTH if self.prepared else 2
+
     def finished(self, segment: Segment) -> Segment:
         if self.prepared:
             segment.prepare(thread_count(self.n_jobs))

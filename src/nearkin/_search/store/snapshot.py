@@ -155,8 +155,8 @@ class Snapshot(NamedTuple):
     def added(self, records: Records, recipe: Recipe) -> "Snapshot":
         """With these rows too, which are in order of id. They replace any that have their ids.
 
-        They extend the last segment if it is open. Otherwise each segment stays over
-        twice the size of the next, so a row is rebuilt O(log n) times.
+        They extend the last segment if it is open. Otherwise each segment stays over `recipe.growth` times
+        the size of the next, so a row is rebuilt O(log n) times.
         """
         if records.groups is not None:
             self.check_groups(records.groups, "groups")
@@ -175,7 +175,8 @@ class Snapshot(NamedTuple):
             full = kept[-1].block
             if type(full) is Block and full.is_open(recipe.open_rows):  # else it would never be merged
                 size += kept.pop().live
-        while kept and kept[-1].live <= max(2 * size, SMALL_SEGMENT) and not kept[-1].block.mapped:
+        small = tuning.FEW_ROWS if recipe.prepared else SMALL_SEGMENT
+        while kept and kept[-1].live <= max(recipe.growth * size, small) and not kept[-1].block.mapped:
             size += kept.pop().live
         merged = Records.merged([*(segment.live_records() for segment in old.segments[len(kept) :]), records])
         no_rows = old.no_rows

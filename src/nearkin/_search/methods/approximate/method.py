@@ -84,6 +84,10 @@ class Approximate(Method):
     def exact(self) -> Exact:
         return self._exact.block
 
+    @property
+    def has_graph(self) -> bool:
+        return self._built.get("graph") is not None
+
     def learnt(self, threads: int) -> dict[str, NDArray[Any]]:
         """What spares another `Approximate` of the same rows most of its build."""
         arrays = {"difficulty": np.array(self._difficulty(threads))}

@@ -64,6 +64,13 @@ class Scan(Method):
             self._stage(form := self._form_after(inf, self_join=False))
             self._stage(self._for_lone_queries(form))
 
+    def prepare_sparingly(self, threads: int) -> None:
+        """Cells alone answer every request."""
+        self._has_codes, self._serving = False, None
+        self.prepare(threads)
+        for form in Form.CODES, Form.HEADS, Form.COARSE:
+            self.stages.pop(form, None)
+
     def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
         if len(Q) > tuning.COARSE_UP_TO_QUERIES or k > self._most_wide_k:
             return None
