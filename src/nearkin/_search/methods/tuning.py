@@ -223,6 +223,7 @@ PRUNING_FACTOR = 1.3  # of squared distances; more keeps more edges
 ENTRIES = 256  # random rows, at which every walk starts
 SPARE_ROWS = 3  # `WalkEffort` explains this and the next
 ESTIMATE_NOISE = 0.03
+UNLIKE_MISS_FACTOR = 2.5  # queries unlike the rows miss up to this many times as much as the trials
 REMOTE_FENCE = 2.0  # a query is remote beyond this many interquartile ranges above the trials' upper quartile
 
 # Queries that probe together.
@@ -233,6 +234,7 @@ BATCHED_BLOCKS = 8192  # ... or needs room for more blocks than this
 # Measuring recall.
 RECALL_TOLERANCE = 0.02  # how far below its target the recall of a checked batch may fall ...
 STANDARD_ERRORS = 2.5  # ... with this many standard errors to spare
+UNCHECKED_TOLERANCE = 0.05  # the same for other queries, of any kind
 MISS_CORRELATION = 0.07  # between two neighbours of one query, which sets the size of a sample
 LEAST_SAMPLE = 128  # queries; fewer could miss a failing part of the batch. A batch of twice this is checked.
 QUERIES_PER_CHECKED = 100  # a larger sample is one in this many of its batch, ...

@@ -135,6 +135,11 @@ class Graph(Structure):
             hides=False,
         )
 
+    def _trial_target(self) -> float:
+        """A query between two groups of rows may find only one, and nothing in its walk shows that."""
+        target = self.task.target
+        return max(target, 1 - (1 - target + tuning.UNCHECKED_TOLERANCE) / tuning.UNLIKE_MISS_FACTOR)
+
     def _trial_effort(self, depth: float, k: int) -> Effort:
         """A stored row's own edges would lead straight to its neighbours."""
         return {**self._effort(depth, k), "hides": True}

@@ -70,6 +70,9 @@ class Structure(Chunked):
     def _safeguards(self, trials: Request, depth: float) -> Safeguards:
         """Those that are its own."""
 
+    def _trial_target(self) -> float:
+        return self.task.target
+
     def _trial_effort(self, depth: float, k: int) -> Effort:
         return self._effort(depth, k)
 
@@ -147,7 +150,7 @@ class Structure(Chunked):
         return self.without_near_copies(Request(self.task.X.take(own), k, threads, own=own))
 
     def _calibrate(self, threads: int, k: int) -> Setting:
-        target = self.task.target
+        target = self._trial_target()
         trials = self._trials(tuning.TRIALS_PER_SAMPLE * efforts.sample_size(target, k), k, threads)
         outcome = efforts.least_depth(
             partial(self._attempt, trials, self.task.exact(trials)[0], self._trial_effort),
