@@ -176,6 +176,15 @@ def test_nonsense_under_a_right_checksum_is_refused_or_harmless(layout, path):
     assert len(bodies) / 2 < refused < len(bodies)
 
 
+def test_row_starts_whose_differences_overflow_are_refused(path):
+    Index(sparse.csr_array(np.eye(3))).save(path)
+    starts = np.arange(4, dtype="<i4").tobytes()
+    body = path.read_bytes()[:-4].replace(starts, starts[:-4] + (2**31).to_bytes(4, "little"))
+    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+    with pytest.raises(ValueError, match=r"is damaged.*indptr"):
+        Index.load(path)
+
+
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 def test_a_failed_save_leaves_the_old_file(error, path, monkeypatch):
     def fail(descriptor):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 
 def is_sparse(data: object) -> bool:
     """`scipy.sparse.issparse`, which is slow to import."""
@@ -18,7 +16,7 @@ def check_structure(matrix: Any, what: str) -> None:
         elif matrix.format in ("csr", "csc", "bsr"):
             # A view, because checking may change the matrix.
             type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape).check_format()
-            if (np.diff(matrix.indptr) < 0).any():  # SciPy does not look if the last one is 0
+            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy looks only if the last is above 0
                 raise ValueError("indptr must not decrease")
     except ValueError as error:
         raise ValueError(f"{what} is a malformed sparse matrix: {error}. Build it again.") from error
