@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_nearest, assert_same, pairwise
 
-from nearkin import Index, knn
+from nearkin import Index, KNeighborsClassifier, knn
 from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.work import counting
 from nearkin._search.metrics.metric import PLAIN_METRICS
@@ -161,6 +161,15 @@ def test_a_bad_added_row_changes_nothing(value):
         index.add(np.array([[0, value]]))
     assert index.add(np.full((1, 2), 1e-200)).tolist() == [2]
     assert index.rows()[:, 1].tolist() == [0, 1, 1e-200] and not index.rows().flags.writeable
+
+
+def test_single_predictions_soon_pay_for_a_small_tree():
+    X = rng(0).random((1000, 4))
+    model = KNeighborsClassifier().fit(X, np.arange(1000) % 3)
+    for query in X[:200, None]:
+        with counting() as work:
+            model.predict(query)
+    assert work.methods == {"Tree"}
 
 
 def test_copies_of_an_index_add_rows_apart():

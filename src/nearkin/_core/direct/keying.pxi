@@ -124,7 +124,7 @@ cdef inline ivec keys_by_row(
     for i in range(GROUP if norm == PRODUCT else 0):
         offsets[i] = g.lengths[i] if s.by_angle and i < g.size else 0
     while place < count:
-        while greatest != NULL and measured < place + at_once:
+        while greatest != NULL and measured < round_up(place + 1, SUMS_AT_ONCE):  # for any later group
             measure_rows(s, measured, end, greatest)
             measured += LANES
         find_rows(s, place, end, at_once, rows)

@@ -43,8 +43,10 @@ class Direct(Compiled):
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         """Threads that share out the rows read each only once, but every one of them verifies k."""
         queries, parts = request.size, min(request.threads, self._count // tuning.FEW_ROWS)
-        seconds = self._seconds_for(queries, request.k)
-        if parts > 1 and tuning.AT_ONCE_SECONDS < seconds < POLL_SECONDS * parts:
+        if (
+            parts > 1
+            and tuning.AT_ONCE_SECONDS < self._seconds_for(queries, request.k) < POLL_SECONDS * parts
+        ):
             chunks = min(ceil(queries / GROUP), tuning.CHUNKS_PER_THREAD * request.threads)
             by_queries = self._seconds_for(ceil(queries / chunks), request.k) * ceil(chunks / request.threads)
             if self._seconds_for(queries, request.k * parts) / parts < by_queries:

@@ -62,6 +62,7 @@ class Block:
     """
 
     approximate: Approximate | None = None
+    _latest: tuple[object, Route | None] = None, None  # a question to `_timed_route`, and its answer
 
     def __init__(
         self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, direct: bool = False
@@ -84,11 +85,25 @@ class Block:
         self._lost_seconds = inf
         return self._build(self.rows)
 
-    def _timed_route(self, queries: int, k: int, count: int, direct: float) -> Route:
-        """Given the seconds of direct search. What the route loses counts toward building the method."""
+    @lazy
+    def _direct(self) -> Direct:
+        return Direct(self.metric, self.rows)
+
+    def _timed_route(self, queries: int, k: int, count: int, at_once: bool = False) -> Route | None:
+        """`_quickest`, which takes longer to work out than a small search, so the latest is kept."""
+        asked, (known, route) = (queries, k, count, at_once, self._lost_seconds), self._latest
+        if asked != known:
+            self._latest = asked, (route := self._quickest(queries, k, count, at_once))
+        return route
+
+    def _quickest(self, queries: int, k: int, count: int, at_once: bool) -> Route | None:
+        """None if the search is too long to make `at_once`. What it loses counts toward a build."""
         columns, size = self._columns, self.size
-        route, least = Route.DIRECT, direct
-        if least < tuning.CALL_SECONDS and (self._lost_seconds < inf or columns > tuning.MOST_TREE_COLUMNS):
+        route, least = Route.DIRECT, direct_seconds(count, columns, queries, k)
+        if at_once and least >= tuning.AT_ONCE_SECONDS:
+            return None
+        may_have_tree = self._lost_seconds == inf and columns <= tuning.MOST_TREE_COLUMNS
+        if at_once and least < tuning.CALL_SECONDS and not may_have_tree:
             return route
         if count < size and count <= self._most_copied:
             subset = one_use_seconds(self.metric, count, queries, k)
@@ -104,10 +119,7 @@ class Block:
 
     def direct_at_once(self, queries: int, k: int, count: int) -> bool:
         """Whether `engine_for` so many of the rows should answer. If so, it must."""
-        seconds = direct_seconds(count, self._columns, queries, k) if self._is_direct else inf
-        return (
-            seconds < tuning.AT_ONCE_SECONDS and self._timed_route(queries, k, count, seconds) is Route.DIRECT
-        )
+        return self._is_direct and self._timed_route(queries, k, count, True) is Route.DIRECT
 
     def engine_for(self, rows: Ids | None) -> "DirectSearch":
         assert self.metric.compiled is not None
@@ -168,7 +180,7 @@ class Block:
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         if self._is_direct and request.allowed is None and self.route(request, self.size) is Route.DIRECT:
-            return Direct(self.metric, self.rows).within(request)
+            return self._direct.within(request)
         return self.method.within(request)
 
     def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
@@ -178,7 +190,7 @@ class Block:
                 method = self.method_among(np.flatnonzero(request.allowed), route)
                 return method.nearest(request._replace(allowed=None))
         elif self._is_direct and self.route(request, self.size) is Route.DIRECT:
-            return Direct(self.metric, self.rows).nearest(request)
+            return self._direct.nearest(request)
         elif request.needed >= GUESS_FROM and self._guessing_pays(request):
             return self._from_guess(request)
         return self.method.nearest(request)
@@ -186,8 +198,7 @@ class Block:
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
         if self._is_direct:
-            queries, k = request.size, request.k or tuning.RADIUS_ROWS
-            return self._timed_route(queries, k, count, direct_seconds(count, self._columns, queries, k))
+            return cast(Route, self._timed_route(request.size, request.k or tuning.RADIUS_ROWS, count))
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.

@@ -183,7 +183,9 @@ class Approximate(Method):
             return None
         lists = self._lists(threads)
         setting = lists.setting(TYPICAL_K, threads)
-        cost = costs.exact_cost(self._task.X, 1) if setting is None else setting.cost * tuning.LONE_QUERY_FACTOR
+        cost = (
+            costs.exact_cost(self._task.X, 1) if setting is None else setting.cost * tuning.LONE_QUERY_FACTOR
+        )
         if cost < tuning.GRAPH_FROM_COST:
             return None
         graph = Graph.built(lists, threads)
