@@ -115,7 +115,7 @@ class Column:
             return known.get(number, spelt(number) if self._has_text else number)
 
         codes, distinct = number_objects([*map(respelt, levels)])
-        return ColumnValues("text", np.append(codes, -1)[positions], distinct)
+        return ColumnValues("text", np.append(codes, np.intp(-1))[positions], distinct)
 
     @lazy
     def _are_text(self) -> set[bool]:

@@ -233,7 +233,7 @@ class RadiusNeighborsClassifier(RadiusVote, Classifier):
         for classes, label in zip(known, given, strict=True):
             kinds = {classes.dtype.kind, np.asarray(label).dtype.kind}
             widens = kinds <= {"i", "u"} or kinds == {"U"}
-            if np.ndim(label) or not (widens or np.append(classes, label).dtype == classes.dtype):
+            if np.ndim(label) or not (widens or np.append(classes, [label]).dtype == classes.dtype):
                 raise TypeError(
                     f"outlier_label must be a single label that fits the dtype of y, {classes.dtype}; "
                     f"got {label!r}."
