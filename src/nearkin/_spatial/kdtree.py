@@ -376,13 +376,10 @@ class cKDTree:
             small, large = large, small
             query_weights, row_weights = row_weights, query_weights
         points = large._point_set(p)
-        if radii.size and small._lies_within(large, radii.min(), p):
-            totals = [
-                len(each) if given is None else given.sum()
-                for each, given in [(small._points, query_weights), (large._points, row_weights)]
-            ]
-            counts = np.where(cumulative | (np.arange(radii.size) == 0), totals[0] * totals[1], 0)
-            return counts if radii.ndim else counts.item()
+        if radii.size and small._lies_within(large, min(radii.ravel().tolist()), p):
+            total = small.n if query_weights is None else query_weights.sum().item()
+            total *= large.n if row_weights is None else row_weights.sum().item()
+            return np.where(cumulative | (np.arange(radii.size) == 0), total, 0) if radii.ndim else total
         counts = points.count_pairs(small._rows, radii.ravel(), cumulative, query_weights, row_weights)
         return counts if radii.ndim else counts.item()
 
@@ -390,12 +387,11 @@ class cKDTree:
         """Whether the radius surely holds every pair. False too if counting would be as quick to tell."""
         if self._n * POINTS_PER_QUERY <= larger._n or not self._n:
             return False
-        sides = np.maximum(self.maxes - larger.mins, larger.maxes - self.mins)
-        if (longest := sides.max()) > radius or not longest:
+        sides = np.maximum(self.maxes - larger.mins, larger.maxes - self.mins).tolist()
+        if (longest := max(sides)) > radius or not longest:
             return bool(longest <= radius)
-        return bool(
-            longest * np.linalg.norm(sides / longest, p) * (1 + self._m * ROUNDING_ALLOWANCE) < radius
-        )
+        diagonal = longest * sum([(side / longest) ** p for side in sides]) ** (1 / p)
+        return bool(diagonal * (1 + self._m * ROUNDING_ALLOWANCE) < radius)
 
     def sparse_distance_matrix(
         self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
