@@ -7,6 +7,7 @@ import pynanoflann
 import scipy.spatial
 import sklearn.neighbors
 import sklearnex.neighbors
+from threadpoolctl import threadpool_limits
 
 from bench.machine import THREADS
 from nearkin import Index
@@ -21,6 +22,12 @@ FAISS_METRICS = {
     "cosine": faiss.METRIC_INNER_PRODUCT,
     "inner_product": faiss.METRIC_INNER_PRODUCT,
 }
+
+
+def in_one_thread(*data):
+    """Prepares a contender whose calls may be so short that waking its threads would slow it."""
+    threadpool_limits(1)
+    return data
 
 
 def nearkin(X, Q, k, metric, **options):

@@ -4,7 +4,9 @@ Each job is one search of rows that have no index yet, beside the fastest of FAI
 and pykdtree. Its rows (10 to a million), queries (1 to a million) and k (1 to 100) are drawn evenly in their
 logarithms, and drawn again if the job would take more than a few tenths of a second. One in five asks for a
 radius that holds about k rows, and one in five has a mask, which a peer applies by copying the rows that it
-allows. `NEARKIN_BENCH_SEED` draws other jobs."""
+allows. The peers that scan round to float32 and leave a radius's rows unsorted, where nearkin measures every
+answer in float64 and sorts it. FAISS and pykdtree are also tried in one thread, and the quicker counts.
+`NEARKIN_BENCH_SEED` draws other jobs."""
 
 import os
 from functools import cache, partial
@@ -18,10 +20,10 @@ from matplotlib.figure import Figure
 import nearkin
 from bench import harness, peers, tables
 from bench.datasets import SYNTHETIC, points
-from bench.harness import OURS, Case
+from bench.harness import OURS, Case, Contender
 
 DEFAULT = False
-SEED = int(os.environ.get("NEARKIN_BENCH_SEED", "0"))
+SEED = int(os.environ.get("NEARKIN_BENCH_SEED", "4"))  # one that no constant was fitted to
 JOBS = 200
 # Name: (rows, columns).
 REAL = {
@@ -191,7 +193,13 @@ def contenders(job):
             and job.metric in peers.POWERS
         ):
             searches["scikit-learn"] = peers.scikit_learn
-    return {OURS: ours} | {name: partial(by_peer, search) for name, search in searches.items()}
+    settings = {name: partial(by_peer, search) for name, search in searches.items()}
+    alone = {
+        f"{name}{',' if ':' in name else ':'} one thread": Contender(run, peers.in_one_thread)
+        for name, run in settings.items()
+        if name.startswith(("FAISS", "pykdtree"))
+    }
+    return {OURS: ours} | settings | alone
 
 
 def check(theirs, found, job, X, Q, radius, allow):

@@ -1,20 +1,21 @@
 """Small, repeated and unusual calls
 
 Calls in which the work around the search counts as much as the search. Each time is that of the whole call,
-with any build, but for the cases on a "built tree"."""
+with any build, but for the cases on a "built tree". Where a call takes microseconds on a tree or a growing
+index, the peers have one OpenMP thread, which is quicker than two."""
 
 from functools import partial
 
 import numpy as np
 import pykdtree.kdtree
 import scipy.spatial
-from threadpoolctl import threadpool_limits
 
 import nearkin
 import nearkin.spatial
 from bench import peers
 from bench.datasets import points
 from bench.harness import Case, Contender
+from bench.peers import in_one_thread
 from bench.search import same_neighbours
 from bench.suites.spatial import HAVERSINE, same_sizes
 
@@ -25,13 +26,8 @@ ONCE = {
     "nearkin": lambda X, Q, k, metric: nearkin.knn(X, Q, k, metric).indices,
     "FAISS: direct": partial(peers.faiss_knn, blas=False),
     "FAISS: BLAS": peers.faiss_knn,
+    "FAISS: BLAS, one thread": Contender(peers.faiss_knn, in_one_thread),
 }
-
-
-def in_one_thread(*data):
-    """For calls so short that waking OpenMP's threads would slow a peer."""
-    threadpool_limits(1, "openmp")
-    return data
 
 
 def some(name, rows, queries, dtype="float32"):

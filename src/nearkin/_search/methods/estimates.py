@@ -26,7 +26,8 @@ def is_tree_likely(metric: Metric) -> bool:
 def method_seconds(rows: int, columns: int, queries: int, k: int, tree: bool, share: float = 1.0) -> float:
     """Once built: the scan, or the `tree` if quicker. A mask may allow only a `share` of the rows."""
     coded = tuning.CODED_SHARE * direct_seconds(rows, columns, queries, 0)
-    verified = queries * (2 * k + tuning.SCAN_QUERY_ROWS) * (columns + tuning.VERIFIED_COLUMNS)
+    candidates = k * tuning.SCAN_ROWS_PER_K + tuning.SCAN_QUERY_ROWS
+    verified = queries * candidates * (columns + tuning.VERIFIED_COLUMNS)
     scan = tuning.CALL_SECONDS + coded + verified * tuning.READING_SECONDS
     if not tree:
         return scan

@@ -55,6 +55,7 @@ CODED_SHARE = 0.45  # of those two, for its code
 SCREENED_COLUMNS = 10  # what a row costs beside its columns, ...
 VERIFIED_COLUMNS = 160  # ... and to be verified or to get its codes
 RADIUS_ROWS = 16  # that a radius is taken to hold
+SCAN_ROWS_PER_K = 4  # that the scan verifies
 SCAN_QUERY_ROWS, TREE_QUERY_ROWS = 32, 3  # a query costs as much as so many more verified rows
 CALL_SECONDS = 2e-5  # for any search that takes more than one compiled call
 AT_ONCE_SECONDS = 3e-4  # the longest search that is made in one compiled call, with no threads
