@@ -17,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 
 from bench.workloads import SWEPT, WORKLOADS, cpu_seconds
-from nearkin._search.methods import sparse, tuning
+from nearkin._search.methods import tuning
 from nearkin._search.methods.scan import Scan, wide
 from nearkin._search.store import block
 
@@ -26,6 +26,7 @@ MOST_WORKLOADS = 3  # for each constant
 MATTERS_FROM = 1.1
 REPEATS = 3
 FACTORS = {"halved": 0.5, "doubled": 2}
+ABOVE_ONE = ("LEAST_GROWTH", "DEPTH_TOLERANCE")  # or else a loop never ends, so their excess over 1 is scaled
 
 
 def off(**settings):
@@ -65,11 +66,6 @@ PARTS = {
     "the tree's guess": (patch.dict(tuning.THRESHOLD_GUESSING, from_k=2**30), "cities, own rows"),
     "a trial on a small tree": (off(SAMPLE_TREE_FROM_ROWS=inf), "letter", "glove, 20 columns"),
     "folding identical rows": (off(COPIES_FROM_ROWS=inf), "adult", "diamonds"),
-    "heaps for sparse rows": (
-        patch.object(sparse.InvertedIndex, "heap_up_to", 0),
-        "fashion, sparse",
-        "fashion, half sparse",
-    ),
     "dense posting lists": (off(DENSE_LIST_SHARE=2), "fashion, half sparse"),
 }
 # A field of a dict goes by NAME.field.
@@ -104,6 +100,8 @@ def scaled(constant, factor):
     holder, key = (getattr(tuning, name), field) if field else (vars(tuning), name)
     usual = holder[key]
     holder[key] = max(1, int(usual * factor)) if isinstance(usual, int) else usual * factor
+    if name in ABOVE_ONE:
+        holder[key] = 1 + (usual - 1) * factor
     try:
         yield
     finally:

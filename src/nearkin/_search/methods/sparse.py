@@ -49,7 +49,6 @@ def build(metric: Metric, X: Rows, threads: int) -> Method:
 class InvertedIndex(Chunked):
     """Inverted files, each of a range of rows."""
 
-    heap_up_to = tuning.HEAP_UP_TO_K  # rows cost so much to verify that a limit without lag pays
     shortest_chunk = 1
 
     def __init__(self, metric: Metric, X: Rows, threads: int) -> None:

@@ -43,7 +43,6 @@ PAIR_COLUMNS = 16  # what a row costs a query beside its columns
 
 # --- Selection ---
 
-HEAP_UP_TO_K = 32  # for sparse rows; beyond it a buffer, sorted now and then, is faster
 K_PER_ROW_OF_LAG = 4  # a buffer is sorted, to lower the limit, once it holds k over this many rows to spare
 RADIUS_PAIRS_PER_CHUNK = 1 << 19  # bounds the memory of a chunk, whose whole answer is held besides
 
