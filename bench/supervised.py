@@ -157,6 +157,7 @@ REGRESSION = {
             labels="flight",
         )
     ),
+    "processors": Table(rdataset("openintro/cpu", "tdp", "name", dates="released")),
     "soils": Table(r("MASS", "gilgais", "e80"), unseen=True),
     "professors": Table(r("carData", "Salaries", "salary"), unseen=True),
     "districts": Table(r("AER", "CASchools", "math", "read district school"), unseen=True),
@@ -186,7 +187,6 @@ REGRESSION = {
         unseen=True,
     ),
     "goals": Table(rdataset("vcd/Bundesliga", "HomeGoals", "AwayGoals Year", dates="Date"), unseen=True),
-    "processors": Table(rdataset("openintro/cpu", "tdp", "name", dates="released"), unseen=True),
     "inspections": Table(
         rdataset("causaldata/restaurant_inspections", "inspection_score", labels="business_name"), unseen=True
     ),

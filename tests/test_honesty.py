@@ -155,6 +155,18 @@ def test_donors_are_found_by_the_other_columns():
     assert np.std(AutoKNNRegressor().fit(X, y).predict(Q.assign(area=np.nan)) - z) < 0.7
 
 
+def test_a_gap_that_rows_of_its_kind_had_is_ordinary():
+    """Flats have no garden. On average they cost what houses do, so the gap does not go with y."""
+    flat, garden = rng(0).random(900) < 0.2, rng(1).normal(size=900)
+    X = pd.DataFrame({"kind": np.where(flat, "flat", "house"), "garden": np.where(flat, np.nan, garden)})
+    X["distance"] = garden + 0.3 * rng(2).normal(size=900) + 2 * flat
+    y = np.where(flat, 0, 3 * garden) + 0.3 * rng(3).normal(size=900)
+    model, asked = AutoKNNRegressor().fit(X[:600], y[:600]), 600 + np.flatnonzero(flat[600:])
+    assert np.abs(model.predict(X.iloc[asked]) - y[asked]).mean() < 0.4
+    houses = 600 + np.flatnonzero(~flat[600:])
+    assert covered(model, X.iloc[houses].assign(garden=np.nan), y[houses]) > 0.8
+
+
 def test_a_gap_that_meant_something_still_does():
     X, y = flats(800, 0)
     X.loc[:24, "age"] = np.nan

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin._input.distinct import number_copies
 from nearkin._learning.basis import Kind, fit_basis
+from nearkin._runtime.lazy import lazy
 from nearkin._search.index import Index
 
 # A query has this many candidates, or this share of the rows if that is fewer. An interval's ends need them
@@ -50,6 +51,30 @@ class Donors:
                 )
         return completed
 
+    def expected_gaps(self, queries: np.ndarray) -> np.ndarray:
+        """A mask of the cells that rows like these mostly lacked, as flats lack a garden's size."""
+        expected = np.zeros(queries.shape, bool)
+        columns, slopes, shares = self._gap_model
+        expected[:, columns] = (
+            self._centre(self._basis.expand(queries[:, self._linked])) @ slopes + shares > 0.5
+        )
+        return expected
+
+    @lazy
+    def _gap_model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that had gaps, and each one's slopes on the others' functions and its share of gaps."""
+        owners, columns = self._basis.owners[self._used], np.flatnonzero(self._basis.layouts["flagged"])
+        slopes = np.zeros((len(owners), len(columns)))
+        for place, column in enumerate(columns):
+            # A column's last function flags its gaps.
+            slopes[owners != column, place] = self._slopes(owners == column)[:, -1]
+        return columns, slopes, np.isnan(self._sample[:, columns]).mean(axis=0)
+
+    def _slopes(self, lacking: np.ndarray) -> np.ndarray:
+        """Of the functions that are `lacking`, on all the others."""
+        precision = self._precision[lacking]
+        return -np.linalg.solve(precision[:, lacking], precision[:, ~lacking]).T
+
     def _centre(self, functions: np.ndarray) -> np.ndarray:
         return (functions - self._means)[:, self._used]
 
@@ -62,8 +87,7 @@ class Donors:
         lacking = np.isin(owners, columns)
         if lacking.all() or not lacking.any():
             return values[able][None]
-        precision = self._precision[lacking]
-        slopes = -np.linalg.solve(precision[:, lacking], precision[:, ~lacking]).T
+        slopes = self._slopes(lacking)
         theirs, ours = (self._centred[:, ~lacking] @ slopes)[able], centred[:, ~lacking] @ slopes
         count = min(len(able), int(np.clip(CANDIDATE_SHARE * len(able), DONORS, CANDIDATES)))
         index = Index(theirs.astype(np.float32))

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin._holdout.conformal import Expected
 from nearkin._holdout.forward import Timeline
 from nearkin._holdout.splits import Matrix
-from nearkin._learning.continuation import OVERSHOOT, Continuation
+from nearkin._learning.continuation import Continuation
 from nearkin._learning.donors import DONORS, Donors
 from nearkin._learning.targets import SIGNIFICANT, targets_of
 from nearkin._runtime.lazy import lazy
@@ -25,6 +25,8 @@ AMPLE_ROWS = 160
 # So many queries, with this many times the gaps of the training rows, may have them for another reason.
 FEWEST_QUERIES = 20
 SWOLLEN_RATIO = 4
+# An interval takes in this many times the errors' drift in time, which only one fold has measured.
+DRIFT_FACTOR = 2
 # Unknown cells are let be if they have less than this share of the distance.
 NEGLIGIBLE_SHARE = 0.002
 # A batch of queries has this many values at most, with all its donors.
@@ -176,7 +178,7 @@ class Novelty:
             shifts += self._continuation.shifts(cases.excess[:, self._numbers], self.distances(cases.excess))
         if cases.later and self._timeline is not None and drift is not None:
             ahead = cases.matrix[:: cases.donors, [self._timeline.column]] - self._timeline.latest
-            shifts += np.sort([OVERSHOOT * ahead * drift, np.zeros(shifts.shape[1:])], axis=0)
+            shifts += np.sort([DRIFT_FACTOR * ahead * drift, np.zeros(shifts.shape[1:])], axis=0)
         return Expected(cases.by_donor(predicted), cases.by_donor(difficulty), shifts)
 
     def distances(self, excess: np.ndarray) -> np.ndarray:
@@ -200,6 +202,8 @@ class Novelty:
         missing, unseen = np.isnan(queries), (queries == UNSEEN) & self._categorical
         if missing.any():
             missing &= self._strange_gaps
+        if self._learns_gaps and len(rows := np.flatnonzero(missing.any(axis=1))):
+            missing[np.ix_(rows, self.columns)] &= ~self._donors.expected_gaps(queries[rows][:, self.columns])
         if unseen.any():
             unseen &= self._strange_levels
         return missing | unseen
