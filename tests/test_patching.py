@@ -211,6 +211,16 @@ def test_scipys_trees(name, check):
         assert isinstance(tree(), type(before))
 
 
+@pytest.mark.parametrize("p", [1, 3])
+def test_a_tree_given_to_fit_keeps_its_metric(p, check):
+    def search(tree):
+        return neighbors.NearestNeighbors().fit(tree).kneighbors(Q)
+
+    check(lambda: search(neighbors.NearestNeighbors(p=p).fit(X)))
+    earlier = neighbors.BallTree(X, p=p)
+    check(lambda: search(earlier), through_nearkin=False)
+
+
 def test_a_subclass_keeps_the_original_tree(searches):
     with nearkin.patch():
 
@@ -278,19 +288,28 @@ def test_unpatching_restores_everything():
     assert state() == before
 
 
-@pytest.mark.parametrize("as_module", [False, True])
-def test_the_command(as_module, tmp_path):
-    (tmp_path / "beside.py").write_text("STATUS = 3")
-    (script := tmp_path / "job.py").write_text(
-        "import sys, beside, nearkin, scipy.spatial as spatial\n"
-        "patched = spatial.cKDTree\n"
-        "nearkin.unpatch()\n"
-        "print(__name__, sys.argv[1:], patched is not spatial.cKDTree)\n"
-        "sys.exit(beside.STATUS)"
-    )
-    command = [sys.executable, "-m", "nearkin", *(["-m", "job"] if as_module else [script]), "-m", "--help"]
-    done = subprocess.run(command, cwd=tmp_path if as_module else None, capture_output=True, text=True)
-    assert (done.stdout.strip(), done.returncode) == ("__main__ ['-m', '--help'] True", 3)
+JOB = """
+import atexit, os, pickle, sys, beside, nearkin, scipy.spatial as spatial
+class Model: ...
+atexit.register(lambda: print(bool(pickle.dumps(Model()))))
+patched = spatial.cKDTree
+nearkin.unpatch()
+os.chdir("..")
+print(__name__, sys.argv[1:], patched is not spatial.cKDTree, os.path.exists(__file__), end=" ")
+sys.exit(beside.STATUS)
+"""
+
+
+@pytest.mark.parametrize("program", ["app/job.py", "app", "-m job", "-m app"])
+def test_the_command(program, tmp_path):
+    (app := tmp_path / "app").mkdir()
+    here = app if program == "-m job" else tmp_path
+    ((here if "-m" in program else app) / "beside.py").write_text("STATUS = 3")
+    for name in "job.py", "__main__.py":
+        (app / name).write_text(JOB)
+    command = [sys.executable, "-m", "nearkin", *program.split(), "-m", "--help"]
+    done = subprocess.run(command, cwd=here, capture_output=True, text=True)
+    assert (done.stdout.strip(), done.returncode) == ("__main__ ['-m', '--help'] True True True", 3)
 
 
 def test_importing_patches_nothing():

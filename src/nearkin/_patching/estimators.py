@@ -1,6 +1,7 @@
 """scikit-learn's neighbour estimators and imputer. They fit and vote as ever, and search through nearkin."""
 
 import copy
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
@@ -12,6 +13,7 @@ import sklearn.impute
 import sklearn.neighbors
 from scipy.sparse import issparse
 from sklearn.base import TransformerMixin
+from sklearn.metrics import DistanceMetric
 from sklearn.utils.validation import validate_data
 
 from nearkin._estimators.impute.donors import Donors
@@ -23,6 +25,7 @@ from nearkin._patching.replacement import (
     metric_arguments,
     replace_method,
 )
+from nearkin._patching.trees import Deferred
 from nearkin._search.index import Index
 from nearkin._votes.row_weights import RowWeights
 from nearkin._votes.rules import Nearest
@@ -53,9 +56,19 @@ class _BorrowingTree(KDTree):
     _copies = False
 
 
+def _has_metric(tree: Any, metric: str, params: dict[str, Any]) -> bool:
+    """A tree shows its metric only in its state, and metrics can be compared only as pickles."""
+    own = [pickle.dumps(each) for each in tree.__getstate__() if isinstance(each, DistanceMetric)]
+    return own == [pickle.dumps(DistanceMetric.get_metric(metric, **params))]
+
+
 def _make_search(estimator: Any) -> KDTree | Index | None:
-    arguments = metric_arguments(estimator.effective_metric_, estimator.effective_metric_params_)
-    if arguments is None:
+    """A tree that was given to `fit` searches by its own metric, whatever the estimator's."""
+    if isinstance(tree := estimator._tree, Deferred):
+        return tree._ours
+    metric, params = estimator.effective_metric_, estimator.effective_metric_params_
+    arguments = metric_arguments(metric, params)
+    if arguments is None or not (tree is None or _has_metric(tree, metric, params)):
         return None
     return (Index if issparse(estimator._fit_X) else _BorrowingTree)(estimator._fit_X, **arguments)
 
