@@ -26,7 +26,7 @@ unpack() {
 
 unpack "$host" "$(dpkg --print-architecture)" /var/lib/dpkg/status qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 unpack "$arm" arm64 /dev/null python3 libpython3-dev libstdc++6
-export PATH="$PATH:$host/usr/bin"
+export PATH="$PATH:$host/usr/bin" LD_LIBRARY_PATH="$host/usr/lib/$(gcc -print-multiarch)"
 version=$(readlink "$arm/usr/bin/python3" | sed s/python//)
 
 [ -d "$out/site" ] || "$python" -m pip install --quiet --no-compile --target "$out/site" --only-binary :all: \
