@@ -34,7 +34,7 @@ version=$(readlink "$arm/usr/bin/python3" | sed s/python//)
     numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm pandas polars pyarrow pytest hypothesis
 
 NEARKIN_ALL_KERNELS=1 _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so \
-    CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
+    CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared --sysroot=$host" \
     CFLAGS="-I$arm/usr/include/python$version -idirafter $arm/usr/include" \
     "$python" setup.py --quiet build --build-lib "$out/lib" --build-temp "$out/temp"
 
