@@ -56,6 +56,14 @@ def test_any_width_meets_any_number_of_queries(metric, instruction_set):
         assert_nearest(found, np.where(allow, truth[:2], np.inf), atol=1e-14)
 
 
+def test_a_power_without_a_metric_is_refused():
+    X = np.array([[0.0, 0], [3, 4]])
+    for call in lambda: Index(X, p=1), lambda: knn(X, X, 1, p=1):
+        with pytest.raises(ValueError, match="metric='minkowski'"):
+            call()
+    assert knn(X, X[:1], 2, "euclidean", 1).distances.tolist() == [[0, 5]]
+
+
 def awkward_rows(kind):
     X = rng(0).normal(size=(400, 70))
     if kind == "near copies":

@@ -161,6 +161,8 @@ def test_labels_that_could_never_match_and_too_few_rows():
         (lambda: grouped.search([[0], [0]], 2, group=["b", "a"]), "query 1 has only 1 rows"),
         (lambda: grouped.search(None, 2, among=[0, 1]), "query 0 has only 1 rows"),
         (lambda: grouped.search([[0]], 1, among=[True, False, True]), "list of integers"),
+        (lambda: grouped.search([[0]], 1, group="c"), r"only 0 rows.*Check group='c', or pass radius=np.inf"),
+        (lambda: grouped.search([[0], [0]], 1, among=[[0], [1]]), "One list serves all queries"),
         (lambda: Index([[0]], "precomputed", ids=[3]), "Leave out ids"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -269,11 +271,18 @@ def test_no_search_of_a_prepared_index_builds(metric, monkeypatch, tmp_path):
 )
 def test_rows_are_rounded_to_the_dtype_now_and_when_added(dtype):
     X = rng(0).uniform(-0.4, 1.4 if dtype is bool else 100, (60, 5))
+    X[:, 0] = 0.9
     rounded = (np.rint(X) if np.dtype(dtype).kind in "biu" else X).astype(dtype)
     index = pickle.loads(pickle.dumps(Index(X[:40], dtype=dtype)))
     index.add(X[40:].tolist())
     assert_array_equal(index.rows(), rounded, strict=True)
     assert_allclose(index.search(X, 3).distances, np.sort(pairwise(X, rounded))[:, :3])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, bool])
+def test_a_row_is_not_rounded_away(dtype):
+    with pytest.raises(ValueError, match=r"0.3 in column 1, row 2\. .* whole row to 0"):
+        Index([[0, 0], [0.1, 0.9], [0, 0.3]], "cosine", dtype=dtype)
 
 
 @pytest.mark.parametrize("options", [{"dtype": np.float64}, {"ids": [0]}])

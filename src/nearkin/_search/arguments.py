@@ -28,9 +28,25 @@ def as_k(k: object) -> int:
     return k
 
 
-def too_few(k: int, eligible: int, stored: bool) -> ValueError:
+def too_few(k: int, eligible: int, stored: bool, filters: str = "") -> ValueError:
+    """`filters` names those that were given, if they name rows or groups."""
     reason = " (a row is not its own neighbour)" if stored else ""
-    return ValueError(f"k = {k}, but only {eligible} rows can be neighbours{reason}. Lower k.")
+    advice = f"Check {filters}, or pass radius=np.inf for up to k." if filters else "Lower k."
+    return ValueError(f"k = {k}, but only {eligible} rows can be neighbours{reason}. {advice}")
+
+
+class _LeftOut(str):
+    """A default that can be told from the same word, written out."""
+
+
+DEFAULT_METRIC: str = _LeftOut("euclidean")
+
+
+def default_metric(p: float | None) -> str:
+    """A metric that is named may ignore p, as in scikit-learn. But p alone must have been meant to count."""
+    if p is not None and p != 2:
+        raise ValueError(f"The default metric, Euclidean, would ignore p={p!r}. Pass metric='minkowski'.")
+    return "euclidean"
 
 
 def as_radii(radius: ArrayInput, count: int, negative: bool = False) -> Floats:
@@ -63,8 +79,10 @@ def as_ids(ids: IdInput, name: str = "ids") -> Ids:
     if values.dtype.kind == "O" and values.ndim == 1:  # such as a column of pandas
         values = np.array(values.tolist())
     if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
+        advice = " One list serves all queries." if name == "among" and values.ndim > 1 else ""
         raise ValueError(
             f"{name} must be a list of integers below 2**63, got {values.dtype} of shape {values.shape}."
+            + advice
         )
     if values.dtype == np.uint64 and values.max(initial=0) >= ID_LIMIT:
         raise ValueError(f"{name} must be below 2**63, got {values.max()}.")

@@ -16,12 +16,14 @@ from nearkin._runtime.formats import FORMAT, check_format
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import (
+    DEFAULT_METRIC,
     ID_LIMIT,
     GroupInput,
     IdInput,
     as_distinct_ids,
     as_ids,
     as_new_ids,
+    default_metric,
     names_of,
 )
 from nearkin._search.methods import choice, sparse
@@ -53,7 +55,7 @@ class Index(Searchable):
         Any of scikit-learn's names, "inner_product", "expected_euclidean", "gower", a function of two rows,
         or another index's `metric`, which brings along all that it has learnt.
     p : float, default=2
-        The power for "minkowski".
+        The power for "minkowski". One other than 2 is an error if `metric` is left out.
     metric_params : dict, optional
         "w" (weights), "V" (for "seuclidean"), "VI" (for "mahalanobis"), "ranges" (for "gower"), "packed"
         (rows are `np.packbits` output), or a function's keyword arguments. Where "V", "VI" or "ranges" is
@@ -96,7 +98,7 @@ class Index(Searchable):
     def __init__(
         self,
         X: MatrixInput,
-        metric: str | Callable[..., float] | MetricArguments = "euclidean",
+        metric: str | Callable[..., float] | MetricArguments = DEFAULT_METRIC,
         p: float | None = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -111,6 +113,8 @@ class Index(Searchable):
         dtype: DTypeLike | None = None,
         copy: bool = True,
     ) -> None:
+        if metric is DEFAULT_METRIC:
+            metric = default_metric(p)
         rows = read(X, "X", n_jobs, copy=copy and ids is None and dtype is None)  # either copies later
         if not copy and type(rows.values) is np.ndarray:
             rows = Rows(rows.values.view(), *rows[1:])  # X itself stays writable

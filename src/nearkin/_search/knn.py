@@ -9,7 +9,7 @@ from nearkin._input import Floats, Ids, Rows, read
 from nearkin._input.types import ArrayInput, MatrixInput
 from nearkin._runtime import simd
 from nearkin._runtime.threads import thread_count
-from nearkin._search.arguments import as_mask
+from nearkin._search.arguments import DEFAULT_METRIC, as_mask, default_metric
 from nearkin._search.index import Index
 from nearkin._search.methods import tuning
 from nearkin._search.methods.direct import Direct
@@ -25,7 +25,7 @@ def knn(
     X: MatrixInput,
     Q: MatrixInput | None,
     k: int,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] = DEFAULT_METRIC,
     p: float | None = 2,
     metric_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
@@ -60,6 +60,8 @@ def knn(
     >>> knn([[0, 0], [3, 4], [6, 8]], [[3, 3]], k=2).indices
     array([[1, 0]])
     """
+    if metric is DEFAULT_METRIC:
+        metric = default_metric(p)
     if is_plain_metric(metric, p, metric_params) and is_float_matrix(X) and type(k) is int:
         fitted = plain_metric(str(metric), 2, X.shape[1])
         rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]

@@ -44,14 +44,21 @@ class Filters(NamedTuple):
         allow = None if self.allow is None else as_mask(self.allow, state.next_id, state.first_next_id)
         return allow, None if self.among is None else as_distinct_ids(self.among, "among")
 
+    @property
+    def naming(self) -> str:
+        """Those that name a group or ids, in words."""
+        group = f"group={self.group!r}" if isinstance(self.group, int | str) else "group"
+        return " and ".join([group] * (self.group is not None) + ["among"] * (self.among is not None))
+
     def check_filled(self, indices: Ids) -> None:
         """Refuse an answer in which some query has too few rows. Only a mask's can be counted beforehand."""
         if self.exclude is self.group is self.among is None or not (short := indices[:, -1] < 0).any():
             return
         query = int(short.argmax())
-        where = "outside its group" if self.group is self.among is None else "that pass the filters"
+        where = f"that pass {self.naming}" if self.naming else "outside its group"
         k, count = indices.shape[1], np.count_nonzero(indices[query] >= 0)
-        raise ValueError(f"k = {k}, but query {query} has only {count} rows {where}. Lower k.")
+        advice = ", or pass radius=np.inf for up to k" if self.naming else ""
+        raise ValueError(f"k = {k}, but query {query} has only {count} rows {where}. Lower k{advice}.")
 
 
 class Search(NamedTuple):
@@ -150,7 +157,7 @@ def plan(
         if own is not None and size and among is wanted is None:
             eligible -= _allows_any(allow, own)
         if k > eligible:
-            raise too_few(k, eligible, own is not None)
+            raise too_few(k, eligible, own is not None, filters.naming)
     if queries.rows is not None and size and state.takes(queries.rows):
         request = Request(queries.rows, k, threads, queries.radii, None, own, groups, ties)
         return Search(size, k, [Lookup(selections, request, excluded)])

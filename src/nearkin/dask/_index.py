@@ -22,7 +22,16 @@ from nearkin._input.types import ArrayInput, MatrixInput
 from nearkin._runtime.public import public
 from nearkin._runtime.records import aligned
 from nearkin._search import index as local
-from nearkin._search.arguments import Exclusion, GroupInput, IdInput, as_k, as_radii, too_few
+from nearkin._search.arguments import (
+    DEFAULT_METRIC,
+    Exclusion,
+    GroupInput,
+    IdInput,
+    as_k,
+    as_radii,
+    default_metric,
+    too_few,
+)
 from nearkin._search.internals import plan_part
 from nearkin._search.methods.method import joined
 from nearkin._search.metrics.arguments import MetricArguments
@@ -100,7 +109,7 @@ class Index:
     def __init__(
         self,
         X: da.Array,
-        metric: str | Callable[..., float] = "euclidean",
+        metric: str | Callable[..., float] = DEFAULT_METRIC,
         p: float | None = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -113,7 +122,7 @@ class Index:
         groups: GroupInput | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        X = as_blocks(X)
+        X, metric = as_blocks(X), default_metric(p) if metric is DEFAULT_METRIC else metric
         if traits_of(metric).precomputed:
             raise ValueError("Precomputed distances cannot be sharded by row. Use nearkin.Index.")
         self.n_features = X.shape[1]
@@ -184,7 +193,7 @@ class Index:
         k, filters = as_k(k), Filters(allow, exclude, group, among)
         Q, scope, radii = self._read(Q, ids, radius, filters)
         if radius is None and k > scope.eligible:
-            raise too_few(k, scope.eligible, Q is None)
+            raise too_few(k, scope.eligible, Q is None, filters.naming)
         answers = self._run(Q, scope, k, radii, partial(_merge_nearest, k))
         distances, indices = joined(answers or [merge_nearest([], 0, k)])
         if radius is None:

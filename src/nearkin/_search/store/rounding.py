@@ -54,6 +54,10 @@ def rounded(rows: Rows, name: str, metric: MetricArguments) -> Rows:
                 lost[span] = wrong
                 advice = f"dtype={dtype} cannot hold it. Rescale the rows, or choose a wider dtype."
                 raise refuse(rows.values, lost, "X", metric.names, advice)
+            if dtype.kind in "biu" and (erased := given.any(1) & ~nearest.any(1)).any():
+                lost[span] = np.expand_dims(erased, 1) & (given != 0)
+                advice = f"dtype={dtype} would round its whole row to 0. Scale or round the rows first."
+                raise refuse(rows.values, lost, "X", metric.names, advice)
     if metric.mixed:
         coded = metric.categorical[rows.values.indices] if rows.sparse else metric.categorical
         if (lost := coded & (kept != cells) & (cells == cells)).any():
