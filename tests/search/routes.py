@@ -8,6 +8,8 @@ from stages import embeddings, force
 
 from nearkin import Index
 from nearkin._search.methods import tuning
+from nearkin._search.methods.approximate.graph import Graph
+from nearkin._search.methods.work import counting
 
 
 def with_gaps(A):
@@ -33,7 +35,30 @@ def route(
     return search
 
 
+def single_queries(patch, graph=False, **options):
+    """The same, for a prepared index that answers each query in one call."""
+    if graph:
+        for name in "APPROXIMATE_FROM_ROWS", "APPROXIMATE_FROM_VALUES", "GRAPH_FROM_ROWS", "GRAPH_FROM_COST":
+            patch.setattr(tuning, name, 0)
+        patch.setattr(Graph, "_cost", lambda *arguments: 0)
+        options["recall"] = 0.8
+    else:
+        force("coarse", patch)
+    X = embeddings(np.random.default_rng(0), 4200, 64)
+
+    def search(k=10, radius=None):
+        index = Index(X, **{"algorithm": "auto" if graph else "brute", "n_jobs": 1} | options).prepare()
+        with counting() as work:
+            index.search(X[:3], k)
+        assert ("Graph" if graph else "Scan") in work.methods
+        return index.search(X[3:4], k) if radius is None else index.within(X[:1], radius)
+
+    return search
+
+
 ROUTES = {
+    "single queries": single_queries,
+    "graph": partial(single_queries, graph=True),
     "tree": partial(route, columns=3, algorithm="kd_tree"),
     "direct": partial(route, columns=8, rows=100, algorithm="auto"),
     "plain": partial(route, columns=8, rows=600, stage="plain"),
