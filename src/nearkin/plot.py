@@ -3,6 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._input import as_array
+from nearkin._input.types import TableInput, TargetInput
 from nearkin._plotting.candidates import curve_names, mark_blend, mark_choice
 from nearkin._plotting.columns import View
 from nearkin._plotting.pipelines import feature_names, listed_as_categorical, predict_interval, steps_of
@@ -33,7 +35,7 @@ MAX_MARKERS = 600  # more would hide what lies under them
 LOG_AXIS_FROM = 40  # the ratio of the largest k to the least
 
 
-def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+def score_curve(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """The cross-validated score against k, with one standard error either side and the chosen k.
 
     Parameters
@@ -86,7 +88,7 @@ def score_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def feature_importances(model: Any, *, most: int = 20, ax: Axes | None = None) -> Axes:
+def feature_importances(model: BaseEstimator, *, most: int = 20, ax: Axes | None = None) -> Axes:
     """What a model has learnt that each column counts for, as a share of the whole.
 
     Parameters
@@ -111,7 +113,14 @@ def feature_importances(model: Any, *, most: int = 20, ax: Axes | None = None) -
     return ax
 
 
-def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | None = None) -> Axes:
+def predictions(
+    model: BaseEstimator,
+    X: TableInput,
+    y: TargetInput,
+    *,
+    features: Sequence[str | int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Rows on two features, coloured by their predicted class, with the wrong predictions ringed.
 
     Parameters
@@ -134,7 +143,13 @@ def predictions(model: Any, X: Any, y: Any, *, features: Any = None, ax: Axes | 
 
 
 def decision_boundary(
-    model: Any, X: Any, y: Any = None, *, features: Any = None, resolution: int = 200, ax: Axes | None = None
+    model: BaseEstimator,
+    X: TableInput,
+    y: TargetInput | None = None,
+    *,
+    features: Sequence[str | int] | None = None,
+    resolution: int = 200,
+    ax: Axes | None = None,
 ) -> Axes:
     """The class predicted at each point of a plane. Other columns are held at their median or mode.
 
@@ -167,11 +182,11 @@ def decision_boundary(
 
 
 def regression_curve(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: TableInput,
+    y: TargetInput | None = None,
     *,
-    feature: Any = None,
+    feature: str | int | None = None,
     coverage: float = 0.9,
     adaptive: bool = False,
     resolution: int = 300,
@@ -220,7 +235,13 @@ def regression_curve(
 
 
 def prediction_intervals(
-    model: Any, X: Any, y: Any, *, coverage: float = 0.9, adaptive: bool = False, ax: Axes | None = None
+    model: BaseEstimator,
+    X: TableInput,
+    y: TargetInput,
+    *,
+    coverage: float = 0.9,
+    adaptive: bool = False,
+    ax: Axes | None = None,
 ) -> Axes:
     """Predicted against observed values, each with its interval. One that crosses the diagonal holds.
 

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.base import NeighborsBase
 from nearkin._estimators.neighbors import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin
-from nearkin._estimators.parameters import is_count
+from nearkin._estimators.parameters import Metric, is_count
+from nearkin._input.types import TableInput
 from nearkin._runtime.public import public
 from nearkin._votes.neighborhoods import Queries
 
@@ -20,7 +21,7 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
 
     mode: str = "distance"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableInput, y: object = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored."""
         rows = self._encoded(X)
         return self._fit(rows, _n_features_out=rows.matrix.shape[0])
@@ -49,9 +50,9 @@ class KNeighborsTransformer(KNeighborsMixin, GraphTransformer):
            [0., 7., 0.]])
     """
 
-    n_neighbors: Any = 5
+    n_neighbors: int = 5
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableInput) -> Any:
         """The graph from the rows of X to the training rows, in CSR format."""
         k = self.n_neighbors
         return self.kneighbors_graph(X, k + (self.mode == "distance") if is_count(k) else k, self.mode)
@@ -77,9 +78,9 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, GraphTransformer):
     array([[1., 2., 0.]])
     """
 
-    radius: Any = 1.0
+    radius: float = 1.0
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableInput) -> Any:
         """The graph from the rows of X to the training rows, in CSR format."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
 
@@ -89,7 +90,7 @@ def kneighbors_graph(
     n_neighbors: int,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: Metric = "minkowski",
     p: float | None = 2,
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
@@ -123,7 +124,7 @@ def radius_neighbors_graph(
     radius: float,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: Metric = "minkowski",
     p: float | None = 2,
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,

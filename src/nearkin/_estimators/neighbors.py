@@ -10,6 +10,8 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
 from nearkin._estimators.base import NeighborsBase
+from nearkin._estimators.parameters import NeighborCount
+from nearkin._input.types import ArrayInput, TableInput
 from nearkin._runtime.public import public
 from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import as_mask
@@ -29,8 +31,8 @@ class KNeighborsMixin:
 
     def kneighbors(
         self,
-        X: Any = None,
-        n_neighbors: Any = None,
+        X: TableInput | Queries | None = None,
+        n_neighbors: NeighborCount | None = None,
         return_distance: bool = True,
         *,
         exclude: tuple[Any, Any] | None = None,
@@ -59,7 +61,12 @@ class KNeighborsMixin:
         distances, indices = self._index.search(queries.matrix, k, self._allow, exclude=exclude)
         return (distances, indices) if return_distance else indices
 
-    def kneighbors_graph(self, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity") -> Any:
+    def kneighbors_graph(
+        self,
+        X: TableInput | Queries | None = None,
+        n_neighbors: NeighborCount | None = None,
+        mode: str = "connectivity",
+    ) -> Any:
         """The result of `kneighbors` as a CSR matrix of shape (queries, training rows).
 
         It holds ones for `mode="connectivity"` and distances for `mode="distance"`.
@@ -69,7 +76,12 @@ class KNeighborsMixin:
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return _graph(distances.ravel(), indices.ravel(), offsets, self.n_samples_fit_, mode)
 
-    def measured_recall(self, n_neighbors: int | None = None, X: Any = None, allow: Any = None) -> float:
+    def measured_recall(
+        self,
+        n_neighbors: int | None = None,
+        X: TableInput | Queries | None = None,
+        allow: ArrayInput | None = None,
+    ) -> float:
         """The share of the true neighbours that the search finds; 1 if exact.
 
         Parameters
@@ -126,7 +138,11 @@ class RadiusNeighborsMixin:
     _queries: Callable[[Any], Queries]
 
     def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+        self,
+        X: TableInput | Queries | None = None,
+        radius: ArrayInput | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
     ) -> Any:
         """Find the training rows within a distance of each query, the boundary included.
 
@@ -159,7 +175,11 @@ class RadiusNeighborsMixin:
         return (split(distances), split(indices)) if return_distance else split(indices)
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: TableInput | Queries | None = None,
+        radius: ArrayInput | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
     ) -> Any:
         """The result of `radius_neighbors` as a CSR matrix of shape (queries, training rows).
 
@@ -221,10 +241,10 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
     (array([[1., 4.]]), array([[1, 0]]))
     """
 
-    n_neighbors: Any = 5
-    radius: Any = 1.0
+    n_neighbors: NeighborCount = 5
+    radius: float = 1.0
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableInput, y: object = None) -> Self:
         """Index a copy of the rows of X. `y` is ignored."""
         return self._fit(self._encoded(X))
 

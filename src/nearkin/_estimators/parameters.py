@@ -1,14 +1,22 @@
 """The estimators' parameters and what they may be. The encoder and the index check those that they read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from sklearn.model_selection import BaseCrossValidator
 
 from nearkin._core.votes.voting import WEIGHTINGS
+from nearkin._input.types import ColumnChoice, ColumnWeights
 from nearkin._search.metrics.table import traits_of
+
+Metric: TypeAlias = str | Callable[..., float]
+NeighborCount: TypeAlias = int | Literal["all"]
+Seed: TypeAlias = int | np.random.RandomState | None
+Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]] | None
+ClassWeights: TypeAlias = str | Mapping[Any, float] | list[Mapping[Any, float]] | None
 
 Constraint = tuple[Callable[[Any], Any], str]
 # The built-in types come first, since they are several times quicker to test for.
@@ -23,13 +31,13 @@ class SearchParameters:
 
     algorithm: str = "auto"
     leaf_size: int = 30
-    metric: Any = "minkowski"
+    metric: Metric = "minkowski"
     p: float | None = 2
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
+    categorical: ColumnChoice | None = None
+    feature_weights: ColumnWeights | None = None
     recall: float | None = None
 
 

@@ -7,7 +7,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, cast
 
 import dask.array as da
 import numpy as np
@@ -20,6 +20,7 @@ from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._input import read
 from nearkin._input.errors import rows_from
 from nearkin._input.targets import as_labels, as_targets, as_values
+from nearkin._input.types import ArrayInput
 from nearkin._runtime.public import public
 from nearkin._search.arguments import as_k, too_few
 from nearkin._search.metrics.arguments import MetricArguments
@@ -69,8 +70,8 @@ class ShardedPredictor(SearchParameters, BaseEstimator, Generic[Kind], metaclass
             "auto" if self.algorithm == "ball_tree" else self.algorithm,
             self.recall,
             self.n_jobs,
-            feature_weights=self.feature_weights,
-            categorical=self.categorical,
+            feature_weights=cast(ArrayInput, self.feature_weights),  # an array's columns have no names
+            categorical=cast(ArrayInput, self.categorical),
         )
         state |= {"n_features_in_": X.shape[1], "n_samples_fit_": len(X)}
         self.__dict__.update(
@@ -80,7 +81,7 @@ class ShardedPredictor(SearchParameters, BaseEstimator, Generic[Kind], metaclass
 
     def _fit_scaler(self, X: da.Array) -> Scaler:
         metric = MetricArguments(
-            self.metric, self.p or 2, self.metric_params, X.shape[1], None, self.categorical
+            self.metric, self.p or 2, self.metric_params, X.shape[1], None, cast(ArrayInput, self.categorical)
         )
         if (scale := resolve_scale(self.scale, self.metric, metric.mixed)) is None:
             return Scaler()

@@ -11,10 +11,10 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.auto.explain import listed_votes, points_of
-from nearkin._estimators.auto.folds import DefaultFolds, Folding, Folds, Seed
+from nearkin._estimators.auto.folds import DefaultFolds, Folding
 from nearkin._estimators.auto.results import attributes_of
 from nearkin._estimators.neighbors import checked_k
-from nearkin._estimators.parameters import check_parameters
+from nearkin._estimators.parameters import Folds, Seed, check_parameters
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.predict.explain import explanation, frame_backend, row_labels
 from nearkin._holdout.forward import date_columns

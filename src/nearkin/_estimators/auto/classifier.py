@@ -1,6 +1,5 @@
 """Classification that needs no arguments."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.utils import Tags
 
 from nearkin._estimators.auto.base import AutoKNN
 from nearkin._estimators.auto.folds import DefaultFolds
+from nearkin._estimators.parameters import ClassWeights
 from nearkin._estimators.predict.classes import checked_cost, weights_by_class
 from nearkin._input.targets import read_labels
 from nearkin._input.types import ArrayInput, TableInput, TargetInput
@@ -64,7 +64,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoKNN):
     array([0])
     """
 
-    class_weight: str | Mapping[object, float] | list[Mapping[object, float]] | None = None
+    class_weight: ClassWeights = None
     cost: ArrayInput | None = None
 
     _default_folds = DefaultFolds(n_folds=4, fewest_rows=500)

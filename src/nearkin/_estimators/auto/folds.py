@@ -1,14 +1,14 @@
 """Which rows an Auto estimator holds out, given its `cv`, the groups and any copies among the rows."""
 
-from collections.abc import Iterable
 from functools import partial
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import BaseCrossValidator, GroupKFold
+from sklearn.model_selection import GroupKFold
 from sklearn.utils import check_random_state
 
+from nearkin._estimators.parameters import Folds, Seed
 from nearkin._holdout.forward import date_columns
 from nearkin._holdout.repeats import has_many_copies, merge_copies, number_cases, warn_of_copies
 from nearkin._holdout.splits import Matrix, Split, is_splitter, make_splits, row_keys
@@ -20,9 +20,6 @@ from nearkin._learning.blending import BlendSearch, search_blend
 from nearkin._learning.targets import counted_rows, varying_columns
 from nearkin._tables.encoding import Encoder
 from nearkin._votes.outcomes import LabelOutcomes, Outcomes, ValueOutcomes
-
-Folds: TypeAlias = int | BaseCrossValidator | Iterable[Split] | None
-Seed = int | np.random.RandomState | None
 
 # Measured by `make bench ARGS=accuracy`. Folds are fitted until this share of the rows has been held out,
 ENOUGH_SHARE = 0.45

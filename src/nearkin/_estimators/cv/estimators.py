@@ -10,12 +10,13 @@ from sklearn.utils import Tags
 from nearkin._estimators.cv.evaluation import Evaluation
 from nearkin._estimators.cv.row_scores import Accuracy, NegatedCost, NegatedSquaredError
 from nearkin._estimators.cv.selection import NeighborsCV
+from nearkin._estimators.parameters import ClassWeights
 from nearkin._estimators.predict.classifier import KNeighborsClassifier
 from nearkin._estimators.predict.predictor import QueryInput
 from nearkin._estimators.predict.r_squared import r_squared
 from nearkin._estimators.predict.regressor import KNeighborsRegressor
 from nearkin._holdout.splits import is_splitter
-from nearkin._input.types import ArrayInput, TargetInput
+from nearkin._input.types import ArrayInput, MatrixInput, TargetInput
 from nearkin._runtime.public import public
 from nearkin._votes.outcomes import LabelOutcomes, ValueOutcomes
 
@@ -78,8 +79,8 @@ class KNeighborsClassifierCV(ClassifierMixin, NeighborsCV):
     """
 
     tie_break: str = "lowest"
-    class_weight: Any = None
-    cost: Any = None
+    class_weight: ClassWeights = None
+    cost: MatrixInput | None = None
 
     _model_class = KNeighborsClassifier
 

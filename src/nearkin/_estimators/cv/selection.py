@@ -1,9 +1,9 @@
 """The grid search behind the CV estimators."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -19,10 +19,17 @@ from nearkin._estimators.cv.results import Results
 from nearkin._estimators.cv.row_scores import RowScore
 from nearkin._estimators.cv.scorers import Scorer
 from nearkin._estimators.cv.stand_ins import METRIC_IF_COMPLETE, METRIC_IF_MISSING, Answer, StandIns
-from nearkin._estimators.parameters import SearchParameters, learns_weights
+from nearkin._estimators.parameters import (
+    Folds,
+    Metric,
+    NeighborCount,
+    SearchParameters,
+    Seed,
+    learns_weights,
+)
 from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.predict.explain import ListedVotes
-from nearkin._estimators.predict.predictor import QueryInput
+from nearkin._estimators.predict.predictor import QueryInput, Weights
 from nearkin._holdout.forward import date_columns, forward_folds
 from nearkin._holdout.repeats import has_many_copies, warn_of_copies
 from nearkin._holdout.splits import (
@@ -44,17 +51,19 @@ from nearkin._votes.neighborhoods import Queries
 class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metaclass=ABCMeta):
     """Searches once for each split, metric and scale, and scores every k and weighting from that."""
 
-    n_neighbors: Any = field(default="auto", kw_only=False)
-    weights: Any = "uniform"
-    metric: Any = "auto"
-    p: Any = 2
-    scale: Any = "by_metric"
-    cv: Any = 5
-    scoring: Any = None
+    n_neighbors: NeighborCount | Literal["auto"] | Iterable[NeighborCount] = field(
+        default="auto", kw_only=False
+    )
+    weights: Weights | Sequence[Weights] = "uniform"
+    metric: Metric | Sequence[Metric] = "auto"  # type: ignore[assignment]
+    p: float | Sequence[float] = 2  # type: ignore[assignment]
+    scale: str | Sequence[str | None] | None = "by_metric"  # type: ignore[assignment]
+    cv: Folds | Literal["loo"] = 5
+    scoring: str | Callable[..., float] | None = None
     selection: str = "best"
-    random_state: Any = 0
-    bandwidth: Any = 1.0
-    degree: Any = 0
+    random_state: Seed = 0
+    bandwidth: float | Sequence[float] = 1.0
+    degree: int | Sequence[int] = 0
     include_ties: bool | str = "share"
 
     _model_class: ClassVar[Any]
@@ -189,7 +198,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
     def kneighbors(
         self,
         X: QueryInput = None,
-        n_neighbors: Any = None,
+        n_neighbors: NeighborCount | None = None,
         return_distance: bool = True,
         *,
         exclude: tuple[Any, Any] | None = None,
@@ -199,14 +208,14 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         return model.kneighbors(queries, n_neighbors, return_distance, exclude=exclude)
 
     def kneighbors_graph(
-        self, X: QueryInput = None, n_neighbors: Any = None, mode: str = "connectivity"
+        self, X: QueryInput = None, n_neighbors: NeighborCount | None = None, mode: str = "connectivity"
     ) -> Any:
         """The chosen model's `kneighbors_graph`."""
         model, queries = self._model_for(X)
         return model.kneighbors_graph(queries, n_neighbors, mode)
 
     def measured_recall(
-        self, n_neighbors: int | None = None, X: QueryInput = None, allow: Any = None
+        self, n_neighbors: int | None = None, X: QueryInput = None, allow: ArrayInput | None = None
     ) -> float:
         """The chosen model's `measured_recall`."""
         return self._best.measured_recall(n_neighbors, X, allow)

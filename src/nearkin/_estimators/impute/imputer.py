@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_scalar
 from nearkin._estimators.impute.base import Imputer, votes_on
 from nearkin._estimators.impute.metric_trial import error_ratio
 from nearkin._estimators.impute.training import TrainingTable
-from nearkin._estimators.parameters import check_parameters
+from nearkin._estimators.parameters import Metric, check_parameters
 from nearkin._input.types import ArrayInput, ColumnChoice, ColumnWeights, TableInput
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
@@ -95,7 +95,7 @@ class KNNImputer(Imputer):
     missing_values: object = np.nan
     n_neighbors: int = 5
     weights: Weights = "uniform"
-    metric: Any = "auto"
+    metric: Metric = "auto"
     copy: bool = True
     add_indicator: bool = False
     keep_empty_features: bool = False

@@ -1,6 +1,5 @@
 """Classification by the vote of the neighbours."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from nearkin._estimators.parameters import ClassWeights, NeighborCount
 from nearkin._estimators.predict.classes import appended, checked_cost, weights_by_class, widened
 from nearkin._estimators.predict.predictor import NearestVote, Predictor, RadiusVote, can_grow
 from nearkin._input.targets import Labels, read_indicators, read_labels
@@ -36,7 +36,7 @@ class Classifier(ScoredClassifier, Predictor[LabelOutcomes]):
     """A predictor of labels."""
 
     tie_break: str = "lowest"
-    class_weight: str | Mapping[Any, float] | list[Mapping[Any, float]] | None = None
+    class_weight: ClassWeights = None
     cost: MatrixInput | None = None
 
     _parts: ClassVar = {"_outcomes": LabelOutcomes}
@@ -155,7 +155,7 @@ class KNeighborsClassifier(NearestVote, Classifier):
     array([[0.67, 0.33]])
     """
 
-    n_neighbors: Any = 5
+    n_neighbors: NeighborCount = 5
 
 
 @public("nearkin")
@@ -182,7 +182,7 @@ class RadiusNeighborsClassifier(RadiusVote, Classifier):
     array([7, 4])
     """
 
-    radius: Any = 1.0
+    radius: float = 1.0
     outlier_label: Any = field(default=None, kw_only=True)
 
     def predict(self, X: TableInput | None) -> np.ndarray:

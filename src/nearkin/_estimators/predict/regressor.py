@@ -12,7 +12,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin._estimators.base import Encoded
-from nearkin._estimators.parameters import learns_weights
+from nearkin._estimators.parameters import NeighborCount, learns_weights
 from nearkin._estimators.pickling import State
 from nearkin._estimators.predict.intervals import (
     Calibration,
@@ -288,7 +288,7 @@ class KNeighborsRegressor(NearestVote, Regressor):
     (array([20.]), array([10.]))
     """
 
-    n_neighbors: Any = 5
+    n_neighbors: NeighborCount = 5
 
 
 @public("nearkin")
@@ -312,7 +312,7 @@ class RadiusNeighborsRegressor(RadiusVote, Regressor):
     array([15.])
     """
 
-    radius: Any = 1.0
+    radius: float = 1.0
 
     def _prediction(self, result: np.ndarray) -> np.ndarray:
         if np.isnan(result).any():

@@ -6,12 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, check_scalar
 
 from nearkin._core.votes.voting import TIE_TOLERANCE, Votes
+from nearkin._estimators.parameters import Metric, Seed
 from nearkin._estimators.resample.condensing import condense
 from nearkin._estimators.resample.finder import Finder, read_finder, voters_of
-from nearkin._estimators.resample.sampling import Classes, SearchingSampler
+from nearkin._estimators.resample.sampling import Classes, SamplingStrategy, SearchingSampler
+from nearkin._input.types import ColumnChoice, ColumnWeights
 from nearkin._runtime.public import public
 from nearkin._search.metrics.table import traits_of
 from nearkin._tables.encoding import Encoder
@@ -90,15 +93,15 @@ class CondensedNearestNeighbour(Cleaner):
     ['a', 'b']
     """
 
-    sampling_strategy: Any = "auto"
-    random_state: Any = None
-    n_neighbors: Any = None
+    sampling_strategy: SamplingStrategy = "auto"
+    random_state: Seed = None
+    n_neighbors: int | BaseEstimator | None = None
     n_seeds_S: int = 1
     n_jobs: int | None = None
-    metric: Any = "euclidean"
+    metric: Metric = "euclidean"
     scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
+    categorical: ColumnChoice | None = None
+    feature_weights: ColumnWeights | None = None
 
     def _finder(self) -> Finder:
         check_scalar(self.n_seeds_S, "n_seeds_S", Integral, min_val=1)
@@ -153,14 +156,14 @@ class EditedNearestNeighbours(Cleaner):
     [[0], [1], [20], [21], [22], [23]]
     """
 
-    sampling_strategy: Any = "auto"
-    n_neighbors: Any = 3
+    sampling_strategy: SamplingStrategy = "auto"
+    n_neighbors: int | BaseEstimator = 3
     kind_sel: str = "all"
     n_jobs: int | None = None
-    metric: Any = "euclidean"
+    metric: Metric = "euclidean"
     scale: str | None = "auto"
-    categorical: Any = None
-    feature_weights: Any = None
+    categorical: ColumnChoice | None = None
+    feature_weights: ColumnWeights | None = None
     recall: float | None = None
     include_ties: bool | str = "share"
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
+from nearkin._estimators.parameters import Metric, Seed
 from nearkin._estimators.resample.finder import Finder, read_finder
 from nearkin._estimators.resample.interpolation import between, neighbors_vote, with_flags_of_nearer
 from nearkin._estimators.resample.sampling import Classes, Sampler, SamplingStrategy, SearchingSampler
@@ -84,9 +85,9 @@ class SMOTE(SearchingSampler):
     """
 
     sampling_strategy: SamplingStrategy = "auto"
-    random_state: int | np.random.RandomState | None = None
+    random_state: Seed = None
     k_neighbors: int | BaseEstimator = 5
-    metric: Any = "euclidean"
+    metric: Metric = "euclidean"
     scale: str | None = "auto"
     categorical: ColumnChoice | None = None
     feature_weights: ColumnWeights | None = None
@@ -190,7 +191,7 @@ class RandomOverSampler(Sampler):
     """
 
     sampling_strategy: SamplingStrategy = "auto"
-    random_state: int | np.random.RandomState | None = None
+    random_state: Seed = None
     shrinkage: float | Mapping[Any, float] | None = None
     categorical: ColumnChoice | None = None
 

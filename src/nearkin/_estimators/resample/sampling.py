@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
+from nearkin._estimators.parameters import Metric
 from nearkin._estimators.resample.finder import Finder
 from nearkin._estimators.table_estimator import TableEstimator
 from nearkin._input.targets import as_labels, as_targets
@@ -136,7 +137,7 @@ class Sampler(OneToOneFeatureMixin, TableEstimator, ABC):
 class SearchingSampler(Sampler):
     """A sampler that needs distances."""
 
-    metric: Any
+    metric: Metric
     n_jobs: int | None
 
     @abstractmethod
