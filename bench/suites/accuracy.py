@@ -4,7 +4,7 @@ The loss is the RMSE or the Brier score of held-out rows, in a shuffled 5-fold s
 the first folds. Where subjects repeat, the split is by subject, and nearkin is given the groups. Each ratio
 is nearkin's figure over the peer's, so below 1 is a win. No choice in the design was made on the unseen
 tables. The peers get categories as categories, and dates as numbers. Times are CPU times on one thread, and
-medians over the folds."""
+medians over the folds. A blank means that CatBoost was not run, as on the tables where it is slowest."""
 
 import warnings
 from statistics import geometric_mean, mean, median
