@@ -10,7 +10,7 @@ from nearkin._estimators.impute.base import Imputer, votes_on
 from nearkin._estimators.impute.blend import WAYS, Blend
 from nearkin._estimators.impute.guesses import fit_guesses
 from nearkin._estimators.impute.learnt_table import LearntTable
-from nearkin._estimators.parameters import check_parameters
+from nearkin._estimators.parameters import Seed, check_parameters
 from nearkin._holdout.repeats import number_cases
 from nearkin._input.types import ArrayInput, ColumnChoice, TableInput
 from nearkin._learning.order import content_order
@@ -70,7 +70,7 @@ class AutoKNNImputer(Imputer):
     keep_empty_features: bool = False
     categorical: ColumnChoice | None = None
     sample_posterior: bool = False
-    random_state: int | RandomState | None = None
+    random_state: Seed = None
     n_jobs: int | None = None
 
     _parts: ClassVar = {"_table": LearntTable, "_scaler": Scaler}

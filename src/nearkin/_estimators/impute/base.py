@@ -14,6 +14,7 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._core.distinct import number_rows
+from nearkin._estimators.parameters import Seed
 from nearkin._estimators.table_estimator import TableEstimator
 from nearkin._input import Mask
 from nearkin._input.numbers import is_missing
@@ -48,7 +49,7 @@ class Imputer(TransformerMixin, TableEstimator, ABC):
     keep_empty_features: bool
     categorical: ColumnChoice | None
     sample_posterior: bool
-    random_state: int | RandomState | None
+    random_state: Seed
     n_jobs: int | None
 
     @abstractmethod

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_scalar
 from nearkin._estimators.impute.base import Imputer, votes_on
 from nearkin._estimators.impute.metric_trial import error_ratio
 from nearkin._estimators.impute.training import TrainingTable
-from nearkin._estimators.parameters import Metric, check_parameters
+from nearkin._estimators.parameters import Metric, Seed, check_parameters
 from nearkin._input.types import ArrayInput, ColumnChoice, ColumnWeights, TableInput
 from nearkin._runtime.public import public
 from nearkin._search.index import Index
@@ -107,7 +107,7 @@ class KNNImputer(Imputer):
     feature_weights: ColumnWeights | None = None
     recall: float | None = None
     sample_posterior: bool = False
-    random_state: int | RandomState | None = None
+    random_state: Seed = None
     n_jobs: int | None = None
 
     _parts: ClassVar = {"_table": TrainingTable}
