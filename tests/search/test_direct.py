@@ -134,12 +134,13 @@ def test_rounding_float64_for_the_screen_rules_out_no_neighbour(metric, scale, i
 def test_direct_search_of_any_shape_and_filter(seed, instruction_set, monkeypatch):
     monkeypatch.setattr(choice, "exact_method", lambda *_: pytest.fail("A method was built."))
     monkeypatch.setattr("nearkin._search.store.block.building_seconds", lambda *_: np.inf)
-    monkeypatch.setattr(tuning, "AT_ONCE_SECONDS", [0, 1][seed % 2])
+    monkeypatch.setattr(tuning, "STOPPABLE_FROM_SECONDS", [0, 1][seed % 2])
+    monkeypatch.setattr(tuning, "PART_SECONDS", [1e-12, 1e-12, 1][seed % 3])
     draw = rng(seed)
     count, columns, queries = (int(2 ** draw.uniform(*powers)) for powers in [(4, 12), (1, 7), (0, 7)])
     metric, dtype = draw.choice(PLAIN_METRICS), draw.choice(["float32", "float64", "float16"])
     X, Q = np.split(draw.normal(size=(count + queries, columns)).astype(dtype), [count])
-    index, truth = Index(X, str(metric), n_jobs=2, copy=False), pairwise(Q, X, metric)
+    index, truth = Index(X, str(metric), n_jobs=3, copy=False), pairwise(Q, X, metric)
     k, allow, groups = int((count / 4) ** draw.random()), np.arange(count) % 3 > 0, np.arange(count) % 2
     assert_nearest(index.search(Q, k), truth, atol=1e-14)
     assert_nearest(index.search(Q, k, allow), np.where(allow, truth, np.inf), atol=1e-14)

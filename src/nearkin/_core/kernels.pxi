@@ -9,6 +9,7 @@ from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 from nearkin._core.simd.lanes cimport *
+from nearkin._core.team cimport Task, Team
 
 import numpy as np
 

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from numbers import Integral
 from queue import Empty, SimpleQueue
 from threading import Thread, current_thread, main_thread
@@ -19,6 +19,7 @@ from weakref import finalize
 from joblib import cpu_count
 
 from nearkin._core.environment import variable
+from nearkin._core.team import Team
 from nearkin._runtime.progress import Progress
 
 T = TypeVar("T")
@@ -41,13 +42,16 @@ def _cores() -> int:
     return _cores_with(len(_affinity(0)))
 
 
+def _capped(cores: int) -> int:
+    cap = variable(b"OMP_NUM_THREADS").partition(b",")[0]
+    return min(cores, int(cap) or cores) if cap.isdigit() else cores
+
+
 def thread_count(n_jobs: int | None) -> int:
     """None: the usable cores, capped by OMP_NUM_THREADS. Negative: as in joblib."""
     if n_jobs is None:
-        cap = variable(b"OMP_NUM_THREADS").partition(b",")[0]
-        count = _cores()
-        return min(count, int(cap) or count) if cap.isdigit() else count
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        return _capped(_cores())
+    if not (type(n_jobs) is int or isinstance(n_jobs, Integral)) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
     return min(int(n_jobs), MAX_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
@@ -73,37 +77,44 @@ class _Chunks(Generic[T]):
         return True
 
 
-# A list of one `_Chunks`, which its caller empties to withdraw it.
-_Invitation = list[_Chunks[Any]]
+_Invitation = Callable[[], None]  # what a helper is to do
 
 
 class _Pool:
     """As many helpers as any one call has asked for, shared by all calls. They end with the pool."""
 
     def __init__(self) -> None:
+        self.cores, self.team = _cores(), Team()
         self._helpers: list[Thread] = []
         self._invitations: SimpleQueue[_Invitation | None] = SimpleQueue()
         finalize(self, self._invitations.put, None).atexit = False
 
-    def invite(self, invitation: _Invitation, count: int) -> None:
+    def invite(self, invitation: _Invitation, count: int, invited: int) -> None:
+        """See that there are `count` helpers, and invite some of them."""
         with suppress(RuntimeError):  # the interpreter is ending, or the system has no thread to give
             while len(self._helpers) < count:
                 helper = Thread(target=_serve, args=(self._invitations,), name="nearkin", daemon=True)
                 helper.start()
                 self._helpers.append(helper)
-        for _ in self._helpers[:count]:
+        for _ in self._helpers[:invited]:
             self._invitations.put(invitation)
+
+    def muster(self, count: int) -> None:
+        """Have so many helpers linger in the team. While earlier invitations wait, none is free to."""
+        if (absent := count - self.team.lingering) > 0 and self._invitations.empty():
+            self.invite(self.team.linger, count, absent)
 
 
 def _serve(invitations: SimpleQueue[_Invitation | None]) -> None:
     with Progress.hidden():  # the caller shows the bar
         for invitation in iter(invitations.get, None):
-            _help(invitation)
+            invitation()
     invitations.put(None)  # for the next helper
 
 
-def _help(invitation: _Invitation) -> None:
-    for chunks in invitation:
+def _help(offered: list[_Chunks[Any]]) -> None:
+    """`offered` holds one, until its caller withdraws it."""
+    for chunks in offered:
         try:
             while chunks.run_next():
                 pass
@@ -126,6 +137,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool_with.cache_clear)
 
 
+def crew(n_jobs: int | None, most: int) -> tuple[Team, int] | None:
+    """For a compiled call that shares out its own work, in at most so many threads."""
+    if n_jobs == 1:
+        return None
+    pool = _pool()
+    if (threads := min(most, _capped(pool.cores) if n_jobs is None else thread_count(n_jobs))) < 2:
+        return None
+    pool.muster(threads - 1)
+    return pool.team, threads
+
+
 def in_chunks(
     work: Callable[[int, int], T], total: int, size: int, threads: int, stop: bytearray | None = None
 ) -> list[T]:
@@ -143,10 +165,12 @@ def in_chunks(
 
 def _share(chunks: _Chunks[Any], threads: int, stop: bytearray | None) -> None:
     takes_part = stop is None or current_thread() is not main_thread()
-    invitation, left = [chunks], chunks.total
+    offered, left = [chunks], chunks.total
     try:
-        if threads > takes_part:
-            _pool().invite(invitation, threads - takes_part)
+        if (helpers := threads - takes_part) > 0:
+            pool = _pool()
+            pool.invite(partial(_help, offered), helpers, helpers)
+            pool.team.dismiss()
         with Progress(left, "rows") as progress:
             while left:
                 if takes_part and chunks.finished.empty():
@@ -166,4 +190,4 @@ def _share(chunks: _Chunks[Any], threads: int, stop: bytearray | None) -> None:
             stop[0] = 1
         raise
     finally:
-        invitation.clear()
+        offered.clear()

@@ -1,7 +1,7 @@
 """`knn`: one search, with no index to keep."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
@@ -12,13 +12,13 @@ from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import DEFAULT_METRIC, as_mask, default_metric
 from nearkin._search.index import Index
 from nearkin._search.methods import tuning
-from nearkin._search.methods.direct import Direct
+from nearkin._search.methods.direct import Direct, crew_for
 from nearkin._search.methods.estimates import direct_seconds, one_use_seconds
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.work import counters_for
-from nearkin._search.metrics.arguments import LARGEST_FACTOR, is_float_matrix
+from nearkin._search.metrics.arguments import LARGEST_FACTOR
 from nearkin._search.metrics.metric import Metric, is_plain_metric, plain_metric
-from nearkin._search.searchable import Neighbors
+from nearkin._search.searchable import Neighbors, as_neighbors
 
 
 def knn(
@@ -62,11 +62,13 @@ def knn(
     """
     if metric is DEFAULT_METRIC:
         metric = default_metric(p)
-    if is_plain_metric(metric, p, metric_params) and is_float_matrix(X) and type(k) is int:
-        fitted = plain_metric(str(metric), 2, X.shape[1])
-        rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]
-        if fitted.takes_unchecked(Q) and (found := nearest_directly(fitted, X, Q, k, n_jobs, rows)):
-            return Neighbors(*found)
+    if is_plain_metric(metric, p, metric_params) and type(k) is int:
+        columns = simd.kernels.float_columns(X)
+        if columns and simd.kernels.float_columns(Q) == columns:
+            X, Q = cast("NDArray[Any]", X), cast("NDArray[Any]", Q)
+            rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]
+            if found := nearest_directly(plain_metric(str(metric), 2, columns), X, Q, k, n_jobs, rows):
+                return as_neighbors(found)
     return Index(X, metric, p, metric_params, n_jobs=n_jobs, copy=False).search(Q, k, allow)
 
 
@@ -74,17 +76,22 @@ def nearest_directly(
     metric: Metric, X: NDArray[Any], Q: NDArray[Any], k: int, n_jobs: int | None, rows: Ids | None = None
 ) -> tuple[Floats, Ids] | None:
     """None if an index would be quicker, or must say what is wrong. The screen itself finds bad values."""
-    count, columns, queries = len(X if rows is None else rows), X.shape[1], len(Q)
+    count, queries = len(X if rows is None else rows), len(Q)
     if metric.compiled is None or not (metric.screens_directly and 0 < k <= count and queries):
         return None
-    if X.itemsize == 8 and metric.traits.multiplies and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
+    if metric.traits.multiplies and X.itemsize == 8 and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
         return None  # all the rows may be too small, which the screen would miss
-    seconds = direct_seconds(count, columns, queries, k)
-    if seconds < tuning.AT_ONCE_SECONDS and (n_jobs is None or thread_count(n_jobs)):
-        engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
-        return engine.nearest(Q, k, counters_for("Direct", queries))
-    if seconds > one_use_seconds(metric, count, queries, k):
+    if (seconds := _seconds_if_direct(metric, count, queries, k)) is None:
         return None
+    if seconds < tuning.STOPPABLE_FROM_SECONDS:
+        engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
+        crew = crew_for(seconds, n_jobs if n_jobs is None else thread_count(n_jobs))
+        return engine.nearest(Q, k, counters_for("Direct", queries), crew)
     method = Direct(metric, Rows(X), rows, unchecked=True)
     found = method.nearest(Request(Rows(Q), k, thread_count(n_jobs)))
     return None if method.engine.gave_up else found
+
+
+def _seconds_if_direct(metric: Metric, rows: int, queries: int, k: int) -> float | None:
+    seconds = direct_seconds(rows, metric.columns, queries, k)
+    return seconds if seconds < tuning.CALL_SECONDS or seconds < one_use_seconds(metric, rows, queries, k) else None

@@ -1,5 +1,6 @@
 """The half of `Index` that only reads: its searches, and what it holds."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -48,6 +49,11 @@ class RadiusNeighbors(NamedTuple):
     distances: Floats
     indices: Ids
     offsets: Ids
+
+
+# These take a tuple, and a third of the time that the classes do.
+as_neighbors = partial(tuple.__new__, Neighbors)
+as_radius_neighbors = partial(tuple.__new__, RadiusNeighbors)
 
 
 class Searchable:
@@ -204,14 +210,14 @@ class Searchable:
             and self.metric.takes_unchecked(Q)
         ):
             if filters is None and len(state.segments) == 1 and state.segments[0].alive is None:
-                found = state.segments[0].nearest_at_once(Q, k)
+                found = state.segments[0].nearest_at_once(Q, k, self.n_jobs)
             else:
                 selections = (
                     (filters or NO_FILTERS).selections(state) if len(Q) <= tuning.MANY_QUERIES else None
                 )
                 found = nearest_at_once(selections, Q, k, self.n_jobs) if selections else None
             if found:
-                return Neighbors(*found)
+                return as_neighbors(found)
         return self._search(state, Q, as_k(k), filters, ids, radius)
 
     def _search(
@@ -270,8 +276,8 @@ class Searchable:
         is_plain = ids is None and isinstance(radius, float) and (radius >= 0 or (radius < 0 and negative))
         if is_plain and len(state.segments) == 1 and self.metric.takes_unchecked(Q):
             selections = filters.selections(state)
-            if selections and (found := selections[0].within_at_once(Q, cast(float, radius))):
-                return RadiusNeighbors(*found)
+            if selections and (found := selections[0].within_at_once(Q, cast(float, radius), self.n_jobs)):
+                return as_radius_neighbors(found)
         queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
         distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))

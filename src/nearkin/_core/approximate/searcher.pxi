@@ -117,19 +117,10 @@ cdef class SketchSearcher:
         return q.k + <Py_ssize_t>(depth * (1 + <double>total / max(hits, 1)))
 
 
-cdef void* address_of(array) except NULL:
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void* address = view.buf
-    PyBuffer_Release(&view)
-    return address
-
-
 cdef class SketchEngine(Engine):
     """Searches rows by their sketches. An `effort` is what the subclass's searcher takes."""
     cdef Sketcher sketcher
     cdef list idle  # searchers that no thread is using
-    cdef uint8_t never_stop
 
     def __init__(self, Sketcher sketcher, X, double extent):
         Engine.__init__(self, sketcher.compiled, X, extent)
@@ -174,18 +165,10 @@ cdef class SketchEngine(Engine):
         flags = Q.flags
         if not flags.c_contiguous or not flags.aligned:
             return None
-        result = np.empty((1, k)), np.empty((1, k), np.int64)
-        memset(&job, 0, sizeof(Job))
-        job.k = k
+        result = empty_answer(1, k)
+        job = self.plain_job(Q, k, result, None)
         if allowed is not None:
             job.allowed = &allowed[0]
-        job.stop = &self.never_stop
-        job.distances = <double*>address_of(result[0])
-        job.rows = <int64_t*>address_of(result[1])
-        job.metric = &self.compiled.metric
-        job.X = self.X
-        job.Q = matrix_of(Q)
-        job.extent = self.extent
         cdef SketchSearcher searcher = self.borrow()
         searcher.set_effort(effort)
         with nogil:

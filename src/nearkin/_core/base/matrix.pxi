@@ -1,5 +1,7 @@
 # Stored rows. Only this file knows the types that they are stored in: the other kernels read them as doubles.
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
+)
 from libc.stdint cimport int8_t, uint16_t
 
 cdef enum Stored:
@@ -40,18 +42,44 @@ cdef struct Matrix:
     int value_bits
     bint fits_float32  # every value is exactly a float32
 
+cdef object ndarray = np.ndarray, SINGLE = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
+
+
+cdef void* data_of(array) except? NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* data = view.buf
+    PyBuffer_Release(&view)
+    return data
+
+
+def float_columns(values):
+    """The columns of an array of some rows of float32 or float64, laid out as the kernels need. Otherwise 0."""
+    cdef Py_buffer view
+    if type(values) is not ndarray:
+        return 0
+    dtype = values.dtype
+    if not (dtype is SINGLE or dtype is DOUBLE or dtype == SINGLE or dtype == DOUBLE):
+        return 0
+    PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
+    cdef bint fits = view.ndim == 2 and view.len and PyBuffer_IsContiguous(&view, b"C")
+    cdef Py_ssize_t columns = view.shape[1] if fits and <size_t>view.buf % view.itemsize == 0 else 0
+    PyBuffer_Release(&view)
+    return columns
+
 
 cdef Matrix matrix_of(values) except *:
     """A view of the `values` of a `nearkin._input.Rows`, which the caller keeps alive."""
     cdef Matrix X
-    cdef Py_buffer view
-    X.stored, X.value_bits = STORED_TYPES[values.dtype.char]
+    dtype = values.dtype
+    if dtype is SINGLE:  # quicker than the table, which a small search notices
+        X.stored, X.value_bits = FLOAT32, 32
+    else:
+        X.stored, X.value_bits = STORED_TYPES[dtype.char]
     X.rows, X.columns = values.shape
     X.row_bytes = (X.columns * X.value_bits + 7) // 8
     X.fits_float32 = X.stored != FLOAT64
-    PyObject_GetBuffer(values.packed if X.stored == BIT else values, &view, PyBUF_C_CONTIGUOUS)
-    X.data = <const char*>view.buf
-    PyBuffer_Release(&view)
+    X.data = <const char*>data_of(values.packed if X.stored == BIT else values)
     return X
 
 

@@ -21,6 +21,18 @@ cdef inline dvec load(const real* values) noexcept nogil:
         return dload(values)
 
 
+cdef inline dvec gather(const real** rows, Py_ssize_t column) noexcept nogil:
+    """One column of WIDTH rows."""
+    cdef real[WIDTH] values
+    cdef int i
+    for i in range(WIDTH):
+        values[i] = rows[i][column]
+    if real is float:
+        return dbuild_floats(values)
+    else:
+        return dbuild(values)
+
+
 cdef inline uint64_t first_bits(Py_ssize_t count) noexcept nogil:
     """A mask with the lowest `count` bits set."""
     return (<uint64_t>1 << count) - 1 if count < 64 else ~<uint64_t>0

@@ -29,12 +29,13 @@ cdef inline void set_factors(Strips* s, Py_ssize_t place, svec squares, ivec* gr
         odd &= odd - 1
 
 
-cdef inline ivec keys_at(int norm, svec sums, svec factors, svec offsets, ivec places, ivec* largest) noexcept nogil:
+cdef inline ivec keys_at(int norm, svec sums, svec factors, svec offsets, ivec kept, ivec* largest) noexcept nogil:
+    """`kept` has the bits that are not a place's, but for the sign under a norm."""
     if norm == PRODUCT:
         sums = smul_add(offsets, sums, factors)
-    cdef ivec sizes = iand(bits_of(sums), isplat(INT32_MAX & -MOST_KEYED))
+    cdef ivec sizes = iand(bits_of(sums), isplat(INT32_MAX) if norm == PRODUCT else kept)
     largest[0] = imax(largest[0], sizes)
-    return ixor(iand(keys_of(sums), isplat(-MOST_KEYED)) if norm == PRODUCT else sizes, places)
+    return iand(keys_of(sums), kept) if norm == PRODUCT else sizes
 
 
 cdef inline const float* find_rows(
@@ -73,11 +74,25 @@ cdef void measure_rows(Strips* s, Py_ssize_t place, Py_ssize_t end, ivec* greate
     set_factors(s, place, squares, greatest)
 
 
+cdef void stage_units(Strips* s, Py_ssize_t end) noexcept nogil:
+    """Multiply the rows by their factors."""
+    cdef Py_ssize_t columns = s.job.X.columns, place
+    cdef ivec greatest = isplat(0)
+    cdef const float* row
+    for place from 0 <= place < s.count by LANES:
+        measure_rows(s, place, end, &greatest)
+    for place in range(s.count):
+        find_rows(s, place, end, 1, &row)
+        scale_floats(row, s.factors[place], columns, s.staging + place * columns)
+    s.staged = s.staging
+    s.has_factors = True
+
+
 cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t end, ivec* greatest) noexcept nogil:
     """Return the largest sizes of the sums. `greatest` is NULL unless the rows still need their factors."""
     cdef Py_ssize_t columns = s.job.X.columns, count = s.count, place, i
     cdef float[MOST_DOWN * LANES] by_column
-    cdef ivec largest = isplat(0), places = lane_numbers(), keys
+    cdef ivec largest = isplat(0), kept = isplat(-1 if norm == PRODUCT else INT32_MAX), keys
     cdef const float* query
     cdef const float* last
     cdef svec sums, squares, offset
@@ -98,9 +113,8 @@ cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t e
             else:
                 sums = sums_along(norm, query, &rows, count - place, columns, NULL)
             offset = ssplat(g.lengths[i] if norm == PRODUCT and s.by_angle else 0)
-            keys = keys_at(norm, sums, sload(s.factors + place), offset, places, &largest)
+            keys = keys_at(norm, sums, sload(s.factors + place), offset, kept, &largest)
             istore(s.keys + i * s.stride + place, keys)
-        places = iadd(places, isplat(LANES))
     for i in range(g.size):
         fill_runs(s.keys + i * s.stride, count)
     return largest
@@ -119,7 +133,9 @@ cdef inline ivec keys_by_row(
     cdef const float* rows[SUMS_AT_ONCE]
     cdef const float* coming[SUMS_AT_ONCE]
     cdef float[GROUP] offsets  # so that a small angle has a small sum, whose leading bits tell more
-    cdef ivec largest = isplat(0), places = isplat(0), key
+    cdef ivec largest = isplat(0), kept = isplat(~s.place_bits & (-1 if norm == PRODUCT else INT32_MAX)), key
+    cdef ivec[2] least
+    cdef int32_t* minima = s.minima
     cdef svec sums
     for i in range(GROUP if norm == PRODUCT else 0):
         offsets[i] = g.lengths[i] if s.by_angle and i < g.size else 0
@@ -131,12 +147,15 @@ cdef inline ivec keys_by_row(
         if columns >= LINE_FLOATS:
             find_rows(s, place + LANES, end, at_once, coming)
         sums_across(norm, halves, by_column, rows, coming, columns, totals)
-        for r in range(at_once):
-            for half in range(halves):
+        for half in range(halves):
+            if not place & (MARKED - 1):
+                least[half] = isplat(INT32_MAX)
+            for r in range(at_once):
                 sums = totals[r * halves + half]
-                key = keys_at(norm, sums, ssplat(factors[place + r]), sload(&offsets[half * LANES]), places, &largest)
+                key = keys_at(norm, sums, ssplat(factors[place + r]), sload(&offsets[half * LANES]), kept, &largest)
                 istore(keys + (place + r) * GROUP + half * LANES, key)
-            places = iadd(places, isplat(1))
+                least[half] = imin(least[half], key)
+            istore(minima + <size_t>place // MARKED * GROUP + half * LANES, least[half])
         place += at_once
     return largest
 
@@ -158,6 +177,8 @@ cdef inline void make_keys_as(int norm, Strips* s, const Group* g, Py_ssize_t en
 
 cdef void make_keys(Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
     """Meanwhile fetches the rows of later places, before `end`. Lanes without a query may hold anything."""
+    if has_units(s) and not s.has_factors:
+        stage_units(s, end)
     if s.norm == L2:
         make_keys_as(L2, s, g, end)
     elif s.norm == L1:

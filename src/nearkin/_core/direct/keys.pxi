@@ -1,61 +1,59 @@
 # Choosing rows by their keys, for all the queries of a group at once. A query's cut is a key that is above those of
 # all rows within its reach.
 
-cdef enum:
-    MARKED = 32  # rows to a word of marks
-
-
-cdef inline int32_t key_above(double bound) noexcept nogil:
+cdef inline int32_t key_above(const Strips* s, double bound) noexcept nogil:
     """A key above that of any row whose sum is at most the bound, but for underflow."""
     cdef int32_t bits
     if not bound < GREATEST_SINGLE:
         return INT32_MAX
     cdef float rounded = <float>(max(bound, -GREATEST_SINGLE) + LEAST_SINGLE_SUM)
     memcpy(&bits, &rounded, sizeof(float))
-    return (((bits ^ ((bits >> 31) & INT32_MAX)) + 1) | (MOST_KEYED - 1)) + 1
+    return (((bits ^ ((bits >> 31) & INT32_MAX)) + 1) | s.place_bits) + 1
 
 
 cdef inline int32_t cut_for(const Strips* s, const Group* g, Py_ssize_t lane, double reach) noexcept nogil:
-    if s.by_angle:
-        return key_above(g.lengths[lane] * (reach * reach / 2 + 2 * s.margin)) if g.lengths[lane] else INT32_MAX
+    if s.by_angle and not g.lengths[lane]:
+        return INT32_MAX
+    if s.by_angle and s.norm == PRODUCT:
+        return key_above(s, g.lengths[lane] * (reach * reach / 2 + 2 * s.margin))
     if s.norm == PRODUCT:
-        return key_above(reach + s.margin * g.lengths[lane] * s.longest)
-    if s.displacement:
+        return key_above(s, reach + s.margin * g.lengths[lane] * s.longest)
+    if s.by_angle:
+        reach += 2 * s.margin
+    elif s.displacement:
         reach += s.displacement * g.lengths[lane]
-    return key_above((1 + s.margin) * reach * (reach if s.norm == L2 else 1))
+    return key_above(s, (1 + s.margin) * reach * (reach if s.norm == L2 else 1))
+
+
+cdef inline void rank_keys_as(int ranks, const int32_t* keys, Py_ssize_t count, int32_t* ranked) noexcept nogil:
+    cdef ivec[MOST_RANKED + 1] least
+    cdef ivec key, place = isplat(0)
+    cdef Py_ssize_t i
+    cdef int rank
+    for rank in range(ranks):
+        least[rank] = isplat(INT32_MAX)
+    for i in range(count):
+        key = ixor(iload(keys + i * GROUP), place)
+        place = iadd(place, isplat(1))
+        for rank in reversed(range(1, ranks)):
+            least[rank] = imin(least[rank], imax(least[rank - 1], key))
+        least[0] = imin(least[0], key)
+    for rank in range(ranks):
+        istore(ranked + rank * GROUP, least[rank])
 
 
 cdef void rank_keys(Strips* s, int halves, Py_ssize_t wanted) noexcept nogil:
-    """Put each query's least keys in order, in `lines`."""
-    cdef const int32_t* keys
-    cdef int32_t* ranked
-    cdef Py_ssize_t count = s.count, half, place, rank
-    cdef ivec key, other, held, last
+    """Put each query's least keys in order, in `lines`, with their places."""
+    cdef int half
     for half in range(halves):
-        keys = s.keys + half * LANES
-        ranked = s.lines + half * LANES
-        held = last = isplat(INT32_MAX)
-        if wanted == 2:  # which stay in registers
-            if count & 1:
-                held = iload(keys + (count - 1) * GROUP)
-            for place in range(count >> 1):  # in pairs, so that fewer steps wait for the one before
-                key = iload(keys + 2 * place * GROUP)
-                other = iload(keys + (2 * place + 1) * GROUP)
-                last = imin(last, imin(imax(key, other), imax(held, imin(key, other))))
-                held = imin(held, imin(key, other))
-            istore(ranked, held)
-            istore(ranked + GROUP, last)
-            continue
-        for rank in range(wanted):
-            istore(ranked + rank * GROUP, held)
-        for place in range(count):
-            key = iload(keys + place * GROUP)
-            # Most early rows get a rank in some lane, so testing them would only mislead.
-            if place < 2 * LANES * wanted or iabove(iload(ranked + (wanted - 1) * GROUP), key):
-                for rank in range(wanted):
-                    held = iload(ranked + rank * GROUP)
-                    istore(ranked + rank * GROUP, imin(held, key))
-                    key = imax(held, key)
+        if wanted <= 2:
+            rank_keys_as(2, s.keys + half * LANES, s.count, s.lines + half * LANES)
+        elif wanted <= 4:
+            rank_keys_as(4, s.keys + half * LANES, s.count, s.lines + half * LANES)
+        elif wanted <= 7:
+            rank_keys_as(7, s.keys + half * LANES, s.count, s.lines + half * LANES)
+        else:
+            rank_keys_as(MOST_RANKED + 1, s.keys + half * LANES, s.count, s.lines + half * LANES)
 
 
 cdef void lower_each(Strips* s, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
@@ -103,18 +101,9 @@ cdef void lower_to_rank(Strips* s, const Group* g, uint32_t lanes, int32_t wante
             too_few = ishift(isub(below, isplat(wanted)), isplat(31))
             low = iadd(low, iand(too_few, step))
             high = iadd(middle, iand(too_few, isub(high, middle)))
-            unsettled &= iabove(step, isplat(MOST_KEYED))
+            unsettled &= iabove(step, isplat(s.place_bits + 1))
             unsettled &= iabove(isplat(wanted), below) | iabove(below, isplat(wanted + wanted // SURPLUS_SHARE))
         istore(cuts + half * LANES, imin(high, iload(cuts + half * LANES)))
-
-
-cdef inline ivec least_in_word(const int32_t* keys) noexcept nogil:
-    cdef ivec even = isplat(INT32_MAX), odd = even
-    cdef int pair
-    for pair in range(MARKED // 2):
-        even = imin(even, iload(keys + 2 * pair * GROUP))
-        odd = imin(odd, iload(keys + (2 * pair + 1) * GROUP))
-    return imin(even, odd)
 
 
 cdef uint32_t mark_each(
@@ -124,15 +113,17 @@ cdef uint32_t mark_each(
     cdef Py_ssize_t lane, word, total
     cdef const int32_t* keys
     cdef uint32_t lanes = 0, bits
-    cdef ivec cut
+    cdef ivec cut, least
     cdef int v
     for lane in range(g.size):
         keys = s.keys + lane * s.stride
         cut = isplat(min(cuts[lane], <int32_t>ABSENT))
         total = 0
         for word in range((s.count + MARKED - 1) // MARKED):
-            bits = 0
+            bits, least = 0, cut
             for v in range(MARKED // LANES):
+                least = imin(least, iload(keys + word * MARKED + v * LANES))
+            for v in range(MARKED // LANES if iabove(cut, least) else 0):
                 bits |= iabove(cut, iload(keys + word * MARKED + v * LANES)) << v * LANES
             marks[word * GROUP + lane] = <int32_t>bits
             total += bit_count(bits)
@@ -162,7 +153,7 @@ cdef uint32_t mark_keys(
             keys = s.keys + word * MARKED * GROUP + half * LANES
             size = min(MARKED, count - word * MARKED)
             bits = marked = isplat(0)
-            if size < MARKED or iabove(cut, least_in_word(keys)):
+            if iabove(cut, iload(s.minima + word * GROUP + half * LANES)):
                 for place in reversed(range(size)):
                     key = iload(keys + place * GROUP)
                     bits = icount_above(iadd(bits, bits), cut, key)

@@ -1,11 +1,14 @@
 # Screening a strip of rows for a group of queries. See "Direct search" in docs/exactness.md.
 #
-# Each pair gets a key: an integer that sorts as its float32 sum does, with the row's place in the lowest bits.
+# Each pair gets a key: an integer that sorts as its float32 sum does. If keys are ranked, their lowest bits hold the
+# row's place.
 
 from libc.math cimport sqrtf
 
 cdef enum:
     MOST_KEYED = 1 << 10  # rows of a strip
+    MARKED = 32  # rows to a word of marks
+    MOST_RANKED = 11  # the greatest k for which keys are put in order, in registers
     STAGED_VALUES = 1 << 13  # for each query: what is rounded to float32 at a time
     MOST_SINGLE_COLUMNS = 1 << 16  # below this, rounding errors add up and hardly compound
     # Vector operations, which choose what the lanes hold.
@@ -37,8 +40,12 @@ cdef struct Strips:
     const int64_t* listed  # the rows to search, or NULL for all
     Py_ssize_t length  # of a whole strip
     double* spare  # two padded rows
-    int norm  # between the rows as they are stored, which for angles is PRODUCT
-    bint by_angle
+    int norm  # between the rows as they are screened
+    bint by_angle  # the norm is then PRODUCT, or L2 between unit vectors once that has proved too coarse
+    bint may_take_units, wants_units
+    bint ranks  # see `ranks_pay`
+    int32_t place_bits  # of a key, as a mask
+    float* staging  # room for a strip's rows, or NULL if they are never staged
     double margin  # the relative error of a sum
     double displacement  # the most that rounding to float32 adds to a distance, over the query's length
 
@@ -53,6 +60,7 @@ cdef struct Strips:
     # What the latest group made of it.
     int32_t* keys  # a line of GROUP for each row if it goes ACROSS, and otherwise a line for each query ...
     Py_ssize_t stride  # ... of this length
+    int32_t* minima  # if it goes ACROSS, a line with the least keys of every MARKED rows
     int32_t* lines  # to work in
     bint overflowed  # some sum is not finite, so the keys mean nothing
 
@@ -76,7 +84,16 @@ cdef Lanes lanes_for(Py_ssize_t queries, Py_ssize_t rows, Py_ssize_t columns) no
     return ALONG if along < down else DOWN
 
 
-cdef int open_strips(Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t queries) except -1:
+cdef inline bint ranks_pay(const Job* job, Py_ssize_t rows) noexcept nogil:
+    """Where one strip holds all the rows and none is refused, most queries need no collector."""
+    if job.radii != NULL or job.ties.extra or filter_for(job, 0).refuses or job.k > min(rows, MOST_RANKED):
+        return False
+    return job.k * rows <= MOST_KEYED * LANES * 3 // 4
+
+
+cdef int open_strips(
+    Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t queries, bint has_all_rows
+) except -1:
     """Complete one that has its job, and enough groups, for so many rows and for so many queries at a time."""
     cdef const Job* job = s.job
     cdef Py_ssize_t columns = job.X.columns, count = (queries + GROUP - 1) // GROUP, i
@@ -88,19 +105,37 @@ cdef int open_strips(Strips* s, Group* groups, Memory memory, Py_ssize_t rows, P
     if floats_of(&job.X) == NULL:
         s.length = min(s.length, round_up(1 + STAGED_VALUES * queries // columns, LANES))
     s.stride = round_up(s.length, KEY_RUN) + KEY_RUN
-    cdef Py_ssize_t lines = round_up(s.length, LINE_FLOATS), staged = 0 if floats_of(&job.X) else s.length * columns
-    cdef Py_ssize_t each = GROUP * max(columns, LANES) * (1 if floats_of(&job.Q) else 2)
     cdef bint goes_across = lanes_for(queries, s.length, columns) == ACROSS
+    s.ranks = goes_across and has_all_rows and s.length == rows and ranks_pay(job, rows)
+    while s.ranks and s.place_bits < rows - 1:
+        s.place_bits = 2 * s.place_bits + 1
+    cdef bint may_take_units = s.by_angle and queries >= LANES  # fewer would not repay them
+    cdef Py_ssize_t lines = round_up(s.length, MARKED)
+    cdef Py_ssize_t staged = s.length * columns if may_take_units or floats_of(&job.X) == NULL else 0
+    cdef Py_ssize_t each = GROUP * max(columns, LANES) * (2 if may_take_units or floats_of(&job.Q) == NULL else 1)
     cdef Py_ssize_t keys = s.stride * (GROUP if goes_across else queries)
     cdef Py_ssize_t work = max((lines + 2) * GROUP if goes_across else 0, s.stride)
-    s.keys = <int32_t*>memory.take((keys + work + 3 * lines + count * each + staged) * 4, False)
+    s.keys = <int32_t*>memory.take((keys + work + 4 * lines + count * each + staged) * 4, False)
     s.lines = s.keys + keys
-    s.inverse_lengths = <double*>(s.lines + work)
+    s.minima = s.lines + work
+    s.inverse_lengths = <double*>(s.minima + lines)
     s.factors = <float*>(s.inverse_lengths + lines)
     for i in range(count):
         groups[i].by_column = s.factors + lines + i * each
-    s.staged = s.factors + lines + count * each if staged else NULL
+    s.staging = s.factors + lines + count * each if staged else NULL
+    s.may_take_units = may_take_units
     return 0
+
+
+cdef inline void take_units(Strips* s) noexcept nogil:
+    """From now on, screen angles by the differences of unit vectors. The groups must be taken again."""
+    s.norm = L2
+    s.first = -1
+    s.may_take_units = s.wants_units = False
+
+
+cdef inline bint has_units(const Strips* s) noexcept nogil:
+    return s.by_angle and s.norm == L2
 
 
 cdef inline Py_ssize_t row_in(const Strips* s, Py_ssize_t place) noexcept nogil:
@@ -120,11 +155,22 @@ cdef void round_rows(const Matrix* X, Py_ssize_t first, Py_ssize_t count, float*
             out[i * columns + j] = <float>spare[j]
 
 
+cdef inline void scale_floats(const float* row, float factor, Py_ssize_t columns, float* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(columns):
+        out[j] = row[j] * factor
+
+
+cdef inline float sure_length(float square) noexcept nogil:
+    return 0 if square <= LEAST_SINGLE_SUM else sqrtf(square)
+
+
 cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     """Complete a group that has its lines."""
     cdef const Matrix* Q = &s.job.Q
     cdef Py_ssize_t columns = Q.columns, half, i
     cdef svec squares, column
+    cdef float length, factor
     g.lanes = lanes_for(g.size, s.length, columns)
     cdef bint across = g.lanes == ACROSS
     cdef float* rounded = g.by_column + GROUP * max(columns, LANES)
@@ -133,11 +179,17 @@ cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     else:
         g.queries = rounded
         round_rows(Q, g.first, g.size, rounded, s.spare)
+    if has_units(s):  # negated, as the rows are by their factors
+        for i in range(g.size):
+            g.lengths[i] = length = sure_length(square_of(g.queries + i * columns, columns))
+            factor = 0 if length == 0 else -1 / length if length < INFINITY else NAN
+            scale_floats(g.queries + i * columns, factor, columns, rounded + i * columns)
+        g.queries = rounded
     # Few columns are quicker to lay out one by one.
-    cdef Py_ssize_t readable = Q.rows - g.first if floats_of(Q) and 3 * columns > LANES else g.size
+    cdef Py_ssize_t readable = Q.rows - g.first if g.queries != rounded and 3 * columns > LANES else g.size
     if across:
         lay_by_column(g.queries, g.size, columns, g.queries + readable * columns, g.by_column)
-    if s.norm != PRODUCT and not s.displacement:
+    if has_units(s) or (s.norm != PRODUCT and not s.displacement):
         return
     memset(g.lengths, 0, sizeof(g.lengths))
     for half in range(1 + (g.size > LANES) if across else 0):
@@ -149,21 +201,20 @@ cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     for i in range(0 if across else g.size):
         g.lengths[i] = square_of(g.queries + i * columns, columns)
     for i in range(g.size):
-        if s.by_angle:
-            g.lengths[i] = 0 if g.lengths[i] <= LEAST_SINGLE_SUM else sqrtf(g.lengths[i])
-        else:
-            g.lengths[i] = sqrtf(g.lengths[i] + <float>LEAST_SINGLE_SUM)
+        g.lengths[i] = sure_length(g.lengths[i]) if s.by_angle else sqrtf(g.lengths[i] + <float>LEAST_SINGLE_SUM)
 
 
 cdef void take_strip(Strips* s, Py_ssize_t first, Py_ssize_t end, bint screens) noexcept nogil:
     """Move to the strip that begins at this place, of those before `end`."""
     cdef const Matrix* X = &s.job.X
+    cdef Survey found = Survey(0, 0, 0)
     cdef Py_ssize_t i
     if s.first == first:
         return
     s.first = first
     s.count = min(s.length, end - first)
     s.has_factors = False
+    s.staged = NULL if floats_of(X) else s.staging
     if not screens:
         return
     if s.by_angle:
@@ -174,3 +225,10 @@ cdef void take_strip(Strips* s, Py_ssize_t first, Py_ssize_t end, bint screens) 
         for i in range(s.count):
             prefetch_row(X, row_in(s, min(i + rows_ahead(X), s.count - 1)))
             round_rows(X, row_in(s, i), 1, s.staged + i * X.columns, s.spare)
+    if s.norm == PRODUCT and not s.by_angle and X.columns < STRANDS and (s.staged != NULL or s.listed == NULL):
+        # Narrow rows are slow to measure one by one, and their largest value bounds them well enough.
+        survey_floats(s.staged if s.staged != NULL else floats_of(X) + first * X.columns, s.count * X.columns, &found)
+        s.longest = sqrt(X.columns * found.extent * found.extent + LEAST_SINGLE_SUM)
+        s.has_factors = True
+        for i in range(round_up(s.count, MARKED)):
+            s.factors[i] = -1

@@ -1,64 +1,10 @@
 # Verifying the rows of a strip that their keys do not rule out.
 
 cdef enum:
-    MOST_RANKED = 32  # the greatest k for which keys are ever put in order, ...
-    RANKED_KEYS = 1 << 11  # ... if k times the rows is at most this, ...
-    ALWAYS_RANKED = 4  # ... or k at most this
     RANK_GROWTH = 4  # where the best few keys did not settle a query, this many times as many come next
-    WIDENED_VALUES = 256  # of queries at a time, which stay in the first-level cache
+    MARKS_AT_ONCE = 4  # that are read with no branch between them
+    PARALLEL_MARGINS = 256  # a squared chord under so many margins is too short for products to rank rows by
     MARK_WORDS = MOST_KEYED // MARKED * GROUP
-
-
-cdef inline void measure_places_as(
-    int norm, Strips* s, const Point* q, const real* X, const int32_t* places, Py_ssize_t count, double* out
-) noexcept nogil:
-    """The bits of `distance`, with nothing to decide for each row. L0 stands for angles."""
-    cdef const Metric* m = s.job.metric
-    cdef Py_ssize_t columns = m.columns, i
-    cdef const real* x
-    cdef double share
-    for i in range(count):
-        x = X + row_in(s, places[i]) * columns
-        if norm != L0:
-            out[i] = row_sum_as(&m.exact, norm, PLAIN, q.raw, x, 1, 0, &share) + 0.0
-            if norm == L2 and m.takes_root:
-                out[i] = sqrt(out[i]) if LEAST_SUM < out[i] < GREATEST_SUM else rescaled_norm(m, &m.exact, q.raw, x)
-            continue
-        if not s.inverse_lengths[places[i]]:
-            s.inverse_lengths[places[i]] = inverse_length(m, x, 0)
-        if q.blank or not s.inverse_lengths[places[i]]:
-            out[i] = measure_angle(m, q, x, 0, s.spare)
-        else:
-            out[i] = cosine_distance(m, q, x, s.inverse_lengths[places[i]])
-
-
-cdef void measure_places_of(
-    Strips* s, const Point* q, const real* X, const int32_t* places, Py_ssize_t count, double* out
-) noexcept nogil:
-    if s.by_angle:
-        measure_places_as(L0, s, q, X, places, count, out)
-    elif s.norm == L2:
-        measure_places_as(L2, s, q, X, places, count, out)
-    elif s.norm == L1:
-        measure_places_as(L1, s, q, X, places, count, out)
-    elif s.norm == LINF:
-        measure_places_as(LINF, s, q, X, places, count, out)
-    else:
-        measure_places_as(PRODUCT, s, q, X, places, count, out)
-
-
-cdef inline void measure_places(
-    Strips* s, const Point* q, const int32_t* places, Py_ssize_t count, double* out
-) noexcept nogil:
-    cdef const Matrix* X = &s.job.X
-    cdef Py_ssize_t i
-    if floats_of(X) != NULL:
-        measure_places_of(s, q, floats_of(X), places, count, out)
-    elif doubles_of(X) != NULL:
-        measure_places_of(s, q, doubles_of(X), places, count, out)
-    else:
-        for i in range(count):
-            out[i] = distance(s.job.metric, q, X, row_in(s, places[i]), row_in(s, places[i]), s.spare) + 0.0
 
 
 cdef int verify_all(const Strips* s, Query* q) except -1 nogil:
@@ -73,21 +19,31 @@ cdef int verify_all(const Strips* s, Query* q) except -1 nogil:
 
 cdef int verify_marked(Strips* s, Query* q, const int32_t* marks, int32_t* done) except -1 nogil:
     """The rows that one lane of `marks` has, and that of `done` has not yet."""
-    cdef int32_t[MOST_KEYED] places
+    cdef int32_t[MOST_KEYED + MARKS_AT_ONCE] places
     cdef double[MOST_KEYED] distances
-    cdef Py_ssize_t count = 0, word, i
+    cdef Py_ssize_t count = 0, admitted = 0, word, i
     cdef uint32_t bits
     for word in range((s.count + MARKED - 1) // MARKED):
         bits = marks[word * GROUP] & ~done[word * GROUP]
         done[word * GROUP] |= bits
         while bits:
-            places[count] = <int32_t>word * MARKED + lowest_bit(bits)
-            count += not q.filter.refuses or admits(&q.filter, row_in(s, places[count]))
-            bits &= bits - 1
+            for i in range(MARKS_AT_ONCE):
+                places[count] = <int32_t>word * MARKED + lowest_bit(bits | <uint64_t>1 << MARKED)
+                count += bits != 0
+                bits &= bits - 1
+    if q.filter.refuses:
+        for i in range(count):
+            places[admitted] = places[i]
+            admitted += admits(&q.filter, row_in(s, places[i]))
+        count = admitted
     measure_places(s, &q.point, places, count, distances)
     for i in range(count):
-        offer(&q.found, distances[i], row_in(s, places[i]))
+        places[i] = <int32_t>row_in(s, places[i])
+    offer_all(&q.found, distances, places, count)
     q.verified += count
+    s.wants_units |= s.may_take_units and (
+        q.reach * q.reach < PARALLEL_MARGINS * s.margin and (count - s.job.k) * MARKED > s.count
+    )
     return 0
 
 
@@ -131,62 +87,58 @@ cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes)
     return 0
 
 
-# Where one strip holds all the rows and none is refused, most queries need no collector.
-
-cdef inline bint ranks_pay(const Job* job, Py_ssize_t count) noexcept nogil:
-    if job.radii != NULL or job.ties.extra or filter_for(job, 0).refuses or job.k > min(count, MOST_RANKED):
-        return False
-    return job.k <= ALWAYS_RANKED or job.k * count <= RANKED_KEYS
-
-
-cdef inline uint32_t assign_by_squares(const Strips* s, const Group* g, double* raw) noexcept nogil:
-    """`answer_by_rank` for k = 1 and squared differences of float32, whose sum in float64 never needs rescaling."""
-    cdef const Metric* m = s.job.metric
-    cdef const float* X = floats_of(&s.job.X)
-    cdef double* distances = s.job.distances + g.first
-    cdef int64_t* rows = s.job.rows + g.first
-    cdef Py_ssize_t columns = m.columns, size = g.size, at_once = 1 + WIDENED_VALUES // columns, widened = 0, used = 0
-    cdef Py_ssize_t lane
-    cdef double widening = (1 + s.margin) * m.stretch * m.stretch, share
-    cdef uint32_t unclear = 0
-    for lane in range(size):
-        rows[lane] = row_in(s, s.lines[lane] & (MOST_KEYED - 1))
-    for lane in range(size):
-        if used == widened:
-            used, widened = 0, min(size - lane, at_once) * columns
-            widen(g.queries + lane * columns, widened, raw)
-        distances[lane] = row_sum_as(&m.exact, L2, PLAIN, raw + used, X + rows[lane] * columns, 1, 0, &share)
-        used += columns
-    for lane in range(size):
-        unclear |= <uint32_t>(s.lines[GROUP + lane] < key_above(distances[lane] * widening)) << lane
-    for lane in range(size if m.takes_root else 0):
-        distances[lane] = sqrt(distances[lane])
-    return unclear
-
-
-cdef uint32_t answer_by_rank(Strips* s, const Group* g, double* raw) noexcept nogil:
-    """Answer each query with the rows of its k least keys. Return the lanes whose next key is below the cut."""
+cdef inline void place_queries(
+    const Strips* s, Py_ssize_t first, Py_ssize_t count, Point* points, double* room
+) noexcept nogil:
+    """Far enough to measure from them. Plain floats need only be side by side in float64."""
     cdef const Job* job = s.job
-    cdef const Metric* m = job.metric
-    cdef Py_ssize_t k = job.k, lane, rank
+    cdef Py_ssize_t columns = job.Q.columns, padded = job.metric.padded, i
+    cdef const double* values = doubles_of(&job.Q)
+    if s.by_angle or (values == NULL and floats_of(&job.Q) == NULL):
+        for i in range(count):
+            prepare_point(job.metric, &job.Q, first + i, job.extent, points + i, room, room + padded, s.spare)
+            room += 2 * padded
+        return
+    if values == NULL:
+        widen(floats_of(&job.Q) + first * columns, count * columns, room)
+    values = room if values == NULL else values + first * columns
+    for i in range(count):
+        points[i] = Point(values + i * columns, values + i * columns, 0, False, 0)
+
+
+cdef inline uint32_t answer_by_rank_as(Py_ssize_t k, Strips* s, const Group* g, double* room) noexcept nogil:
+    cdef double* distances = s.job.distances + g.first * k
+    cdef int64_t* rows = s.job.rows + g.first * k
+    cdef Py_ssize_t first, count, lane, rank, i
     cdef uint32_t unclear = 0
-    cdef int32_t[MOST_RANKED] places
-    cdef double[MOST_RANKED] rows
-    cdef double* distances
-    cdef Point point
-    rank_keys(s, 1 + (g.size > LANES), k + 1)
-    if k == 1 and s.norm == L2 and floats_of(&job.X) != NULL and floats_of(&job.Q) != NULL:
-        return assign_by_squares(s, g, raw)
+    cdef int32_t[MOST_RANKED * WIDTH] places
+    cdef double[MOST_RANKED * WIDTH] measured
+    cdef Point[WIDTH] points
+    cdef bint in_order = True
+    for first from 0 <= first < g.size by WIDTH:
+        count = min(g.size - first, WIDTH)
+        place_queries(s, g.first + first, count, points, room)
+        for rank in range(k):
+            for i in range(WIDTH):
+                places[rank * WIDTH + i] = s.lines[rank * GROUP + first + i] & s.place_bits
+        measure_ranks(s, points, places, count, k, measured)
+        for i in range(count):
+            for rank in range(k):
+                distances[(first + i) * k + rank] = measured[rank * WIDTH + i]
+                rows[(first + i) * k + rank] = row_in(s, places[rank * WIDTH + i])
+        for rank in range(1, k):
+            in_order &= not dat_most(dload(&measured[rank * WIDTH]), dload(&measured[(rank - 1) * WIDTH]))
+    for lane in range(0 if in_order else g.size):
+        insertion_sort(distances + lane * k, rows + lane * k, <int>k)
+    cdef Point plain = Point(NULL, NULL, 0, False, 0)  # the screen's margin covers all that float64 rounds
+    cdef double reach
     for lane in range(g.size):
-        distances = job.distances + (g.first + lane) * k
-        for rank in range(k):
-            places[rank] = s.lines[rank * GROUP + lane] & (MOST_KEYED - 1)
-            rows[rank] = row_in(s, places[rank])
-        prepare_point(m, &job.Q, g.first + lane, job.extent, &point, raw, raw + m.padded, s.spare)
-        measure_places(s, &point, places, k, distances)
-        insertion_sort(distances, rows, <int>k)
-        for rank in range(k):
-            job.rows[(g.first + lane) * k + rank] = <int64_t>rows[rank]
-        if s.lines[k * GROUP + lane] < cut_for(s, g, lane, reach_of(m, &point, distances[k - 1])):
-            unclear |= <uint32_t>1 << lane
+        reach = reach_of(s.job.metric, &plain, distances[(lane + 1) * k - 1])
+        unclear |= <uint32_t>(s.lines[k * GROUP + lane] < cut_for(s, g, lane, reach)) << lane
     return unclear
+
+
+cdef uint32_t answer_by_rank(Strips* s, const Group* g, double* room) noexcept nogil:
+    """Answer each query with the rows of its k least keys. Return the lanes whose next key is below the cut."""
+    rank_keys(s, 1 + (g.size > LANES), s.job.k + 1)
+    return answer_by_rank_as(1, s, g, room) if s.job.k == 1 else answer_by_rank_as(s.job.k, s, g, room)

@@ -116,7 +116,7 @@ cdef inline void prepare_point(
     double* spare,
 ) noexcept nogil:
     """Place a query among rows with no magnitude above `extent`. The point refers to `raw` and `transformed`."""
-    cdef double share
+    cdef double share, largest
     read_row(Q, number, raw)
     q.raw = q.transformed = raw
     q.transform_error = m.absolute_error
@@ -129,7 +129,10 @@ cdef inline void prepare_point(
         row_sum(&m.exact, raw, m.origin, 0, &share)
         q.blank = share == 0
     elif m.bound.norm == PRODUCT:
-        q.blank = farthest(raw, m.origin, m.padded) == 0
+        largest = farthest(raw, m.origin, m.padded)
+        q.blank = largest == 0
+        q.transform_error += m.relative_error * (largest * extent)
+        return
     if not m.symmetric:
         q.offset = transformed[m.transformed - 1]
         transformed[m.transformed - 1] = 0
@@ -144,7 +147,7 @@ cdef double rounded_size(const Metric* m, const double* raw, double extent) noex
     for j in range(m.columns):
         if fabs(raw[j]) > largest:  # which NaN is not
             largest = fabs(raw[j])
-    return largest * extent if m.bound.norm == PRODUCT else largest + extent
+    return largest + extent
 
 
 cdef inline const double* embed_point(const Metric* m, const Point* q, double* out) noexcept nogil:

@@ -44,6 +44,33 @@ cdef inline double row_sum_as(
     return dfirst(total)
 
 
+cdef inline dvec pair_sums_as(
+    int norm, bint one_query, Py_ssize_t columns, const double** q, const real** x, const double* factors, int count
+) noexcept nogil:
+    """`row_sum_as` in mode PLAIN for the first `count` of WIDTH pairs, whose last columns go side by side.
+
+    One more row follows in `x`, to be fetched meanwhile.
+    """
+    cdef Form strands = plain_form(norm, stranded_columns(columns))
+    cdef double[WIDTH] sums
+    cdef dvec total = dsplat(0), factor = dsplat(1) if factors == NULL else dbuild(factors), apart
+    cdef double share
+    cdef Py_ssize_t j
+    cdef int i
+    if strands.columns:
+        dstore(sums, total)
+        for i in range(count):
+            sums[i] = row_sum_as(
+                &strands, norm, PLAIN, q[i], x[i], 1 if factors == NULL else factors[i], x[i + 1] - x[i], &share
+            )
+        total = dbuild(sums)
+    for j in range(strands.columns, columns):
+        apart = dsplat(q[0][j]) if one_query else gather(q, j)
+        apart = difference(&strands, norm, PLAIN, apart, dmul(gather(x, j), factor), j, False)
+        accumulate(&strands, norm, PLAIN, apart, j, False, &total, NULL)
+    return total
+
+
 cdef double row_sum(const Form* form, const double* q, const real* x, Py_ssize_t ahead, double* share) noexcept nogil:
     """The sum between two rows. `share` gets the shares of the columns that both have."""
     cdef int norm = form.norm, mode = form.mode

@@ -59,8 +59,8 @@ cdef inline dvec difference(
     cdef dvec size
     if norm == PRODUCT:
         return dmul(q, x)
-    if not mode & PERIODIC:
-        return dsub(q, x)
+    if not mode & PERIODIC:  # times -1 nothing is rounded, and along a row the adders have enough to do
+        return dmul_add(q, x, dsplat(-1)) if along_row else dsub(q, x)
     size = dabs(dsub(q, x))
     return dmin(size, dsub(of_column(form.periods, column, along_row), size))
 

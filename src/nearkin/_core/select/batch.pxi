@@ -3,6 +3,8 @@
 cdef enum:
     HUGE_PAGE_BYTES = 1 << 22  # from this size NumPy asks for huge pages, which are far cheaper to touch
 
+cdef uint8_t NEVER_STOP = 0
+
 cdef struct Counters:
     # The work done for one query. `nearkin._search.methods.work` explains them.
     int64_t screened, rescored, verified
@@ -118,15 +120,33 @@ cdef class Engine:
     cdef double extent
 
     def __init__(self, CompiledMetric compiled, X, double extent):
+        self.hold(compiled, X, extent)
+
+    cdef inline int hold(self, CompiledMetric compiled, X, double extent) except -1:
         self.compiled = compiled
         self.array = X
         self.X = matrix_of(X)
         self.extent = extent
+        return 0
 
     cdef Job job_for(self, Batch batch):
-        cdef Job job = batch.job
+        return self.completed(batch.job, batch.Q)
+
+    cdef Job plain_job(self, Q, Py_ssize_t k, tuple found, work):
+        """For the k nearest rows, to be written to `found`. A `Batch` takes longer to make than a small search."""
+        cdef Job job
+        memset(&job, 0, sizeof(Job))
+        job.k = k
+        job.stop = &NEVER_STOP
+        if k:
+            job.distances = <double*>data_of(found[0])
+            job.rows = <int64_t*>data_of(found[1])
+        job.work = NULL if work is None else <Counters*>data_of(work)
+        return self.completed(job, Q)
+
+    cdef inline Job completed(self, Job job, Q):
         job.metric = &self.compiled.metric
         job.X = self.X
-        job.Q = matrix_of(batch.Q)
+        job.Q = matrix_of(Q)
         job.extent = self.extent
         return job

@@ -1,7 +1,7 @@
 # The collector keeps the k least (distance, row) pairs of those that it is offered.
 #
-# Its interface is `reset` (or `reset_with_ties`), `offer` (or `offer_panel`), `limit_of` and `finish`; no other
-# file reads its fields.
+# Its interface is `reset` (or `reset_with_ties`), `offer` (or `offer_all` or `offer_panel`), `limit_of` and
+# `finish`; no other file reads its fields.
 # Behind that is a bounded max-heap, or else a buffer that is sorted and cut back to k now and then.
 
 cdef enum:
@@ -91,6 +91,24 @@ cdef inline int offer(Collector* c, double distance, double row) except -1 nogil
     c.distances[c.count] = distance
     c.rows[c.count] = row
     c.count += distance <= c.limit.distance
+    return 0
+
+
+cdef inline int offer_all(Collector* c, const double* distances, const int32_t* rows, Py_ssize_t size) except -1 nogil:
+    """`offer` each of these. No distance is -0.0."""
+    cdef Py_ssize_t i
+    if c.heap or c.squares:
+        for i in range(size):
+            offer(c, distances[i], rows[i])
+        return 0
+    if c.count + size + FEW > c.capacity:
+        make_space(c, size)
+    cdef Collector held = c[0]  # in registers
+    for i in range(size):
+        held.distances[held.count] = distances[i]
+        held.rows[held.count] = rows[i]
+        held.count += distances[i] <= held.limit.distance
+    c.count = held.count
     return 0
 
 

@@ -5,6 +5,10 @@ cdef enum:
     FEW = 32  # up to this many pairs are sorted by counting
     BUCKETS = 512  # the most that one pass of the radix sort deals pairs into
 
+ctypedef fused row_number:
+    double
+    int64_t
+
 
 cdef inline uint64_t ordinal(double value) noexcept nogil:
     """An integer that sorts as the number does."""
@@ -41,14 +45,15 @@ cdef inline int32_t tie_breaker(int32_t rank, double row, int position) noexcept
     return rank << 26 | (leading_bits(row + 2) >> 5 & 0x1fffff) << 5 | position
 
 
-cdef inline void insertion_sort(double* keys, double* rows, int n) noexcept nogil:
-    cdef double key, row
+cdef inline void insertion_sort(double* keys, row_number* rows, int n) noexcept nogil:
+    cdef double key
+    cdef row_number row
     cdef int i, j
     for i in range(1, n):
         key = keys[i]
         row = rows[i]
         j = i
-        while j and comes_after(keys[j - 1], rows[j - 1], key, row):
+        while j and comes_after(keys[j - 1], <double>rows[j - 1], key, <double>row):
             keys[j] = keys[j - 1]
             rows[j] = rows[j - 1]
             j -= 1

@@ -5,6 +5,8 @@ enum { WIDTH = 4, LANES = 8, TILE_VECTORS = 2, ROW_OFFSET = 128 };
 typedef __m256d dvec;
 LANE dvec dload(const double *p) { return _mm256_loadu_pd(p); }
 LANE dvec dload_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+LANE dvec dbuild(const double *p) { return _mm256_set_pd(p[3], p[2], p[1], p[0]); }
+LANE dvec dbuild_floats(const float *p) { return _mm256_cvtps_pd(_mm_set_ps(p[3], p[2], p[1], p[0])); }
 LANE dvec dload_halves(const uint16_t *p) { return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)p))); }
 LANE dvec dload_bfloats(const uint16_t *p) { return _mm256_cvtps_pd(_mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64((const __m128i *)p)))); }
 LANE dvec dload_int8(const int8_t *p) { return _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(word_at(p)))); }

@@ -5,6 +5,8 @@ enum { WIDTH = 8, LANES = 16, TILE_QUERIES = 6, TILE_VECTORS = 4, QUERY_TOP = 12
 typedef __m512d dvec;
 LANE dvec dload(const double *p) { return _mm512_loadu_pd(p); }
 LANE dvec dload_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+LANE dvec dbuild(const double *p) { return _mm512_set_pd(p[7], p[6], p[5], p[4], p[3], p[2], p[1], p[0]); }
+LANE dvec dbuild_floats(const float *p) { return _mm512_cvtps_pd(_mm256_set_ps(p[7], p[6], p[5], p[4], p[3], p[2], p[1], p[0])); }
 LANE dvec dload_halves(const uint16_t *p) { return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p))); }
 LANE dvec dload_bfloats(const uint16_t *p) { return _mm512_cvtps_pd(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)p)), 16))); }
 LANE dvec dload_int8(const int8_t *p) { return _mm512_cvtepi32_pd(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)p))); }

@@ -21,6 +21,8 @@ cdef extern from "simd/lanes.h" nogil:
         pass
     dvec dload(const double*)
     dvec dload_floats(const float*)
+    dvec dbuild(const double*)  # loads values that were just written one by one, on which `dload` would stall
+    dvec dbuild_floats(const float*)
     dvec dload_halves(const uint16_t*)  # float16
     dvec dload_bfloats(const uint16_t*)
     dvec dload_int8(const int8_t*)

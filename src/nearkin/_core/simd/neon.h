@@ -6,6 +6,8 @@ static const uint32_t INT_BITS[4] = {1, 2, 4, 8};
 
 typedef float64x2_t dvec;
 LANE dvec dload(const double *p) { return vld1q_f64(p); }
+LANE dvec dbuild(const double *p) { return vsetq_lane_f64(p[1], vdupq_n_f64(p[0]), 1); }
+LANE dvec dbuild_floats(const float *p) { return vcvt_f64_f32(vset_lane_f32(p[1], vdup_n_f32(p[0]), 1)); }
 LANE dvec dload_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
 LANE dvec dload_halves(const uint16_t *p) { return vcvt_f64_f32(vget_low_f32(vcvt_f32_f16(vreinterpret_f16_s32(vdup_n_s32(word_at(p)))))); }
 LANE dvec dload_bfloats(const uint16_t *p) { return vcvt_f64_f32(vreinterpret_f32_u16(vzip1_u16(vdup_n_u16(0), vreinterpret_u16_s32(vdup_n_s32(word_at(p)))))); }

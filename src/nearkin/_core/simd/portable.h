@@ -5,6 +5,8 @@ enum { WIDTH = 1, LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 4, QUERY_TOP = 64,
 typedef double dvec;
 LANE dvec dload(const double *p) { return *p; }
 LANE dvec dload_floats(const float *p) { return *p; }
+LANE dvec dbuild(const double *p) { return *p; }
+LANE dvec dbuild_floats(const float *p) { return *p; }
 LANE float float_of(uint32_t bits) { float v; memcpy(&v, &bits, 4); return v; }
 /* With a float16's bits in a float32's places, a finite value is 2**112 times too small. */
 LANE dvec dload_halves(const uint16_t *p) { return (double)float_of((uint32_t)(*p & 0x8000) << 16 | (uint32_t)(*p & 0x7fff) << 13 | ((*p & 0x7c00) == 0x7c00 ? 0x7f800000u : 0)) * 0x1p112; }

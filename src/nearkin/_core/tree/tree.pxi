@@ -62,7 +62,7 @@ cdef class Tree(Nodes):
         if len(Q) > FEW_POINTS or self.compiled.metric.padded > PAD:
             return None
         found = empty_answer(len(Q), k) if shape is None else (np.empty(shape), np.empty(shape, np.int64))
-        cdef Job job = plain_job(self, Q, k, found, work)
+        cdef Job job = self.plain_job(Q, k, found, work)
         memset(rows, 0, sizeof(rows))
         for i in range(job.Q.rows):
             radii[i] = radius

@@ -1,13 +1,13 @@
 """Direct search: rows are read where they lie, so that nothing has to be built or skipped."""
 
-from math import ceil
+from math import sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import POLL_SECONDS
+from nearkin._runtime.threads import POLL_SECONDS, crew
 from nearkin._search.methods import tuning
 from nearkin._search.methods.estimates import GROUP, direct_seconds
 from nearkin._search.methods.method import Compiled, Request
@@ -15,6 +15,7 @@ from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import DirectSearch
+    from nearkin._core.team import Crew
 
 
 class Direct(Compiled):
@@ -41,14 +42,18 @@ class Direct(Compiled):
         return queries * self._values_met * tuning.FLOAT_SECONDS
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        """Threads that share out the rows read each only once, but every one of them verifies k."""
-        queries, parts = request.size, min(request.threads, self._count // tuning.FEW_ROWS)
-        if (
-            parts > 1
-            and tuning.AT_ONCE_SECONDS < self._seconds_for(queries, request.k) < POLL_SECONDS * parts
-        ):
-            chunks = min(ceil(queries / GROUP), tuning.CHUNKS_PER_THREAD * request.threads)
-            by_queries = self._seconds_for(ceil(queries / chunks), request.k) * ceil(chunks / request.threads)
-            if self._seconds_for(queries, request.k * parts) / parts < by_queries:
-                return self._in_parts(request, parts, self.engine.search)
-        return super().nearest(request)
+        """A search that is short, or has too few queries for chunks, is shared out by the kernel."""
+        seconds, threads = self._seconds_for(request.size, request.k), request.threads
+        is_few = request.size <= GROUP * threads and seconds < POLL_SECONDS * threads
+        if not (is_few or seconds < tuning.STOPPABLE_FROM_SECONDS):
+            return super().nearest(request)
+        batch = self._batch(request)
+        self.engine.search(batch, 0, request.size, crew_for(seconds, threads))
+        return batch.distances, batch.rows
+
+
+def crew_for(seconds: float, n_jobs: int | None) -> "Crew | None":
+    """Each thread adds a fixed time, so the best number goes as the root of the work."""
+    if seconds < 4 * tuning.PART_SECONDS:
+        return None
+    return crew(n_jobs, int(sqrt(seconds / tuning.PART_SECONDS)))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin._input import LARGEST, Bits, Floats, Mask, Rows, as_array, cells_of, refuse, with_missing
 from nearkin._input.types import ArrayInput
+from nearkin._runtime import simd
 from nearkin._search.metrics import invalid
 from nearkin._search.metrics.space import LEAST_NORMAL, Params
 from nearkin._search.metrics.table import ALIASES, FUNCTION, TABLE, Traits, names_with
@@ -40,14 +41,6 @@ def per_column(values: ArrayInput, columns: int, what: str, zero: bool = True) -
         kind = "non-negative, and not all 0" if zero else "positive"
         raise ValueError(f"{what} must be finite and {kind}, got {values}.")
     return values
-
-
-def is_float_matrix(values: object) -> TypeGuard[NDArray[Any]]:
-    """Whether this is an array of some rows of float32 or float64, laid out as the kernels need."""
-    if type(values) is not np.ndarray or values.ndim != 2 or values.dtype not in FLOAT_TYPES:
-        return False
-    flags = values.flags
-    return flags.c_contiguous and flags.aligned and values.size > 0
 
 
 def near_one(weights: Floats) -> Floats:
@@ -237,7 +230,7 @@ class MetricArguments:
 
     def takes_unchecked(self, Q: object) -> TypeGuard[NDArray[Any]]:
         """Whether a kernel that gives up on extreme values can take these queries as they are."""
-        return self.takes_any_query and is_float_matrix(Q) and Q.shape[1] == self.columns
+        return self.takes_any_query and simd.kernels.float_columns(Q) == self.columns
 
     def as_given(self, rows: Rows) -> Any:
         """The values of checked rows, in the form that the user passes them."""

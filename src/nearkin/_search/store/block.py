@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
-from nearkin._search.methods.direct import Direct
+from nearkin._search.methods.direct import Direct, crew_for
 from nearkin._search.methods.estimates import (
     building_seconds,
     direct_seconds,
@@ -25,9 +25,6 @@ from nearkin._search.methods.method import Method, Request, tie_limits
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
-
-if TYPE_CHECKING:
-    from nearkin._core.kernels import DirectSearch
 
 Builder = Callable[[Rows], Method]
 
@@ -62,7 +59,7 @@ class Block:
     """
 
     approximate: Approximate | None = None
-    _latest: tuple[object, Route | None] = None, None  # a question to `_timed_route`, and its answer
+    _latest: tuple[object, tuple[Route, float]] = None, (Route.MASK, inf)  # see `_timed_route`
 
     def __init__(
         self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, direct: bool = False
@@ -89,47 +86,52 @@ class Block:
     def _direct(self) -> Direct:
         return Direct(self.metric, self.rows)
 
-    def _timed_route(self, queries: int, k: int, count: int, at_once: bool = False) -> Route | None:
+    def _timed_route(self, queries: int, k: int, count: int, longest: float = inf) -> tuple[Route, float]:
         """`_quickest`, which takes longer to work out than a small search, so the latest is kept."""
-        asked, (known, route) = (queries, k, count, at_once, self._lost_seconds), self._latest
+        asked, (known, answer) = (queries, k, count, longest, self._lost_seconds), self._latest
         if asked != known:
-            self._latest = asked, (route := self._quickest(queries, k, count, at_once))
-        return route
+            self._latest = asked, (answer := self._quickest(queries, k or tuning.RADIUS_ROWS, count, longest))
+        return answer
 
-    def _quickest(self, queries: int, k: int, count: int, at_once: bool) -> Route | None:
-        """None if the search is too long to make `at_once`. What it loses counts toward a build."""
-        columns, size = self._columns, self.size
-        route, least = Route.DIRECT, direct_seconds(count, columns, queries, k)
-        if at_once and least >= tuning.AT_ONCE_SECONDS:
-            return None
-        may_have_tree = self._lost_seconds == inf and columns <= tuning.MOST_TREE_COLUMNS
-        if at_once and least < tuning.CALL_SECONDS and not may_have_tree:
-            return route
+    def _quickest(self, queries: int, k: int, count: int, longest: float) -> tuple[Route, float]:
+        """The route, and the seconds of a direct search. What one up to `longest` loses counts toward a build."""
+        columns, size, is_built = self._columns, self.size, self._lost_seconds == inf
+        route, direct = Route.DIRECT, direct_seconds(count, columns, queries, k)
+        may_have_tree = is_built and columns <= tuning.MOST_TREE_COLUMNS
+        if direct > longest or (direct < tuning.CALL_SECONDS and longest < inf and not may_have_tree):
+            return route, direct
+        least = direct
         if count < size and count <= self._most_copied:
             subset = one_use_seconds(self.metric, count, queries, k)
             if subset < least:
                 route, least = Route.SUBSET, subset
-        is_built = self._lost_seconds == inf
         tree = type(self.method) is Tree if is_built else is_tree_likely(self.metric)
         if (lost := least - method_seconds(size, columns, queries, k, tree, count / size)) > 0:
             if is_built or self._lost_seconds + lost > building_seconds(size, columns, tree):
-                return Route.MASK
+                return Route.MASK, direct
             self._lost_seconds += lost
-        return route
+        return route, direct
 
-    def direct_at_once(self, queries: int, k: int, count: int) -> bool:
-        """Whether `engine_for` so many of the rows should answer. If so, it must."""
-        return self._is_direct and self._timed_route(queries, k, count, True) is Route.DIRECT
-
-    def engine_for(self, rows: Ids | None) -> "DirectSearch":
+    def direct_at_once(
+        self, Q: NDArray[Any], k: int, radius: float, rows: Ids | Mask | None, count: int, n_jobs: int | None
+    ) -> Any:
+        """`DirectSearch.nearest` among `count` rows, or for k = 0 its `within`. None if that would be slow."""
+        queries = len(Q)
+        if not self._is_direct or (not k and queries * count > BATCH_VALUES):  # a radius may hold them all
+            return None
+        route, seconds = self._timed_route(queries, k, count, tuning.STOPPABLE_FROM_SECONDS)
+        if route is not Route.DIRECT or seconds > tuning.STOPPABLE_FROM_SECONDS:
+            return None
         assert self.metric.compiled is not None
-        return simd.kernels.DirectSearch(self.metric.compiled, self.rows.values, self.rows.extent, rows)
+        listed = rows if rows is None or rows.itemsize > 1 else rows.nonzero()[0]
+        engine = simd.kernels.DirectSearch(self.metric.compiled, self.rows.values, self.rows.extent, listed)
+        work, crew = counters_for("Direct", queries), crew_for(seconds, n_jobs)
+        return engine.nearest(Q, k, work, crew) if k else engine.within(Q, radius, work, crew)
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """`Method.nearest_at_once`, by whichever way has it for these queries."""
-        if self.direct_at_once(len(Q), k, self.size):
-            return self.engine_for(None).nearest(Q, k, counters_for("Direct", len(Q)))
-        return self.method.nearest_at_once(Q, k) if self._lost_seconds == inf else None
+        found: tuple[Floats, Ids] | None = self.direct_at_once(Q, k, inf, None, self.size, n_jobs)
+        return found or (self.method.nearest_at_once(Q, k) if self._lost_seconds == inf else None)
 
     def is_open(self, most_rows: int, more: int = 0) -> bool:
         """Whether it is small enough to be `extended`, by so many more rows."""
@@ -198,7 +200,7 @@ class Block:
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
         if self._is_direct:
-            return cast(Route, self._timed_route(request.size, request.k or tuning.RADIUS_ROWS, count))
+            return self._timed_route(request.size, request.k, count)[0]
         queries, is_tree = request.size, isinstance(self.method, Tree)
         route, least = Route.MASK, self.size * (1 + READING_COST / queries)
         # Bits are counted far faster than they are measured.

@@ -104,7 +104,7 @@ class Segment:
             return self.listed[rows]
         return rows + self.first if self.first else rows
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """`Method.nearest_at_once`, among its live rows."""
         block = self.block
         if type(block) is not Block:
@@ -112,7 +112,7 @@ class Segment:
         if block.approximate is not None:
             found = block.approximate.nearest_one(Q, k, self.alive)
             return found and (found[0], self.ids_at(found[1]))
-        found = block.nearest_at_once(Q, k) if self.alive is None else None
+        found = block.nearest_at_once(Q, k, n_jobs) if self.alive is None else None
         return found and (found[0], self.ids_of(found[1]))
 
     def extended(self, X: Any, ids: Ids | int, groups: Groups | None, most_rows: int) -> "Segment | None":

@@ -1,6 +1,7 @@
 """The rows of each segment that a filter leaves, and the search of them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,9 @@ from nearkin._input import Floats, Ids, Mask, read
 from nearkin._runtime.threads import thread_count
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Method, Request, joined
-from nearkin._search.methods.work import counters_for
 from nearkin._search.store.block import Block, Route
 from nearkin._search.store.groups import Groups, Label
 from nearkin._search.store.segment import Segment
-
-if TYPE_CHECKING:
-    from nearkin._core.kernels import DirectSearch
 
 
 class Selection(NamedTuple):
@@ -73,30 +70,24 @@ class Selection(NamedTuple):
             allowed[rows] = True
         return request._replace(allowed=allowed), None
 
-    def _engine_at_once(self, queries: int, k: int) -> "DirectSearch | None":
-        block, rows = self.segment.block, self.listed
+    def _direct_at_once(self, Q: NDArray[Any], k: int, radius: float, n_jobs: int | None) -> Any:
+        block, rows = self.segment.block, self.allowed if self.listed is None else self.listed
         if type(block) is not Block or (block.approximate and self.size > block.size * tuning.SMALL_SHARE):
             return None
-        if not (exact := block.exact()).direct_at_once(queries, k, self.size):
-            return None
-        return exact.engine_for(
-            self.allowed.nonzero()[0] if rows is None and self.allowed is not None else rows
-        )
+        found = block.exact().direct_at_once(Q, k, radius, rows, self.size, n_jobs)
+        return found and (found[0], self.segment.ids_of(found[1]), *found[2:])
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """As `Method.nearest_at_once`, with fewer than k places if it has fewer rows."""
         segment, k = self.segment, min(k, self.size)
-        if self.size == segment.live and (found := segment.nearest_at_once(Q, k)):
+        if self.size == segment.live and (found := segment.nearest_at_once(Q, k, n_jobs)):
             return found
-        engine = None if self.size == segment.block.size else self._engine_at_once(len(Q), k)
-        found = None if engine is None else engine.nearest(Q, k, counters_for("Direct", len(Q)))
-        return found and (found[0], segment.ids_of(found[1]))
+        return None if self.size == segment.block.size else self._direct_at_once(Q, k, inf, n_jobs)
 
-    def within_at_once(self, Q: NDArray[Any], radius: float) -> tuple[Floats, Ids, Ids] | None:
+    def within_at_once(self, Q: NDArray[Any], radius: float, n_jobs: int | None) -> tuple[Floats, Ids, Ids] | None:
         """The same for a radius: distances, ids and offsets."""
-        engine = self._engine_at_once(len(Q), 0)
-        found = None if engine is None else engine.within(Q, radius, counters_for("Direct", len(Q)))
-        return found and (found[0], self.segment.ids_of(found[1]), found[2])
+        found: tuple[Floats, Ids, Ids] | None = self._direct_at_once(Q, 0, radius, n_jobs)
+        return found
 
     def nearest(self, request: Request, excluded: Groups | None) -> tuple[Floats, Ids]:
         request, method = self._translated(request, excluded)
@@ -133,13 +124,13 @@ def nearest_at_once(
     selections: list[Selection], Q: NDArray[Any], k: int, n_jobs: int | None
 ) -> tuple[Floats, Ids] | None:
     """`nearest_at_once` for each selection that has it. None if the last has not, or rows are too few."""
-    if not selections or (found := selections[-1].nearest_at_once(Q, k)) is None:
+    if not selections or (found := selections[-1].nearest_at_once(Q, k, n_jobs)) is None:
         return None
     if len(selections) == 1:
         return found if selections[0].size >= k else None
     parts, request, size = [found], None, selections[-1].size
     for selection in selections[:-1]:  # the last has shown that the queries are valid
-        if (found := selection.nearest_at_once(Q, k)) is None:
+        if (found := selection.nearest_at_once(Q, k, n_jobs)) is None:
             request = request or Request(read(Q, "Q", 1), k, thread_count(n_jobs))
             found = selection.nearest(request, None)
         parts.append(found)

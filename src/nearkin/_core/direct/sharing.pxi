@@ -1,0 +1,157 @@
+# One direct search, in parts that threads can share. In each, a few groups of queries go through the rows together,
+# a strip at a time.
+
+cdef enum:
+    GROUPS = 4  # that share the fetching of a strip
+    ROWS_PER_VERIFIED = 8  # with more, parts share out the rows, though each must then verify its own k
+
+cdef struct Span:
+    Py_ssize_t start, end
+
+cdef struct DirectPart:
+    Span queries, rows
+    Strips strips
+    Group[GROUPS] groups
+    void* answers  # its `Answers`
+
+
+cdef inline Span even_part(Span whole, Py_ssize_t unit, int part, int parts) noexcept:
+    """One of nearly equal parts, which begin at whole units."""
+    cdef Py_ssize_t units = (whole.end - whole.start + unit - 1) // unit
+    return Span(
+        whole.start + units * part // parts * unit, min(whole.start + units * (part + 1) // parts * unit, whole.end)
+    )
+
+
+cdef int64_t search_group(
+    Strips* s, const Group* g, Query* queries, double* points, Span rows, bint screens
+) except -1 nogil:
+    """Search the strip, whose keys have been made if it `screens`. Return the lanes that have collectors."""
+    cdef const Job* job = s.job
+    cdef Py_ssize_t padded = job.metric.padded, lane
+    cdef uint32_t lanes = <uint32_t>first_bits(g.size)
+    cdef double* point
+    if screens and g.lanes == ACROSS and s.ranks:
+        lanes = answer_by_rank(s, g, points)
+    for lane in range(g.size if lanes or job.work != NULL else 0):
+        if not lanes >> lane & 1:
+            if job.work != NULL:
+                job.work[g.first + lane].screened += s.count
+                job.work[g.first + lane].verified += job.k
+            continue
+        if s.first == rows.start:
+            point = points + 2 * lane * padded
+            begin(job, queries + lane, g.first + lane, point, point + padded, s.spare)
+        if screens:
+            queries[lane].screened += s.count
+        else:
+            verify_all(s, queries + lane)
+    if screens and lanes:
+        verify_strip(s, g, queries, lanes)
+    return lanes
+
+
+@cython.final
+cdef class DirectTask(Task):
+    """`open` it, do its parts, and `close` it. `DirectSearch` explains `unchecked`."""
+    cdef const Job* job
+    cdef DirectPart* each
+    cdef Memory memory
+    cdef list answers  # of each part
+    cdef bint screens, unchecked, by_rows, gave_up
+
+    cdef int open(self, const Job* job, const int64_t* listed, Py_ssize_t count, Span queries, int parts) except -1:
+        """For `count` rows, in up to so many parts."""
+        cdef Py_ssize_t size = queries.end - queries.start, unit = LANES if size > parts * LANES else 1, at_once
+        cdef bint is_one_strip = count <= MOST_KEYED and count * job.X.columns <= GROUP * STAGED_VALUES
+        cdef DirectPart* part
+        cdef Answers answers
+        cdef int i
+        self.job = job
+        self.screens = has_single_screen(job.metric)
+        self.by_rows = min(parts, count) > 1 and size <= (GROUP if is_one_strip else GROUPS * GROUP) and (
+            count > ROWS_PER_VERIFIED * (size - 1) * (job.k or FEW)
+        )
+        self.parts = min(parts, count if self.by_rows else max(size, 1))
+        self.memory, self.answers = Memory(), []
+        self.each = <DirectPart*>self.memory.take(self.parts * sizeof(DirectPart))
+        for i in range(self.parts):
+            part = self.each + i
+            part.queries = queries if self.by_rows else even_part(queries, unit, i, self.parts)
+            part.rows = even_part(Span(0, count), 1, i, self.parts) if self.by_rows else Span(0, count)
+            # One strip is fetched only once, however few queries meet it together.
+            at_once = min(part.queries.end - part.queries.start, GROUP if is_one_strip else GROUPS * GROUP)
+            answers = Answers(at_once)
+            self.answers.append(answers)
+            part.answers = <void*>answers
+            part.strips.job = job
+            part.strips.listed = listed
+            part.strips.spare = self.memory.doubles((2 + 2 * at_once) * job.metric.padded)
+            part.strips.length = MOST_KEYED
+            part.strips.first = -1
+            if self.screens:
+                open_strips(
+                    &part.strips, part.groups, self.memory, part.rows.end - part.rows.start, at_once, not self.by_rows
+                )
+        return 0
+
+    cdef int do_part(self, int part) except -1 nogil:
+        if not self.answer(self.each + part, <Answers>self.each[part].answers):
+            self.gave_up = True
+        return 0
+
+    cdef bint answer(self, DirectPart* part, Answers answers) except -1 nogil:
+        """False if it gave up, or was stopped."""
+        cdef Strips* s = &part.strips
+        cdef Group* groups = part.groups
+        cdef const Job* job = self.job
+        cdef Py_ssize_t padded = job.metric.padded, start = part.queries.start, size, count, at, i
+        cdef uint32_t[GROUPS] lanes
+        while start < part.queries.end:
+            size = min(answers.size, part.queries.end - start)
+            count = (size + GROUP - 1) // GROUP
+            at = part.rows.start
+            while at < part.rows.end:
+                if job.stop[0]:
+                    return False
+                if s.wants_units:
+                    take_units(s)
+                for i in range(count if at == part.rows.start or s.first < 0 else 0):
+                    groups[i].first = start + i * GROUP
+                    groups[i].size = min(GROUP, size - i * GROUP)
+                    if self.screens:
+                        take_group(s, groups + i)
+                take_strip(s, at, part.rows.end, self.screens)
+                for i in range(count):
+                    if self.screens:
+                        make_keys(s, groups + i, part.rows.end)
+                    if self.unchecked and s.overflowed:
+                        return False
+                    lanes[i] = <uint32_t>search_group(
+                        s, groups + i, answers.queries + i * GROUP, s.spare + 2 * (1 + i * GROUP) * padded, part.rows,
+                        self.screens and not s.overflowed,
+                    )
+                at += s.count
+            for i in range(0 if self.by_rows else count):
+                while lanes[i]:
+                    answers.deliver(job, answers.queries + i * GROUP + lowest_bit(lanes[i]))
+                    lanes[i] &= lanes[i] - 1
+            start += size
+        return True
+
+    cdef int close(self) except -1:
+        """Where parts had different rows, the first takes over what the others found, and delivers it all."""
+        cdef Answers first = self.answers[0], other
+        cdef Py_ssize_t i, j
+        cdef Query* q
+        cdef Pairs pairs
+        for i in range(first.size if self.by_rows and not self.gave_up else 0):
+            q = first.queries + i
+            for other in self.answers[1:]:
+                pairs = finish(&other.queries[i].found)
+                for j in range(pairs.count):
+                    offer(&q.found, pairs.distances[j], pairs.rows[j])
+                q.screened += other.queries[i].screened
+                q.verified += other.queries[i].verified
+            first.deliver(self.job, q)
+        return 0

@@ -1,0 +1,9 @@
+from typing import TypeAlias
+
+Crew: TypeAlias = tuple[Team, int]
+
+class Team:
+    @property
+    def lingering(self) -> int: ...
+    def linger(self) -> None: ...
+    def dismiss(self) -> None: ...
