@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_nearest, assert_same, pairwise
 
 from nearkin import Index, KNeighborsClassifier, knn
+from nearkin._search.knn import nearest_directly
 from nearkin._search.methods import choice, tuning
 from nearkin._search.methods.work import counting
-from nearkin._search.metrics.metric import PLAIN_METRICS
+from nearkin._search.metrics.metric import PLAIN_METRICS, plain_metric
 
 rng = np.random.default_rng
 
@@ -82,13 +83,35 @@ def test_the_float32_screen_rules_out_no_neighbour(kind, metric, instruction_set
     measured = Index(X.astype(np.float64), metric, algorithm="kd_tree")
     grown = Index(X[:1], metric)
     grown.add(X[1:])
-    for Q in X[:2], X[2:4] * (1 + 1e-9 * np.arange(70)), np.zeros((1, 70)), X[5:6] * np.float64(1e60), X[:40]:
+    for Q in (
+        X[:2],
+        X[2:4] * (1 + 1e-9 * np.arange(70)),
+        np.zeros((1, 70)),
+        X[5:6] * np.float64(1e60),
+        X[:140],
+    ):
         expected = measured.search(Q, 7)
         assert_same(knn(X, Q, 7, metric), expected)
         assert_same(knn(X, Q, 1, metric), measured.search(Q, 1))
         assert_same(knn(X[:50], Q, 3, metric), measured.search(Q, 3, np.arange(400) < 50))
         assert_same(grown.search(Q, 7), expected)
         assert_same(grown.within(Q, expected.distances[:, 3]), measured.within(Q, expected.distances[:, 3]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 30, 1e3, 1e5])
+def test_products_give_way_to_differences_where_they_are_too_coarse(
+    metric, dtype, offset, instruction_set, monkeypatch
+):
+    monkeypatch.setattr(tuning, "CALL_SECONDS", np.inf)  # so that nothing is built
+    X, Q = np.split((rng(0).normal(size=(1900, 24)) + offset).astype(dtype), [1300])
+    X[5] = Q[400] = 0
+    for rows, k in (X, 1), (X, 15), (X[:200], 1), (X[:200], 4):
+        with counting() as work:
+            found = nearest_directly(plain_metric(metric, 2, 24), rows, Q, k, 1)
+        assert_same(found, Index(rows, metric, algorithm="kd_tree").search(Q, k))
+        assert work.verified < work.screened / 4 or offset > 1e3
 
 
 @pytest.mark.parametrize("metric", PLAIN_METRICS)

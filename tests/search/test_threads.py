@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -71,6 +72,23 @@ def test_an_error_in_a_chunk_reaches_the_caller():
 
     with pytest.raises(ZeroDivisionError):
         threads.in_chunks(work, 100, 10, 3)
+
+
+def test_callers_share_the_lingering_helpers():
+    X = np.random.default_rng(0).random((3000, 40), np.float32)
+
+    def search(count, n_jobs=4):
+        index = Index(X, n_jobs=n_jobs, copy=False)
+        return *index.search(X[:count], 5), *index.within(X[:count], 1.9)
+
+    counts = [1, 2, 7, 40, 150] * 20
+    with ThreadPoolExecutor(3) as callers:
+        for count, found in zip(counts, callers.map(search, counts), strict=True):
+            assert all(map(np.array_equal, found, search(count, 1)))
+    deadline = time.monotonic() + 20
+    while threads._pool().team.lingering and time.monotonic() < deadline:
+        time.sleep(0.001)
+    assert not threads._pool().team.lingering
 
 
 def test_omp_num_threads_caps_the_default(monkeypatch):

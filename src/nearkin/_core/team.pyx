@@ -24,7 +24,7 @@ cdef extern from * nogil:
     int swap_if(int* p, int expected, int value)  # atomically, and as a full barrier; returns what was there
 
 cdef enum:
-    LINGERING = 512  # looks for a task, each of which takes a few tenths of a microsecond
+    LINGERING = 256  # looks for a task, each of which takes up to a microsecond
 
 
 cdef inline int read(int* p) noexcept nogil:

@@ -42,13 +42,11 @@ class Rows(NamedTuple):
 
     def freeze(self) -> None:
         """Make the arrays read-only."""
-        values = self.values
-        if self.sparse:
-            arrays = [values.data, values.indices, values.indptr]
-        else:
-            arrays = [values.packed if isinstance(values, Bits) else values]
-        for array in arrays:
-            array.flags.writeable = False
+        values = self.values.packed if isinstance(self.values, Bits) else self.values
+        for array in (
+            [values] if isinstance(values, np.ndarray) else [values.data, values.indices, values.indptr]
+        ):
+            array.setflags(False)
 
     def laid_out(self, layout: str) -> "Rows":
         """The same rows in one of the `LAYOUTS`."""

@@ -1,9 +1,7 @@
 """`knn`: one search, with no index to keep."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, cast
-
-from numpy.typing import NDArray
+from typing import Any
 
 from nearkin._input import Floats, Ids, Rows, read
 from nearkin._input.types import ArrayInput, MatrixInput
@@ -65,23 +63,26 @@ def knn(
     if is_plain_metric(metric, p, metric_params) and type(k) is int:
         columns = simd.kernels.float_columns(X)
         if columns and simd.kernels.float_columns(Q) == columns:
-            X, Q = cast("NDArray[Any]", X), cast("NDArray[Any]", Q)
-            rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]
-            if found := nearest_directly(plain_metric(str(metric), 2, columns), X, Q, k, n_jobs, rows):
+            if found := nearest_directly(plain_metric(str(metric), 2, columns), X, Q, k, n_jobs, allow):
                 return as_neighbors(found)
     return Index(X, metric, p, metric_params, n_jobs=n_jobs, copy=False).search(Q, k, allow)
 
 
 def nearest_directly(
-    metric: Metric, X: NDArray[Any], Q: NDArray[Any], k: int, n_jobs: int | None, rows: Ids | None = None
+    metric: Metric, X: Any, Q: Any, k: int, n_jobs: int | None, allow: ArrayInput | None = None
 ) -> tuple[Floats, Ids] | None:
-    """None if an index would be quicker, or must say what is wrong. The screen itself finds bad values."""
+    """For arrays that have `float_columns`, in which the screen itself finds bad values.
+
+    None if an index would be quicker, or must say what is wrong.
+    """
+    rows = None if allow is None else as_mask(allow, len(X)).nonzero()[0]
     count, queries = len(X if rows is None else rows), len(Q)
     if metric.compiled is None or not (metric.screens_directly and 0 < k <= count and queries):
         return None
     if metric.traits.multiplies and X.itemsize == 8 and read(X[:1], "X", 1).extent * LARGEST_FACTOR < 1:
         return None  # all the rows may be too small, which the screen would miss
-    if (seconds := _seconds_if_direct(metric, count, queries, k)) is None:
+    seconds = direct_seconds(count, metric.columns, queries, k)
+    if seconds > tuning.CALL_SECONDS and seconds > one_use_seconds(metric, count, queries, k):
         return None
     if seconds < tuning.STOPPABLE_FROM_SECONDS:
         engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
@@ -90,8 +91,3 @@ def nearest_directly(
     method = Direct(metric, Rows(X), rows, unchecked=True)
     found = method.nearest(Request(Rows(Q), k, thread_count(n_jobs)))
     return None if method.engine.gave_up else found
-
-
-def _seconds_if_direct(metric: Metric, rows: int, queries: int, k: int) -> float | None:
-    seconds = direct_seconds(rows, metric.columns, queries, k)
-    return seconds if seconds < tuning.CALL_SECONDS or seconds < one_use_seconds(metric, rows, queries, k) else None

@@ -27,7 +27,7 @@ from nearkin._search.methods.method import TieRule
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.requests import Filters, Queries, plan
-from nearkin._search.store.selection import nearest_at_once
+from nearkin._search.store.selection import Selection, nearest_at_once
 from nearkin._search.store.snapshot import Snapshot
 
 NO_FILTERS = Filters()
@@ -271,12 +271,22 @@ class Searchable:
         distances, indices, offsets : arrays
             Query i's rows, nearest first, are at ``[offsets[i]:offsets[i + 1]]``.
         """
-        state, filters = self._state, Filters(allow, exclude, group, among)
+        state = self._state
+        filters = (
+            NO_FILTERS
+            if allow is exclude is group is among is None
+            else Filters(allow, exclude, group, among)
+        )
         negative = self.metric.traits.negative
         is_plain = ids is None and isinstance(radius, float) and (radius >= 0 or (radius < 0 and negative))
         if is_plain and len(state.segments) == 1 and self.metric.takes_unchecked(Q):
-            selections = filters.selections(state)
-            if selections and (found := selections[0].within_at_once(Q, cast(float, radius), self.n_jobs)):
+            segment = state.segments[0]
+            selections = (
+                [Selection(segment, segment.live, segment.alive)]
+                if filters is NO_FILTERS
+                else filters.selections(state)
+            )
+            if selections and (found := selections[0].direct_at_once(Q, 0, cast(float, radius), self.n_jobs)):
                 return as_radius_neighbors(found)
         queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
         distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()

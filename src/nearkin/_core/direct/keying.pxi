@@ -17,7 +17,7 @@ cdef inline void set_factors(Strips* s, Py_ssize_t place, svec squares, ivec* gr
     cdef int r
     greatest[0] = imax(greatest[0], bits_of(squares))
     if not s.by_angle:
-        sstore(factors, ssplat(-1))
+        sstore(factors, smul(squares, ssplat(0.5)) if s.norm == L2 else ssplat(-1))
         return
     sstore(lanes, squares)
     for r in range(LANES):
@@ -33,6 +33,8 @@ cdef inline ivec keys_at(int norm, svec sums, svec factors, svec offsets, ivec k
     """`kept` has the bits that are not a place's, but for the sign under a norm."""
     if norm == PRODUCT:
         sums = smul_add(offsets, sums, factors)
+    elif norm == EXPANDED:  # rounding may leave it below 0, but by no more than its margin
+        sums = ssub(sadd(offsets, factors), sums)
     cdef ivec sizes = iand(bits_of(sums), isplat(INT32_MAX) if norm == PRODUCT else kept)
     largest[0] = imax(largest[0], sizes)
     return iand(keys_of(sums), kept) if norm == PRODUCT else sizes
@@ -137,8 +139,10 @@ cdef inline ivec keys_by_row(
     cdef ivec[2] least
     cdef int32_t* minima = s.minima
     cdef svec sums
-    for i in range(GROUP if norm == PRODUCT else 0):
+    for i in range(GROUP if norm == PRODUCT or norm == EXPANDED else 0):
         offsets[i] = g.lengths[i] if s.by_angle and i < g.size else 0
+        if norm == EXPANDED and i < g.size:
+            offsets[i] = g.lengths[i] * g.lengths[i] / 2
     while place < count:
         while greatest != NULL and measured < round_up(place + 1, SUMS_AT_ONCE):  # for any later group
             measure_rows(s, measured, end, greatest)
@@ -146,7 +150,7 @@ cdef inline ivec keys_by_row(
         find_rows(s, place, end, at_once, rows)
         if columns >= LINE_FLOATS:
             find_rows(s, place + LANES, end, at_once, coming)
-        sums_across(norm, halves, by_column, rows, coming, columns, totals)
+        sums_across(PRODUCT if norm == EXPANDED else norm, halves, by_column, rows, coming, columns, totals)
         for half in range(halves):
             if not place & (MARKED - 1):
                 least[half] = isplat(INT32_MAX)
@@ -162,8 +166,8 @@ cdef inline ivec keys_by_row(
 
 cdef inline void make_keys_as(int norm, Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
     cdef ivec largest, squares = isplat(0)
-    cdef ivec* greatest = &squares if norm == PRODUCT and not s.has_factors else NULL
-    if g.lanes != ACROSS:
+    cdef ivec* greatest = &squares if (norm == PRODUCT or norm == EXPANDED) and not s.has_factors else NULL
+    if norm != EXPANDED and g.lanes != ACROSS:
         largest = keys_by_query(norm, s, g, end, greatest)
     elif g.size <= LANES:
         largest = keys_by_row(norm, 1, s, g, end, greatest)
@@ -179,6 +183,12 @@ cdef void make_keys(Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
     """Meanwhile fetches the rows of later places, before `end`. Lanes without a query may hold anything."""
     if has_units(s) and not s.has_factors:
         stage_units(s, end)
+    s.expanded = s.may_expand and g.lanes == ACROSS
+    if s.expanded:
+        make_keys_as(EXPANDED, s, g, end)
+        if not s.overflowed:
+            return
+        s.expanded = s.may_expand = False  # differences may yet be in range
     if s.norm == L2:
         make_keys_as(L2, s, g, end)
     elif s.norm == L1:

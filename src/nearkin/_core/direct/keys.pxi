@@ -12,6 +12,7 @@ cdef inline int32_t key_above(const Strips* s, double bound) noexcept nogil:
 
 
 cdef inline int32_t cut_for(const Strips* s, const Group* g, Py_ssize_t lane, double reach) noexcept nogil:
+    cdef double lengths
     if s.by_angle and not g.lengths[lane]:
         return INT32_MAX
     if s.by_angle and s.norm == PRODUCT:
@@ -22,6 +23,9 @@ cdef inline int32_t cut_for(const Strips* s, const Group* g, Py_ssize_t lane, do
         reach += 2 * s.margin
     elif s.displacement:
         reach += s.displacement * g.lengths[lane]
+    if s.expanded:
+        lengths = 2 * g.lengths[lane] + reach  # of the query and a wanted row
+        return key_above(s, (reach * reach + s.margin * lengths * lengths) / 2)
     return key_above(s, (1 + s.margin) * reach * (reach if s.norm == L2 else 1))
 
 

@@ -91,7 +91,8 @@ cdef class DirectTask(Task):
             part.strips.first = -1
             if self.screens:
                 open_strips(
-                    &part.strips, part.groups, self.memory, part.rows.end - part.rows.start, at_once, not self.by_rows
+                    &part.strips, part.groups, self.memory, part.rows.end - part.rows.start,
+                    part.queries.end - part.queries.start, at_once, not self.by_rows,
                 )
         return 0
 

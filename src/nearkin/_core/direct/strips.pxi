@@ -9,6 +9,7 @@ cdef enum:
     MOST_KEYED = 1 << 10  # rows of a strip
     MARKED = 32  # rows to a word of marks
     MOST_RANKED = 11  # the greatest k for which keys are put in order, in registers
+    EXPANDED_FROM_GROUPS = 4  # of queries, of which the first may be spent on finding products too coarse
     STAGED_VALUES = 1 << 13  # for each query: what is rounded to float32 at a time
     MOST_SINGLE_COLUMNS = 1 << 16  # below this, rounding errors add up and hardly compound
     # Vector operations, which choose what the lanes hold.
@@ -16,6 +17,9 @@ cdef enum:
     FOLDING_COST = 4  # to start a sum along a row, and add up its lanes
     LAYING_COST = 10  # to lay a vector of a row down
     COLLECTING_COST = 600  # for a query that has a strip's keys to itself
+
+cdef enum:
+    EXPANDED = PRODUCT + 1  # as a norm: half the square of L2, from a product
 
 cdef enum Lanes:  # see sums.pxi
     ALONG
@@ -41,8 +45,10 @@ cdef struct Strips:
     Py_ssize_t length  # of a whole strip
     double* spare  # two padded rows
     int norm  # between the rows as they are screened
-    bint by_angle  # the norm is then PRODUCT, or L2 between unit vectors once that has proved too coarse
-    bint may_take_units, wants_units
+    bint by_angle  # the norm is then PRODUCT, or L2 between unit vectors
+    # Many queries are screened by products, which are quicker, until those prove too coarse.
+    bint may_take_units, wants_units  # for angles
+    bint may_expand  # for L2, whose square is then |q|^2 + |x|^2 - 2 q.x
     bint ranks  # see `ranks_pay`
     int32_t place_bits  # of a key, as a mask
     float* staging  # room for a strip's rows, or NULL if they are never staged
@@ -53,7 +59,7 @@ cdef struct Strips:
     Py_ssize_t first, count  # places in the list
     float* staged  # its rows, or NULL if they are stored as float32
     bint has_factors
-    float* factors  # from a product to a distance: -1, and for angles over the row's length
+    float* factors  # from a product to a distance: -1, for angles over the row's length; for L2, half its square
     double longest  # no row's length is greater, if the norm is PRODUCT
     double* inverse_lengths  # for angles, in float64; 0 until a row is verified
 
@@ -62,6 +68,7 @@ cdef struct Strips:
     Py_ssize_t stride  # ... of this length
     int32_t* minima  # if it goes ACROSS, a line with the least keys of every MARKED rows
     int32_t* lines  # to work in
+    bint expanded  # see `may_expand`
     bint overflowed  # some sum is not finite, so the keys mean nothing
 
 
@@ -92,9 +99,9 @@ cdef inline bint ranks_pay(const Job* job, Py_ssize_t rows) noexcept nogil:
 
 
 cdef int open_strips(
-    Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t queries, bint has_all_rows
+    Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t total, Py_ssize_t queries, bint has_all_rows
 ) except -1:
-    """Complete one that has its job, and enough groups, for so many rows and for so many queries at a time."""
+    """Complete one that has its job, and enough groups, for so many rows, and `queries` at a time of a `total`."""
     cdef const Job* job = s.job
     cdef Py_ssize_t columns = job.X.columns, count = (queries + GROUP - 1) // GROUP, i
     s.by_angle = job.metric.transforms
@@ -124,6 +131,7 @@ cdef int open_strips(
         groups[i].by_column = s.factors + lines + i * each
     s.staging = s.factors + lines + count * each if staged else NULL
     s.may_take_units = may_take_units
+    s.may_expand = s.norm == L2 and columns >= STRANDS and total >= EXPANDED_FROM_GROUPS * GROUP
     return 0
 
 
@@ -189,7 +197,7 @@ cdef void take_group(const Strips* s, Group* g) noexcept nogil:
     cdef Py_ssize_t readable = Q.rows - g.first if g.queries != rounded and 3 * columns > LANES else g.size
     if across:
         lay_by_column(g.queries, g.size, columns, g.queries + readable * columns, g.by_column)
-    if has_units(s) or (s.norm != PRODUCT and not s.displacement):
+    if has_units(s) or not (s.norm == PRODUCT or s.displacement or s.may_expand):
         return
     memset(g.lengths, 0, sizeof(g.lengths))
     for half in range(1 + (g.size > LANES) if across else 0):

@@ -3,7 +3,7 @@
 cdef enum:
     RANK_GROWTH = 4  # where the best few keys did not settle a query, this many times as many come next
     MARKS_AT_ONCE = 4  # that are read with no branch between them
-    PARALLEL_MARGINS = 256  # a squared chord under so many margins is too short for products to rank rows by
+    COARSE_MARGINS = 256  # a squared reach under so many margins is too short for products to rank rows by
     MARK_WORDS = MOST_KEYED // MARKED * GROUP
 
 
@@ -41,10 +41,12 @@ cdef int verify_marked(Strips* s, Query* q, const int32_t* marks, int32_t* done)
         places[i] = <int32_t>row_in(s, places[i])
     offer_all(&q.found, distances, places, count)
     q.verified += count
-    s.wants_units |= s.may_take_units and (
-        q.reach * q.reach < PARALLEL_MARGINS * s.margin and (count - s.job.k) * MARKED > s.count
-    )
     return 0
+
+
+cdef inline bint are_products_coarse(const Strips* s, const Group* g, Py_ssize_t lane, double reach) noexcept nogil:
+    cdef double length = g.lengths[lane] if s.expanded else s.may_take_units
+    return reach * reach < COARSE_MARGINS * s.margin * length * length
 
 
 cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes) except -1 nogil:
@@ -57,7 +59,7 @@ cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes)
     cdef int32_t[GROUP] cuts
     cdef int32_t[MARK_WORDS] marks, done
     cdef uint32_t crowded, waiting = 0
-    cdef Py_ssize_t lane
+    cdef Py_ssize_t lane, surplus
     cdef bint narrows
     cdef Query* q
     memset(done, 0, (s.count + MARKED - 1) // MARKED * GROUP * sizeof(int32_t))
@@ -78,9 +80,13 @@ cdef int verify_strip(Strips* s, const Group* g, Query* queries, uint32_t lanes)
             lane = lowest_bit(waiting)
             waiting &= waiting - 1
             q = queries + lane
+            surplus = -q.verified - job.k
             verify_marked(s, q, marks + lane, done + lane)
+            surplus += q.verified
             if job.k:
                 tighten(job, q, 0 if narrows else q.patience)
+            if surplus * MARKED > s.count and are_products_coarse(s, g, lane, q.reach):
+                s.wants_units, s.may_expand = s.may_take_units, False
             if narrows and cut_for(s, g, lane, q.reach) > cuts[lane]:
                 lanes |= <uint32_t>1 << lane
         wanted *= RANK_GROWTH

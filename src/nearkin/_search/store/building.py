@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
         self, records: Records, mapped: bool = False, learnt: Learnt | None = None, borrowed: bool = False
     ) -> Segment:
         """Of records in order of id. Many rows get their method at once, unless they are `borrowed`."""
-        block = self.block(records.rows, mapped, learnt)
+        block = self.block(records.rows, mapped, learnt, borrowed)
         segment = self.finished(Segment.of(block, records.ids, records.groups))
         if block.size > tuning.OPEN_ROWS and self.metric.columns <= tuning.MOST_TREE_COLUMNS and not borrowed:
             segment.searched.method  # noqa: B018  for wider rows it would build nothing yet
@@ -52,12 +52,15 @@ class Recipe(NamedTuple):
             segment.prepare(thread_count(self.n_jobs))
         return segment
 
-    def block(self, rows: Rows, mapped: bool = False, learnt: Learnt | None = None) -> AnyBlock:
+    def block(
+        self, rows: Rows, mapped: bool = False, learnt: Learnt | None = None, borrowed: bool = False
+    ) -> AnyBlock:
         """The block takes the rows over. `mapped` ones lie in a file."""
-        check_count(rows.values.shape[0])
+        check_count(count := rows.values.shape[0])
         # A precomputed row's position is also a column of every query, so it must not move.
-        copies = None if self.metric.traits.precomputed else find_copies(rows)
-        if copies is None:
+        # A few borrowed rows may well be searched only once.
+        stays = self.metric.traits.precomputed or (borrowed and count <= tuning.OPEN_ROWS)
+        if stays or (copies := find_copies(rows)) is None:
             return self._unfolded(rows, mapped, learnt)
         # Folding holds the distinct rows in memory. But approximate answers depend on it, so there it stays.
         if mapped and self.recall is None and len(copies.first) * self.metric.columns > BATCH_VALUES:

@@ -70,7 +70,8 @@ class Selection(NamedTuple):
             allowed[rows] = True
         return request._replace(allowed=allowed), None
 
-    def _direct_at_once(self, Q: NDArray[Any], k: int, radius: float, n_jobs: int | None) -> Any:
+    def direct_at_once(self, Q: NDArray[Any], k: int, radius: float, n_jobs: int | None) -> Any:
+        """`Block.direct_at_once`, in terms of ids."""
         block, rows = self.segment.block, self.allowed if self.listed is None else self.listed
         if type(block) is not Block or (block.approximate and self.size > block.size * tuning.SMALL_SHARE):
             return None
@@ -82,12 +83,7 @@ class Selection(NamedTuple):
         segment, k = self.segment, min(k, self.size)
         if self.size == segment.live and (found := segment.nearest_at_once(Q, k, n_jobs)):
             return found
-        return None if self.size == segment.block.size else self._direct_at_once(Q, k, inf, n_jobs)
-
-    def within_at_once(self, Q: NDArray[Any], radius: float, n_jobs: int | None) -> tuple[Floats, Ids, Ids] | None:
-        """The same for a radius: distances, ids and offsets."""
-        found: tuple[Floats, Ids, Ids] | None = self._direct_at_once(Q, 0, radius, n_jobs)
-        return found
+        return None if self.size == segment.block.size else self.direct_at_once(Q, k, inf, n_jobs)
 
     def nearest(self, request: Request, excluded: Groups | None) -> tuple[Floats, Ids]:
         request, method = self._translated(request, excluded)
