@@ -31,7 +31,7 @@ version=$(readlink "$arm/usr/bin/python3" | sed s/python//)
 
 [ -d "$out/site" ] || "$python" -m pip install --quiet --no-compile --target "$out/site" --only-binary :all: \
     --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm pandas polars pyarrow pytest hypothesis
+    numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm zlib-ng pandas polars pyarrow pytest hypothesis
 
 NEARKIN_ALL_KERNELS=1 _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so \
     CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared --sysroot=$host" \

@@ -9,7 +9,7 @@ tools/cross.sh "$python" x86_64-windows-gnu
 
 [ -d "$out/site" ] || "$python" -m pip install --quiet --no-compile --target "$out/site" --only-binary :all: \
     --python-version 3.12 --platform win_amd64 \
-    numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm pandas polars pyarrow pytest hypothesis colorama tzdata
+    numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm zlib-ng pandas polars pyarrow pytest hypothesis colorama tzdata
 # Python's module for Windows Management Instrumentation hangs under Wine.
 echo 'import sys; sys.modules["_wmi"] = None' >"$out/site/sitecustomize.py"
 

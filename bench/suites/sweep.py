@@ -40,7 +40,6 @@ def in_given_order(stage, request):
 # What switches each off, and its workloads.
 PARTS = {
     "heads": (off(HEAD_FROM_QUERIES=inf), "minilm", "fashion"),
-    "coarse heads": (patch.object(Scan, "_for_lone_queries", lambda _, form: form), "minilm, served"),
     "groups of rows under heads": (off(MOST_GROUPS=1), "minilm", "fashion"),
     "queries sorted by group": (
         patch.object(wide.WideStage, "_by_group", in_given_order),

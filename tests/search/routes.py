@@ -43,7 +43,7 @@ def single_queries(patch, graph=False, **options):
         patch.setattr(Graph, "_cost", lambda *arguments: 0)
         options["recall"] = 0.8
     else:
-        force("coarse", patch)
+        force("heads", patch)
     X = embeddings(np.random.default_rng(0), 4200, 64)
 
     def search(k=10, radius=None):
@@ -68,7 +68,6 @@ ROUTES = {
     "codes, own rows": partial(route, stage="codes", own=True),
     "heads": partial(route, metric="cosine", stage="heads"),
     "heads, own rows": partial(route, stage="heads", own=True),
-    "coarse heads": partial(route, stage="coarse"),
     "inner product": partial(route, metric="inner_product", stage="heads"),
     "inner product, cells": partial(route, metric="inner_product", stage="cells"),
     "bits": partial(route, metric="jaccard", change=lambda A: A > 0.1),

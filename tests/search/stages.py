@@ -18,7 +18,6 @@ STAGES = {
     "codes": _CODES | {"HEAD_FROM_QUERIES": inf},
     "heads": _CODES | _HEADS | {"CELL_ROWS": 300},
 }
-STAGES["coarse"] = STAGES["heads"] | {"SERVED_FROM_CALLS": 0, "COARSE_UP_TO_QUERIES": inf}
 
 
 _USUAL = {name: getattr(tuning, name) for settings in STAGES.values() for name in settings}

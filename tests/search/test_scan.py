@@ -18,7 +18,7 @@ from nearkin._search.methods.scan import scan
 from nearkin._search.methods.scan.self_join import Range, join_ranges
 from nearkin._search.methods.work import counting
 
-WIDE_STAGES = ("codes", "heads", "coarse")
+WIDE_STAGES = ("codes", "heads")
 WIDE_METRICS = ("euclidean", "cosine", "inner_product")
 
 

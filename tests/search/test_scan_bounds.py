@@ -52,7 +52,7 @@ def test_a_cell_keeps_a_row_at_the_limit_when_nothing_is_rounded(metric, monkeyp
     assert_found_at_the_limit(scanned(X, metric), X, Q, rng.integers(len(X), size=len(Q)))
 
 
-@pytest.mark.parametrize("stage", ["cells", "codes", "heads", "coarse"])
+@pytest.mark.parametrize("stage", ["cells", "codes", "heads"])
 @pytest.mark.parametrize("offset", [0, 1e9, 2.0**52])
 def test_products_keep_a_row_at_the_limit(stage, offset, monkeypatch, instruction_set):
     """Far from the origin, the rounding of a distance is larger than the differences between rows."""
@@ -126,8 +126,7 @@ def test_the_product_of_two_residuals_is_within_the_margins(instruction_set):
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 @pytest.mark.parametrize("kind", ["orthonormal", "mixed", "long", "repeated", "zero"])
-@pytest.mark.parametrize("coarse", [False, True])
-def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, coarse, instruction_set):
+def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, instruction_set):
     """With any directions at all. The rows lie partly along them, and their tails are parallel."""
     rng = np.random.default_rng(3)
     X = worst_rows(rng, 400, 64)
@@ -139,15 +138,12 @@ def test_no_bound_of_heads_exceeds_that_of_all_codes(metric, kind, coarse, instr
         "zero": np.zeros((16, 64)),
     }[kind]
     codes, reduced = quantised(X, metric)
-    subspace = simd.kernels.Subspace(np.float32(directions), 0.5, coarse)
-    sides = []
-    for stored in False, True:
-        heads = subspace.empty_heads(len(X))
-        subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X), stored)
-        steps, offsets = heads.terms()[:2].astype(float)
-        sides.append((np.column_stack([heads.matrix() * steps[:, None], heads.tails]), offsets))
-    (queries, query_offsets), (rows, row_offsets) = sides
-    spare = bounds_of(codes) - (query_offsets[:, None] + row_offsets - queries @ rows.T)
+    subspace = simd.kernels.Subspace(np.float32(directions), 0.5)
+    heads = subspace.empty_heads(len(X))
+    subspace.project(codes, np.arange(len(X), dtype=np.int32), heads, 0, len(X))
+    steps, offsets = heads.terms()[:2].astype(float)
+    vectors = np.column_stack([heads.matrix() * steps[:, None], heads.tails])
+    spare = bounds_of(codes) - (offsets[:, None] + offsets - vectors @ vectors.T)
     assert 0 <= spare.min() < 0.02 * np.ptp(reduced)
 
 
@@ -161,7 +157,7 @@ def test_the_product_of_parallel_heads_does_not_overflow(sign, monkeypatch, inst
     np.testing.assert_array_equal(found.indices[:, 0], np.arange(200) ^ (sign < 0))
 
 
-@pytest.mark.parametrize("stage", ["codes", "heads", "coarse"])
+@pytest.mark.parametrize("stage", ["codes", "heads"])
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 @pytest.mark.parametrize("rows", [worst_rows, lambda rng, *shape: rng.normal(size=shape)])
 def test_a_shortlist_keeps_a_row_at_the_limit(stage, metric, rows, monkeypatch, instruction_set):

@@ -46,7 +46,7 @@ class Rows(NamedTuple):
         for array in (
             [values] if isinstance(values, np.ndarray) else [values.data, values.indices, values.indptr]
         ):
-            array.setflags(False)
+            array.setflags(write=False)
 
     def laid_out(self, layout: str) -> "Rows":
         """The same rows in one of the `LAYOUTS`."""

@@ -118,13 +118,13 @@ def as_new_ids(ids: ArrayInput, count: int) -> Ids:
 
 def as_mask(allow: ArrayInput, size: int, least: int | None = None) -> Mask:
     """A flag for each of `size` ids. One that was made before rows were added may have as few as `least`."""
-    mask = as_array(allow).copy()  # so that the rows counted are the rows searched
+    mask = as_array(allow)
     if mask.dtype != bool or mask.ndim != 1 or not (size if least is None else least) <= len(mask) <= size:
         raise ValueError(
             f"allow must hold one True or False for each of the {size} ids given out, "
             f"got {mask.dtype} values of shape {mask.shape}."
         )
-    return mask
+    return np.ascontiguousarray(mask)
 
 
 def as_exclusion(exclude: Exclusion) -> Exclusion:

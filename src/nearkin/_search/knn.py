@@ -10,9 +10,9 @@ from nearkin._runtime.threads import thread_count
 from nearkin._search.arguments import DEFAULT_METRIC, as_mask, default_metric
 from nearkin._search.index import Index
 from nearkin._search.methods import tuning
-from nearkin._search.methods.direct import Direct, crew_for
+from nearkin._search.methods.direct import Direct
 from nearkin._search.methods.estimates import direct_seconds, one_use_seconds
-from nearkin._search.methods.method import Request
+from nearkin._search.methods.method import Request, crew_for
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.arguments import LARGEST_FACTOR
 from nearkin._search.metrics.metric import Metric, is_plain_metric, plain_metric
@@ -60,18 +60,18 @@ def knn(
     """
     if metric is DEFAULT_METRIC:
         metric = default_metric(p)
-    if is_plain_metric(metric, p, metric_params) and type(k) is int:
-        columns = simd.kernels.float_columns(X)
-        if columns and simd.kernels.float_columns(Q) == columns:
-            if found := nearest_directly(plain_metric(str(metric), 2, columns), X, Q, k, n_jobs, allow):
-                return as_neighbors(found)
+    is_plain = type(k) is int and is_plain_metric(metric, p, metric_params)
+    if is_plain and (columns := simd.kernels.plain_columns(X)) == simd.kernels.plain_columns(Q) > 0:
+        found = nearest_directly(plain_metric(str(metric), 2, columns), X, Q, k, n_jobs, allow)
+        if found:
+            return as_neighbors(found)
     return Index(X, metric, p, metric_params, n_jobs=n_jobs, copy=False).search(Q, k, allow)
 
 
 def nearest_directly(
     metric: Metric, X: Any, Q: Any, k: int, n_jobs: int | None, allow: ArrayInput | None = None
 ) -> tuple[Floats, Ids] | None:
-    """For arrays that have `float_columns`, in which the screen itself finds bad values.
+    """For arrays that have `plain_columns`, in which the screen itself finds bad values.
 
     None if an index would be quicker, or must say what is wrong.
     """
@@ -86,7 +86,7 @@ def nearest_directly(
         return None
     if seconds < tuning.STOPPABLE_FROM_SECONDS:
         engine = simd.kernels.DirectSearch(metric.compiled, X, 0, rows)
-        crew = crew_for(seconds, n_jobs if n_jobs is None else thread_count(n_jobs))
+        crew = crew_for(seconds, tuning.PART_SECONDS, n_jobs if n_jobs is None else thread_count(n_jobs))
         return engine.nearest(Q, k, counters_for("Direct", queries), crew)
     method = Direct(metric, Rows(X), rows, unchecked=True)
     found = method.nearest(Request(Rows(Q), k, thread_count(n_jobs)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._input.types import ArrayInput
+from nearkin._runtime import simd
 from nearkin._search.arguments import (
     Exclusion,
     GroupInput,
@@ -17,6 +18,7 @@ from nearkin._search.arguments import (
     as_mask,
     too_few,
 )
+from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Request, TieRule, joined
 from nearkin._search.store.groups import Groups, Label
 from nearkin._search.store.selection import Lookup, Selection, nothing_within
@@ -37,12 +39,20 @@ class Filters(NamedTuple):
             return None
         if (label := cast("Label | None", self.group)) is not None:
             state.check_groups(Groups([label], NO_IDS), "group")
-        return state.select(*self.read(state), label)
+        return state.select(*self.read(state, listing=True), label)
 
-    def read(self, state: Snapshot) -> tuple[Mask | None, Ids | None]:
-        """`allow` and `among`."""
+    def read(self, state: Snapshot, listing: bool = False) -> tuple[Mask | None, Ids | None]:
+        """`allow` and `among`, as copies, so that the rows counted are the rows searched.
+
+        With `listing`, a mask that allows few rows becomes their ids.
+        """
         allow = None if self.allow is None else as_mask(self.allow, state.next_id, state.first_next_id)
-        return allow, None if self.among is None else as_distinct_ids(self.among, "among")
+        among = None if self.among is None else as_distinct_ids(self.among, "among")
+        if allow is not None and among is None and listing:
+            among = simd.kernels.flagged(allow.view(np.uint8), int(len(allow) * tuning.SMALL_SHARE))
+            if among is not None:
+                return None, among
+        return None if allow is None else allow.copy(), among
 
     @property
     def naming(self) -> str:

@@ -6,7 +6,6 @@ cdef enum:
     MOST_ROWS_AHEAD = 12  # ... unless that is more rows than this
 
 cdef double PLAIN_VALUE = 1e100  # no metric refuses a smaller magnitude
-cdef tuple PLAIN_TYPES = tuple(np.dtype(name) for name in ("float32", "float64", "float16", "int8", "uint8"))
 
 
 cdef class SketchSearcher:
@@ -160,10 +159,7 @@ cdef class SketchEngine(Engine):
         """
         cdef Job job
         cdef bint answered
-        if type(Q) is not np.ndarray or Q.shape != (1, self.X.columns) or Q.dtype not in PLAIN_TYPES:
-            return None
-        flags = Q.flags
-        if not flags.c_contiguous or not flags.aligned:
+        if plain_columns(Q) != self.X.columns or len(Q) != 1:
             return None
         result = empty_answer(1, k)
         job = self.plain_job(Q, k, result, None)

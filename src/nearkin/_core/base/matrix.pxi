@@ -42,7 +42,8 @@ cdef struct Matrix:
     int value_bits
     bint fits_float32  # every value is exactly a float32
 
-cdef object ndarray = np.ndarray, SINGLE = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
+cdef object ndarray = np.ndarray, SINGLE = np.dtype(np.float32)
+cdef frozenset PLAIN_TYPES = frozenset(map(np.dtype, "dfebB"))
 
 
 cdef void* data_of(array) except? NULL:
@@ -53,13 +54,13 @@ cdef void* data_of(array) except? NULL:
     return data
 
 
-def float_columns(values):
-    """The columns of an array of some rows of float32 or float64, laid out as the kernels need. Otherwise 0."""
+def plain_columns(values):
+    """The columns of some rows of NumPy's own stored types, laid out as the kernels need. Otherwise 0."""
     cdef Py_buffer view
     if type(values) is not ndarray:
         return 0
     dtype = values.dtype
-    if not (dtype is SINGLE or dtype is DOUBLE or dtype == SINGLE or dtype == DOUBLE):
+    if dtype is not SINGLE and dtype not in PLAIN_TYPES:
         return 0
     PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
     cdef bint fits = view.ndim == 2 and view.len and PyBuffer_IsContiguous(&view, b"C")

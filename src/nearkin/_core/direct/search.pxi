@@ -10,7 +10,7 @@ def screens_directly(CompiledMetric compiled):
 
 @cython.final
 cdef class DirectSearch(Engine):
-    """Searches the listed rows of X, or with None all of them. A `crew` is a team and how many threads may work.
+    """Searches the listed rows of X, or with None all of them.
 
     If the metric `screens_directly`, rows and queries may be `unchecked`. A value that is not finite, or is of
     an extreme size, then ends the search and sets `gave_up`.
@@ -79,13 +79,11 @@ cdef class DirectSearch(Engine):
     cdef DirectTask run(self, const Job* job, Span queries, bint unchecked, tuple crew):
         cdef DirectTask task = DirectTask.__new__(DirectTask)
         task.unchecked = unchecked
-        task.open(job, self.listed, self.count, queries, 1 if crew is None else crew[1])
-        if task.parts > 1:
-            (<Team?>crew[0]).share(task)
-            task.close()
-        elif (queries.end - queries.start) * self.count * (job.X.columns + LINE_FLOATS) < VALUES_WITHOUT_GIL:
+        task.open(job, self.listed, self.count, queries, threads_of(crew))
+        cdef Py_ssize_t values = (queries.end - queries.start) * self.count * (job.X.columns + LINE_FLOATS)
+        if task.parts == 1 and values < VALUES_WITHOUT_GIL:
             task.do_part(0)
         else:
-            with nogil:
-                task.do_part(0)
+            do_task(task, crew)
+            task.close()
         return task

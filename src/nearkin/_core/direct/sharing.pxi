@@ -143,16 +143,9 @@ cdef class DirectTask(Task):
     cdef int close(self) except -1:
         """Where parts had different rows, the first takes over what the others found, and delivers it all."""
         cdef Answers first = self.answers[0], other
-        cdef Py_ssize_t i, j
-        cdef Query* q
-        cdef Pairs pairs
+        cdef Py_ssize_t i
         for i in range(first.size if self.by_rows and not self.gave_up else 0):
-            q = first.queries + i
             for other in self.answers[1:]:
-                pairs = finish(&other.queries[i].found)
-                for j in range(pairs.count):
-                    offer(&q.found, pairs.distances[j], pairs.rows[j])
-                q.screened += other.queries[i].screened
-                q.verified += other.queries[i].verified
-            first.deliver(self.job, q)
+                absorb(first.queries + i, other.queries + i)
+            first.deliver(self.job, first.queries + i)
         return 0

@@ -22,8 +22,7 @@ cdef enum:
     LEAST_LANES = 4
     MOST_LANES = 16
     MOST_TILE_QUERIES = 8
-    SHORT = -1  # in place of a norm, ...
-    FOUR_BIT = -2  # ... and so is this, for `nibble_tile`
+    SHORT = -1  # in place of a norm
 
 cpdef enum:
     BLOCK_UNIT = 64  # rows that make whole blocks on any instruction set
@@ -66,23 +65,6 @@ cdef inline void tile(
             query = isplat(queries[i][w])
             for v in range(TILE_VECTORS):
                 sums[i * TILE_VECTORS + v] = add_word(norm, sums[i * TILE_VECTORS + v], rows[v], query)
-
-
-cdef inline void nibble_tile(ivec* sums, const int32_t* block, const int32_t* query, Py_ssize_t words) noexcept nogil:
-    """The L2 tile for one query, where word w of a row holds word 2w in its low nibbles and 2w + 1 in its high."""
-    cdef ivec[TILE_VECTORS] highs  # a second chain of sums, since each step waits for the last
-    cdef ivec rows, low = isplat(0x0f0f0f0f)
-    cdef Py_ssize_t w
-    cdef int v
-    for v in range(TILE_VECTORS):
-        highs[v] = isplat(0)
-    for w in range(words):
-        for v in range(TILE_VECTORS):
-            rows = iload(block + w * BLOCK + v * LANES)
-            sums[v] = dot4(sums[v], iand(rows, low), isplat(query[2 * w]))
-            highs[v] = dot4(highs[v], iand(ishift(rows, isplat(4)), low), isplat(query[2 * w + 1]))
-    for v in range(TILE_VECTORS):
-        sums[v] = iadd(sums[v], highs[v])
 
 
 cdef inline bint fills_tile(Py_ssize_t count) noexcept nogil:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from nearkin._core.distance.parts import CompiledMetric
 from nearkin._core.select.parts import Batch, RowsWithin
+from nearkin._core.team import Crew
 from nearkin._core.tree.parts import Partition
 
 _Floats = NDArray[np.float64]
@@ -17,7 +18,6 @@ _Tuning = Mapping[str, float]
 
 MOST_WIDE_COLUMNS: int
 HEAD_UNIT: int
-LARGEST_NIBBLE: int
 
 class CellScan:
     count: int
@@ -32,7 +32,7 @@ class CellScan:
     ) -> _RowNumbers: ...
     def trim(self, new: int) -> None: ...
     def seal(self) -> None: ...
-    def search(self, batch: Batch, start: int, end: int, part: int = 0, parts: int = 1) -> RowsWithin: ...
+    def search(self, batch: Batch, start: int, end: int, crew: Crew | None = None) -> RowsWithin: ...
 
 class Codes:
     count: int
@@ -66,10 +66,8 @@ class Quantiser:
 class Subspace:
     width: int
     def empty_heads(self, count: int) -> Codes: ...
-    def __init__(self, directions: _Singles, largest_per_length: float, coarse: bool) -> None: ...
-    def project(
-        self, codes: Codes, order: _RowNumbers, heads: Codes, start: int, end: int, stored: bool = False
-    ) -> None: ...
+    def __init__(self, directions: _Singles, largest_per_length: float) -> None: ...
+    def project(self, codes: Codes, order: _RowNumbers, heads: Codes, start: int, end: int) -> None: ...
 
 class PackedHeads:
     def __init__(self, subspace: Subspace, count: int) -> None: ...
@@ -100,8 +98,7 @@ class WideScan:
         batch: Batch,
         start: int,
         end: int,
-        part: int = 0,
-        parts: int = 1,
+        crew: Crew | None = None,
     ) -> RowsWithin: ...
     def shortlists(self, batch: Batch, margin_factor: float, most_room: int) -> Shortlists: ...
     def open(self, lists: Shortlists, start: int, end: int) -> None: ...

@@ -112,6 +112,18 @@ cdef tuple empty_answer(Py_ssize_t count, Py_ssize_t k):
     return both[0], both[1].view(np.int64)
 
 
+cdef inline int threads_of(tuple crew) except -1:
+    """A `crew` is None, or a team and how many threads may work."""
+    return 1 if crew is None else crew[1]
+
+
+cdef int do_task(Task task, tuple crew) except -1:
+    if task.parts > 1:
+        return (<Team?>crew[0]).share(task)
+    with nogil:
+        return task.do_part(0)
+
+
 cdef class Engine:
     """A way to search dense rows. It never changes once built, so threads may share it."""
     cdef CompiledMetric compiled

@@ -1,5 +1,8 @@
 # Which rows a query may be given.
 
+cdef enum:
+    MANY_FLAGGED = 1024  # enough to show that a mask is dense
+
 cdef struct Filter:
     # One query's view of the mask, its own row and the groups.
     const uint8_t* allowed  # NULL: every row
@@ -28,6 +31,33 @@ cdef inline bint admits(const Filter* f, Py_ssize_t row) noexcept nogil:
     if f.groups != NULL:
         admitted &= f.groups[row] != f.group
     return admitted
+
+
+def flagged(const uint8_t[::1] mask, Py_ssize_t most):
+    """The places that are not 0, or None if they are dense, or over `most`. NumPy would read the mask twice."""
+    cdef Py_ssize_t size = mask.shape[0], count = 0, start, i
+    cdef Memory memory = Memory()
+    cdef int64_t* places = <int64_t*>memory.take((most + 4 * LANES) * sizeof(int64_t), False)
+    cdef uint32_t words
+    cdef ivec line
+    for start from 0 <= start <= size - 4 * LANES by 4 * LANES:
+        line = iload(<const int32_t*>&mask[start])
+        words = iabove(line, isplat(0)) | iabove(isplat(0), line)
+        while words:
+            for i in range(start + 4 * lowest_bit(words), start + 4 * lowest_bit(words) + 4):
+                places[count] = i
+                count += mask[i] != 0
+            words &= words - 1
+        if count > most or count > MANY_FLAGGED + start // 4:
+            return None
+    for i in range(size - size % (4 * LANES), size):
+        places[count] = i
+        count += mask[i] != 0
+    if count > most:
+        return None
+    found = np.empty(count, np.int64)
+    memcpy(data_of(found), places, count * sizeof(int64_t))
+    return found
 
 
 cdef inline uint32_t lanes_other_than(const int32_t* words, int32_t value) noexcept nogil:

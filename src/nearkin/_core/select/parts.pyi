@@ -8,6 +8,7 @@ from nearkin._search.methods.method import TieRule
 _Floats = NDArray[np.float64]
 _Ids = NDArray[np.int64]
 
+def flagged(mask: NDArray[np.uint8], most: int) -> NDArray[np.int64] | None: ...
 def order_by_row(distances: _Floats, rows: _Ids, offsets: _Ids) -> None: ...
 
 class Batch:

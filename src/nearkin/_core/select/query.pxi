@@ -45,6 +45,17 @@ cdef inline bint update_limit(Query* q, Py_ssize_t patience) noexcept nogil:
     return True
 
 
+cdef int absorb(Query* q, Query* twin) except -1 nogil:
+    """Take over what the same query has found among other rows."""
+    cdef Pairs pairs = finish(&twin.found)
+    cdef Py_ssize_t i
+    for i in range(pairs.count):
+        offer(&q.found, pairs.distances[i], pairs.rows[i])
+    q.screened += twin.screened
+    q.verified += twin.verified
+    return 0
+
+
 # For dense rows.
 
 cdef inline void update_threshold(const Job* job, Query* q) noexcept nogil:

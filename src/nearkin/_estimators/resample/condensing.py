@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._core.merging import merge_nearest
 from nearkin._core.votes.voting import TIE_TOLERANCE
 from nearkin._estimators.resample.finder import Finder, ForeignIndex, voters_of
 from nearkin._input import rows_at
 from nearkin._search.index import Index
 from nearkin._search.internals import search_with_ties
-from nearkin._search.methods.method import TieRule, merge, tie_limits
+from nearkin._search.methods.method import TieRule, tie_limits
 from nearkin._search.searchable import Neighbors
 from nearkin._votes.neighborhoods import Neighborhoods, Queries
 from nearkin._votes.outcomes import LabelOutcomes
@@ -48,7 +49,7 @@ def _condense_by_earliest(
         index = finder.index(rows[added])
         new_distances, new = _nearest(index, rows_at(rows, waiting), ties, limits)
         new = np.where(new < 0, -1, added[new])
-        distances, neighbors = merge([(distances, neighbors), (new_distances, new)], k + 1)
+        distances, neighbors = merge_nearest([(distances, neighbors), (new_distances, new)], len(new), k + 1)
         limits = tie_limits(distances[:, k - 1], ties.tolerance, ties.floor)
         votes = rule.votes(voters_of(index, labels), Neighborhoods.of_search(distances, neighbors))
         wrong = labels.winners(votes)[:, 0] != labels.codes[0, waiting]

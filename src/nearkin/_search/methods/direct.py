@@ -1,21 +1,19 @@
 """Direct search: rows are read where they lie, so that nothing has to be built or skipped."""
 
-from math import sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import POLL_SECONDS, crew
+from nearkin._runtime.threads import POLL_SECONDS
 from nearkin._search.methods import tuning
 from nearkin._search.methods.estimates import GROUP, direct_seconds
-from nearkin._search.methods.method import Compiled, Request
+from nearkin._search.methods.method import Compiled, Request, crew_for
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import DirectSearch
-    from nearkin._core.team import Crew
 
 
 class Direct(Compiled):
@@ -48,12 +46,5 @@ class Direct(Compiled):
         if not (is_few or seconds < tuning.STOPPABLE_FROM_SECONDS):
             return super().nearest(request)
         batch = self._batch(request)
-        self.engine.search(batch, 0, request.size, crew_for(seconds, threads))
+        self.engine.search(batch, 0, request.size, crew_for(seconds, tuning.PART_SECONDS, threads))
         return batch.distances, batch.rows
-
-
-def crew_for(seconds: float, n_jobs: int | None) -> "Crew | None":
-    """Each thread adds a fixed time, so the best number goes as the root of the work."""
-    if seconds < 4 * tuning.PART_SECONDS:
-        return None
-    return crew(n_jobs, int(sqrt(seconds / tuning.PART_SECONDS)))

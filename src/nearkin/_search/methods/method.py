@@ -4,22 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
-from math import ceil
+from math import ceil, sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin._core.merging import merge_nearest
 from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._runtime import simd
-from nearkin._runtime.threads import in_chunks
+from nearkin._runtime.threads import crew, in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, RowsWithin
+    from nearkin._core.team import Crew
 
 T = TypeVar("T")
 
@@ -87,10 +87,10 @@ class Method(ABC):
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
         """The distances and rows of all queries end to end, and how many each query has."""
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """`nearest` in one compiled call, for queries that the metric `takes_unchecked`, and enough rows.
 
-        None if there is no such call, or threads would be quicker, or a query must be checked after all.
+        None if there is no such call, or it would take long, or a query must be checked after all.
         """
         return None
 
@@ -113,9 +113,9 @@ def joined(parts: list[tuple[Any, ...]]) -> Any:
     )
 
 
-def merge(parts: list[tuple[Floats, Ids]], k: int) -> tuple[Floats, Ids]:
-    """The k nearest among several answers to the same queries."""
-    return merge_nearest(parts, len(parts[0][0]), k)
+def crew_for(seconds: float, part_seconds: float, n_jobs: int | None) -> "Crew | None":
+    """Each thread's part takes `part_seconds` to set up, so the best number goes as the root of the work."""
+    return None if seconds < 4 * part_seconds else crew(n_jobs, int(sqrt(seconds / part_seconds)))
 
 
 def seconds_for(rows: int, columns: float, quantised: bool) -> float:
@@ -271,15 +271,3 @@ class Compiled(Chunked):
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
         return self._run(request, batch, partial(self.engine.search, batch))
-
-    def _in_parts(
-        self, request: Request, parts: int, search: Callable[["Batch", int, int, int, int], object]
-    ) -> tuple[Floats, Ids]:
-        """Call `search(batch, start, end, part, parts)` in a thread for each part of the rows."""
-
-        def search_part(part: int, _: int) -> tuple[Floats, Ids]:
-            batch = self._batch(request)
-            search(batch, 0, request.size, part, parts)
-            return batch.distances, batch.rows
-
-        return merge(in_chunks(search_part, parts, 1, parts), request.k)

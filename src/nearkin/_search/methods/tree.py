@@ -61,13 +61,13 @@ class Tree(Compiled):
         in_chunks(lambda i, _: builder.grow(parts[i]), len(parts), 1, threads)
         builder.finish()
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int, radius: float = inf) -> tuple[Floats, Ids] | None:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         if (
             not self.squares_fit
             or len(Q) * (self.seconds + k * tuning.NEIGHBOUR_SECONDS) > tuning.THREADS_FROM_SECONDS
         ):
             return None
-        return self.engine.nearest(Q, k, radius, work.counters_for("Tree", len(Q)))
+        return self.engine.nearest(Q, k, inf, work.counters_for("Tree", len(Q)))
 
     def _fill(self, request: Request, batch: "kernels.Batch") -> list["kernels.RowsWithin"]:
         search = partial(self.engine.search, batch)

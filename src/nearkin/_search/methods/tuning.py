@@ -130,8 +130,7 @@ CELLS_FROM_QUERIES = 32
 PLAN_FROM_QUERIES = 64  # a sample's choice between those codes and cells
 HEAD_FROM_QUERIES = 900  # a larger sample's choice of a head, for the sake of projecting the rows, ...
 HEAD_FROM_PAIRS = 4e7  # ... and as many more as read this many rows, for the sake of the sample
-SERVED_FROM_CALLS = 64  # of under FEW_QUERIES: the index then takes the form that answers soonest, ...
-COARSE_UP_TO_QUERIES = 3  # ... which for so few, who wait for memory, may be heads of four bits
+SERVED_FROM_CALLS = 64  # of under FEW_QUERIES: the index then takes the form that answers soonest
 
 # Cells.
 CELL_ROWS = 1600  # smaller cells are skipped more often, but each costs a query some work; ...

@@ -230,7 +230,7 @@ class MetricArguments:
 
     def takes_unchecked(self, Q: object) -> TypeGuard[NDArray[Any]]:
         """Whether a kernel that gives up on extreme values can take these queries as they are."""
-        return self.takes_any_query and simd.kernels.float_columns(Q) == self.columns
+        return self.takes_any_query and simd.kernels.plain_columns(Q) == self.columns
 
     def as_given(self, rows: Rows) -> Any:
         """The values of checked rows, in the form that the user passes them."""

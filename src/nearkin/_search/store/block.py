@@ -13,7 +13,7 @@ from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate import Approximate
-from nearkin._search.methods.direct import Direct, crew_for
+from nearkin._search.methods.direct import Direct
 from nearkin._search.methods.estimates import (
     building_seconds,
     direct_seconds,
@@ -21,7 +21,7 @@ from nearkin._search.methods.estimates import (
     method_seconds,
     one_use_seconds,
 )
-from nearkin._search.methods.method import Method, Request, tie_limits
+from nearkin._search.methods.method import Method, Request, crew_for, tie_limits
 from nearkin._search.methods.tree import Tree
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
@@ -94,7 +94,7 @@ class Block:
         return answer
 
     def _quickest(self, queries: int, k: int, count: int, longest: float) -> tuple[Route, float]:
-        """The route, and the seconds of a direct search. What one up to `longest` loses counts toward a build."""
+        """The route, and the seconds of a direct search. Up to `longest`, its loss counts toward a build."""
         columns, size, is_built = self._columns, self.size, self._lost_seconds == inf
         route, direct = Route.DIRECT, direct_seconds(count, columns, queries, k)
         may_have_tree = is_built and columns <= tuning.MOST_TREE_COLUMNS
@@ -115,7 +115,7 @@ class Block:
     def direct_at_once(
         self, Q: NDArray[Any], k: int, radius: float, rows: Ids | Mask | None, count: int, n_jobs: int | None
     ) -> Any:
-        """`DirectSearch.nearest` among `count` rows, or for k = 0 its `within`. None if that would be slow."""
+        """`DirectSearch.nearest` among `count` rows, or for k = 0 its `within`. None if it would be slow."""
         queries = len(Q)
         if not self._is_direct or (not k and queries * count > BATCH_VALUES):  # a radius may hold them all
             return None
@@ -123,15 +123,15 @@ class Block:
         if route is not Route.DIRECT or seconds > tuning.STOPPABLE_FROM_SECONDS:
             return None
         assert self.metric.compiled is not None
-        listed = rows if rows is None or rows.itemsize > 1 else rows.nonzero()[0]
+        listed = cast("Ids | None", rows) if rows is None or rows.itemsize > 1 else rows.nonzero()[0]
         engine = simd.kernels.DirectSearch(self.metric.compiled, self.rows.values, self.rows.extent, listed)
-        work, crew = counters_for("Direct", queries), crew_for(seconds, n_jobs)
+        work, crew = counters_for("Direct", queries), crew_for(seconds, tuning.PART_SECONDS, n_jobs)
         return engine.nearest(Q, k, work, crew) if k else engine.within(Q, radius, work, crew)
 
     def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
         """`Method.nearest_at_once`, by whichever way has it for these queries."""
         found: tuple[Floats, Ids] | None = self.direct_at_once(Q, k, inf, None, self.size, n_jobs)
-        return found or (self.method.nearest_at_once(Q, k) if self._lost_seconds == inf else None)
+        return found or (self.method.nearest_at_once(Q, k, n_jobs) if self._lost_seconds == inf else None)
 
     def is_open(self, most_rows: int, more: int = 0) -> bool:
         """Whether it is small enough to be `extended`, by so many more rows."""

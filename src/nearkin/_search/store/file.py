@@ -7,7 +7,6 @@ import secrets
 import shutil
 import struct
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from math import prod
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32  # several times as fast as the standard library's
 
 from nearkin._runtime.formats import FORMAT, check_format
 
@@ -73,7 +73,7 @@ def _write_draft(draft: Path, target: Path, pieces: Iterator[Any]) -> None:
         checksum = 0
         for piece in pieces:
             file.write(piece)
-            checksum = zlib.crc32(piece, checksum)
+            checksum = crc32(piece, checksum)
         file.write(checksum.to_bytes(4, "little"))
         file.flush()
         os.fsync(file.fileno())
@@ -116,7 +116,7 @@ def _contents(path: Location, mapped: bool) -> Any:
         file.seek(0)
         for offset in range(0, size - 4, _PIECE):
             piece = buffer[0 if mapped else offset :][: min(_PIECE, size - 4 - offset)].data
-            checksum = zlib.crc32(piece[: file.readinto(piece)], checksum)
+            checksum = crc32(piece[: file.readinto(piece)], checksum)
         if checksum.to_bytes(4, "little") != file.read():
             raise ValueError(f"{path} is truncated or damaged: its checksum is wrong. Save or copy it again.")
         return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) if mapped else buffer

@@ -147,9 +147,10 @@ class Segment:
 
     def rows_among(self, ids: Ids) -> Ids:
         """The live rows whose ids are among these ascending ones."""
-        ids = ids[ids.searchsorted(self.first) : ids.searchsorted(self.last, "right")]
+        if len(ids) and not self.first <= ids.item(0) <= ids.item(-1) <= self.last:
+            ids = ids[ids.searchsorted(self.first) : ids.searchsorted(self.last, "right")]
         if self.listed is None:
-            rows = ids - self.first
+            rows = ids - self.first if self.first else ids
         else:
             rows = self.listed.searchsorted(ids)
             rows = rows[self.listed[rows] == ids]

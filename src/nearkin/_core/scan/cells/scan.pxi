@@ -1,9 +1,17 @@
 # The scan of cells: each is read once for all the queries that cannot skip it, after a pass over their nearest.
 
+cdef struct BoxDistances:
+    # From a chunk's queries to the cells' boxes, as sums in the form of the axes.
+    double* to_box  # from query i to cell c, at c * stride + i; NaN once it has been scanned
+    double* limits  # in the pass at hand, each query scans the cells that are no farther than this
+    Py_ssize_t stride
+
+
 @cython.final
 cdef class CellChunk:
     """Owns one chunk's queries and their working memory."""
     cdef Workspace space
+    cdef BoxDistances boxes
     cdef Py_ssize_t count
     cdef Answers answers
     cdef Memory memory
@@ -53,8 +61,8 @@ cdef class CellChunk:
             free(self.space.queries[i].candidates)
         free(self.space.queries)
 
-    cdef int conclude(self) except -1 nogil:
-        """Verify the candidates that are left, and deliver the answers."""
+    cdef int conclude(self, bint delivers) except -1 nogil:
+        """Verify the candidates that are left."""
         cdef CellQuery* query
         cdef Py_ssize_t i
         for i in range(self.count):
@@ -64,15 +72,19 @@ cdef class CellChunk:
             if query.promising:
                 verify_candidates(&self.space, query, False)
             verify_candidates(&self.space, query, True)
-            self.answers.deliver(self.space.job, query.state)
+            if delivers:
+                self.answers.deliver(self.space.job, query.state)
         return 0
 
 
-cdef struct BoxDistances:
-    # From a chunk's queries to the cells' boxes, as sums in the form of the axes.
-    double* to_box  # from query i to cell c, at c * stride + i; NaN once it has been scanned
-    double* limits  # in the pass at hand, each query scans the cells that are no farther than this
-    Py_ssize_t stride
+@cython.final
+cdef class CellTask(Task):
+    """Each part has a chunk of the same queries, and every `parts`-th cell."""
+    cdef CellScan scan
+    cdef void** chunks
+
+    cdef int do_part(self, int part) except -1 nogil:
+        return self.scan.scan_part(<CellChunk>self.chunks[part], part, self.parts)
 
 
 @cython.final
@@ -84,31 +96,46 @@ cdef class CellScan(Cells):
         Cells.__init__(self, compiled, X, extent, axes)
         self.tuning = tuning
 
-    def search(self, Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1):
-        """Answer these queries from every `parts`-th cell, starting at `part`."""
+    def search(self, Batch batch, Py_ssize_t start, Py_ssize_t end, tuple crew=None):
+        """Answer these queries. A crew shares out the cells."""
         cdef Job job = self.job_for(batch)
-        cdef CellChunk chunk = CellChunk.of(&job, start, end, self.tuning)
+        cdef Py_ssize_t stride = round_up(end - start, PANEL) + WIDTH  # no power of two, which would crowd a cache set
+        cdef Py_ssize_t i
+        cdef Memory memory = Memory()
+        cdef CellTask task = CellTask.__new__(CellTask)
+        cdef CellChunk chunk
+        task.scan, task.parts = self, min(threads_of(crew), max(self.count, 1))
+        task.chunks = <void**>memory.take(task.parts * sizeof(void*))
+        chunks = []
+        for i in range(task.parts):
+            chunk = CellChunk.of(&job, start, end, self.tuning)
+            chunk.boxes.to_box = memory.doubles(stride * round_up(self.count, FAN))
+            chunk.boxes.limits, chunk.boxes.stride = memory.doubles(stride), stride
+            chunks.append(chunk)
+            task.chunks[i] = <void*>chunk
+        do_task(task, crew)
+        cdef Answers answers = (<CellChunk>chunks[0]).answers
+        for i in range(end - start if task.parts > 1 else 0):
+            for chunk in chunks[1:]:
+                absorb(answers.queries + i, chunk.answers.queries + i)
+            answers.deliver(&job, answers.queries + i)
+        return answers.within(&job, start, end)
+
+    cdef int scan_part(self, CellChunk chunk, Py_ssize_t part, Py_ssize_t parts) except -1 nogil:
         cdef Workspace* space = &chunk.space
-        cdef Py_ssize_t n = end - start, i, c
-        cdef Py_ssize_t stride = round_up(n, PANEL) + WIDTH  # no power of two, which would crowd one cache set
-        cdef BoxDistances boxes = BoxDistances(
-            to_box=chunk.memory.doubles(stride * round_up(self.count, FAN)),
-            limits=chunk.memory.doubles(stride),
-            stride=stride,
-        )
-        with nogil:
-            for i in range(n):
-                boxes.limits[i] = self.measure_boxes(space.queries + i, boxes.to_box + i, stride)
-                if space.queries[i].state.point.blank:
-                    if part == 0:
-                        answer_blank(&job, space.queries[i].state, space.spare)
-                    for c in range(self.count):
-                        boxes.to_box[c * stride + i] = NAN
-            if self.axes.form.columns and job.k:
-                self.scan_cells(space, &boxes, n, True, part, parts)
-            self.scan_cells(space, &boxes, n, False, part, parts)
-            chunk.conclude()
-        return chunk.answers.within(&job, start, end)
+        cdef BoxDistances* boxes = &chunk.boxes
+        cdef Py_ssize_t i, c
+        for i in range(chunk.count):
+            boxes.limits[i] = self.measure_boxes(space.queries + i, boxes.to_box + i, boxes.stride)
+            if space.queries[i].state.point.blank:
+                if part == 0:
+                    answer_blank(space.job, space.queries[i].state, space.spare)
+                for c in range(self.count):
+                    boxes.to_box[c * boxes.stride + i] = NAN
+        if self.axes.form.columns and space.job.k:
+            self.scan_cells(space, boxes, chunk.count, True, part, parts)
+        self.scan_cells(space, boxes, chunk.count, False, part, parts)
+        return chunk.conclude(parts == 1)
 
     cdef int scan_cells(
         self, Workspace* space, BoxDistances* boxes, Py_ssize_t n, bint nearest_only, Py_ssize_t part, Py_ssize_t parts

@@ -9,7 +9,6 @@ cdef struct Packed:
     Py_ssize_t count
     Py_ssize_t words  # of each vector, that are packed and multiplied
     Py_ssize_t stride  # a block takes BLOCK * stride words
-    bint nibbles  # whether the codes have four bits, as `nibble_tile` reads them
 
 
 cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, Memory memory) except *:
@@ -22,7 +21,6 @@ cdef Packed room_to_pack(Py_ssize_t words, Py_ssize_t stride, Py_ssize_t count, 
         count=0,
         words=words,
         stride=stride,
-        nibbles=False,
     )
 
 
@@ -83,17 +81,13 @@ cdef inline void multiply_block(
 ) noexcept nogil:
     """The products of the codes of `count` queries and of the block that begins at vector `first`.
 
-    `form` is L2, SHORT, or for a single query FOUR_BIT.
+    `form` is L2 or SHORT.
     """
     cdef int i, v
     for i in range(count):
         for v in range(TILE_VECTORS):
             sums[i * TILE_VECTORS + v] = isplat(queries.terms[i].first_sum)
-    cdef const int32_t* block = packed.codes + first * packed.stride
-    if form == FOUR_BIT:
-        nibble_tile(sums, block, queries.codes[0], packed.words)
-    else:
-        tile(form, count, sums, block, queries.codes, packed.words)
+    tile(form, count, sums, packed.codes + first * packed.stride, queries.codes, packed.words)
     for i in range(count * TILE_VECTORS if form == SHORT else 0):
         sums[i] = add_halves(sums[i])
 

@@ -16,8 +16,7 @@ cdef struct Terms:
     int32_t first_sum  # cancels WIDE_ZERO in a product with unsigned codes
 
 cdef struct Rounding:
-    # How one side of a pair is quantised.
-    double balance, other_balance  # the typical ratio of a residual to a length, on this side and on the other
+    double balance  # the typical ratio of a residual to a length
     double least_step
 
 cdef struct CodeTable:
@@ -71,7 +70,7 @@ cdef inline double put_vector(
     )
     memset(codes + padded, 0, table.stride * WORD_CODES - padded)
     cdef double margin = (
-        rounding.other_balance * measured.code_squares + (1 + 1 / rounding.balance) * measured.residual**2
+        rounding.balance * measured.code_squares + (1 + 1 / rounding.balance) * measured.residual**2
     ) / 2
     margin = (margin + SINGLE_MARGIN * (margin + measured.code_squares + 1)) * square
     table.terms[i] = Terms(
@@ -139,7 +138,7 @@ cdef class Codes:
         with nogil:
             for i in range(matrix.rows):
                 read_row(&matrix, i, values)
-                put_vector(&self.table, i, values, origin, 1, Rounding(1, 1, 0), NULL, 0)
+                put_vector(&self.table, i, values, origin, 1, Rounding(1, 0), NULL, 0)
         return self
 
     def matrix(self):

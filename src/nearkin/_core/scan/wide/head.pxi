@@ -4,10 +4,8 @@
 
 cpdef enum:
     HEAD_UNIT = PAD  # a head's width is a multiple of this
-    LARGEST_NIBBLE = 7  # of the codes of a *coarse* head, which have four bits
 
 cdef enum:
-    NIBBLE_ZERO = 8  # added to make those unsigned
     SHORT_LENGTH = 181  # the product of two vectors of codes that are no longer fits in 16 bits
 
 
@@ -21,22 +19,20 @@ cdef inline double step_for_short_sums(const double* head, Py_ssize_t width) noe
     return sqrt(max(low, high)) / (SHORT_LENGTH - sqrt(width / 2.0) / 2)  # rounding moves each code by up to a half
 
 
-cdef inline int32_t first_sum_of_head(const CodeTable* heads, Py_ssize_t i, bint coarse) noexcept nogil:
-    """For the tile that is going to multiply it: `nibble_tile`, or else one with a sum in each half of a word."""
+cdef inline int32_t first_sum_of_head(const CodeTable* heads, Py_ssize_t i) noexcept nogil:
+    """For a tile that has a sum in each half of a word."""
     cdef const signed char* codes = <const signed char*>codes_at(heads, i)
     cdef int32_t low = 0, high = 0
     cdef Py_ssize_t a
     for a in range(0, 4 * heads.words, 4):
         low += codes[a] + codes[a + 1]
         high += codes[a + 2] + codes[a + 3]
-    if coarse:
-        return first_sum_for(low + high, NIBBLE_ZERO)
     return <int32_t>(<uint16_t>first_sum_for(low, WIDE_ZERO) | <uint32_t>first_sum_for(high, WIDE_ZERO) << 16)
 
 
 @cython.final
 cdef class Subspace:
-    """Makes heads from `width` directions. If it is `coarse`, those of stored rows have four bits to a code.
+    """Makes heads from `width` directions.
 
     Any directions are correct, and orthonormal ones are tight. Each is held as two vectors of codes, the second
     for what the first lost, so that the tile can project.
@@ -44,12 +40,11 @@ cdef class Subspace:
     cdef PackedCodes parts  # all the first vectors, then all the second
     cdef double shrink  # times the directions, it lengthens no vector
     cdef double* origin
-    cdef double balance, stored_balance  # of a query's head, and of a stored row's
-    cdef bint coarse
+    cdef double balance
     cdef Memory memory
     cdef readonly Py_ssize_t width
 
-    def __init__(self, const float[:, ::1] directions, double largest_per_length, bint coarse):
+    def __init__(self, const float[:, ::1] directions, double largest_per_length):
         cdef Py_ssize_t width = directions.shape[0], columns = directions.shape[1], a, j, at
         cdef Py_ssize_t padded = round_up(columns, PAD)
         if width % HEAD_UNIT:
@@ -65,28 +60,21 @@ cdef class Subspace:
                 for at from a <= at < 2 * width by width:
                     for j in range(columns):
                         lost[j] = directions[a, j] - held[a * padded + j]
-                    put_vector(&parts.table, at, lost, self.origin, 1, Rounding(1, 1, 0), NULL, 0)
+                    put_vector(&parts.table, at, lost, self.origin, 1, Rounding(1, 0), NULL, 0)
                     add_decoded(&parts.table, at, held + a * padded, columns)
         self.parts = PackedCodes(parts)
         self.shrink = shrink_for(held, width, padded)
         self.width = width
-        self.coarse = coarse
-        if SHORT_SUMS and not coarse:
+        if SHORT_SUMS:
             largest_per_length = max(largest_per_length, WIDE_LARGEST_CODE * sqrt(0.5) / SHORT_LENGTH)
         self.balance = typical_balance(largest_per_length, width)
-        self.stored_balance = self.balance * WIDE_LARGEST_CODE / LARGEST_NIBBLE if coarse else self.balance
 
     def empty_heads(self, Py_ssize_t count):
         """For `project` to fill."""
         return Codes(count, self.width, True)
 
-    def project(
-        self, Codes codes, const int32_t[::1] order, Codes heads, Py_ssize_t start, Py_ssize_t end, bint stored=False
-    ):
-        """Fill these places of `heads`, from the codes of the vectors at the same places of `order`.
-
-        They are queries' heads, unless `stored`.
-        """
+    def project(self, Codes codes, const int32_t[::1] order, Codes heads, Py_ssize_t start, Py_ssize_t end):
+        """Fill these places of `heads`, from the codes of the vectors at the same places of `order`."""
         cdef Py_ssize_t line = round_up(2 * self.width, BLOCK), first, i
         cdef Memory memory = Memory()
         cdef float* products = <float*>memory.take(TILE_QUERIES * line * sizeof(float), False)
@@ -95,27 +83,21 @@ cdef class Subspace:
             for first from start <= first < end by TILE_QUERIES:
                 multiply(&codes.table, &order[0], first, end, &self.parts.packed, products)
                 for i in range(first, min(first + TILE_QUERIES, end)):
-                    self.put_head(&codes.table, order[i], products + (i - first) * line, head, &heads.table, i, stored)
+                    self.put_head(&codes.table, order[i], products + (i - first) * line, head, &heads.table, i)
 
     cdef inline void put_head(
         self, const CodeTable* table, Py_ssize_t vector, const float* products, double* head, CodeTable* heads,
-        Py_ssize_t i, bint stored,
+        Py_ssize_t i,
     ) noexcept nogil:
         cdef double square = squared_length(table, vector), shrink = self.shrink
         cdef const float* second = products + self.width
-        cdef Rounding rounding = Rounding(self.balance, self.stored_balance, 0)
         cdef Py_ssize_t a
         for a in range(self.width):
             head[a] = (<double>products[a] + second[a]) * shrink
-        if self.coarse and stored:
-            rounding = Rounding(
-                self.stored_balance, self.balance, farthest(head, self.origin, self.width) / LARGEST_NIBBLE
-            )
-        elif SHORT_SUMS and not self.coarse:
-            rounding.least_step = step_for_short_sums(head, self.width)
-        put_vector(heads, i, head, self.origin, 1, rounding, NULL, 0)
-        if (self.coarse or SHORT_SUMS) and not stored:
-            heads.terms[i].first_sum = first_sum_of_head(heads, i, self.coarse)
+        cdef double least_step = step_for_short_sums(head, self.width) if SHORT_SUMS else 0
+        put_vector(heads, i, head, self.origin, 1, Rounding(self.balance, least_step), NULL, 0)
+        if SHORT_SUMS:
+            heads.terms[i].first_sum = first_sum_of_head(heads, i)
         add_to_offset(heads, i, table.terms[vector].offset, SINGLE_MARGIN * square)
         heads.tails[i] = sqrt(<float>max(square * (1 + SINGLE_MARGIN) - dot(head, head, self.width), 0))
 
@@ -128,22 +110,6 @@ cdef inline void add_decoded(const CodeTable* table, Py_ssize_t i, double* total
         total[j] += codes[j] * step
 
 
-cdef inline void copy_block(const Packed* block, Packed out) noexcept nogil:
-    """Into nibbles, if that is what `out` holds."""
-    cdef ivec to_nibbles = isplat(<int32_t>(<uint8_t>(NIBBLE_ZERO - WIDE_ZERO) * 0x01010101U)), low, high
-    cdef Py_ssize_t w, v
-    memcpy(out.steps, block.steps, BLOCK * sizeof(float))
-    memcpy(out.offsets, block.offsets, BLOCK * sizeof(float))
-    if not out.nibbles:
-        memcpy(out.codes, block.codes, out.words * BLOCK * sizeof(int32_t))
-        return
-    for w in range(out.words):
-        for v from 0 <= v < BLOCK by LANES:
-            low = badd(iload(block.codes + 2 * w * BLOCK + v), to_nibbles)
-            high = badd(iload(block.codes + (2 * w + 1) * BLOCK + v), to_nibbles)
-            istore(out.codes + w * BLOCK + v, iadd(low, imul(high, isplat(16))))
-
-
 @cython.final
 cdef class PackedHeads:
     """The heads of all stored rows, by position, laid out for the tile."""
@@ -153,11 +119,10 @@ cdef class PackedHeads:
     cdef Memory memory
 
     def __init__(self, Subspace subspace, Py_ssize_t count):
-        cdef Py_ssize_t words = words_for(subspace.width) >> subspace.coarse
+        cdef Py_ssize_t words = words_for(subspace.width)
         self.subspace = subspace
         self.memory = Memory()
         self.packed = room_to_pack(words, words, count, self.memory)  # with no gaps, which memory would fetch too
-        self.packed.nibbles = subspace.coarse
         self.tails = <float*>self.memory.take(round_up(count, BLOCK) * sizeof(float))
 
     def fill(self, Codes codes, const int32_t[::1] order, Py_ssize_t start, Py_ssize_t end):
@@ -165,12 +130,15 @@ cdef class PackedHeads:
         cdef Py_ssize_t count = end - start, first
         cdef Codes heads = self.subspace.empty_heads(count)
         cdef Memory memory = Memory()
-        cdef Packed block = room_to_pack(heads.table.words, heads.table.stride, BLOCK, memory)
-        self.subspace.project(codes, order[start:end], heads, 0, count, True)
+        cdef Packed block = room_to_pack(heads.table.words, heads.table.stride, BLOCK, memory), out
+        self.subspace.project(codes, order[start:end], heads, 0, count)
         with nogil:
             for first from 0 <= first < count by BLOCK:
                 pack(&heads.table, NULL, first, min(BLOCK, count - first), &block)
-                copy_block(&block, part_of(self.packed, start + first, BLOCK))
+                out = part_of(self.packed, start + first, BLOCK)
+                memcpy(out.steps, block.steps, BLOCK * sizeof(float))
+                memcpy(out.offsets, block.offsets, BLOCK * sizeof(float))
+                memcpy(out.codes, block.codes, out.words * BLOCK * sizeof(int32_t))
             memcpy(self.tails + start, heads.table.tails, count * sizeof(float))
 
     cdef inline void fetch(self, Py_ssize_t position) noexcept nogil:

@@ -87,7 +87,7 @@ cdef inline void screen_as(
 ) noexcept nogil:
     cdef TileQueries one
     cdef Py_ssize_t i
-    if form != FOUR_BIT and fills_tile(count):
+    if fills_tile(count):
         screen_tiles(TILE_QUERIES, form, symmetric, heads, queries, packed[0], row_limits, passes)
         return
     for i in range(count):
@@ -103,9 +103,7 @@ cdef void screen_packed(
 ) noexcept nogil:
     """Find the passes of up to TILE_QUERIES queries. `row_limits` is NULL unless the rows are queries too."""
     cdef int head_form = SHORT if SHORT_SUMS else L2
-    if packed.nibbles:
-        screen_as(count, FOUR_BIT, row_limits != NULL, True, queries, packed, row_limits, passes)
-    elif row_limits == NULL and packed.tails == NULL:
+    if row_limits == NULL and packed.tails == NULL:
         screen_as(count, L2, False, False, queries, packed, row_limits, passes)
     elif row_limits == NULL:
         screen_as(count, head_form, False, True, queries, packed, row_limits, passes)

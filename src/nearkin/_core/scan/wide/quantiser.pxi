@@ -87,7 +87,7 @@ cdef class Quantiser(Engine):
         self, CodeTable* table, Py_ssize_t i, const double* embedded, const Matrix* X, Py_ssize_t coming
     ) noexcept nogil:
         cdef const Metric* m = &self.compiled.metric
-        cdef Rounding rounding = Rounding(self.balance, self.balance, 0)
+        cdef Rounding rounding = Rounding(self.balance, 0)
         cdef double square = put_vector(table, i, embedded, self.centre, self.scale, rounding, X, coming)
         if m.embedded_norm == L2:
             add_to_offset(table, i, square / 2, 0)

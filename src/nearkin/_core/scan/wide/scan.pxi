@@ -24,6 +24,31 @@ cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
 
 
 @cython.final
+cdef class WideTask(Task):
+    """Each part has a screen for the same `count` queries, and an even share of each group."""
+    cdef void** screens
+    cdef const int64_t[::1] edges
+    cdef const int32_t[::1] labels  # the queries' groups
+    cdef Py_ssize_t count
+
+    cdef int do_part(self, int part) except -1 nogil:
+        cdef Py_ssize_t g, i, active
+        cdef int own
+        for own in range(1, -1, -1):  # each query's own group first, so that its limit falls early
+            for g in range(self.edges.shape[0] - 1):
+                active = 0
+                for i in range(self.count):
+                    (<Screen>self.screens[part]).active[active] = <int32_t>i
+                    active += (self.labels[i] == g) == own
+                (<Screen>self.screens[part]).run(self.start_of(g, part), self.start_of(g, part + 1), active)
+        return 0
+
+    cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part) noexcept nogil:
+        cdef Py_ssize_t size = self.edges[group + 1] - self.edges[group]
+        return self.edges[group] + min(round_up(size * part // self.parts, BLOCK), size)
+
+
+@cython.final
 cdef class WideScan(Engine):
     """Searches the codes of all rows. With `heads`, they are in `order` by group, where group g has centre g and lies
     between edges g and g + 1, which begin blocks. `by_length` says that each group's rows come longest first.
@@ -55,38 +80,31 @@ cdef class WideScan(Engine):
 
     def search(
         self, uint8_t[::1] unsettled, float margin_factor, Py_ssize_t most_room, const int32_t[::1] numbers,
-        Batch batch, Py_ssize_t start, Py_ssize_t end, Py_ssize_t part=0, Py_ssize_t parts=1,
+        Batch batch, Py_ssize_t start, Py_ssize_t end, tuple crew=None,
     ):
-        """Answer the queries numbers[start:end] from one of `parts` even shares of each group.
-
-        For a radius, `numbers` must count from 0.
-        """
-        cdef Py_ssize_t n = end - start, groups = self.edges.shape[0] - 1, g, i, active
-        cdef int own
-        cdef Shortlists lists = Shortlists.of(batch, self.job_for(batch), n, margin_factor, most_room)
+        """Answer the queries numbers[start:end]. A crew shares out the rows. For a radius, `numbers` count from 0."""
+        cdef Py_ssize_t n = end - start, part
+        cdef Job job = self.job_for(batch)
+        cdef Memory memory = Memory()
         cdef const int32_t[::1] order = np.arange(n, dtype=np.int32)
         cdef Codes codes = Codes(n, self.compiled.metric.embedded), heads = None
-        self.open_queries(lists, &numbers[start], 0, n, codes)
+        cdef WideTask task = WideTask.__new__(WideTask)
+        task.parts, task.edges, task.count = threads_of(crew), self.edges, n
+        task.screens = <void**>memory.take(task.parts * sizeof(void*))
+        lists, screens = [], []
+        for part in range(task.parts):
+            lists.append(Shortlists.of(batch, job, n, margin_factor, most_room))
+            self.open_queries(lists[part], &numbers[start], 0, n, codes)
         if self.heads is not None:
             heads = self.heads.subspace.empty_heads(n)
             self.heads.subspace.project(codes, order, heads, 0, n)
-        cdef const int32_t[::1] labels = np.zeros(n, np.int32) if groups == 1 else self.centres.nearest(codes, 0, n)
+        task.labels = np.zeros(n, np.int32) if self.edges.shape[0] == 2 else self.centres.nearest(codes, 0, n)
         cdef Join join = Join(self.rows, side_of(codes, heads, order), n, False)
-        cdef Screen screen = screen_for(join, self.heads, lists, self.tuning)
-        with nogil:
-            for own in range(1, -1, -1):  # each query's own group first, so that its limit falls early
-                for g in range(groups):
-                    active = 0
-                    for i in range(n):
-                        screen.active[active] = <int32_t>i
-                        active += (labels[i] == g) == own
-                    screen.run(self.start_of(g, part, parts), self.start_of(g, part + 1, parts), active)
-        return self.conclude_queries(lists, &numbers[start], 0, n, unsettled, part == 0).within(&lists.job, start, end)
-
-    cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
-        """The position at which one of a group's even shares begins."""
-        cdef Py_ssize_t size = self.edges[group + 1] - self.edges[group]
-        return self.edges[group] + min(round_up(size * part // parts, BLOCK), size)
+        for part in range(task.parts):
+            screens.append(screen_for(join, self.heads, lists[part], self.tuning))
+            task.screens[part] = <void*>screens[part]
+        do_task(task, crew)
+        return self.conclude_queries(lists, &numbers[start], 0, n, unsettled).within(&job, start, end)
 
     cdef int open_queries(
         self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, Codes codes
@@ -121,28 +139,35 @@ cdef class WideScan(Engine):
         return 0
 
     cdef Answers conclude_queries(
-        self, Shortlists lists, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled,
-        bint answers_blanks,
+        self, list parts, const int32_t* numbers, Py_ssize_t start, Py_ssize_t end, uint8_t[::1] unsettled
     ):
-        """Verify these lists and deliver the answers. One is proven if its own limit is within the list's."""
-        cdef const Job* job = &lists.job
+        """Verify each part's `Shortlists`, and deliver the answers. One is proven if its limit is within theirs."""
+        cdef Shortlists first = parts[0]
+        cdef const Job* job = &first.job
         cdef Memory memory = Memory()
+        cdef Py_ssize_t count = len(parts), part
+        cdef void** lists = <void**>memory.take(count * sizeof(void*))
+        for part in range(count):
+            lists[part] = <void*>parts[part]
         cdef PointBuffers buffers = point_buffers(job.metric, memory)
         cdef Answers answers = Answers(1)
         cdef Query* q = answers.queries
         cdef Py_ssize_t i
+        cdef float limit
         with nogil:
             for i in range(start, end):
                 if job.stop[0]:
                     break
                 prefetch_row(&job.Q, numbers[min(i + 1, end - 1)])
                 begin(job, q, numbers[i], buffers.raw, buffers.mapped, buffers.spare)
-                if not q.point.blank:
-                    lists.verify_listed(i, q, buffers.spare)
-                    if not self.quantiser.limit_at(lists.lists[i].reduction, q.reach) <= lists.limits[i]:
-                        unsettled[numbers[i]] = True
-                elif answers_blanks:
+                if q.point.blank:
                     answer_blank(job, q, buffers.spare)
+                for part in range(0 if q.point.blank else count):
+                    (<Shortlists>lists[part]).verify_listed(i, q, buffers.spare)
+                for part in range(0 if q.point.blank else count):
+                    limit = (<Shortlists>lists[part]).limits[i]
+                    if not self.quantiser.limit_at(first.lists[i].reduction, q.reach) <= limit:
+                        unsettled[numbers[i]] = True
                 answers.deliver(job, q)
         return answers
 
@@ -174,4 +199,4 @@ cdef class WideScan(Engine):
             screen.run(start, end, n)
 
     def conclude(self, Shortlists lists, uint8_t[::1] unsettled, Py_ssize_t start, Py_ssize_t end):
-        self.conclude_queries(lists, self.rows.order, start, end, unsettled, True)
+        self.conclude_queries([lists], self.rows.order, start, end, unsettled)

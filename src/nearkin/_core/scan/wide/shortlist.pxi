@@ -143,8 +143,8 @@ cdef class Shortlists:
             rows[j] = shortlist.listed[j].row
         verify(&self.job, q, rows, shortlist.count, spare)
         tighten(&self.job, q, 0)
-        q.screened = shortlist.screened
-        q.rescored = shortlist.rescored
+        q.screened += shortlist.screened
+        q.rescored += shortlist.rescored
         free(shortlist.listed)
         shortlist.listed = NULL
         return 0

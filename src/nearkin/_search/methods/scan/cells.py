@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearkin._input import Floats, Ids, Rows
+from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
@@ -16,7 +16,8 @@ from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import CellScan, CompiledMetric, Partition
+    from nearkin._core.kernels import Batch, CellScan, CompiledMetric, Partition, RowsWithin
+    from nearkin._core.team import Crew
 
 
 class CellStage(Stage):
@@ -75,10 +76,14 @@ class CellStage(Stage):
         in_threads = count * self.engine.axis_count > tuning.BUILD_THREADS_FROM_VALUES
         return partition, _divide(partition, count, self._cell_rows, threads if in_threads else 1)
 
-    def nearest(self, request: Request) -> tuple[Floats, Ids]:
-        if self.engine.count > 1 and self._threads_share_rows(request):
-            return self._in_parts(request, min(request.threads, self.engine.count), self.engine.search)
-        return super().nearest(request)
+    def _settles(self, batch: "Batch", count: int, k: int, crew: "Crew | None") -> bool:
+        self.engine.search(batch, 0, count, crew)
+        return True
+
+    def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
+        if request.k and (crew := self._crew(request)):
+            return [self.engine.search(batch, 0, request.size, crew)]
+        return super()._fill(request, batch)
 
 
 def _axes(compiled: "CompiledMetric", X: Rows, mixed: bool) -> Singles | list[int]:

@@ -49,7 +49,6 @@ class Form(Enum):
     CELLS = auto()
     CODES = auto()
     HEADS = auto()  # codes, and heads too
-    COARSE = auto()  # the same with wider heads of four bits, which are fewer bytes to read
 
 
 class _Costs(NamedTuple):
@@ -95,18 +94,6 @@ class Planner:
     def head(self) -> Head | None:
         return self._with_heads.head
 
-    @lazy
-    def coarse_head(self) -> Head | None:
-        """None unless it costs clearly less than `head`, in bytes that are read."""
-        costs, columns = self._with_heads, self._columns
-        if costs.head is None or spare_bytes(self._X, columns) < inf:
-            return None
-        sample = self._large_sample(min(tuning.WIDEST_HEAD, columns) // HEAD_UNIT * HEAD_UNIT)
-        width, cost = sample.best_head(coarse=True)
-        if costs.codes * tuning.HEAD_BELOW_SHARE <= cost:
-            return None
-        return costs.head._replace(subspace=sample.subspace(width, coarse=True))
-
     def suits_codes(self, Q: Rows) -> bool:
         """Under inner product, queries need be nothing like the rows on which codes were tried."""
         if self._has_boxes or self._count < tuning.WIDE_FROM_ROWS:
@@ -148,12 +135,12 @@ class Planner:
     @lazy
     def _with_heads(self) -> _Costs:
         sample = self._large_sample(_widest_head(self._X, self._columns))
-        width, cost = sample.best_head(coarse=False)
+        width, cost = sample.best_head()
         costs = _Costs(self._cost_of_cells(sample), min(cost, self._whole))
         if self._whole * tuning.HEAD_BELOW_SHARE <= cost:
             return costs
         groups = min(ceil(self._count / tuning.CELL_ROWS), tuning.MOST_GROUPS)
-        return costs._replace(head=Head(sample.subspace(width, coarse=False), *sample.centres(groups)))
+        return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
 def rescoring_cost(columns: int) -> float:
@@ -173,12 +160,6 @@ def _widest_head(X: Rows, columns: int) -> int:
     room = spare_bytes(X, columns) - ROW_TERM_BYTES
     room = min(room, tuning.WIDEST_HEAD) // LINE_BYTES * LINE_BYTES
     return int(max(0, min(room, columns / 2)) // HEAD_UNIT * HEAD_UNIT)
-
-
-def _mixed(lines: Singles) -> Singles:
-    """Rotated by the Hartley transform, so that each line gets an even share of the variance."""
-    spectrum = np.fft.fft(lines, axis=0, norm="ortho")
-    return np.asarray(spectrum.real - spectrum.imag, np.float32)
 
 
 def _largest_per_length(along: Singles) -> float:
@@ -258,23 +239,16 @@ class _Sample:
         reduced = np.square(axes[:, :trials, None] - axes[:, None, trials:]).sum(0) / 2
         return float(np.mean(reduced <= tuning.BOX_REACH**2 * self._limits[:, None]))
 
-    def best_head(self, coarse: bool) -> tuple[int, float]:
+    def best_head(self) -> tuple[int, float]:
         """Its width, and the cost of a pair with it."""
-        offsets = self._offsets
-        if coarse:
-            # Rounding errors are uniform, with a variance of 1 / 12, and each side of a pair takes half.
-            residual = _largest_per_length(_mixed(self._along)) / simd.kernels.LARGEST_NIBBLE
-            offsets = offsets - np.float32(residual * (len(self._along) / 12) ** 0.5 / 2) * self._squares
-        surviving = simd.kernels.surviving_shares(self._along, self._squares, offsets, self._limits)
+        surviving = simd.kernels.surviving_shares(self._along, self._squares, self._offsets, self._limits)
         widths = HEAD_UNIT * np.arange(1, len(surviving) + 1)
-        costs = widths / (1 + coarse) + tuning.PAIR_COLUMNS + surviving * rescoring_cost(self._codes.columns)
+        costs = widths + tuning.PAIR_COLUMNS + surviving * rescoring_cost(self._codes.columns)
         return int(widths[costs.argmin()]), costs.min()
 
-    def subspace(self, width: int, coarse: bool) -> "Subspace":
+    def subspace(self, width: int) -> "Subspace":
         directions, along = self._directions[:width], self._along[:width]
-        if coarse:
-            directions, along = _mixed(directions), _mixed(along)
-        return simd.kernels.Subspace(self._unpadded(directions), _largest_per_length(along), coarse)
+        return simd.kernels.Subspace(self._unpadded(directions), _largest_per_length(along))
 
     def centres(self, count: int) -> tuple["GroupCentres", Floats]:
         """Up to so many, and how far apart they are."""

@@ -53,7 +53,7 @@ class Scan(Method):
 
         self.stages: dict[Form, Stage] = {}
         self._best_forms: dict[tuple[bool, bool, bool], Form] = {}  # by the arguments of `Planner.best_form`
-        self._serving: Stage | None = None  # that answers lone queries, once no other will replace it
+        self._serving: Stage | None = None  # that answers small calls, once no other will replace it
         # Queries asked so far. Threads may lose each other's counts, which only delays a stage.
         self._cell_demand = self._wide_demand = self._small_calls = 0.0
 
@@ -61,25 +61,24 @@ class Scan(Method):
         self._cell_demand = self._wide_demand = self._small_calls = inf
         self._cells_for(0)
         if self._has_codes and self._keeps_codes:
-            self._stage(form := self._form_after(inf, self_join=False))
-            self._stage(self._for_lone_queries(form))
+            self._stage(self._form_after(inf, self_join=False))
 
     def prepare_sparingly(self, threads: int) -> None:
         """Cells alone answer every request."""
         self._has_codes, self._serving = False, None
         self.prepare(threads)
-        for form in Form.CODES, Form.HEADS, Form.COARSE:
+        for form in Form.CODES, Form.HEADS:
             self.stages.pop(form, None)
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
-        if len(Q) > tuning.COARSE_UP_TO_QUERIES or k > self._most_wide_k:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
+        if len(Q) > tuning.QUERIES_PER_CALL or k > self._most_wide_k:
             return None
-        return None if self._serving is None else self._serving.nearest_at_once(Q, k)
+        return None if self._serving is None else self._serving.nearest_at_once(Q, k, n_jobs)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         self_join = request.Q.values is self._X.values and self._joins_itself
         wide = self._wide_for(request, self_join)
-        if request.size <= tuning.COARSE_UP_TO_QUERIES and request.needed <= self._most_wide_k:
+        if request.size <= tuning.QUERIES_PER_CALL and request.needed <= self._most_wide_k:
             self._note_serving(request, wide)
         if wide is None:
             return self._cells_for(request.size).nearest(request)
@@ -98,9 +97,6 @@ class Scan(Method):
         elif self._small_calls >= tuning.SERVED_FROM_CALLS and self._metric.quantises(request.Q):
             self._serving = wide or self.stages.get(Form.CELLS)
 
-    def _for_lone_queries(self, form: Form) -> Form:
-        return Form.COARSE if form is Form.HEADS and self._planner.coarse_head is not None else form
-
     @lazy
     def _planner(self) -> Planner:
         return Planner(self._metric, self._X, self._threads)
@@ -112,11 +108,9 @@ class Scan(Method):
         if form in (Form.PLAIN, Form.CELLS):
             self.stages.pop(Form.PLAIN, None)
             return CellStage(self._metric, self._X, self._threads, quantised=form is Form.CELLS)
-        built = map(self.stages.get, (Form.CODES, Form.HEADS, Form.COARSE))
+        built = map(self.stages.get, (Form.CODES, Form.HEADS))
         codes = next((cast(WideStage, stage).codes for stage in built if stage), None)
-        head = None
-        if form is not Form.CODES:
-            head = self._planner.head if form is Form.HEADS else self._planner.coarse_head
+        head = self._planner.head if form is Form.HEADS else None
         return WideStage(self._metric, self._X, self._threads, self._planner.quantiser, codes, head)
 
     def _cells_for(self, queries: int) -> Stage:
@@ -149,8 +143,7 @@ class Scan(Method):
             return None
         if request.size >= tuning.PLAN_FROM_QUERIES and not self._planner.suits_codes(request.Q):
             return None
-        is_lone = is_served and request.size <= tuning.COARSE_UP_TO_QUERIES
-        return self._stage(self._for_lone_queries(form) if is_lone else form)
+        return self._stage(form)
 
     def _form_after(self, queries: float, self_join: bool) -> Form:
         """The best form that so many queries repay finding."""

@@ -1,5 +1,6 @@
 """What the stages of the scan share."""
 
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._runtime.threads import POLL_SECONDS
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Compiled, Request
+from nearkin._search.methods.method import Compiled, Request, crew_for
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, CompiledMetric
+    from nearkin._core.team import Crew
 
 RowNumbers = NDArray[np.int32]
 
@@ -31,8 +33,8 @@ class Stage(Compiled):
     def _batch(self, request: Request, counters: Ids | None = None) -> "Batch":
         return super()._batch(request, counters_for("Scan", request.size) if counters is None else counters)
 
-    def nearest_at_once(self, Q: NDArray[Any], k: int) -> tuple[Floats, Ids] | None:
-        if len(Q) * self.seconds > tuning.THREADS_FROM_SECONDS:
+    def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
+        if (seconds := self._call_seconds(len(Q))) > POLL_SECONDS:
             return None
         _, missing, squares_fit = simd.kernels.survey(Q)
         if missing or not squares_fit:
@@ -44,17 +46,18 @@ class Stage(Compiled):
             work=counters_for("Scan", len(Q)),
             patience=k // tuning.K_PER_ROW_OF_LAG,
         )
-        return (batch.distances, batch.rows) if self._settles(batch, len(Q), k) else None
+        is_settled = self._settles(batch, len(Q), k, crew_for(seconds, tuning.CALL_SECONDS, n_jobs))
+        return (batch.distances, batch.rows) if is_settled else None
 
-    def _settles(self, batch: "Batch", count: int, k: int) -> bool:
-        """Answer all queries in this thread. Return whether the answers are proven."""
-        self.engine.search(batch, 0, count)
-        return True
+    @abstractmethod
+    def _settles(self, batch: "Batch", count: int, k: int, crew: "Crew | None") -> bool:
+        """Answer all queries in one call. Return whether the answers are proven."""
 
-    def _threads_share_rows(self, request: Request) -> bool:
-        """Whether there are too few queries to share out."""
-        return (
-            request.threads > 1
-            and request.size < tuning.QUERIES_PER_CALL * request.threads
-            and tuning.THREADS_FROM_SECONDS < self.seconds < POLL_SECONDS  # or else Ctrl-C must stop it
-        )
+    def _call_seconds(self, queries: int) -> float:
+        return self.seconds * max(queries, tuning.QUERIES_PER_CALL)
+
+    def _crew(self, request: Request) -> "Crew | None":
+        """To share out the rows, where there are too few queries to. Ctrl-C waits for it."""
+        seconds, threads = self._call_seconds(request.size), request.threads
+        is_few = request.size < tuning.QUERIES_PER_CALL * threads and seconds < POLL_SECONDS * threads
+        return crew_for(seconds, tuning.CALL_SECONDS, threads) if is_few else None

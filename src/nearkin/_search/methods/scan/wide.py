@@ -22,6 +22,7 @@ from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
     from nearkin._core.kernels import Batch, Codes, Quantiser, RowsWithin
+    from nearkin._core.team import Crew
 
 T = TypeVar("T")
 PROVEN_FACTOR = 2  # a bound plus twice its margins is an upper bound
@@ -104,10 +105,10 @@ class WideStage(Stage):
             unsettled = unsettled[again.unsettled]
         return Attempt(distances, rows, unsettled)
 
-    def _settles(self, batch: "Batch", count: int, k: int) -> bool:
+    def _settles(self, batch: "Batch", count: int, k: int, crew: "Crew | None") -> bool:
         unsettled, numbers = bytearray(count), np.arange(count, dtype=np.int32)
         self._scan.search(
-            unsettled, self._first_factor, _least_room(k) + self._spare_room, numbers, batch, 0, count
+            unsettled, self._first_factor, _least_room(k) + self._spare_room, numbers, batch, 0, count, crew
         )
         return not any(unsettled)
 
@@ -115,10 +116,11 @@ class WideStage(Stage):
         unsettled = np.zeros(request.size, np.uint8)
         room = _least_room(request.needed) + self._spare_room
         search = partial(self._scan.search, unsettled, margin_factor, room, self._by_group(request))
-        if self._threads_share_rows(request):
-            return Attempt(*self._in_parts(request, request.threads, search), unsettled.nonzero()[0])
         batch = self._batch(request)
-        self._run(request, batch, partial(search, batch))
+        if crew := self._crew(request):
+            search(batch, 0, request.size, crew)
+        else:
+            self._run(request, batch, partial(search, batch))
         return Attempt(batch.distances, batch.rows, unsettled.nonzero()[0])
 
     def _fill(self, request: Request, batch: "Batch") -> list["RowsWithin"]:
