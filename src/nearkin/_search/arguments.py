@@ -75,6 +75,8 @@ def check_names(names: list[str] | None, known: Sequence[object] | None, what: s
 
 
 def as_ids(ids: IdInput, name: str = "ids") -> Ids:
+    if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind == "i":  # the rest would outlast a search
+        return ids.astype(np.int64)
     values = np.atleast_1d(as_array(list(ids) if isinstance(ids, Set) else ids))
     if values.dtype.kind == "O" and values.ndim == 1:  # such as a column of pandas
         values = np.array(values.tolist())
@@ -92,7 +94,7 @@ def as_ids(ids: IdInput, name: str = "ids") -> Ids:
 def as_distinct_ids(ids: IdInput, name: str = "ids") -> Ids:
     """Ascending, and each once."""
     values = as_ids(ids, name)
-    if (values[1:] > values[:-1]).all():
+    if not np.count_nonzero(values[1:] <= values[:-1]):
         return values
     values.sort()  # many times quicker than np.unique
     return values[np.concatenate([[True], values[1:] != values[:-1]])]

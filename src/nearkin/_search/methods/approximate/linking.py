@@ -82,7 +82,8 @@ class Linker:
         nearest = parts[members.searchsorted(rows), 0]
         found = np.empty((len(rows), tuning.EDGES_PER_LEAF), np.int32)
         for places in _by_label(nearest):
-            near = members[(parts == nearest[places[0]]).any(axis=1)]
+            part = nearest[places[0]]
+            near = members[(parts[:, 0] == part) | (parts[:, 1] == part)]
             if len(near) > len(members) * (1 - tuning.SMALL_SHARE):  # the codes cannot tell them apart
                 near = near[:: 1 + len(near) // tuning.LEAF_ROWS].copy()
             found[places] = self._nearest(near, rows[places])
