@@ -2,12 +2,14 @@
 
 from functools import cache, partial
 from time import process_time
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bench.datasets import load, points
 from nearkin import Index
+from nearkin._search.methods.approximate.graph import Graph
 
 MOST_QUERIES = 5000
 
@@ -34,6 +36,19 @@ def singly(name, rows, queries, **options):
 
     def run():
         index = Index(X, n_jobs=1, **options)
+        for i in range(queries):
+            index.search(Q[i : i + 1], 10)
+
+    return run
+
+
+def linked(name, rows, queries):
+    """A graph's build, and single queries. Below a million rows, lists would seem as quick."""
+    X, Q = rows_and_queries(name, rows)
+
+    def run():
+        with patch.object(Graph, "_cost", lambda *_: 0):
+            index = Index(X, recall=0.95, n_jobs=1).prepare()
         for i in range(queries):
             index.search(Q[i : i + 1], 10)
 
@@ -86,6 +101,7 @@ SWEPT = {
     "glove, recall": partial(batch, "glove", 120_000, 5000, recall=0.9),
     "fashion, recall": partial(batch, "fashion", 25_000, 5000, recall=0.95),
     "word means, recall, singly": partial(singly, "word means", 25_000, 1000, recall=0.9),
+    "sentences, graph": partial(linked, "sentences", 100_000, 5000),
 }
 WORKLOADS = SWEPT | {
     "minilm": partial(batch, "minilm", 70_000, 5000),

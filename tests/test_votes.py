@@ -61,7 +61,7 @@ def assert_votes_are(shares, rule, values, labels, queries):
 
 @pytest.fixture(autouse=True)
 def pool_small_tables(monkeypatch):
-    monkeypatch.setattr(copies.tuning, "COPIES_FROM_ROWS", N)
+    monkeypatch.setattr(copies.tuning, "SMALL_SAMPLE", N)
     monkeypatch.setattr(copies.tuning, "COPIES_IN_SAMPLE", 1)
 
 

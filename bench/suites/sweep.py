@@ -17,8 +17,8 @@ from unittest.mock import patch
 import numpy as np
 
 from bench.workloads import SWEPT, WORKLOADS, cpu_seconds
-from nearkin._search.methods import tuning
-from nearkin._search.methods.scan import Scan, wide
+from nearkin._search.methods import trial, tuning
+from nearkin._search.methods.scan import Scan, plan, wide
 from nearkin._search.store import block
 
 DEFAULT = False
@@ -26,7 +26,7 @@ MOST_WORKLOADS = 3  # for each constant
 MATTERS_FROM = 1.1
 REPEATS = 3
 FACTORS = {"halved": 0.5, "doubled": 2}
-ABOVE_ONE = ("LEAST_GROWTH", "DEPTH_TOLERANCE")  # or else a loop never ends, so their excess over 1 is scaled
+ABOVE_ONE = ("LEAST_GROWTH",)  # or else a loop never ends, so its excess over 1 is scaled
 
 
 def off(**settings):
@@ -40,7 +40,7 @@ def in_given_order(stage, request):
 # What switches each off, and its workloads.
 PARTS = {
     "heads": (off(HEAD_FROM_QUERIES=inf), "minilm", "fashion"),
-    "groups of rows under heads": (off(MOST_GROUPS=1), "minilm", "fashion"),
+    "groups of rows under heads": (patch.object(plan, "isqrt", lambda _: 1), "minilm", "fashion"),
     "queries sorted by group": (
         patch.object(wide.WideStage, "_by_group", in_given_order),
         "minilm",
@@ -63,8 +63,12 @@ PARTS = {
     "cells for outliers": (off(CELL_ROUNDS=1), "flights, scanned", "shuttle, scanned"),
     "a sample's radius for large k": (patch.object(block, "GUESS_FROM", inf), "glove, k=200"),
     "the tree's guess": (patch.dict(tuning.THRESHOLD_GUESSING, from_k=2**30), "cities, own rows"),
-    "a trial on a small tree": (off(SAMPLE_TREE_FROM_ROWS=inf), "letter", "glove, 20 columns"),
-    "folding identical rows": (off(COPIES_FROM_ROWS=inf), "adult", "diamonds"),
+    "a trial on a small tree": (
+        patch.object(trial, "_saves_a_build", lambda _: False),
+        "letter",
+        "glove, 20 columns",
+    ),
+    "folding identical rows": (off(COPIES_IN_SAMPLE=inf), "adult", "diamonds"),
     "dense posting lists": (off(DENSE_LIST_SHARE=2), "fashion, half sparse"),
 }
 # A field of a dict goes by NAME.field.

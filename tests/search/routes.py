@@ -22,7 +22,7 @@ def route(
     """A function that builds an index and searches it. Some rows and queries coincide, and some are zeros."""
     if stage:
         force(stage, patch)
-    patch.setattr(tuning, "QUERY_COST", 0)  # so that few rows are approximated
+    patch.setattr(tuning, "SKETCH_SECONDS", 0)  # so that few rows are approximated
     X = embeddings(np.random.default_rng(0), rows, columns)
     X[7], X[9] = X[3], 0
     X = change(X)
@@ -38,7 +38,7 @@ def route(
 def single_queries(patch, graph=False, **options):
     """The same, for a prepared index that answers each query in one call."""
     if graph:
-        for name in "APPROXIMATE_FROM_ROWS", "APPROXIMATE_FROM_VALUES", "GRAPH_FROM_ROWS", "GRAPH_FROM_COST":
+        for name in "APPROXIMATE_FROM_ROWS", "APPROXIMATE_FROM_VALUES", "GRAPH_FROM_ROWS", "WALK_SECONDS":
             patch.setattr(tuning, name, 0)
         patch.setattr(Graph, "_cost", lambda *arguments: 0)
         options["recall"] = 0.8

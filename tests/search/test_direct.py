@@ -156,7 +156,8 @@ def test_rounding_float64_for_the_screen_rules_out_no_neighbour(metric, scale, i
 @pytest.mark.parametrize("seed", range(40))
 def test_direct_search_of_any_shape_and_filter(seed, instruction_set, monkeypatch):
     monkeypatch.setattr(choice, "exact_method", lambda *_: pytest.fail("A method was built."))
-    monkeypatch.setattr("nearkin._search.store.block.building_seconds", lambda *_: np.inf)
+    for estimate in "building_seconds", "one_use_seconds":
+        monkeypatch.setattr(f"nearkin._search.store.block.{estimate}", lambda *_: np.inf)
     monkeypatch.setattr(tuning, "STOPPABLE_FROM_SECONDS", [0, 1][seed % 2])
     monkeypatch.setattr(tuning, "PART_SECONDS", [1e-12, 1e-12, 1][seed % 3])
     draw = rng(seed)
@@ -214,7 +215,7 @@ def test_copies_of_an_index_add_rows_apart():
 
 
 def test_rows_added_one_by_one_keep_their_ids_and_groups_in_few_segments(monkeypatch):
-    monkeypatch.setattr(tuning, "OPEN_ROWS", 16)
+    monkeypatch.setattr(tuning, "MANY_ROWS", 16)
     X, ids = rng(0).random((400, 3)), np.arange(400) * 3
     index = Index(X[:0])
     for row in range(400):

@@ -38,7 +38,7 @@ rng = np.random.default_rng
 @pytest.fixture(autouse=True)
 def small_indexes_get_a_graph(monkeypatch):
     monkeypatch.setattr(tuning, "GRAPH_FROM_ROWS", 0)
-    monkeypatch.setattr(tuning, "GRAPH_FROM_COST", 0)
+    monkeypatch.setattr(tuning, "WALK_SECONDS", 0)
     monkeypatch.setattr(Graph, "_cost", lambda *arguments: 0)
 
 
@@ -162,12 +162,13 @@ def test_answers_are_the_same_on_every_instruction_set_and_thread_count(metric, 
 
 
 def test_a_batch_builds_the_graph_only_if_it_repays_it(monkeypatch):
-    monkeypatch.setattr(tuning, "QUERY_COST", 0)
+    monkeypatch.setattr(tuning, "SKETCH_SECONDS", 0)
+    monkeypatch.setattr(tuning, "WALK_SECONDS", 1e-6)
     index = Index(X, recall=0.9)
     with counting() as work:
         index.search(Q, 10)
     assert "Graph" not in work.methods
-    monkeypatch.setattr(tuning, "LINKED_ROW_COST", 1)
+    monkeypatch.setattr(tuning, "WALK_SECONDS", 1e-9)
     assert share_found(walked(index, Q, 10).distances, Index(X).search(Q, 10).distances) >= 0.88
 
 

@@ -40,7 +40,7 @@ rng = np.random.default_rng
 @pytest.fixture(autouse=True)
 def small_indexes_are_approximated(monkeypatch):
     """With so few rows a batch would otherwise go to exact search."""
-    monkeypatch.setattr(tuning, "QUERY_COST", 0)
+    monkeypatch.setattr(tuning, "SKETCH_SECONDS", 0)
 
 
 @pytest.mark.parametrize("name", AWKWARD)

@@ -25,7 +25,7 @@ def nearest(tree, Q, k):
 
 @pytest.fixture
 def threads_build_every_tree(monkeypatch):
-    monkeypatch.setattr(tuning, "BUILD_THREADS_FROM_VALUES", 0)
+    monkeypatch.setattr(tuning, "TASK_VALUES", 0)
 
 
 @pytest.mark.usefixtures("threads_build_every_tree")
@@ -146,7 +146,7 @@ def test_a_guessed_threshold_changes_no_answer(shape, options):
 
 def test_k_rows_within_a_guess_do_not_prove_it(monkeypatch):
     """Under p = 70 the tree bounds by the largest difference, which flatters rows on a diagonal."""
-    tight = {"excess": 0, "least_excess": 0}
+    tight = {"step": 0}
     monkeypatch.setattr(tuning, "THRESHOLD_GUESSING", tuning.THRESHOLD_GUESSING | tight)
     rng = np.random.default_rng(0)
     directions = np.vstack([np.ones((200, 8)), np.eye(8)[rng.integers(8, size=200)]])

@@ -47,7 +47,7 @@ def as_pair_array(parts: list[Pairs], threads: int) -> Ids:
     def fill(part: int, _: int) -> None:
         pairs[edges[part] : edges[part + 1]] = parts[part]
 
-    in_chunks(fill, len(parts), 1, threads if len(pairs) > tuning.PAIRS_PER_TASK else 1)
+    in_chunks(fill, len(parts), 1, threads if len(pairs) > tuning.TASK_VALUES else 1)
     return pairs
 
 
@@ -63,7 +63,7 @@ def _fill_entries(
         rows[span] = found.rows
         distances[span] = found.distances
 
-    in_chunks(fill, len(parts), 1, threads if len(rows) > tuning.PAIRS_PER_TASK else 1)
+    in_chunks(fill, len(parts), 1, threads if len(rows) > tuning.TASK_VALUES else 1)
 
 
 def as_matrix(

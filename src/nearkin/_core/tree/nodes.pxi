@@ -18,7 +18,7 @@ cdef struct Node:
 cdef struct TreeShape:
     # `nearkin._search.methods.tuning` explains these.
     Py_ssize_t leaf_size
-    double leaf_fill, node_fill, node_excess, children_rounding
+    double fill, node_excess
 
 cdef struct Slots:
     # Adjacent slots of one node, among which a range of points is to be shared.
@@ -60,12 +60,12 @@ cdef Py_ssize_t count_nodes(const Node* node) noexcept nogil:
 
 cdef int children_for(const TreeShape* shape, Py_ssize_t count) noexcept nogil:
     """How many children a node of `count` points should have, for the nodes below it to come out full."""
-    cdef double child = shape.leaf_fill * shape.leaf_size  # the points of a typical child, level by level
+    cdef double child = shape.fill * shape.leaf_size  # the points of a typical child, level by level
     if count <= shape.node_excess * FAN * child:
         return FAN
     while count > shape.node_excess * FAN * child:
-        child *= shape.node_fill * FAN
-    return max(2, min(FAN, <int>(count / child + shape.children_rounding)))
+        child *= shape.fill * FAN
+    return max(2, min(FAN, <int>(count / child + shape.fill)))
 
 
 cdef int descend(const Points* p, const TreeShape* shape, Slots* slots, Py_ssize_t count) except -1 nogil:

@@ -18,12 +18,13 @@ cdef struct Walk:
     double* raw  # a padded row each, for the query
     double* transformed
     double* spare  # two padded rows
+    double excess  # see Guessing
 
 cdef struct Guessing:
     # Queries in order of leaf have like thresholds, so each can start from the one before, times 1 + excess.
     # `nearkin._search.methods.tuning` explains how the excess follows failures and successes.
     Py_ssize_t from_k
-    double excess, least_excess, greatest_excess, after_failure, after_success
+    double step, successes
 
 cdef struct Frame:
     # A node whose children are being visited.
@@ -39,7 +40,7 @@ cdef inline Walk new_walk(
     cdef double tie = tied_up_to(&job.ties, 1) * (1 + ROOT_TIE) if job.ties.extra else 1
     if tree.metric.takes_root:
         tie *= tie * (1 + ROOT_TIE)
-    return Walk(tree, job, exact, tie, 0, NULL, raw, transformed, spare)
+    return Walk(tree, job, exact, tie, 0, NULL, raw, transformed, spare, 0)
 
 
 cdef inline double kth_sum(const double* sums, int count, uint32_t mask, Py_ssize_t k) noexcept nogil:
@@ -169,8 +170,9 @@ cdef inline int answer_query(
     Otherwise the search starts again without it. See "Shortcuts that check themselves" in docs/exactness.md.
     """
     cdef bint guesses = w.job.k >= guessing.from_k
-    cdef double guess = q.threshold * (1 + guessing.excess) if guesses and q.threshold > 0 else INFINITY
+    cdef double guess = q.threshold * (1 + w.excess) if guesses and q.threshold > 0 else INFINITY
     cdef Py_ssize_t screened = 0, verified = 0
+    cdef double fall = guessing.step / guessing.successes
     cdef bint guessed
     while True:  # at most twice; a loop, so that the walk is compiled once
         begin(w.job, q, number, w.raw, w.transformed, w.spare)
@@ -184,9 +186,9 @@ cdef inline int answer_query(
         if not guessed:
             return 0
         if q.has_k and q.threshold <= guess:
-            guessing.excess = max(guessing.excess * guessing.after_success, guessing.least_excess)
+            w.excess = max(w.excess * (1 - fall), fall)
             return 0
-        guessing.excess = min(guessing.excess * guessing.after_failure, guessing.greatest_excess)
+        w.excess = min(w.excess * (1 + guessing.step), guessing.successes)
         guess = INFINITY
         screened = q.screened
         verified = q.verified
@@ -199,6 +201,7 @@ cdef inline int walk_all_as(
     cdef Query* q = answers.queries
     cdef Py_ssize_t i, coming
     order_by_leaf(&w.tree, data, squares, &job.Q, plan)
+    w.excess = guessing.step
     for i in range(plan.count):
         if job.stop[0]:
             break

@@ -11,7 +11,8 @@ from nearkin._input import BATCH_VALUES, Bits, Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Chunked, Method, Request, build_in_chunks, seconds_for
+from nearkin._search.methods.estimates import scan_seconds
+from nearkin._search.methods.method import Chunked, Method, Request, build_in_chunks
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class BitCount(Chunked):
         self._engine = simd.kernels.BitSearch(packed, metric.columns, formula_of(metric))
         build_in_chunks(self._engine.fill, self._engine.count, packed.size, threads)
         bits = self._engine.mean_bits + 1
-        self.seconds = seconds_for(len(packed), bits, quantised=True)
+        self.seconds = scan_seconds(len(packed), bits, quantised=True)
         in_cache = int(tuning.CACHE_BYTES / bits)  # queries, as lists of their set bits
         self.longest_chunk = max(self.shortest_chunk, min(self.longest_chunk, in_cache))
 

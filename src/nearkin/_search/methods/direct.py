@@ -35,9 +35,7 @@ class Direct(Compiled):
         self.seconds = self._seconds_for(GROUP) / GROUP
 
     def _seconds_for(self, queries: int, k: int = 1) -> float:
-        if self._metric.screens_directly:
-            return direct_seconds(self._count, self._metric.columns, queries, k)
-        return queries * self._values_met * tuning.FLOAT_SECONDS
+        return direct_seconds(self._count, self._metric.columns, queries, k, self._metric.screens_directly)
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         """A search that is short, or has too few queries for chunks, is shared out by the kernel."""

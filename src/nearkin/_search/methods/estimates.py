@@ -1,6 +1,6 @@
-"""Rough seconds on one thread, which choose between direct search and a method that must be built.
+"""Rough seconds on one thread, which choose a route, a number of threads, and whether to approximate.
 
-They are for metrics that `screens_directly`.
+They come from sizes and counted work, and never from a clock.
 """
 
 from math import log1p
@@ -8,38 +8,56 @@ from math import log1p
 from nearkin._search.methods import tuning
 from nearkin._search.metrics.metric import Metric
 
-GROUP = 32  # queries that fill the lanes of the widest kernel
+GROUP = 32  # queries that fill the lanes of the widest direct kernel
 STRIP = 1024  # rows, of which it verifies the best before it reads on
+BLOCK_COLUMNS = 16  # the kernels' STRANDS: a leaf's sums of fewer need no verifying; codes are padded to it
 
 
-def direct_seconds(rows: int, columns: int, queries: int, k: int) -> float:
+def verifying_seconds(rows: float, columns: float) -> float:
+    """To measure so many exactly, and to collect them."""
+    return rows * (columns + tuning.VERIFIED_COLUMNS) * tuning.EXACT_SECONDS
+
+
+def screening_seconds(rows: float, columns: float, quantised: bool = True) -> float:
+    """For one query among many."""
+    return (
+        rows * (columns + tuning.PAIR_COLUMNS) * (tuning.CODE_SECONDS if quantised else tuning.EXACT_SECONDS)
+    )
+
+
+def scan_seconds(rows: int, columns: float, quantised: bool) -> float:
+    """The same, with what any query costs."""
+    return screening_seconds(rows, columns, quantised) + verifying_seconds(tuning.SCAN_QUERY_ROWS, 0)
+
+
+def tree_seconds(columns: int, k: int) -> float:
+    return tuning.TREE_SECONDS * columns * columns + verifying_seconds(k + columns, 0)
+
+
+def direct_seconds(rows: int, columns: int, queries: int, k: int, screens: bool = True) -> float:
+    """`screens` is the metric's `screens_directly`."""
+    if not screens:
+        return verifying_seconds(rows * queries, columns)
     each = tuning.READING_SECONDS + queries * tuning.SINGLE_SECONDS
-    verified = queries * k * (1 + log1p(rows / STRIP)) * (columns + tuning.VERIFIED_COLUMNS)
-    return rows * (columns + tuning.SCREENED_COLUMNS) * each + verified * tuning.READING_SECONDS
+    verified = queries * k * (1 + log1p(rows / STRIP))
+    return rows * (columns + tuning.PAIR_COLUMNS) * each + verifying_seconds(verified, columns)
 
 
 def is_tree_likely(metric: Metric) -> bool:
     """Boxes rule out little under an inner product."""
-    return metric.columns <= (tuning.FEW_COLUMNS if metric.traits.negative else tuning.LIKELY_TREE_COLUMNS)
+    return metric.columns <= (tuning.FEW_COLUMNS if metric.traits.negative else BLOCK_COLUMNS)
 
 
 def method_seconds(rows: int, columns: int, queries: int, k: int, tree: bool, share: float = 1.0) -> float:
     """Once built: the scan, or the `tree` if quicker. A mask may allow only a `share` of the rows."""
     coded = tuning.CODED_SHARE * direct_seconds(rows, columns, queries, 0)
     candidates = k * tuning.SCAN_ROWS_PER_K + tuning.SCAN_QUERY_ROWS
-    verified = queries * candidates * (columns + tuning.VERIFIED_COLUMNS)
-    scan = tuning.CALL_SECONDS + coded + verified * tuning.READING_SECONDS
-    if not tree:
-        return scan
-    each = (
-        tuning.TREE_VALUE_SECONDS * columns * columns
-        + (k + tuning.TREE_QUERY_ROWS) * tuning.NEIGHBOUR_SECONDS
-    )
-    return min(scan, queries * each / share)
+    scan = tuning.CALL_SECONDS + coded + verifying_seconds(queries * candidates, columns)
+    return min(scan, queries * tree_seconds(columns, k) / share) if tree else scan
 
 
 def building_seconds(rows: int, columns: int, tree: bool) -> float:
-    setup = tuning.CALL_SECONDS if columns <= tuning.FEW_COLUMNS else tuning.TRIAL_SECONDS
+    setup = tuning.CALL_SECONDS if columns <= tuning.FEW_COLUMNS else tuning.SETUP_SECONDS
     if tree:
         return setup + rows * (columns + tuning.FEW_COLUMNS) * tuning.TREE_BUILDING_SECONDS
     planned = columns * min(rows, tuning.LARGE_SAMPLE)

@@ -14,6 +14,7 @@ from nearkin._input import Floats, Ids, Mask, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import crew, in_chunks
 from nearkin._search.methods import tuning
+from nearkin._search.methods.estimates import verifying_seconds
 from nearkin._search.methods.work import counters_for
 from nearkin._search.metrics.metric import Metric
 
@@ -118,22 +119,16 @@ def crew_for(seconds: float, part_seconds: float, n_jobs: int | None) -> "Crew |
     return None if seconds < 4 * part_seconds else crew(n_jobs, int(sqrt(seconds / part_seconds)))
 
 
-def seconds_for(rows: int, columns: float, quantised: bool) -> float:
-    """Roughly, for one query to screen the rows."""
-    per_column = tuning.CODE_SECONDS if quantised else tuning.FLOAT_SECONDS
-    return tuning.QUERY_SECONDS + rows * (columns + tuning.PAIR_COLUMNS) * per_column
-
-
 def most_candidates(k: int, rows: int) -> int:
     """With more, a query does better to give its screen up."""
-    return tuning.CANDIDATES_PER_K * k + int(tuning.CANDIDATE_SHARE * rows)
+    return tuning.CANDIDATES_PER_K * k + int(tuning.TINY_SHARE * rows)
 
 
 def build_in_chunks(
     work: Callable[[int, int], T], count: int, values: int, threads: int, unit: int = 1
 ) -> list[T]:
     """`in_chunks` of whole `unit`s, in as many threads as pay for items that have so many values in all."""
-    worthwhile = 1 + values // max(tuning.BUILD_THREADS_FROM_VALUES, 1)
+    worthwhile = 1 + values // max(tuning.TASK_VALUES, 1)
     threads = min(threads, worthwhile)
     each = max(
         ceil(values / tuning.CHUNK_VALUES / threads), min(tuning.CHUNKS_PER_THREAD, worthwhile // threads)
@@ -147,7 +142,7 @@ def order_by_row(distances: Floats, rows: Ids, offsets: Ids, threads: int) -> No
     def work(start: int, end: int) -> None:
         simd.kernels.order_by_row(distances, rows, offsets[start : end + 1])
 
-    size = max(1, len(offsets) * tuning.PAIRS_PER_TASK // (len(rows) + 1))
+    size = max(1, len(offsets) * tuning.TASK_VALUES // (len(rows) + 1))
     in_chunks(work, len(offsets) - 1, size, threads)
 
 
@@ -196,7 +191,7 @@ class Batched(Method):
             for i in range(start, end):
                 chunks[i].move_to(batch, distances, rows, edges[i])
 
-        size = 1 if len(rows) > tuning.PAIRS_PER_TASK else len(chunks)
+        size = 1 if len(rows) > tuning.TASK_VALUES else len(chunks)
         in_chunks(move, len(chunks), size, request.threads)
         return distances, rows, batch.counts
 
@@ -204,7 +199,7 @@ class Batched(Method):
 class Chunked(Batched):
     """A method whose kernel runs without the GIL, so that threads can share the queries."""
 
-    seconds = tuning.QUERY_SECONDS  # roughly, for one query
+    seconds = verifying_seconds(tuning.SCAN_QUERY_ROWS, 0)  # roughly, for one query
     shortest_chunk, longest_chunk = tuning.FEW_QUERIES, tuning.MANY_QUERIES
     chunk_unit = 1  # queries that take as long as any fewer
 
@@ -236,9 +231,9 @@ class Chunked(Batched):
 
     def _share_out(self, request: Request, batch: "Batch", search: Callable[[int, int], T]) -> list[T]:
         count, threads = request.size, request.threads
-        seconds = count * (self.seconds + tuning.NEIGHBOUR_SECONDS * request.needed)
+        seconds = count * (self.seconds + verifying_seconds(request.needed, 0))
         worst = self._values_met * tuning.CODE_SECONDS  # awkward rows may outlast the estimate
-        if seconds < tuning.THREADS_FROM_SECONDS and worst * count < tuning.STOPPABLE_FROM_SECONDS:
+        if seconds < tuning.SETUP_SECONDS and worst * count < tuning.STOPPABLE_FROM_SECONDS:
             return [search(0, count)]
         size = max(ceil(count / (tuning.CHUNKS_PER_THREAD * threads)), self.shortest_chunk)
         size = min(size, self.longest_chunk, 1 + tuning.CHUNK_VALUES // (request.k + 1))

@@ -11,13 +11,13 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.lazy import lazy
 from nearkin._search.methods import tuning
+from nearkin._search.methods.estimates import scan_seconds
 from nearkin._search.methods.method import (
     Chunked,
     Method,
     Request,
     build_in_chunks,
     most_candidates,
-    seconds_for,
 )
 from nearkin._search.metrics.metric import Metric
 
@@ -62,7 +62,7 @@ class MaskedScan(Chunked):
         self._X = X
         self._threads = threads
         self._build_general = general
-        self.seconds = seconds_for(len(X.values), VALUE_BYTES * metric.columns, quantised=True)
+        self.seconds = scan_seconds(len(X.values), VALUE_BYTES * metric.columns, quantised=True)
 
     @lazy
     def _general(self) -> Method:

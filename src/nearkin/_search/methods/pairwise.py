@@ -8,7 +8,8 @@ from nearkin._input import Floats, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import POLL_SECONDS, in_chunks
 from nearkin._search.methods import tuning
-from nearkin._search.methods.method import Batched, Request, seconds_for
+from nearkin._search.methods.estimates import scan_seconds
+from nearkin._search.methods.method import Batched, Request
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
@@ -74,8 +75,8 @@ class Blocks(Batched):
         # The user's own code holds the GIL, and may not be safe in threads.
         threads = 1 if self._metric.traits.function else request.threads
         if callable(self._metric.name):
-            size = tuning.FUNCTION_CALLS_PER_CHUNK // self._count
+            size = tuning.TASK_VALUES // self._count
         else:
-            brief = int(POLL_SECONDS / seconds_for(1, self._X.size, quantised=False))  # enough for Ctrl-C
+            brief = int(POLL_SECONDS / scan_seconds(1, self._X.size, quantised=False))  # enough for Ctrl-C
             size = min(tuning.CHUNK_VALUES // self._width, brief, -(-request.size // threads))
         return in_chunks(search, request.size, max(1, size), threads)

@@ -11,7 +11,8 @@ from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
 from nearkin._search.methods.bits import formula_of
-from nearkin._search.methods.method import Chunked, Method, Request, seconds_for
+from nearkin._search.methods.estimates import scan_seconds
+from nearkin._search.methods.method import Chunked, Method, Request
 from nearkin._search.methods.pairwise import Blocks
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
@@ -74,10 +75,10 @@ class InvertedIndex(Chunked):
             divisor = {"SQUARE": 1, "MEAN": shares}.get(str(metric.traits.formula), 0)
             self._formula = formulas.SPARSE_MAX if metric.p == inf else formulas.SPARSE_SUM
             self._metric = kernels.SparseMetric(self._formula, columns, metric.p, weights, divisor)
-        size = ceil(count / threads) if X.values.nnz > tuning.BUILD_THREADS_FROM_VALUES else count
-        size = min(size, tuning.ROWS_PER_INVERTED_FILE)
+        size = ceil(count / threads) if X.values.nnz > tuning.TASK_VALUES else count
+        size = min(size, 2 * tuning.TASK_VALUES)  # rows, short enough for Ctrl-C
         self._files = in_chunks(partial(self._invert, X.values), count, size, threads)
-        self.seconds = seconds_for(count, 0, quantised=False)
+        self.seconds = scan_seconds(count, 0, quantised=False)
 
     def _prepared(self, matrix: "csr_array", start: int, end: int) -> tuple[Any, Any, Floats]:
         """The starts, columns and values of these rows, as the formula takes them."""
@@ -99,7 +100,7 @@ class InvertedIndex(Chunked):
         starts, columns, values = self._prepared(matrix, start, end)
         count, width = end - start, matrix.shape[1]
         vocabulary, lists = None, columns
-        if width > tuning.COLUMNS_PER_STORED_VALUE * len(values):
+        if width > len(values):
             # Column 0 is added so that the vocabulary is never empty.
             vocabulary, numbers = np.unique(np.append(columns, np.int32(0)), return_inverse=True)
             lists, width = numbers[:-1], len(vocabulary)

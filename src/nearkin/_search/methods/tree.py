@@ -11,6 +11,7 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning, work
+from nearkin._search.methods.estimates import tree_seconds, verifying_seconds
 from nearkin._search.methods.method import Compiled, Request
 from nearkin._search.metrics.metric import Metric
 
@@ -37,15 +38,15 @@ class Tree(Compiled):
         assert metric.compiled is not None
         self.squares_fit = X.squares_fit and metric.squares_fit
         count, columns = X.values.shape
-        self.seconds = tuning.TREE_SECONDS * columns * columns
+        self.seconds = tree_seconds(columns, 0)
         # A chunk's queries are sorted to sweep the tree, so they gain from being nearly as dense as the rows.
         self.longest_chunk = max(tuning.MOST_QUERIES, count // tuning.CHUNKS_PER_THREAD)
         shape = tuning.TREE_SHAPE
         if columns > tuning.FEW_COLUMNS:  # boxes rule less out
             shape = shape | {"leaf_size": 2 * shape["leaf_size"]}
         self.engine = simd.kernels.Tree(metric.compiled, X.values, X.extent, shape, tuning.THRESHOLD_GUESSING)
-        threads = min(threads, 2 + count // tuning.ROWS_PER_BUILDING_THREAD)
-        if threads == 1 or count * columns < tuning.BUILD_THREADS_FROM_VALUES:
+        threads = min(threads, 2 + count // tuning.MANY_ROWS)  # smaller parts cost more to plan
+        if threads == 1 or count * columns < tuning.TASK_VALUES:
             self.engine.build()
         else:
             self._build_in_threads(count, columns, threads)
@@ -62,10 +63,7 @@ class Tree(Compiled):
         builder.finish()
 
     def nearest_at_once(self, Q: NDArray[Any], k: int, n_jobs: int | None) -> tuple[Floats, Ids] | None:
-        if (
-            not self.squares_fit
-            or len(Q) * (self.seconds + k * tuning.NEIGHBOUR_SECONDS) > tuning.THREADS_FROM_SECONDS
-        ):
+        if not self.squares_fit or len(Q) * (self.seconds + verifying_seconds(k, 0)) > tuning.SETUP_SECONDS:
             return None
         return self.engine.nearest(Q, k, inf, work.counters_for("Tree", len(Q)))
 
@@ -79,7 +77,7 @@ class Tree(Compiled):
     def _repays_ordering(groups: tuple[Ids, Ids]) -> bool:
         """Whether to put the rows' groups in the order of the leaves, where vectors can compare them."""
         rows, queries = map(len, groups)
-        if queries * tuning.ROWS_PER_GROUPED_QUERY < rows:
+        if queries < rows * tuning.TINY_SHARE:
             return False
         words = np.iinfo(np.int32)
         return all(words.min <= each.min() and each.max() <= words.max for each in groups)

@@ -7,13 +7,10 @@ from math import sqrt
 
 from nearkin._input import Rows
 from nearkin._search.methods import missing, tuning
+from nearkin._search.methods.estimates import BLOCK_COLUMNS
 from nearkin._search.methods.method import Request
 from nearkin._search.methods.tree import Tree, spread_sample
 from nearkin._search.metrics.metric import Metric
-
-BLOCK_COLUMNS = (
-    16  # the kernels' STRANDS: a leaf's sums of fewer need no verifying, and codes are padded to it
-)
 
 
 def tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
@@ -27,15 +24,20 @@ def tree_if_faster(metric: Metric, X: Rows, threads: int) -> Tree | None:
         return None
 
     affordable = _rows_in_a_scans_time(metric, X, columns, metric.compiled.embedded)
-    size = max(tuning.SAMPLE_TREE_LEAST_ROWS, int(count * tuning.SAMPLE_TREE_SHARE))
+    size = max(2 * tuning.SMALL_SAMPLE, int(count * tuning.TINY_SHARE / 2))
     sample = spread_sample(count, tuning.TRIAL_QUERIES + size)
     trial = Request(X.take(sample[size:]), tuning.TRIAL_K, 1)
-    if count > tuning.SAMPLE_TREE_FROM_ROWS:  # this may save building the whole tree
+    if _saves_a_build(count):
         measured = Tree(metric, X.take(sample[:size]), 1).rows_measured(trial)
-        if tuning.WHOLE_TREE_FACTOR * measured > affordable or measured > tuning.HOPELESS_SHARE * size:
+        if tuning.WHOLE_TREE_FACTOR * measured > affordable or measured > (1 - tuning.SMALL_SHARE) * size:
             return None
     tree = Tree(metric, X, threads)
     return tree if tree.rows_measured(trial) < affordable else None
+
+
+def _saves_a_build(count: int) -> bool:
+    """Whether a tree of a sample is small beside the whole one, which it may rule out."""
+    return count > tuning.MANY_ROWS
 
 
 def _rows_in_a_scans_time(metric: Metric, X: Rows, columns: int, width: int) -> float:
@@ -48,7 +50,7 @@ def _rows_in_a_scans_time(metric: Metric, X: Rows, columns: int, width: int) -> 
         scan = tuning.SCAN_QUERY_VALUES + tuning.SCAN_ROOT_VALUES * sqrt(count)
         scan *= sqrt(max(1, width / BLOCK_COLUMNS))
     elif missing.suits(metric, X):
-        scan = tuning.MASKED_QUERY_VALUES + count * (columns + tuning.PAIR_COLUMNS) * tuning.MASKED_VALUES
+        scan = tuning.MASKED_QUERY_VALUES + count * (columns + tuning.PAIR_COLUMNS) * tuning.SMALL_SHARE
     else:
         scan = count * tree_row / tuning.VERIFYING_FACTOR
     return scan * (tuning.CATEGORIES_FACTOR if metric.mixed else 1) / tree_row

@@ -28,18 +28,8 @@ from nearkin._search.metrics.metric import Metric
 
 Builder = Callable[[Rows], Method]
 
-# For blocks that are not `direct`: what a row costs each query, where screening it for a large batch costs 1.
-MEASURING_COST = 32
-SUBSET_COST = 4  # among the allowed rows alone, which fewer bounds rule out
-# What a row costs once for all queries.
-READING_COST = 1
-BUILDING_COST = 256
-# The tree measures about this many rows for each one that a query needs, if all are allowed.
-TREE_ROWS_PER_NEIGHBOUR = 8
-
 # From this k, and this many queries, a search starts from a radius that a sample of the rows suggests ...
 GUESS_FROM = 64
-GUESS_SAMPLE_SHARE = 1 / 16
 GUESS_UP_TO_SHARE = 1 / 3  # ... unless k is so large a share of the rows that a radius rules little out
 
 
@@ -71,6 +61,10 @@ class Block:
         self._build = build
         self._most_copied = BATCH_VALUES // self._columns if mapped else self.size
         self._is_direct = direct
+        # Bits are counted far faster than they are measured.
+        self._measures = direct or bool(
+            metric.compiled is not None and metric.p and type(rows.values) is np.ndarray
+        )
         # For want of the method. Threads may lose each other's, which only delays it.
         self._lost_seconds = 0.0
         self._room: list[NDArray[Any]] = []  # an array that begins with the rows, for whoever pops it
@@ -90,13 +84,18 @@ class Block:
         """`_quickest`, which takes longer to work out than a small search, so the latest is kept."""
         asked, (known, answer) = (queries, k, count, longest, self._lost_seconds), self._latest
         if asked != known:
-            self._latest = asked, (answer := self._quickest(queries, k or tuning.RADIUS_ROWS, count, longest))
+            self._latest = asked, (answer := self._quickest(queries, k or tuning.TRIAL_K, count, longest))
         return answer
 
     def _quickest(self, queries: int, k: int, count: int, longest: float) -> tuple[Route, float]:
         """The route, and the seconds of a direct search. Up to `longest`, its loss counts toward a build."""
         columns, size, is_built = self._columns, self.size, self._lost_seconds == inf
-        route, direct = Route.DIRECT, direct_seconds(count, columns, queries, k)
+        route = Route.DIRECT
+        direct = (
+            direct_seconds(count, columns, queries, k, self.metric.screens_directly)
+            if self._measures
+            else inf
+        )
         may_have_tree = is_built and columns <= tuning.MOST_TREE_COLUMNS
         if direct > longest or (direct < tuning.CALL_SECONDS and longest < inf and not may_have_tree):
             return route, direct
@@ -136,7 +135,7 @@ class Block:
     def is_open(self, most_rows: int, more: int = 0) -> bool:
         """Whether it is small enough to be `extended`, by so many more rows."""
         size = self.size + more
-        is_small = size <= most_rows and size * self._columns <= tuning.OPEN_VALUES
+        is_small = size <= most_rows and size * self._columns <= 2 * tuning.CHUNK_VALUES
         return is_small and self._is_direct and not self.mapped
 
     def extended(self, X: Any, most_rows: int) -> "Block | None":
@@ -199,22 +198,14 @@ class Block:
 
     def route(self, request: Request, count: int) -> Route:
         """The quickest way to search so many of the rows."""
-        if self._is_direct:
-            return self._timed_route(request.size, request.k, count)[0]
-        queries, is_tree = request.size, isinstance(self.method, Tree)
-        route, least = Route.MASK, self.size * (1 + READING_COST / queries)
-        # Bits are counted far faster than they are measured.
-        if self.metric.compiled is not None and self.metric.p and not self.rows.sparse:
-            tree_rows = TREE_ROWS_PER_NEIGHBOUR * (request.needed + 1) * self.size / count
-            if count < tree_rows if is_tree else count * MEASURING_COST < least:
-                route, least = Route.DIRECT, count * MEASURING_COST
-        if (
-            count * (SUBSET_COST + BUILDING_COST / queries) < min(least, self.size)
-            and count <= self._most_copied
-        ):
-            # Approximate search hands few rows to its exact block, which then decides.
-            return Route.SUBSET if self.method.screens else route if self.approximate is None else Route.MASK
-        return route
+        if self.approximate is not None:  # which would hand a mask of so few rows to its exact block
+            is_few = count < self.size * tuning.SMALL_SHARE
+            return (
+                Route.DIRECT if is_few and self.exact().route(request, count) is Route.DIRECT else Route.MASK
+            )
+        if not self._is_direct and (count >= 2 * tuning.SMALL_SHARE * self.size or not self.method.screens):
+            return Route.MASK  # the estimates know too little of these methods to overrule them
+        return self._timed_route(request.size, request.k, count)[0]
 
     def method_among(self, rows: Ids, route: Route, copied: Rows | None = None) -> Method:
         """For these ascending rows alone. Rows of a folded block bring their values, as `copied`."""
@@ -232,17 +223,17 @@ class Block:
             self.method.screens
             and not isinstance(self.method, Tree)  # which guesses for itself
             and k <= self.size * GUESS_UP_TO_SHARE
-            and self.size * GUESS_SAMPLE_SHARE <= self._most_copied
+            and self.size * tuning.TINY_SHARE <= self._most_copied
         )
 
     @lazy
     def _sample(self) -> "_Subset":
-        rows = np.flatnonzero(np.random.default_rng(0).random(self.size) < GUESS_SAMPLE_SHARE)
+        rows = np.flatnonzero(np.random.default_rng(0).random(self.size) < tuning.TINY_SHARE)
         return _Subset(rows, self._build(self.rows.take(rows)))
 
     def _from_guess(self, request: Request) -> tuple[Floats, Ids]:
         """For large k, start from a radius that a sample says is enough, and redo where it is not."""
-        expected = request.needed * GUESS_SAMPLE_SHARE
+        expected = request.needed * tuning.TINY_SHARE
         enough = int(expected + 2 * expected**0.5 + 2)  # two standard deviations above the expected count
         guesses, _ = self._sample.nearest(request._replace(k=enough, own=None, ties=None))
         radii = guesses[:, -1].copy()

@@ -34,18 +34,18 @@ class Recipe(NamedTuple):
         """Of records in order of id. Many rows get their method at once, unless they are `borrowed`."""
         block = self.block(records.rows, mapped, learnt, borrowed)
         segment = self.finished(Segment.of(block, records.ids, records.groups))
-        if block.size > tuning.OPEN_ROWS and self.metric.columns <= tuning.MOST_TREE_COLUMNS and not borrowed:
+        if block.size > tuning.MANY_ROWS and self.metric.columns <= tuning.MOST_TREE_COLUMNS and not borrowed:
             segment.searched.method  # noqa: B018  for wider rows it would build nothing yet
         return segment
 
     @property
     def open_rows(self) -> int:
-        return tuning.FEW_ROWS if self.prepared else tuning.OPEN_ROWS
+        return tuning.FEW_ROWS if self.prepared else tuning.MANY_ROWS
 
     @property
     def growth(self) -> int:
         """How many times as large as the next a segment stays. Each costs every query some time."""
-        return tuning.PREPARED_GROWTH if self.prepared else 2
+        return round(1 / tuning.SMALL_SHARE) if self.prepared else 2
 
     def finished(self, segment: Segment) -> Segment:
         if self.prepared:
@@ -59,7 +59,7 @@ class Recipe(NamedTuple):
         check_count(count := rows.values.shape[0])
         # A precomputed row's position is also a column of every query, so it must not move.
         # A few borrowed rows may well be searched only once.
-        stays = self.metric.traits.precomputed or (borrowed and count <= tuning.OPEN_ROWS)
+        stays = self.metric.traits.precomputed or (borrowed and count <= tuning.MANY_ROWS)
         if stays or (copies := find_copies(rows)) is None:
             return self._unfolded(rows, mapped, learnt)
         # Folding holds the distinct rows in memory. But approximate answers depend on it, so there it stays.

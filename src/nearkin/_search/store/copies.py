@@ -35,14 +35,14 @@ def _sample(count: int) -> Ids:
 def find_copies(rows: Rows) -> Copies | None:
     """None if they are too few to matter, which a sample usually shows."""
     count = rows.values.shape[0]
-    if count < tuning.COPIES_FROM_ROWS:
+    if count < tuning.SMALL_SAMPLE:
         return None
     sample = _sample(count)
     if len(sample) - len(number_copies(rows.take(sample).values)[1]) < tuning.COPIES_IN_SAMPLE:
         return None
     codes, first = number_copies(rows.values)
     counts = np.bincount(codes)
-    matter = len(first) <= count * tuning.DISTINCT_SHARE or counts.max() >= isqrt(count)
+    matter = len(first) <= count * (1 - tuning.SMALL_SHARE) or counts.max() >= isqrt(count)
     return Copies(codes, first, counts) if matter else None
 
 
@@ -94,13 +94,13 @@ class FoldedBlock:
             out = distances[chunk].ravel(), rows[chunk].ravel()
             self._expand(request, found_distances.ravel(), found.ravel(), begins, begins + width, *out, chunk)
 
-        in_chunks(expand, request.size, 1 + tuning.PAIRS_PER_TASK // request.k, request.threads)
+        in_chunks(expand, request.size, 1 + tuning.TASK_VALUES // request.k, request.threads)
         if filters and width < available:
             unsettled = np.flatnonzero(
                 (found[lines, -1] >= 0) & (found_distances[lines, -1] <= distances[:, -1])
             )
             if len(unsettled):
-                again = self.nearest(request.take(unsettled), eligible, width * tuning.WIDENING)
+                again = self.nearest(request.take(unsettled), eligible, 2 * width)
                 distances[unsettled], rows[unsettled] = again
         return distances, rows
 

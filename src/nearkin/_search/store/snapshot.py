@@ -17,7 +17,6 @@ from nearkin._search.store.groups import Groups, Label
 from nearkin._search.store.segment import Records, Segment
 from nearkin._search.store.selection import Selection
 
-SMALL_SEGMENT = 64  # rows, which cost less to rebuild than to search on their own
 SPARSE_BATCH_ROWS = 1 << 16  # copied at a time
 NO_IDS = np.empty(0, np.int64)
 
@@ -146,7 +145,7 @@ class Snapshot(NamedTuple):
         no_rows, segments, next_id, live, first_next_id = self
         if not segments or segments[-1].groups is not None or next_id + len(X) > ID_LIMIT:
             return None
-        if not (last := segments[-1].extended(X, next_id, None, tuning.OPEN_ROWS)):
+        if not (last := segments[-1].extended(X, next_id, None, tuning.MANY_ROWS)):
             return None
         if (rows := cast(Block, last.block).rows).missing or not rows.squares_fit:
             return None  # they must be checked
@@ -175,8 +174,9 @@ class Snapshot(NamedTuple):
             full = kept[-1].block
             if type(full) is Block and full.is_open(recipe.open_rows):  # else it would never be merged
                 size += kept.pop().live
-        small = tuning.FEW_ROWS if recipe.prepared else SMALL_SEGMENT
-        while kept and kept[-1].live <= max(recipe.growth * size, small) and not kept[-1].block.mapped:
+        while (
+            kept and kept[-1].live <= max(recipe.growth * size, tuning.FEW_ROWS) and not kept[-1].block.mapped
+        ):
             size += kept.pop().live
         merged = Records.merged([*(segment.live_records() for segment in old.segments[len(kept) :]), records])
         no_rows = old.no_rows

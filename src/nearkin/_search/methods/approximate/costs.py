@@ -1,7 +1,4 @@
-"""What a query costs, in nanoseconds on a typical core, and an estimate of that before any build.
-
-Costs come from counted work, and never from a clock.
-"""
+"""What a query costs, in the seconds of `estimates`, and a forecast of that before any build."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +9,7 @@ from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.approximate.effort import log_miss
 from nearkin._search.methods.approximate.sketches import origin_of
+from nearkin._search.methods.estimates import screening_seconds, verifying_seconds
 from nearkin._search.methods.learning import squares_of
 
 if TYPE_CHECKING:
@@ -19,26 +17,24 @@ if TYPE_CHECKING:
 
 
 def exact_cost(X: Rows, queries: int = tuning.QUERIES_PER_CALL) -> float:
-    """Of each query in a call for so many, or by default among many."""
-    count, columns = X.values.shape
-    row = tuning.EXACT_ROW_COST + columns * tuning.EXACT_VALUE_COST
-    return float(count * row * max(1, tuning.QUERIES_PER_CALL / queries))
+    """Of each query in a call for so many, or by default among many. Heads or boxes spare about half."""
+    return screening_seconds(*X.values.shape) / 2 * max(1, tuning.QUERIES_PER_CALL / queries)
 
 
 def _query_cost(X: Rows, verified: float) -> float:
-    verifying = tuning.VERIFIED_ROW_COST + X.values.shape[1] * tuning.VERIFIED_VALUE_COST
-    return float(tuning.QUERY_COST + verified * verifying)
+    return float(tuning.SKETCH_SECONDS + verifying_seconds(verified, X.values.shape[1]))
 
 
 def lists_cost(X: Rows, width: int, estimated: float, verified: float) -> float:
     """Of a query that estimates and verifies so many rows, whose sketches have this width."""
-    estimating = tuning.ESTIMATED_ROW_COST + width * tuning.ESTIMATED_VALUE_COST
-    return float(estimated * estimating + _query_cost(X, verified))
+    return float(screening_seconds(estimated, width) + _query_cost(X, verified))
 
 
 def graph_cost(X: Rows, node_bytes: int, met: float, verified: float) -> float:
-    """Likewise. Most of a walk is waiting for memory."""
-    return float(met * (tuning.MET_ROW_COST + node_bytes * tuning.MET_BYTE_COST) + _query_cost(X, verified))
+    """Likewise. Most of a walk is waiting for memory: for a row's node, and about a line more."""
+    return float(
+        met * (node_bytes + simd.kernels.NODE_LINE) * tuning.READING_SECONDS + _query_cost(X, verified)
+    )
 
 
 class Difficulty(NamedTuple):

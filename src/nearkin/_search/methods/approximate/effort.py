@@ -88,7 +88,7 @@ def check_size(target: float, k: int, queries: int) -> int:
     failing = _failing_recall(target)
     errors = tuning.STANDARD_ERRORS * tuning.CHECK_ROOM
     least = max(tuning.LEAST_SAMPLE, ceil(errors * errors * failing / (1 - failing) / k))
-    most = tuning.MOST_CHECKED_SAMPLES * sample_size(target, k)
+    most = tuning.TRIALS_PER_SAMPLE * sample_size(target, k)
     return min(queries // 2, max(least, min(most, queries // tuning.QUERIES_PER_CHECKED)))
 
 
@@ -127,7 +127,7 @@ def least_depth(
     depth = start
     low = 0.0  # the highest depth that has failed
     best: Outcome | None = None
-    rise = tuning.DEPTH_TOLERANCE  # small at first, since most failures are narrow
+    rise = tolerance = 1 + tuning.SMALL_SHARE  # small at first, since most failures are narrow
     while True:
         outcome = attempt(depth)
         if passes(outcome):
@@ -139,7 +139,7 @@ def least_depth(
         if best is None:
             depth *= rise
             rise = min(rise * rise, 2)
-        elif best.depth <= max(lowest, low * tuning.DEPTH_TOLERANCE):
+        elif best.depth <= max(lowest, low * tolerance):
             return best if best.cost <= most_cost else None
         else:
             depth = sqrt(low * best.depth) if low else max(lowest, best.depth / 2)

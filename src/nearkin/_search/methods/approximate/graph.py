@@ -53,7 +53,7 @@ class Graph(Structure):
         super().__init__(task, arrays)
         self.frame, self._nodes, self._edges = frame, nodes, edges
         self._lists: Structure | None = None  # which find near copies, for as long as trials need that
-        entries = np.random.default_rng(0).choice(self.count, tuning.ENTRIES, replace=False).astype(np.int32)
+        entries = np.random.default_rng(0).choice(self.count, tuning.FEW_ROWS, replace=False).astype(np.int32)
         X = task.X
         self.engine = simd.kernels.GraphEngine(
             frame.sketcher(task.compiled), X.values, X.extent, nodes, edges, entries

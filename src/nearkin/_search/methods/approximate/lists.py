@@ -80,7 +80,7 @@ class Lists(Structure):
     def _effort(self, depth: float, k: int, safeguards: Safeguards = NO_SAFEGUARDS) -> Effort:
         miss = log_miss(self.task.target) + (0 if self.task.is_euclidean else tuning.LOG_MISS_BEYOND_L2)
         shortlist = int(tuning.SHORTLIST_BASE + tuning.SHORTLIST_PER_K * k)
-        most_verified = int(tuning.CANDIDATE_SHARE * self.count)
+        most_verified = int(tuning.TINY_SHARE * self.count)
         return Probing(
             shortlist=shortlist,
             first_lists=max(tuning.FIRST_LISTS, int(depth)),

@@ -128,14 +128,14 @@ class Approximate(Method):
             return self._exact(request)
         chosen = self._chosen(k, size, threads)
         if chosen is not None and "graph" not in self._built:
-            saved = size * (chosen[1].cost - tuning.GRAPH_FROM_COST)
-            if saved > self._count * tuning.LINKED_ROW_COST and self._graph(threads):
+            saved = size * (chosen[1].cost - tuning.WALK_SECONDS)
+            if saved > self._count * 2 * tuning.WALK_SECONDS and self._graph(threads):
                 chosen = self._chosen(k, size, threads)
         return self._exact(request) if chosen is None else chosen[0].nearest(request)
 
     def _allows_enough(self, allowed: Mask | None) -> bool:
         """By a sample, since counting a whole mask can take longer than one query."""
-        least = tuning.APPROXIMATE_ALLOWED_SHARE * tuning.FEW_ROWS
+        least = 2 * tuning.SMALL_SHARE * tuning.FEW_ROWS
         return allowed is None or bool(np.count_nonzero(allowed[self._mask_sample]) >= least)
 
     def _chosen(self, k: int, queries: int, threads: int) -> tuple[Structure, Setting] | None:
@@ -186,7 +186,7 @@ class Approximate(Method):
         cost = (
             costs.exact_cost(self._task.X, 1) if setting is None else setting.cost * tuning.LONE_QUERY_FACTOR
         )
-        if cost < tuning.GRAPH_FROM_COST:
+        if cost < tuning.WALK_SECONDS:
             return None
         graph = Graph.built(lists, threads)
         if (setting := graph.setting(TYPICAL_K, threads)) is None or setting.cost > cost:

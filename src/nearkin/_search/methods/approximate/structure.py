@@ -51,7 +51,7 @@ class Structure(Chunked):
         super().__init__(0)  # a query that would read most rows is left to exact search
         self.task = task
         self.count = len(task.X.values)
-        self.seconds = (tuning.QUERY_COST + costs.exact_cost(task.X) * tuning.SMALL_SHARE) / 1e9
+        self.seconds = tuning.SKETCH_SECONDS + costs.exact_cost(task.X) * tuning.SMALL_SHARE
         self._calibration = Calibration(arrays)
         self._unchecked: dict[int, Effort] = {}  # by k
 

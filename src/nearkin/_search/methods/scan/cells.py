@@ -10,8 +10,9 @@ from nearkin._input import Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
+from nearkin._search.methods.estimates import scan_seconds
 from nearkin._search.methods.learning import Singles, do_lead, leading_directions, squares_of, variance_held
-from nearkin._search.methods.method import Request, build_in_chunks, seconds_for
+from nearkin._search.methods.method import Request, build_in_chunks
 from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
 from nearkin._search.metrics.metric import Metric
 
@@ -37,7 +38,7 @@ class CellStage(Stage):
             # The fewest for which the floating-point screen lays the rows out by column.
             "panel_queries": 2 if self._width < tuning.WIDE_FROM_COLUMNS else tuning.QUERIES_PER_CALL,
         }
-        axes = _axes(compiled_of(metric), X, metric.mixed) if has_boxes else []
+        axes = _axes(compiled_of(metric), X) if has_boxes else []
         self.engine = simd.kernels.CellScan(compiled_of(metric), X.values, X.extent, axes, limits)
 
         rows = np.arange(count, dtype=np.int32)
@@ -46,7 +47,7 @@ class CellStage(Stage):
         else:
             self.engine.add(*self._cut(rows, 1), False)
         self.engine.seal()
-        self.seconds = seconds_for(count, self._width, quantised)
+        self.seconds = scan_seconds(count, self._width, quantised)
         with_room = tuning.CHUNK_VALUES // (self._width + self.engine.count)  # and a distance to each box
         self.longest_chunk = max(tuning.FEW_QUERIES, min(tuning.MOST_QUERIES, with_room))
 
@@ -71,9 +72,9 @@ class CellStage(Stage):
         partition = simd.kernels.Partition(count, self.engine.axis_count, False)
         if not self.engine.axis_count:
             self.engine.load(partition, rows, 0, count)
-            return partition, np.array([*range(0, count, tuning.BOXLESS_CELL_ROWS), count], np.int64)
+            return partition, np.array([*range(0, count, 2 * tuning.MANY_ROWS), count], np.int64)
         build_in_chunks(partial(self.engine.load, partition, rows), count, count * self._width, threads)
-        in_threads = count * self.engine.axis_count > tuning.BUILD_THREADS_FROM_VALUES
+        in_threads = count * self.engine.axis_count > tuning.TASK_VALUES
         return partition, _divide(partition, count, self._cell_rows, threads if in_threads else 1)
 
     def _settles(self, batch: "Batch", count: int, k: int, crew: "Crew | None") -> bool:
@@ -86,12 +87,12 @@ class CellStage(Stage):
         return super()._fill(request, batch)
 
 
-def _axes(compiled: "CompiledMetric", X: Rows, mixed: bool) -> Singles | list[int]:
+def _axes(compiled: "CompiledMetric", X: Rows) -> Singles | list[int]:
     """Directions, or else embedded columns. There are none if they would hold too little of the spread."""
     columns = compiled.embedded
-    if columns <= (tuning.CELL_AXES if mixed else tuning.ALL_AXES_UP_TO):
+    if columns <= tuning.CELL_AXES:
         return list(range(columns))
-    sample = simd.kernels.rounded_differences(compiled, X.values, tuning.FIRST_SAMPLE + tuning.FEW_ROWS)
+    sample = simd.kernels.rounded_differences(compiled, X.values, tuning.SMALL_SAMPLE + tuning.FEW_ROWS)
     if compiled.embedded_norm in ("L2", "PRODUCT"):  # only these survive a rotation
         directions = leading_directions(sample[tuning.FEW_ROWS :], tuning.CELL_AXES, 1)
         return directions if do_lead(variance_held(directions, sample[: tuning.FEW_ROWS]), columns) else []

@@ -5,7 +5,7 @@ Nothing here bears on the answers: the kernels' bounds hold for any directions a
 
 from enum import Enum, auto
 from functools import partial
-from math import ceil, inf
+from math import ceil, inf, isqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -117,7 +117,7 @@ class Planner:
 
     def _small_sample(self) -> "_Sample":
         columns = self._columns
-        return _Sample(self.quantiser, self._X, columns, tuning.FIRST_SAMPLE, min(HEAD_UNIT, columns), 1)
+        return _Sample(self.quantiser, self._X, columns, tuning.SMALL_SAMPLE, min(HEAD_UNIT, columns), 1)
 
     def _large_sample(self, directions: int) -> "_Sample":
         size = min(tuning.LARGE_SAMPLE, self._count // 2)
@@ -139,7 +139,7 @@ class Planner:
         costs = _Costs(self._cost_of_cells(sample), min(cost, self._whole))
         if self._whole * tuning.HEAD_BELOW_SHARE <= cost:
             return costs
-        groups = min(ceil(self._count / tuning.CELL_ROWS), tuning.MOST_GROUPS)
+        groups = min(ceil(self._count / tuning.CELL_ROWS), isqrt(tuning.LARGE_SAMPLE))  # of their sample
         return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
 
 
@@ -178,7 +178,7 @@ class _Sample:
         self, quantiser: "Quantiser", X: Rows, columns: int, size: int, directions: int, threads: int
     ) -> None:
         count = len(X.values)
-        tested = tuning.TRIAL_QUERIES + min(size // 2, tuning.FIRST_SAMPLE)
+        tested = tuning.TRIAL_QUERIES + min(size // 2, tuning.SMALL_SAMPLE)
         drawn = np.random.default_rng(0).choice(count, size + tested, replace=False).astype(np.int32)
         self._threads = threads
         self._codes = self._quantised(quantiser, X, drawn[:size], columns)

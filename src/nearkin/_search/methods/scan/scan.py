@@ -94,7 +94,7 @@ class Scan(Method):
     def _note_serving(self, request: Request, wide: Stage | None) -> None:
         if not (self._has_codes and self._keeps_codes):
             self._serving = self.stages.get(Form.CELLS)
-        elif self._small_calls >= tuning.SERVED_FROM_CALLS and self._metric.quantises(request.Q):
+        elif self._small_calls >= tuning.PLAN_FROM_QUERIES and self._metric.quantises(request.Q):
             self._serving = wide or self.stages.get(Form.CELLS)
 
     @lazy
@@ -131,7 +131,7 @@ class Scan(Method):
         self._wide_demand += request.size + tuning.QUERIES_PER_CALL
         is_small = request.size < tuning.FEW_QUERIES
         self._small_calls += is_small
-        is_served = self._small_calls >= tuning.SERVED_FROM_CALLS
+        is_served = self._small_calls >= tuning.PLAN_FROM_QUERIES
         if self._wide_demand < tuning.CODES_FROM_QUERIES:
             return None
         form = self._form_after(inf if is_served else self._wide_demand, self_join)

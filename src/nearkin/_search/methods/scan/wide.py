@@ -13,8 +13,9 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import in_chunks
 from nearkin._search.methods import tuning
+from nearkin._search.methods.estimates import scan_seconds
 from nearkin._search.methods.learning import Labels
-from nearkin._search.methods.method import Request, build_in_chunks, most_candidates, seconds_for
+from nearkin._search.methods.method import Request, build_in_chunks, most_candidates
 from nearkin._search.methods.scan.plan import Head, rescoring_cost
 from nearkin._search.methods.scan.self_join import Range, join_ranges
 from nearkin._search.methods.scan.stage import RowNumbers, Stage, compiled_of
@@ -74,7 +75,7 @@ class WideStage(Stage):
             self._for_all_rows(partial(heads.fill, codes, order))
         self._order = order
         self._first_factor = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_FACTOR)
-        self._spare_room = min(most_candidates(0, self._count), tuning.LONGEST_SHORTLIST)
+        self._spare_room = min(most_candidates(0, self._count), 2 * tuning.MANY_ROWS)  # for memory
         limits = {
             "strip_bytes": tuning.CACHE_BYTES,
             "short_strip_bytes": tuning.FIRST_CACHE_BYTES,
@@ -85,7 +86,7 @@ class WideStage(Stage):
         self._scan = simd.kernels.WideScan(
             quantiser, codes, order, self._edges, limits, by_length, heads, centres
         )
-        self.seconds = seconds_for(self._count, self._width if head is None else head.subspace.width, True)
+        self.seconds = scan_seconds(self._count, self._width if head is None else head.subspace.width, True)
         self.longest_chunk = min(tuning.MOST_QUERIES, 2 * tuning.CHUNK_VALUES // self._width)
         self.shortest_chunk = self.longest_chunk // 2  # each lays all the codes out again
 
@@ -149,7 +150,7 @@ class WideStage(Stage):
         unsettled = np.zeros(request.size, np.uint8)
         batch = self._batch(request)
         lists = self._scan.shortlists(batch, margin_factor, _least_room(request.needed))
-        size = self._count // (tuning.JOINED_RANGES_PER_THREAD * request.threads)
+        size = self._count // (tuning.CHUNKS_PER_THREAD**2 * request.threads)
         size = min(max(size, tuning.FEW_ROWS), tuning.MOST_QUERIES)
         ranges = [
             Range(group, start, end)
