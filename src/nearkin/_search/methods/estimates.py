@@ -31,7 +31,8 @@ def scan_seconds(rows: int, columns: float, quantised: bool) -> float:
 
 
 def tree_seconds(columns: int, k: int) -> float:
-    return tuning.TREE_SECONDS * columns * columns + verifying_seconds(k + columns, 0)
+    """For one query, which collects about twice the rows that it keeps."""
+    return tuning.TREE_SECONDS * columns * columns + verifying_seconds(2 * k + columns, 0)
 
 
 def direct_seconds(rows: int, columns: int, queries: int, k: int, screens: bool = True) -> float:

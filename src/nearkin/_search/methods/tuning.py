@@ -36,7 +36,7 @@ LEADING_SHARE = 0.4  # ... or this share
 READING_SECONDS = 8e-11  # for a stored value, once for all queries; and for each query to meet it ...
 CODE_SECONDS, SINGLE_SECONDS, EXACT_SECONDS = 3e-12, 1.5e-11, 1.5e-10  # ... as a code, in float32, in float64
 CODED_SHARE = 0.45  # of the time of float32, for codes where the rows or the queries may be few
-PAIR_COLUMNS = 12  # what a row costs a query beside its columns, ...
+PAIR_COLUMNS = 10  # what a row costs a query beside its columns, ...
 VERIFIED_COLUMNS = 160  # ... and to be verified or to get its codes
 SCAN_QUERY_ROWS, SCAN_ROWS_PER_K = 16, 3  # the scan takes as long over a query as to verify so many
 TREE_SECONDS = 7e-9  # for a query, times the square of the columns
@@ -96,7 +96,8 @@ HEAD_FROM_PAIRS = 4e7  # ... and as many more as read this many rows, for the sa
 CELL_ROWS = 1600  # smaller cells are skipped more often, but each costs a query some work; ...
 CELL_ROWS_PER_ROOT = 10  # ... they have this times the root of the rows if that is more
 CELL_ROUNDS = 8  # of making cells, each from the outliers of the round before
-CELL_AXES = 8
+CELL_AXES = 8  # along which a cell has its box, ...
+ALL_AXES_UP_TO = 12  # ... unless the rows have no more columns than this
 # A grid's half-width is the lesser of two, from the half-widths that a sample's rows need.
 GRID = {
     "slack": 1.15,  # times the greatest

@@ -38,7 +38,7 @@ class CellStage(Stage):
             # The fewest for which the floating-point screen lays the rows out by column.
             "panel_queries": 2 if self._width < tuning.WIDE_FROM_COLUMNS else tuning.QUERIES_PER_CALL,
         }
-        axes = _axes(compiled_of(metric), X) if has_boxes else []
+        axes = _axes(compiled_of(metric), X, metric.mixed) if has_boxes else []
         self.engine = simd.kernels.CellScan(compiled_of(metric), X.values, X.extent, axes, limits)
 
         rows = np.arange(count, dtype=np.int32)
@@ -87,10 +87,10 @@ class CellStage(Stage):
         return super()._fill(request, batch)
 
 
-def _axes(compiled: "CompiledMetric", X: Rows) -> Singles | list[int]:
+def _axes(compiled: "CompiledMetric", X: Rows, mixed: bool) -> Singles | list[int]:
     """Directions, or else embedded columns. There are none if they would hold too little of the spread."""
     columns = compiled.embedded
-    if columns <= tuning.CELL_AXES:
+    if columns <= (tuning.CELL_AXES if mixed else tuning.ALL_AXES_UP_TO):
         return list(range(columns))
     sample = simd.kernels.rounded_differences(compiled, X.values, tuning.SMALL_SAMPLE + tuning.FEW_ROWS)
     if compiled.embedded_norm in ("L2", "PRODUCT"):  # only these survive a rotation
