@@ -15,7 +15,7 @@ SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 def arguments():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; default: all but wide"
+        "suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; default: the usual ones"
     )
     parser.add_argument(
         "-k", dest="pattern", default="", help="only cases whose names match this regular expression"

@@ -40,7 +40,7 @@ from nearkin import (
     RepeatedRowsWarning,
 )
 from nearkin._estimators.cv import evaluation
-from nearkin._holdout.splits import dealt, row_keys
+from nearkin._holdout.splits import dealt, row_fingerprints
 from nearkin._votes import batches
 from nearkin._votes.outcomes import LabelOutcomes
 
@@ -355,7 +355,7 @@ def test_repeated_rows_are_pointed_out_unless_they_stay_together_or_must_repeat(
 
 def test_default_folds_are_even_stratified_and_seeded():
     labels = LabelOutcomes([np.arange(2)], LABELS[None].astype(np.int32))
-    first, again, other = (dealt(row_keys(X, labels, seed, None), labels, 5) for seed in (0, 0, 1))
+    first, again, other = (dealt(row_fingerprints(X, labels, seed, None), labels, 5) for seed in (0, 0, 1))
     assert np.bincount(first).tolist() == [18] * 5
     assert np.ptp(np.bincount(first, LABELS)) <= 1
     assert_array_equal(first, again)

@@ -85,6 +85,16 @@ def test_awkward_inputs_get_the_recall(name):
         assert share_found(found, exact.search(queries, k, allow).distances) >= 0.95 - SINGLE_TOLERANCE
 
 
+def test_products_with_queries_that_point_away_from_the_rows_get_the_recall():
+    draw, frequencies = rng(0), 1 / np.arange(1, 1501)
+    words = draw.normal(size=(1500, 64))
+    texts = words[draw.choice(1500, (30_300, 6), p=frequencies / frequencies.sum())].sum(axis=1)
+    texts /= np.linalg.norm(texts, axis=1, keepdims=True)
+    rows, queries = texts[300:], -texts[:300]
+    found = walked(Index(rows, "inner_product", recall=0.95).prepare(), queries, 10)
+    assert share_found(found.distances - 1e-9, np.sort(-queries @ rows.T)[:, :10]) >= 0.95 - SINGLE_TOLERANCE
+
+
 def test_every_one_of_many_far_clusters_is_reached():
     rows = 3 * rng(0).normal(size=(600, 32))[np.arange(31_000) % 600] + rng(1).normal(size=(31_000, 32))
     rows, queries = rows[1000:], rows[:1000]

@@ -64,7 +64,7 @@ def with_missing(X):
 METHODS = {
     "Tree": (3, np.asarray, {"algorithm": "kd_tree"}),
     "Scan": (40, np.asarray, {"algorithm": "brute"}),
-    "Blocks": (5, np.asarray, {"metric": "canberra"}),
+    "Pairwise": (5, np.asarray, {"metric": "canberra"}),
     "InvertedIndex": (40, lambda X: sparse.csr_array(X * (X > 0.5)), {"metric": "cosine"}),
     "BitCount": (200, lambda X: X > 0, {"metric": "jaccard"}),
     "MaskedScan": (20, with_missing, {"metric": "nan_euclidean", "algorithm": "brute"}),
@@ -128,7 +128,7 @@ def test_a_query_short_of_rows_gets_blanks(method):
     assert np.isinf(distances[:, 2:]).all()
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"Blocks"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"Pairwise"}))
 def test_rows_of_the_own_group_are_not_verified(method):
     index, X, _ = indexed(method)
     groups = (np.arange(1500) < 20).astype(np.int64)

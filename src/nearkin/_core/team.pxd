@@ -9,5 +9,5 @@ cdef class Team:
     cdef int taken, unclaimed, unfinished, dismissals
     cdef readonly int lingering
     cdef int share(self, Task task) except -1
-    cdef int do_parts(self, int patience) except -1
-    cdef int claim_parts(self, int patience) except -1 nogil
+    cdef int do_parts(self, int most_looks) except -1
+    cdef int claim_parts(self, int most_looks) except -1 nogil

@@ -76,17 +76,17 @@ cdef class Team:
     def dismiss(self):
         self.dismissals = (self.dismissals + 1) & 0xffff
 
-    cdef int do_parts(self, int patience) except -1:
+    cdef int do_parts(self, int most_looks) except -1:
         while True:
             try:
                 with nogil:
-                    return self.claim_parts(patience)
+                    return self.claim_parts(most_looks)
             except BaseException as error:
                 self.task.error = error
                 add(&self.unfinished, -1)
 
-    cdef int claim_parts(self, int patience) except -1 nogil:
-        """A helper stops after `patience` looks in vain. The caller, who has none, stops when all is finished."""
+    cdef int claim_parts(self, int most_looks) except -1 nogil:
+        """A helper stops after `most_looks` looks in vain. The caller, who has none, stops when all is finished."""
         cdef int dismissals = read(&self.dismissals), looks = 0, left
         while True:
             left = add(&self.unclaimed, -1)
@@ -94,7 +94,7 @@ cdef class Team:
                 self.task.do_part(left - 1)
                 add(&self.unfinished, -1)
                 looks = 0
-            elif looks > patience or read(&self.dismissals) != dismissals if patience else not read(&self.unfinished):
+            elif looks > most_looks or read(&self.dismissals) != dismissals if most_looks else not read(&self.unfinished):
                 return 0
             else:
                 give_way()

@@ -12,7 +12,7 @@ from nearkin._diagnose.leaks import leaking_columns
 from nearkin._diagnose.report import Finding, Report
 from nearkin._holdout.forward import date_columns
 from nearkin._holdout.repeats import number_cases
-from nearkin._holdout.splits import row_keys
+from nearkin._holdout.splits import row_fingerprints
 from nearkin._holdout.subjects import find_subjects
 from nearkin._input import as_array
 from nearkin._input.distinct import number_copies
@@ -149,7 +149,7 @@ def diagnose(
     ]
     if codes is not None:
         outcomes = ValueOutcomes(codes[:, None].astype(np.float64))
-        keys = row_keys(matrix, outcomes, 0, None)
+        keys = row_fingerprints(matrix, outcomes, 0, None)
         if (subjects := find_subjects(matrix, outcomes, keys, encoder.category_columns)) is not None:
             findings.append(_finding(subjects.doubt(encoder.name, kept_together=False)))
             originals = np.unique(subjects.numbers, return_index=True)[1]

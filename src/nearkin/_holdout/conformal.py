@@ -162,11 +162,11 @@ def conformal_quantile(scores: np.ndarray, coverage: float, weights: np.ndarray)
 
 
 def tame_range(values: np.ndarray) -> np.ndarray:
-    """For each column, the least and the greatest value that is not wild."""
+    """For each column, its trimmed range, with as much again on each side. A value beyond is *wild*."""
     ordered, trimmed = np.sort(values, axis=0), int(np.ceil(TRIMMED * len(values)))
     low, high = ordered[min(trimmed, len(values) - 1)], ordered[max(-1 - trimmed, -len(values))]
-    reach = np.where(high > low, high - low, np.inf)
-    return np.array([low - reach, high + reach])
+    width = np.where(high > low, high - low, np.inf)
+    return np.array([low - width, high + width])
 
 
 def tamed(values: np.ndarray) -> np.ndarray:

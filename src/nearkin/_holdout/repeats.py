@@ -113,7 +113,7 @@ def merge_copies(
 def has_many_copies(
     matrix: Matrix, outcomes: Outcomes, keys: np.ndarray, category_columns: Collection[int]
 ) -> bool:
-    """Whether there are enough to flatter a held-out score. `keys` are the `row_keys`."""
+    """Whether there are enough to flatter a held-out score. `keys` are the `row_fingerprints`."""
     ordered = np.sort(keys)
     repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
     enough = 2 * repeats >= FLATTERING_COPIES * len(keys)

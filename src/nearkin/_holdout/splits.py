@@ -21,7 +21,7 @@ Split = tuple[np.ndarray, np.ndarray]
 DEFAULT_FOLDS = 5
 
 
-def row_keys(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | None) -> np.ndarray:
+def row_fingerprints(matrix: Any, outcomes: Outcomes, random_state: Any, n_jobs: int | None) -> np.ndarray:
     """A random number for each row, the same for rows with the same values, outcome and weight."""
     seed = check_random_state(random_state).randint(np.iinfo(np.uint64).max, dtype=np.uint64)
     given = outcomes.weights.given
@@ -39,7 +39,7 @@ def is_splitter(cv: Any) -> bool:
 def make_splits(
     cv: Any, X: Any, outcomes: Outcomes, groups: Any, keys: np.ndarray, repeated: bool = False
 ) -> list[Split] | None:
-    """Pairs (train, test), or None for leave-one-out. `keys` come from `row_keys`.
+    """Pairs (train, test), or None for leave-one-out. `keys` come from `row_fingerprints`.
 
     No row of weight 0 is held out, since it would count for nothing. If rows are `repeated`, a number of
     folds keeps copies together.

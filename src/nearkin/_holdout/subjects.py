@@ -50,7 +50,7 @@ class Subjects(NamedTuple):
 def find_subjects(
     matrix: Matrix, outcomes: Outcomes, keys: np.ndarray, category_columns: Collection[int]
 ) -> Subjects | None:
-    """`keys` are the `row_keys`. Rows of weight 0 are no evidence."""
+    """`keys` are the `row_fingerprints`. Rows of weight 0 are no evidence."""
     if not isinstance(matrix, np.ndarray) or len(matrix) <= FEWEST_SUBJECTS:
         return None
     known, counted = outcomes.numbers, outcomes.weights.allow

@@ -12,7 +12,7 @@ from nearkin._search.index import Index
 SMOOTHER = np.dtype([("k", np.int64), ("shape", np.int64), ("ridge", float), ("share", float)])
 # The values in this file are measured by `make bench ARGS=accuracy`.
 # A ridge is a share of the neighbours' total variance, or 0 for their mean. For kriging it is the noise.
-CANDIDATES = [
+SMOOTHERS = [
     (4, Shape.TRIANGULAR, 0),
     (16, Shape.PEAKED, 0),
     (40, Shape.TRIANGULAR, 0),
@@ -40,9 +40,9 @@ class Weighed(NamedTuple):
     weights: np.ndarray
 
 
-def candidates(n_rows: int) -> np.ndarray:
+def smoothers_for(n_rows: int) -> np.ndarray:
     """The smoothers to try on this many rows, each with a share of 1."""
-    return np.array([(min(k, n_rows), shape, ridge, 1) for k, shape, ridge in CANDIDATES], SMOOTHER)
+    return np.array([(min(k, n_rows), shape, ridge, 1) for k, shape, ridge in SMOOTHERS], SMOOTHER)
 
 
 def parameters_of(smoothers: np.ndarray) -> list[dict[str, Any]]:

@@ -13,8 +13,8 @@ from nearkin._search.index import Index
 
 # A query has this many candidates, or this share of the rows if that is fewer. An interval's ends need them
 # all.
-CANDIDATES = 64
-CANDIDATE_SHARE = 0.2
+MOST_DONORS = 64
+DONOR_SHARE = 0.2
 # For a mean this many will do, evenly spaced by value.
 DONORS = 16
 # The model has one column for this many rows, and at most this many columns and levels.
@@ -89,7 +89,7 @@ class Donors:
             return values[able][None]
         slopes = self._slopes(lacking)
         theirs, ours = (self._centred[:, ~lacking] @ slopes)[able], centred[:, ~lacking] @ slopes
-        count = min(len(able), int(np.clip(CANDIDATE_SHARE * len(able), DONORS, CANDIDATES)))
+        count = min(len(able), int(np.clip(DONOR_SHARE * len(able), DONORS, MOST_DONORS)))
         index = Index(theirs.astype(np.float32))
         near = index.search(ours.astype(np.float32), count).indices
         donated = values[able[near]]

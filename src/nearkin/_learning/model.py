@@ -1,6 +1,5 @@
 """A model: training rows as points in a learnt space, and a blend of smoothers over their neighbours."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,13 +8,13 @@ from scipy.sparse import csr_array
 
 from nearkin._holdout.forward import Timeline
 from nearkin._holdout.splits import Matrix
+from nearkin._learning.batches import in_batches
 from nearkin._learning.blend import Weighed
 from nearkin._learning.errors import JUDGING_NEIGHBORS, Errors, clues_of
 from nearkin._learning.shares import Blend
 from nearkin._learning.space import Placed
 from nearkin._learning.tally import Tally
 from nearkin._learning.training import Learnt
-from nearkin._runtime.threads import in_chunks
 
 QUERIES_PER_BATCH = 1 << 12
 
@@ -55,7 +54,9 @@ class Model:
 
     def predict(self, matrix: Matrix, later: bool = False) -> np.ndarray:
         """Values of shape (rows, outputs), or probabilities with the outputs side by side."""
-        return _in_batches(matrix, lambda batch: self._answer(batch, self.blend_for(later))[0])
+        return in_batches(
+            lambda batch: self._answer(batch, self.blend_for(later))[0], matrix, QUERIES_PER_BATCH
+        )
 
     def predict_left_out(self, matrix: Matrix, own: np.ndarray, tally: Tally) -> np.ndarray:
         """For queries made from the training rows at the places `own`, which do not vote on them.
@@ -79,7 +80,7 @@ class Model:
             functions = learnt.space.functions(arranged(batch, self.columns))
             return np.stack([predicted, errors.difficulty.of(clues, functions, wild)], axis=1)
 
-        return _in_batches(matrix, answer)
+        return in_batches(answer, matrix, QUERIES_PER_BATCH)
 
     def row_weights(self, matrix: Matrix, later: bool) -> csr_array:
         """The weight that each query gives to each of the model's rows."""
@@ -110,13 +111,4 @@ def arranged(matrix: Matrix, columns: np.ndarray) -> Matrix:
         matrix.take(columns, axis=1)
         if isinstance(matrix, np.ndarray)
         else matrix[:, columns].sorted_indices()
-    )
-
-
-def _in_batches(matrix: Matrix, answer: Callable[[Matrix], np.ndarray]) -> np.ndarray:
-    if (n_rows := matrix.shape[0]) <= QUERIES_PER_BATCH:
-        return answer(matrix)
-    # The steps of each batch have threads of their own.
-    return np.concatenate(
-        in_chunks(lambda start, end: answer(matrix[start:end]), n_rows, QUERIES_PER_BATCH, 1)
     )

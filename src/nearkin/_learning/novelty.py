@@ -1,6 +1,7 @@
 """How a query is unlike the training rows: by an unknown cell, a value beyond the range, or a later date."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from nearkin._holdout.conformal import Expected
 from nearkin._holdout.forward import Timeline
 from nearkin._holdout.splits import Matrix
+from nearkin._learning.batches import in_batches
 from nearkin._learning.continuation import Continuation
 from nearkin._learning.donors import DONORS, Donors
 from nearkin._learning.targets import SIGNIFICANT, targets_of
 from nearkin._runtime.lazy import lazy
-from nearkin._runtime.threads import in_chunks
 from nearkin._tables.columns import UNSEEN
 from nearkin._votes.outcomes import Outcomes
 
@@ -88,13 +89,10 @@ class Novelty:
         self, queries: Matrix, respond: Callable[[Cases], np.ndarray], width: int = 1, donors: int = DONORS
     ) -> np.ndarray:
         """`respond` gives an array with a row for each query, and works on `width` values for each."""
-        size, count = max(1, VALUES_PER_BATCH // (donors * max(width, self._width))), queries.shape[0]
-        if count > size:
-            return np.concatenate(
-                in_chunks(
-                    lambda start, end: self.answer(queries[start:end], respond, width, donors), count, size, 1
-                )
-            )
+        size = max(1, VALUES_PER_BATCH // (donors * max(width, self._width)))
+        return in_batches(partial(self._answer, respond, donors), queries, size)
+
+    def _answer(self, respond: Callable[[Cases], np.ndarray], donors: int, queries: Matrix) -> np.ndarray:
         if self._are_ordinary(queries := self._like_training(queries)):
             return respond(Cases(queries))
         positions, answers = zip(

@@ -18,11 +18,11 @@ def content_order(
 
     `matrix` is an array or CSR, `known` holds the rows' outcomes as numbers, and `masses` their weights.
     """
-    row_keys, column_keys = fingerprints(matrix, known, 0, threads)
+    row_fingerprints, column_keys = fingerprints(matrix, known, 0, threads)
     columns = np.argsort(column_keys, kind="stable")
     if len(columns) < matrix.shape[1]:  # only those in use have keys
         used = np.unique(matrix.indices)[columns]
         columns = np.append(used, np.delete(np.arange(matrix.shape[1]), used))
-    rows = row_keys.argsort() if masses is None else np.lexsort((masses, row_keys))
+    rows = row_fingerprints.argsort() if masses is None else np.lexsort((masses, row_fingerprints))
     # Sorting leaves identical rows side by side.
     return rows[np.random.default_rng(seed).permutation(len(rows))], columns

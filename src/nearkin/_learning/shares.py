@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from nearkin._learning.blend import candidates
+from nearkin._learning.blend import smoothers_for
 from nearkin._learning.errors import Errors, HeldOut, fit_errors
 from nearkin._learning.probabilities import Probabilities, fit_probabilities
 from nearkin._learning.space import LearntSpace
@@ -58,7 +58,7 @@ def fit_blend(
     truth = Tally(outcomes.take(held_out)).sums(
         np.ones((len(held_out), 1)), np.arange(len(held_out))[:, None]
     )
-    smoothers, evidence = candidates(len(outcomes)), (tested.distances, tested.log_forecasts)
+    smoothers, evidence = smoothers_for(len(outcomes)), (tested.distances, tested.log_forecasts)
     calibration: Probabilities | Errors
     if isinstance(outcomes, LabelOutcomes):
         # The even blend is what a change of shares is measured from.

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin._holdout.splits import Matrix
 from nearkin._learning.basis import Basis, Kind, fit_basis
+from nearkin._learning.batches import in_batches
 from nearkin._learning.derived import Derived, fit_derived
 from nearkin._learning.descent import NEIGHBORS, Schedule, learn_weights, weighted_index
 from nearkin._learning.forecast import Forecaster, fit_forecaster
@@ -62,12 +63,10 @@ class LearntSpace:
     derived: Derived | None = None
 
     def place(self, matrix: Matrix) -> Placed:
-        n_rows = matrix.shape[0]
-        size = max(1, VALUES_PER_CHUNK // max(len(self.axes), matrix.size // n_rows, 1))
-        if n_rows > size:
-            return Placed.joined(
-                [self.place(matrix[start : start + size]) for start in range(0, n_rows, size)]
-            )
+        size = max(1, VALUES_PER_CHUNK // max(len(self.axes), matrix.size // matrix.shape[0], 1))
+        return in_batches(self._place, matrix, size, Placed.joined)
+
+    def _place(self, matrix: Matrix) -> Placed:
         functions = self.functions(matrix)
         return Placed(functions.dot(self.axes).astype(np.float32), self.forecaster.forecast(functions))
 

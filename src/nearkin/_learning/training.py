@@ -1,12 +1,14 @@
 """Learning a space from training rows, and asking it about other rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._holdout.splits import Matrix
-from nearkin._learning.blend import PlacedRows, candidates
+from nearkin._learning.batches import in_batches
+from nearkin._learning.blend import PlacedRows, smoothers_for
 from nearkin._learning.derived import many_levels
 from nearkin._learning.descent import rows_to_learn_from, schedule_for
 from nearkin._learning.errors import clues_of
@@ -115,14 +117,12 @@ class Learnt:
 
     def test(self, matrix: Matrix, tame: np.ndarray | None) -> Tested:
         """Try every smoother on these rows. Values have a `tame` range."""
-        if matrix.shape[0] > TESTED_AT_ONCE:
-            starts = range(0, matrix.shape[0], TESTED_AT_ONCE)
-            return Tested.joined(
-                [self.test(matrix[start : start + TESTED_AT_ONCE], tame) for start in starts]
-            )
+        return in_batches(partial(self._test, tame), matrix, TESTED_AT_ONCE, Tested.joined)
+
+    def _test(self, tame: np.ndarray | None, matrix: Matrix) -> Tested:
         placed = self.space.place(matrix)
         distances, found, weights = weighed = self.neighbors.weigh(
-            candidates(len(self.outcomes)), placed, False
+            smoothers_for(len(self.outcomes)), placed, False
         )
         tested = Tested(
             np.stack([self.tally.sums(each, found) for each in weights], axis=1), distances[:, :1].copy()

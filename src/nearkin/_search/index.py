@@ -31,7 +31,7 @@ from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import fitted, is_plain_metric, plain_metric
 from nearkin._search.searchable import Searchable
 from nearkin._search.store import file
-from nearkin._search.store.building import Learnt, Recipe
+from nearkin._search.store.building import Recipe, SavedArrays
 from nearkin._search.store.groups import Groups
 from nearkin._search.store.rounding import narrowed, rounded, stored_type
 from nearkin._search.store.segment import Records, Segment
@@ -173,7 +173,7 @@ class Index(Searchable):
         records: Records,
         next_id: int,
         mapped: bool = False,
-        learnt: Learnt | None = None,
+        learnt: SavedArrays | None = None,
         borrowed: bool = False,
     ) -> None:
         rows = records.rows
@@ -289,7 +289,7 @@ class Index(Searchable):
         )
         return to_plain(options, state, self._learnt(state), piecemeal)
 
-    def _learnt(self, state: Snapshot) -> Learnt:
+    def _learnt(self, state: Snapshot) -> SavedArrays:
         """For the live rows as one block, which is how they will be loaded. Mapped ones are not gathered."""
         blocks = [segment.block for segment in state.segments]
         if not state.whole:

@@ -13,7 +13,7 @@ from nearkin._search.arguments import Exclusion
 from nearkin._search.index import Index
 from nearkin._search.methods.method import Method, TieRule
 from nearkin._search.metrics.metric import Metric
-from nearkin._search.requests import Filters, Queries, Search, plan
+from nearkin._search.requests import Filters, Queries, Search, search_for
 from nearkin._search.searchable import Neighbors
 from nearkin._search.store.block import Block
 from nearkin._search.store.copies import FoldedBlock
@@ -62,13 +62,13 @@ def search_with_ties(
     return index.search(Q, ties.k + 1, allow, ids=ids, exclude=exclude)
 
 
-def plan_part(
+def search_for_shard(
     index: Index, Q: MatrixInput, k: int, radii: Floats | None, own: Ids | None, filters: Filters
 ) -> Search:
     """For a part of a larger index: it may have too few rows, and need not have those in `own`."""
     state = index._state
     queries = Queries(index._queries(state, Q, None).rows, own, radii)
-    return plan(state, queries, k, thread_count(index.n_jobs), filters)
+    return search_for(state, queries, k, thread_count(index.n_jobs), filters)
 
 
 def spread_rows(index: Index, count: int) -> Any:

@@ -111,7 +111,7 @@ class Queries(NamedTuple):
         )
 
 
-def plan(
+def search_for(
     state: Snapshot,
     queries: Queries,
     k: int,

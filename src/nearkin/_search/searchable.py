@@ -26,7 +26,7 @@ from nearkin._search.methods import tuning
 from nearkin._search.methods.method import TieRule
 from nearkin._search.methods.precomputed import check_graph
 from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.requests import Filters, Queries, plan
+from nearkin._search.requests import Filters, Queries, search_for
 from nearkin._search.store.selection import Selection, nearest_at_once
 from nearkin._search.store.snapshot import Snapshot
 
@@ -93,10 +93,10 @@ class Searchable:
             return 1 - missed / max(state.live, 1)
         ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
         arguments = self._queries(state, Q, ids), k, threads, Filters(allow), True
-        search = plan(state, *arguments)
+        search = search_for(state, *arguments)
         if not approximate or not search.size:
             return 1.0
-        true_distances, _ = plan(state.exact(), *arguments).nearest()
+        true_distances, _ = search_for(state.exact(), *arguments).nearest()
         return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
 
     def __len__(self) -> int:
@@ -242,7 +242,9 @@ class Searchable:
             queries = Queries(rows)
         else:
             queries = self._queries(state, Q, ids, radius)
-        distances, indices = plan(state, queries, k, threads, filters or NO_FILTERS, needs_k, ties).nearest()
+        distances, indices = search_for(
+            state, queries, k, threads, filters or NO_FILTERS, needs_k, ties
+        ).nearest()
         if filters is not None and needs_k and ties is None:
             filters.check_filled(indices)
         return Neighbors(distances, indices)
@@ -289,5 +291,7 @@ class Searchable:
             if selections and (found := selections[0].direct_at_once(Q, 0, cast(float, radius), self.n_jobs)):
                 return as_radius_neighbors(found)
         queries = self._queries(state, Q, ids, np.array(None) if radius is None else radius)
-        distances, indices, counts = plan(state, queries, 0, thread_count(self.n_jobs), filters).within()
+        distances, indices, counts = search_for(
+            state, queries, 0, thread_count(self.n_jobs), filters
+        ).within()
         return RadiusNeighbors(distances, indices, np.concatenate([[0], counts.cumsum()]))

@@ -32,7 +32,7 @@ from nearkin._search.arguments import (
     default_metric,
     too_few,
 )
-from nearkin._search.internals import plan_part
+from nearkin._search.internals import search_for_shard
 from nearkin._search.methods.method import joined
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.learning import Learner
@@ -308,7 +308,7 @@ def _search(
 ) -> tuple[NDArray[Any], ...]:
     allow = None if bits is None else np.unpackbits(bits, count=len(shard.rows)).view(bool)
     filters = Filters(allow, None if excluded is None else (row_groups, excluded), wanted)
-    search = plan_part(shard.rows, Q, min(k, len(shard.rows)), radii, own, filters)
+    search = search_for_shard(shard.rows, Q, min(k, len(shard.rows)), radii, own, filters)
     distances, positions, *counts = search.nearest() if k else search.within()
     return distances, shard.ids_at(positions), *counts
 

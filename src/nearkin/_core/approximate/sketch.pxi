@@ -94,6 +94,14 @@ cdef class Sketcher:
         cdef double step = to_codes(embedded, &self.origin[0] if centred else m.origin, m.padded, values)
         return step if centred else self.unit / LARGEST_CODE  # an inner product ranks rows alike at any length
 
+    cdef inline double product_with_origin(self, const int8_t* values) noexcept nogil:
+        """Of a query that was not centred."""
+        cdef double total = 0
+        cdef Py_ssize_t j
+        for j in range(self.compiled.metric.embedded):
+            total += values[j] * self.origin[j]
+        return total / (self.unit * LARGEST_CODE)
+
     def sketch(self, array, int8_t[:, ::1] codes, float[::1] steps, float[::1] tails):
         """Write the sketches of these stored rows."""
         cdef const Metric* m = &self.compiled.metric

@@ -40,6 +40,7 @@ cdef class Walker(SketchSearcher):
     cdef Sketch sketch
     cdef NodeQuery coded
     cdef bint products
+    cdef double aversion  # under products, how far the query points away from the origin of the rows' sketches
     cdef Filter filter
     cdef uint64_t* seen  # a bit for each row that has been met
     cdef int32_t* met  # those rows, ...
@@ -118,7 +119,7 @@ cdef class Walker(SketchSearcher):
         cdef double apart = last.distance + squares + self.walk.tail_weight * self.sketch.tail
         if self.products:  # as if the query were as long as the row
             squares = sqrt(squares * terms_of(node, self.node_bytes).bias)
-            apart = last.distance + 2 * squares
+            apart = last.distance + 2 * (squares + self.aversion)
         return max(apart, 0.0) + self.walk.noise * squares
 
     cdef inline void set_limit(self, double slack) noexcept nogil:
@@ -196,6 +197,7 @@ cdef class Walker(SketchSearcher):
         unmark(self.seen, self.met, self.met_count)
         self.met_count = self.shortlisted = 0
         self.products = products
+        self.aversion = max(-self.sketcher.product_with_origin(self.values), 0.0) if products else 0
         reset(&self.best, k + self.walk.spare_rows, INFINITY, True)
         for i in range(self.entries.shape[0] // DEGREE):
             self.meet(&self.entries[i * DEGREE])

@@ -19,7 +19,6 @@ cdef enum:
     BLOCK = LANES * TILE_VECTORS  # rows in a tile
     TILE_SUMS = TILE_QUERIES * TILE_VECTORS
     LEAST_BLOCK = 16
-    LEAST_LANES = 4
     MOST_LANES = 16
     MOST_TILE_QUERIES = 8
     SHORT = -1  # in place of a norm

@@ -46,7 +46,7 @@ cdef class Batch:
     """Queries with their k or radii. The kernels fill `distances` and `rows`, or `counts` when k is 0.
 
     A query with fewer than k rows to give gets blanks: row -1, at infinity.
-    `nearkin._search.methods.method.Request` explains the arguments.
+    `nearkin._search.methods.method.Request` explains the arguments, and `Job` those that it lacks.
     """
     cdef Job job
     cdef readonly object Q, distances, rows, counts

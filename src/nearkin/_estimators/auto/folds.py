@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from nearkin._estimators.parameters import Folds, Seed
 from nearkin._holdout.forward import date_columns
 from nearkin._holdout.repeats import has_many_copies, merge_copies, number_cases, warn_of_copies
-from nearkin._holdout.splits import Matrix, Split, is_splitter, make_splits, row_keys
+from nearkin._holdout.splits import Matrix, Split, is_splitter, make_splits, row_fingerprints
 from nearkin._holdout.subjects import find_subjects
 from nearkin._input import as_array
 from nearkin._input.numbers import is_missing
@@ -76,7 +76,7 @@ class Folding(NamedTuple):
         cases = number_cases(counted, outcomes.numbers[rows], encoder.category_columns)
         if not given:
             merged = outcomes if cases is None else merge_copies(outcomes, rows, cases)
-            keys = row_keys(matrix, merged, 0, n_jobs)
+            keys = row_fingerprints(matrix, merged, 0, n_jobs)
             subjects = find_subjects(matrix, merged, keys, encoder.category_columns)
             if subjects is None:
                 return search(merged, partial(self._splits, merged, None, n_columns))
@@ -91,7 +91,10 @@ class Folding(NamedTuple):
             raise ValueError("`cv` splits the groups. Leave it out, or pass GroupKFold() or the like.")
         if cases is not None:
             if has_many_copies(
-                matrix, outcomes, keys := row_keys(matrix, outcomes, 0, n_jobs), encoder.category_columns
+                matrix,
+                outcomes,
+                keys := row_fingerprints(matrix, outcomes, 0, n_jobs),
+                encoder.category_columns,
             ):
                 warn_of_copies(keys, splits, given=True)
             outcomes = merge_copies(outcomes, rows, cases, splits)

@@ -14,7 +14,7 @@ from nearkin._holdout.conformal import Conformal, Expected
 from nearkin._holdout.splits import Matrix
 from nearkin._input.targets import as_targets, as_values
 from nearkin._input.types import ArrayInput, TableInput, TargetInput
-from nearkin._learning.donors import CANDIDATES, DONORS
+from nearkin._learning.donors import DONORS, MOST_DONORS
 from nearkin._learning.errors import Errors
 from nearkin._learning.novelty import Cases
 from nearkin._runtime.public import public
@@ -113,7 +113,7 @@ class AutoKNNRegressor(RegressorMixin, AutoKNN):
         return outcomes
 
     def _from_errors(
-        self, matrix: Matrix, ask: Callable[[Conformal, Expected], np.ndarray], donors: int = CANDIDATES
+        self, matrix: Matrix, ask: Callable[[Conformal, Expected], np.ndarray], donors: int = MOST_DONORS
     ) -> list[np.ndarray]:
         """`ask` gives some arrays, each with a value for each query and output."""
         model, novelty = self._model, self._novelty

@@ -27,7 +27,7 @@ PROBABILITY_BITS = 36
 
 
 class Scorer:
-    """Scores against the `truth` of all rows. `X` and `keys` are the user's table and its `row_keys`."""
+    """Scores against the `truth` of all rows. `keys` are the `row_fingerprints` of the table `X`."""
 
     negligible = 0.0
     exponent = 0

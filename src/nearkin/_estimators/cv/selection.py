@@ -36,7 +36,7 @@ from nearkin._holdout.splits import (
     fewest_places,
     is_splitter,
     make_splits,
-    row_keys,
+    row_fingerprints,
 )
 from nearkin._holdout.subjects import find_subjects
 from nearkin._input.types import ArrayInput, Frame, TableInput, TargetInput
@@ -100,7 +100,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
         grid, whole = self._grid_and_rows(X)
         models = Models(self._model, whole, y, sample_weight, grid.settings(INDEX_KEYS))
         outcomes = models.outcomes
-        keys = row_keys(whole.matrix, outcomes, self.random_state, self.n_jobs)
+        keys = row_fingerprints(whole.matrix, outcomes, self.random_state, self.n_jobs)
         repeated = has_many_copies(whole.matrix, outcomes, keys, whole.encoder.category_columns)
         subjects = (
             None

@@ -119,7 +119,7 @@ def checked_levels(q: ArrayInput) -> np.ndarray:
 
 
 def _at_most(count: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Evenly spaced in the order of the `row_keys`, so that the order of the rows plays no part."""
+    """Evenly spaced in the order of the `row_fingerprints`, so that the order of the rows plays no part."""
     if len(rows) <= count:
         return rows
     return np.sort(rows[keys[rows].argsort()[np.arange(count) * len(rows) // count]])

@@ -37,13 +37,13 @@ from nearkin._holdout.splits import (
     DEFAULT_FOLDS,
     Split,
     fewest_places,
-    row_keys,
+    row_fingerprints,
     shuffled_splits,
 )
 from nearkin._holdout.subjects import find_subjects
 from nearkin._input.targets import as_targets, as_values
 from nearkin._input.types import ArrayInput, TableInput, TargetInput
-from nearkin._learning.donors import CANDIDATES
+from nearkin._learning.donors import MOST_DONORS
 from nearkin._learning.novelty import Cases, Novelty
 from nearkin._learning.targets import counted_rows, in_content_order, masses_of
 from nearkin._runtime.lazy import once
@@ -136,7 +136,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
             both = bounds(Cases(None))
         else:
             self._index.check(queries.matrix)  # before donors fill what the metric refuses
-            both = novelty.answer(queries.matrix, bounds, donors=CANDIDATES)
+            both = novelty.answer(queries.matrix, bounds, donors=MOST_DONORS)
         return self._prediction(both[:, 0].copy()), self._outcomes.shaped(both[:, 1].copy())
 
     def score(self, X: QueryInput, y: TargetInput, sample_weight: ArrayInput | None = None) -> float:
@@ -195,7 +195,7 @@ class Regressor(RegressorMixin, Predictor[ValueOutcomes]):
 
     def _held_out_errors(self, later: bool) -> Iterator[HeldOutErrors]:
         outcomes, calibration, rows = self._outcomes, self.calibration_, self._fit_X
-        keys = row_keys(rows, outcomes, 0, self.n_jobs)
+        keys = row_fingerprints(rows, outcomes, 0, self.n_jobs)
         undecided = calibration.splits is None and calibration.rows is None
         if forward := later and self._forward_folds():
             calibration = calibration.by_splits(forward.splits, len(outcomes))

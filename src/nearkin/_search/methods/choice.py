@@ -6,7 +6,7 @@ from nearkin._input import Rows
 from nearkin._runtime.threads import thread_count
 from nearkin._search.methods import bits, missing, sparse
 from nearkin._search.methods.method import Method
-from nearkin._search.methods.pairwise import Blocks
+from nearkin._search.methods.pairwise import Pairwise
 from nearkin._search.methods.precomputed import Precomputed
 from nearkin._search.methods.scan import Scan
 from nearkin._search.methods.tree import Tree
@@ -31,7 +31,7 @@ def exact_method(metric: Metric, algorithm: str, n_jobs: int | None, X: Rows) ->
 def _for_numbers(metric: Metric, algorithm: str, X: Rows, threads: int) -> Method:
     """The method for dense rows that are not searched as bits."""
     if metric.compiled is None:
-        return Blocks(metric, X)
+        return Pairwise(metric, X)
     if algorithm == "kd_tree":
         return Tree(metric, X, threads)
     if algorithm == "auto" and (tree := tree_if_faster(metric, X, threads)) is not None:

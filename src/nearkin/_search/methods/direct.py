@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Direct(Compiled):
-    """Searches the listed `rows` of X, or with None all. The kernel explains `unchecked`."""
+    """Searches the listed `rows` of X, or with None all. `unchecked` ones have had no survey."""
 
     engine: "DirectSearch"
     heap_up_to = 1

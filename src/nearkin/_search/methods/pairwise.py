@@ -29,7 +29,7 @@ def _braycurtis(Q: Floats, X: Floats, w: Floats | None = None) -> Floats:
     return _cdist(Q, X, "cityblock", w=w) / np.where(divisors > 0, divisors, 1)
 
 
-class Blocks(Batched):
+class Pairwise(Batched):
     """Offers every query its distance to every row."""
 
     def __init__(self, metric: Metric, X: Rows) -> None:

@@ -9,7 +9,7 @@ from nearkin._input import Floats, Ids
 from nearkin._runtime import simd
 from nearkin._search.methods import tuning
 from nearkin._search.methods.method import Chunked, Request
-from nearkin._search.methods.pairwise import Blocks
+from nearkin._search.methods.pairwise import Pairwise
 from nearkin._search.methods.sparse import lines_of
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Graph(Chunked):
         return distances, rows
 
 
-class Precomputed(Blocks):
+class Precomputed(Pairwise):
     """The queries hold the distances, so their layout decides how to search, not that of the rows."""
 
     def _distances(self, Q: Floats, start: int, end: int) -> Floats:

@@ -13,7 +13,7 @@ from nearkin._search.methods import tuning
 from nearkin._search.methods.bits import formula_of
 from nearkin._search.methods.estimates import scan_seconds
 from nearkin._search.methods.method import Chunked, Method, Request
-from nearkin._search.methods.pairwise import Blocks
+from nearkin._search.methods.pairwise import Pairwise
 from nearkin._search.metrics.arguments import MetricArguments
 from nearkin._search.metrics.metric import Metric
 from nearkin._search.metrics.table import names_with
@@ -43,7 +43,7 @@ def build(metric: Metric, X: Rows, threads: int) -> Method:
     if not metric.traits.function:
         return InvertedIndex(metric, X, threads)
     return (
-        SparseFunction(metric, X) if callable(metric.name) else Blocks(metric, X)
+        SparseFunction(metric, X) if callable(metric.name) else Pairwise(metric, X)
     )  # an object with `pairwise`
 
 
@@ -129,7 +129,7 @@ def lines_of(matrix: "csr_array") -> "Lines":
     return simd.kernels.Lines(matrix.indptr, matrix.indices, matrix.data)
 
 
-class SparseFunction(Blocks):
+class SparseFunction(Pairwise):
     """A user's function, called on each pair of one-row sparse matrices."""
 
     def _distances(self, Q: Any, start: int, end: int) -> Floats:

@@ -36,7 +36,7 @@ GUESS_UP_TO_SHARE = 1 / 3  # ... unless k is so large a share of the rows that a
 class Route(Enum):
     """How to search some of a block's rows."""
 
-    MASK = auto()  # by the block's own method, which passes over the others
+    METHOD = auto()  # by the block's own method, which passes over the others
     SUBSET = auto()  # by an index of a copy of them
     DIRECT = auto()  # by reading each
 
@@ -49,7 +49,7 @@ class Block:
     """
 
     approximate: Approximate | None = None
-    _latest: tuple[object, tuple[Route, float]] = None, (Route.MASK, inf)  # see `_timed_route`
+    _latest: tuple[object, tuple[Route, float]] = None, (Route.METHOD, inf)  # see `_timed_route`
 
     def __init__(
         self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, direct: bool = False
@@ -107,7 +107,7 @@ class Block:
         tree = type(self.method) is Tree if is_built else is_tree_likely(self.metric)
         if (lost := least - method_seconds(size, columns, queries, k, tree, count / size)) > 0:
             if is_built or self._lost_seconds + lost > building_seconds(size, columns, tree):
-                return Route.MASK, direct
+                return Route.METHOD, direct
             self._lost_seconds += lost
         return route, direct
 
@@ -187,7 +187,7 @@ class Block:
     def nearest(self, request: Request, eligible: int) -> tuple[Floats, Ids]:
         """`eligible` is how many rows the request's mask allows."""
         if request.allowed is not None:
-            if (route := self.route(request, eligible)) is not Route.MASK:
+            if (route := self.route(request, eligible)) is not Route.METHOD:
                 method = self.method_among(np.flatnonzero(request.allowed), route)
                 return method.nearest(request._replace(allowed=None))
         elif self._is_direct and self.route(request, self.size) is Route.DIRECT:
@@ -201,10 +201,12 @@ class Block:
         if self.approximate is not None:  # which would hand a mask of so few rows to its exact block
             is_few = count < self.size * tuning.SMALL_SHARE
             return (
-                Route.DIRECT if is_few and self.exact().route(request, count) is Route.DIRECT else Route.MASK
+                Route.DIRECT
+                if is_few and self.exact().route(request, count) is Route.DIRECT
+                else Route.METHOD
             )
         if not self._is_direct and (count >= 2 * tuning.SMALL_SHARE * self.size or not self.method.screens):
-            return Route.MASK  # the estimates know too little of these methods to overrule them
+            return Route.METHOD  # the estimates know too little of these methods to overrule them
         return self._timed_route(request.size, request.k, count)[0]
 
     def method_among(self, rows: Ids, route: Route, copied: Rows | None = None) -> Method:

@@ -16,7 +16,7 @@ from nearkin._search.store.copies import AnyBlock, FoldedBlock, find_copies
 from nearkin._search.store.segment import Records, Segment
 
 # What approximate search has learnt of these very rows, which spares most of its build.
-Learnt = dict[str, NDArray[Any]]
+SavedArrays = dict[str, NDArray[Any]]
 
 
 class Recipe(NamedTuple):
@@ -29,7 +29,11 @@ class Recipe(NamedTuple):
     prepared: bool
 
     def segment(
-        self, records: Records, mapped: bool = False, learnt: Learnt | None = None, borrowed: bool = False
+        self,
+        records: Records,
+        mapped: bool = False,
+        learnt: SavedArrays | None = None,
+        borrowed: bool = False,
     ) -> Segment:
         """Of records in order of id. Many rows get their method at once, unless they are `borrowed`."""
         block = self.block(records.rows, mapped, learnt, borrowed)
@@ -53,7 +57,7 @@ class Recipe(NamedTuple):
         return segment
 
     def block(
-        self, rows: Rows, mapped: bool = False, learnt: Learnt | None = None, borrowed: bool = False
+        self, rows: Rows, mapped: bool = False, learnt: SavedArrays | None = None, borrowed: bool = False
     ) -> AnyBlock:
         """The block takes the rows over. `mapped` ones lie in a file."""
         check_count(count := rows.values.shape[0])
@@ -67,7 +71,7 @@ class Recipe(NamedTuple):
             return self._unfolded(rows, mapped, learnt)
         return FoldedBlock(self._unfolded(rows.take(copies.first), False, learnt), copies)
 
-    def _unfolded(self, rows: Rows, mapped: bool, learnt: Learnt | None) -> Block:
+    def _unfolded(self, rows: Rows, mapped: bool, learnt: SavedArrays | None) -> Block:
         rows.freeze()
         algorithm = "brute" if mapped else self.algorithm  # the tree keeps a copy of the rows
         exact = partial(

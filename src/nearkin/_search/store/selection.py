@@ -60,7 +60,7 @@ class Selection(NamedTuple):
         if self.size == block.size:
             return request, None
         allowed, rows = self.allowed, self.listed
-        if (route := segment.searched.route(request, self.size)) is not Route.MASK:
+        if (route := segment.searched.route(request, self.size)) is not Route.METHOD:
             rows = np.flatnonzero(allowed) if rows is None and allowed is not None else rows
             assert rows is not None
             copied = None if isinstance(block, Block) else block.take(rows)
@@ -120,7 +120,7 @@ def nearest_at_once(
     selections: list[Selection], Q: NDArray[Any], k: int, n_jobs: int | None
 ) -> tuple[Floats, Ids] | None:
     """`nearest_at_once` for each selection that has it. None if the last has not, or rows are too few."""
-    if not selections or (found := selections[-1].nearest_at_once(Q, k, n_jobs)) is None:
+    if (found := selections[-1].nearest_at_once(Q, k, n_jobs)) is None:
         return None
     if len(selections) == 1:
         return found if selections[0].size >= k else None

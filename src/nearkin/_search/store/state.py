@@ -20,7 +20,7 @@ from nearkin._input import (
 )
 from nearkin._search.arguments import ID_LIMIT
 from nearkin._search.metrics.arguments import MetricArguments
-from nearkin._search.store.building import Learnt
+from nearkin._search.store.building import SavedArrays
 from nearkin._search.store.groups import Groups
 from nearkin._search.store.snapshot import NO_IDS, Snapshot
 
@@ -49,10 +49,10 @@ class Saved(NamedTuple):
     groups: Groups | None
     next_id: int
     removed: Ids
-    learnt: Learnt
+    learnt: SavedArrays
 
 
-def to_plain(options: Options, state: Snapshot, learnt: Learnt, piecemeal: bool) -> tuple[Plain, Plain]:
+def to_plain(options: Options, state: Snapshot, learnt: SavedArrays, piecemeal: bool) -> tuple[Plain, Plain]:
     """With `piecemeal`, dense rows that would have to be gathered come as an iterator over runs of them."""
     metric, removed = options.metric, np.empty(0, np.int64)
     if metric.traits.precomputed:  # its removed rows keep their places

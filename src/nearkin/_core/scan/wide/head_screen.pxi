@@ -27,7 +27,7 @@ cdef class HeadScreen(Screen):
     cdef int screen_rows(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n) except -1 nogil:
         """Queries with many survivors take the tile on all codes instead, once they have cost as much as packing."""
         cdef Py_ssize_t start, size, i, query, passed, queued = 0, dense = 0
-        cdef Py_ssize_t patience = count
+        cdef Py_ssize_t spare_survivors = count
         # With too few tiles to hide the fetching of whole strips, only survivors are fetched.
         cdef bint fetches_strips = self.fetched_rows * n >= TILE_QUERIES * count
         cdef Shortlist* shortlist
@@ -46,9 +46,9 @@ cdef class HeadScreen(Screen):
                 passed = self.write_survivors(
                     query, first, count, self.passes + i, self.lists.limits[query], self.survivors + queued
                 )
-                if passed * self.tuning.dense_one_in > count:
-                    patience -= passed
-                    if patience < 0:
+                if passed * self.tuning.full_one_in > count:
+                    spare_survivors -= passed
+                    if spare_survivors < 0:
                         shortlist.rescored += count
                         self.dense[dense] = <int32_t>query
                         dense += 1

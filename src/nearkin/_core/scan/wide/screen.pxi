@@ -1,8 +1,8 @@
 # Strips of rows are screened for some queries, and rows whose bounds are within a query's limit go on its shortlist.
 
 cdef struct WideTuning:
-    # `WideStage` explains each field.
-    Py_ssize_t strip_bytes, short_strip_bytes, dense_one_in, fetched_lines
+    # `WideStage` sets each field, and it or `tuning` explains it.
+    Py_ssize_t strip_bytes, short_strip_bytes, full_one_in, fetched_lines
 
 cdef struct Side:
     # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.

@@ -33,13 +33,13 @@ class CellStage(Stage):
         self._width = compiled_of(metric).embedded
         self._cell_rows = max(tuning.CELL_ROWS, int(count**0.5 * tuning.CELL_ROWS_PER_ROOT))
         has_boxes = quantised and count > self._cell_rows
-        limits = {
+        settings = {
             "strip_bytes": tuning.CACHE_BYTES,
             # The fewest for which the floating-point screen lays the rows out by column.
             "panel_queries": 2 if self._width < tuning.WIDE_FROM_COLUMNS else tuning.QUERIES_PER_CALL,
         }
         axes = _axes(compiled_of(metric), X, metric.mixed) if has_boxes else []
-        self.engine = simd.kernels.CellScan(compiled_of(metric), X.values, X.extent, axes, limits)
+        self.engine = simd.kernels.CellScan(compiled_of(metric), X.values, X.extent, axes, settings)
 
         rows = np.arange(count, dtype=np.int32)
         if quantised:

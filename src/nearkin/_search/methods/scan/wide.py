@@ -76,15 +76,15 @@ class WideStage(Stage):
         self._order = order
         self._first_factor = min(1 + tuning.ERROR_MARGINS / self._width**0.5, PROVEN_FACTOR)
         self._spare_room = min(most_candidates(0, self._count), 2 * tuning.MANY_ROWS)  # for memory
-        limits = {
+        settings = {
             "strip_bytes": tuning.CACHE_BYTES,
             "short_strip_bytes": tuning.FIRST_CACHE_BYTES,
             "fetched_lines": tuning.FETCHED_LINES,
             # If one row in this many passes a query's head, it is quicker for the tile to take all the codes.
-            "dense_one_in": ceil(rescoring_cost(self._width) / self._width),
+            "full_one_in": ceil(rescoring_cost(self._width) / self._width),
         }
         self._scan = simd.kernels.WideScan(
-            quantiser, codes, order, self._edges, limits, by_length, heads, centres
+            quantiser, codes, order, self._edges, settings, by_length, heads, centres
         )
         self.seconds = scan_seconds(self._count, self._width if head is None else head.subspace.width, True)
         self.longest_chunk = min(tuning.MOST_QUERIES, 2 * tuning.CHUNK_VALUES // self._width)
