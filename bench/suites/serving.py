@@ -2,8 +2,9 @@
 
 Rows are float32, and the metric is Euclidean. In the first table one thread makes 10,000 single queries, each
 for a random k up to 100. Meanwhile a second thread replaces a row, adds one and removes one, over and over,
-and rests for a millisecond after each edit or not at all. In the second the file is in the page cache. The
-third is the growth of a process that builds an index of 200,000 sentences and searches it, rows included."""
+and rests for a millisecond after each edit or not at all. In the second the file is in the page cache, and
+is read and checked in one thread, by Python's zlib and by the zlib-ng that `load` uses. The third is the
+growth of a process that builds an index of 200,000 sentences and searches it, rows included."""
 
 import multiprocessing
 import tempfile
@@ -16,6 +17,7 @@ from threading import Event
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from bench.datasets import points
 from bench.harness import megabytes, timed
@@ -81,11 +83,11 @@ def beside_edits(name, recall, rest):
     }
 
 
-def checksum(path):
+def checksum(path, library):
     total, buffer = 0, memoryview(bytearray(PIECE))
     with path.open("rb") as file:
         while size := file.readinto(buffer):
-            total = zlib.crc32(buffer[:size], total)
+            total = library.crc32(buffer[:size], total)
 
 
 def loading(name, recall):
@@ -94,14 +96,17 @@ def loading(name, recall):
         index.n_jobs = None
         index.save(path := Path(folder, "index"))
         index.n_jobs = 1
-        runs = partial(checksum, path), lambda: Index.load(path, mmap=True).search(Q[:1], 10)
-        read, loaded = np.min([[timed(run, [])[0] for run in runs] for _ in range(3)], axis=0)
+        runs = [partial(checksum, path, library) for library in (zlib, zlib_ng)]
+        runs.append(lambda: Index.load(path, mmap=True).search(Q[:1], 10))
+        read, read_ng, loaded = np.min([[timed(run, [])[0] for run in runs] for _ in range(3)], axis=0)
         size = path.stat().st_size / 1e6
     return {
         "File MB": size,
         "Read and check, s": read,
+        "With zlib-ng, s": read_ng,
         "Load and one query, s": loaded,
-        "Ratio": loaded / read,
+        "Over zlib": loaded / read,
+        "Over zlib-ng": loaded / read_ng,
     }
 
 

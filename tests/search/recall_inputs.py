@@ -55,7 +55,14 @@ def a_second_source():
     return np.r_[topics, second[500:]].astype(np.float32), second[:500], None
 
 
+def means_of_rows_of_many_lengths():
+    """They lie near the origin, where the shortest rows are at the edges of many lists."""
+    rows = (CLUSTERS + 0.5 * rng(9).normal(size=CLUSTERS.shape)) * rng(4).lognormal(0, 0.2, (40_000, 1))
+    return rows, rows[rng(3).integers(0, len(rows), (500, 12))].mean(axis=1), None
+
+
 AWKWARD = {
+    "means of many rows": means_of_rows_of_many_lengths,
     "a second source": a_second_source,
     "beside a tight block": between_a_tight_block_and_the_rest,
     "every row twice": lambda: (np.r_[X, X], Q[:500], None),

@@ -65,6 +65,7 @@ def test_any_k_gets_the_recall_with_exact_distances_and_nothing_is_built(metric,
     index, rows, queries = prepared(metric), X.astype(float), Q[:300].astype(float)
     truth = -queries @ rows.T if metric == "inner_product" else cdist(queries, rows, metric)
     nearest = np.sort(truth)
+    assert repr(index).endswith("with a graph>")
     forbid_building(monkeypatch)
     for k in 1, 3, 10, 37, 100, 150:
         found = walked(index, Q[:300], k)

@@ -58,6 +58,23 @@ def test_single_queries_beside_a_tight_block_get_a_low_recall_too():
     assert share_found(found, Index(rows).search(queries, 10).distances) >= 0.7 - SINGLE_TOLERANCE
 
 
+def test_a_prepared_index_measures_single_queries_too():
+    rows, queries, _ = AWKWARD["between clusters"]()
+    index, exact = Index(rows, recall=0.8).prepare(), Index(rows).search(queries, 10).distances
+    alone = share_found(one_at_a_time(index, queries, 10), exact)
+    together = share_found(index.search(queries, 10).distances, exact)
+    assert alone != together
+    assert index.measured_recall(10, queries) == min(alone, together)
+    assert index.measured_recall(10, allow=np.ones(len(rows), bool)) > 0.75
+
+
+def test_the_recall_is_shown_and_cannot_be_assigned():
+    index = Index(X, recall=0.9)
+    assert repr(index).endswith("recall=0.9>")
+    with pytest.raises(AttributeError):
+        index.recall = 0.99
+
+
 def test_near_copies_do_not_flatter_the_measured_recall():
     distinct, queries = np.split(low_rank(2750, 40, 200), [2500])
     rows = np.tile(distinct, (12, 1)) + 0.3 * rng(3).standard_normal((30_000, 200), np.float32)

@@ -94,7 +94,9 @@ cdef class Team:
                 self.task.do_part(left - 1)
                 add(&self.unfinished, -1)
                 looks = 0
-            elif looks > most_looks or read(&self.dismissals) != dismissals if most_looks else not read(&self.unfinished):
+            elif not most_looks and not read(&self.unfinished):
+                return 0
+            elif most_looks and (looks > most_looks or read(&self.dismissals) != dismissals):
                 return 0
             else:
                 give_way()

@@ -130,8 +130,11 @@ def as_mask(allow: ArrayInput, size: int, least: int | None = None) -> Mask:
 
 
 def as_exclusion(exclude: Exclusion) -> Exclusion:
-    if not (isinstance(exclude, tuple | list) and len(exclude) == 2):
-        raise ValueError("exclude must be a pair: (the group of each row, the group of each query).")
+    if not (isinstance(exclude, tuple | list) and len(exclude) == 2) or np.isscalar(exclude[0]):
+        raise ValueError(
+            "exclude must be a pair: (the group of each row, the group of each query). "
+            "To leave out some ids, ask for that many more rows and drop them."
+        )
     return exclude
 
 

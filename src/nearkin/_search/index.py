@@ -151,7 +151,7 @@ class Index(Searchable):
             raise ValueError(f"recall must be None, or above 0 and at most 1, got {recall!r}.")
         if n_jobs is not None:
             thread_count(n_jobs)
-        self.metric, self.algorithm, self.recall, self.n_jobs, self._stored_type, self._prepared = options
+        self.metric, self.algorithm, self._recall, self.n_jobs, self._stored_type, self._prepared = options
         self._locks: dict[int, Lock] = {}
 
     def _records(

@@ -110,6 +110,11 @@ class Queries(NamedTuple):
             len(self.own) if self.own is not None else 0 if self.rows is None else self.rows.values.shape[0]
         )
 
+    def singly(self) -> "Iterator[Queries]":
+        for one in np.arange(self.size)[:, None]:
+            own, radii = (None if each is None else each[one] for each in (self.own, self.radii))
+            yield Queries(self.rows and self.rows.take(one), own, radii)
+
 
 def search_for(
     state: Snapshot,

@@ -62,6 +62,8 @@ class Searchable:
     metric: MetricArguments
     n_jobs: int | None
     _state: Snapshot
+    _recall: float | None
+    _prepared: bool
 
     def _checked(self, data: object, what: str, rows: Rows) -> Rows:
         """`rows`, which were read from `data`, as the metric takes them."""
@@ -83,6 +85,7 @@ class Searchable:
         k : int
         Q : array-like of shape (n_queries, n_features), optional
             Measure on these queries, by also searching exactly. By default stored rows stand in for new ones.
+            They are asked as one batch. A prepared index asks each alone too, and reports the lower share.
         allow : array-like of bool, optional
             As in `search`.
         """
@@ -92,12 +95,22 @@ class Searchable:
             missed = sum(rows * (1 - method.recall(k, threads)) for rows, method in approximate)
             return 1 - missed / max(state.live, 1)
         ids = None if Q is not None else np.random.default_rng(0).permutation(state.ids())[:RECALL_QUERIES]
-        arguments = self._queries(state, Q, ids), k, threads, Filters(allow), True
-        search = search_for(state, *arguments)
+        queries, arguments = self._queries(state, Q, ids), (k, threads, Filters(allow), True)
+        search = search_for(state, queries, *arguments)
         if not approximate or not search.size:
             return 1.0
-        true_distances, _ = search_for(state.exact(), *arguments).nearest()
-        return float((search.nearest()[0] <= true_distances[:, -1:]).mean())
+        true_distances, _ = search_for(state.exact(), queries, *arguments).nearest()
+        found = [search.nearest()[0]]
+        if self._prepared:
+            found.append(
+                np.vstack([search_for(state, one, *arguments).nearest()[0] for one in queries.singly()])
+            )
+        return min(float((distances <= true_distances[:, -1:]).mean()) for distances in found)
+
+    @property
+    def recall(self) -> float | None:
+        """The recall that was asked for. For another, build a new index."""
+        return self._recall
 
     def __len__(self) -> int:
         return self._state.live
@@ -110,7 +123,13 @@ class Searchable:
         return any(len(segment.rows_among(wanted)) for segment in self._state.segments)
 
     def __repr__(self) -> str:
-        return f"<Index of {len(self)} rows x {self.n_features} features, metric={self.metric.name!r}>"
+        text = f"Index of {len(self)} rows x {self.n_features} features, metric={self.metric.name!r}"
+        if self._recall is not None:
+            methods = [each.block.approximate for each in self._state.segments]
+            text += f", recall={self._recall}" + ", with a graph" * any(
+                each and each.has_graph for each in methods
+            )
+        return f"<{text}>"
 
     @property
     def n_features(self) -> int:

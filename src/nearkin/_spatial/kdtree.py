@@ -183,7 +183,7 @@ class cKDTree:
         Parameters
         ----------
         x : array-like of shape (..., m)
-            Of many points, one with NaN or infinity has no neighbours, as in pykdtree. A lone one is refused.
+            A point with NaN or infinity has no neighbours, as in pykdtree. It is refused if x is 1-D.
         k : int or list of int, default=1
             How many neighbours, or which: [1, 3] is the nearest and the third nearest.
         eps : float, default=0

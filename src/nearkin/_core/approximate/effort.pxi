@@ -11,7 +11,7 @@ cdef struct Effort:
     # `nearkin._search.methods.approximate.lists.Probing` explains the fields.
     Py_ssize_t shortlist, first_lists, most_verified, most_verified_in_batch
     double depth, least_depth, least_growth, squared_cosine, squared_deviations, most_tail, verify_depth
-    double rows_per_verified
+    double rows_per_verified, most_remote
 
 
 cdef inline double lists_for(const Effort* effort, double rank) noexcept nogil:

@@ -22,6 +22,7 @@ cdef class SketchSearcher:
     cdef int32_t* products_with_basis  # ... and multiplied
     cdef double* distances  # of the rows that have been verified, in that order
     cdef Py_ssize_t ahead  # how many rows early one is fetched
+    cdef double remoteness  # of the last query: see `Safeguards`
 
     def __init__(self, Engine engine, Sketcher sketcher):
         cdef Py_ssize_t padded = engine.compiled.metric.padded
@@ -173,6 +174,21 @@ cdef class SketchEngine(Engine):
             answered = answered and searcher.answer(&job, 0) and job.rows[k - 1] >= 0
         self.idle.append(searcher)
         return result if answered else None
+
+    def remoteness(self, Batch batch, effort):
+        """That of each query, or 1 for one that is given up before it is known."""
+        cdef Job job = self.job_for(batch)
+        cdef SketchSearcher searcher = self.borrow()
+        cdef double[::1] found = np.empty(job.Q.rows)
+        cdef Py_ssize_t number
+        searcher.set_effort(effort)
+        with nogil:
+            for number in range(job.Q.rows):
+                searcher.remoteness = 1
+                searcher.answer(&job, number)
+                found[number] = searcher.remoteness
+        self.idle.append(searcher)
+        return np.asarray(found)
 
     def tail_shares(self, Batch batch):
         """The `tail_share` of each query."""

@@ -7,20 +7,6 @@ cdef class GraphEngine(GraphStore):
     cdef SketchSearcher new_searcher(self):
         return Walker(self)
 
-    def remoteness(self, Batch batch, walk):
-        """That of each query, or 1 for one whose walk is given up."""
-        cdef Job job = self.job_for(batch)
-        cdef Walker walker = self.borrow()
-        cdef double[::1] found = np.empty(job.Q.rows)
-        cdef Py_ssize_t number
-        walker.set_effort(walk)
-        with nogil:
-            for number in range(job.Q.rows):
-                walker.answer(&job, number)
-                found[number] = walker.remoteness
-        self.idle.append(walker)
-        return np.asarray(found)
-
     def ends_of_walks(self, SketchedRows points, const int32_t[::1] rows, Py_ssize_t k, walk):
         """For each of these rows, itself if a walk towards it meets it, or else the nearest row that was met."""
         cdef Walker walker = self.borrow()

@@ -5,7 +5,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin._core.approximate.parts import SketchEngine, Sketcher
-from nearkin._core.select.parts import Batch
 
 _Codes = NDArray[np.int8]
 _Bytes = NDArray[np.uint8]
@@ -31,7 +30,6 @@ class GraphEngine(SketchEngine):
     def __init__(
         self, sketcher: Sketcher, X: Any, extent: float, nodes: _Bytes, edges: _Rows, entries: _Rows
     ) -> None: ...
-    def remoteness(self, batch: Batch, walk: Mapping[str, object]) -> NDArray[np.float64]: ...
     def ends_of_walks(
         self, points: SketchedRows, rows: _Rows, k: int, walk: Mapping[str, object]
     ) -> _Rows: ...

@@ -52,7 +52,6 @@ cdef class Walker(SketchSearcher):
     cdef Collector best  # the least estimates of admitted rows
     cdef float limit
     cdef double entry_mean  # of their estimates
-    cdef double remoteness  # of the last query
     cdef int32_t* shortlist  # the admitted rows that have been expanded, ...
     cdef float* shortlist_estimates  # ... and their estimates
     cdef int32_t* shortlist_keys
@@ -268,7 +267,6 @@ cdef class Walker(SketchSearcher):
         cdef Sketch* sketch = &self.sketch
         cdef int64_t numbers = number
         cdef double slack = self.walk.slack, apart
-        self.remoteness = 1
         if self.sketch_queries(job, 1, &numbers, &sketch, products) or tail_share(sketch) > self.walk.most_tail:
             return False
         self.filter = filter_for(job, number)

@@ -38,7 +38,8 @@ class Safeguards(NamedTuple):
 
     deviations: float = 0  # a list is probed if a row this many of its standard deviations nearer would do
     most_tail: float = 1  # a query whose sketch leaves more of its squared length out is searched exactly
-    # So is one whose k-th squared distance is a greater share of that to a typical row: its *remoteness*.
+    # So is one with more *remoteness*, from 0 to 1: its k-th distance beside that to a typical row in a
+    # graph, or to the origin in lists. It is about as near to many parts, and would find only some.
     most_remote: float = 1
 
 

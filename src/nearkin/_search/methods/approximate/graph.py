@@ -144,13 +144,6 @@ class Graph(Structure):
         """A stored row's own edges would lead straight to its neighbours."""
         return {**self._effort(depth, k), "hides": True}
 
-    def _safeguards(self, trials: Request, depth: float) -> Safeguards:
-        """A remote query is about as near to many parts of the graph, and a walk would find only one."""
-        batch = self._batch(trials, work.new_counters(trials.size))
-        remoteness = self.engine.remoteness(batch, self._trial_effort(depth, trials.k))
-        lower, upper = np.quantile(remoteness, [0.25, 0.75], method="nearest")
-        return Safeguards(most_remote=float(upper + tuning.REMOTE_FENCE * (upper - lower)))
-
     def _cost(self, counters: Ids) -> float:
         totals = counters.sum(axis=0) / len(counters)
         return graph_cost(self.task.X, self._nodes.shape[1], totals[work.SCREENED], totals[work.VERIFIED])

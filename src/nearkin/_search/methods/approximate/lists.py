@@ -36,6 +36,7 @@ class Probing(TypedDict):
     squared_cosine: float  # a list is also probed if a residual so near the query's direction would do, ...
     squared_deviations: float  # ... or one so many standard deviations towards it; see `Safeguards`
     most_tail: float  # likewise
+    most_remote: float  # likewise
     verify_depth: float  # rows verified beyond k, for each place by which the nearest came late, and one
     rows_per_verified: float  # the fewest rows to estimate for each that is verified
     most_verified: int  # a query that needs more is left to exact search
@@ -92,6 +93,7 @@ class Lists(Structure):
             ),
             squared_deviations=safeguards.deviations * safeguards.deviations,
             most_tail=safeguards.most_tail,
+            most_remote=safeguards.most_remote,
             verify_depth=verify_depth(depth, miss),
             rows_per_verified=tuning.ROWS_PER_VERIFIED,
             most_verified=most_verified,
@@ -111,8 +113,8 @@ class Lists(Structure):
         """Stored rows of one list come together, since they probe the same lists."""
         return np.arange(request.size) if request.own is None else self._labels[request.own].argsort()
 
-    def _safeguards(self, trials: Request, depth: float) -> Safeguards:
-        """The most deviations that cost a typical query little."""
+    def _deviations(self, trials: Request, depth: float) -> float:
+        """The most that cost a typical query little."""
 
         def typical_cost(deviations: float) -> float:
             counters = work.new_counters(trials.size)
@@ -122,7 +124,7 @@ class Lists(Structure):
 
         most = tuning.SAFEGUARD_WORK * typical_cost(0)
         choices = np.linspace(0, 2 * tuning.LIKELY_DEVIATIONS, 32)[1:]
-        return Safeguards(float(choices[max(bisect(choices, most, key=typical_cost) - 1, 0)]))
+        return float(choices[max(bisect(choices, most, key=typical_cost) - 1, 0)])
 
     def without_near_copies(self, request: Request) -> Request:
         groups = np.full(self.count, -1, np.int64)

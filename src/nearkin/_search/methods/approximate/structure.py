@@ -66,9 +66,9 @@ class Structure(Chunked):
     def without_near_copies(self, request: Request) -> Request:
         """The request of some stored rows, with each one's near copies left out of its answer."""
 
-    @abstractmethod
-    def _safeguards(self, trials: Request, depth: float) -> Safeguards:
-        """Those that are its own."""
+    def _deviations(self, trials: Request, depth: float) -> float:
+        """See `Safeguards`."""
+        return 0
 
     def _trial_target(self) -> float:
         return self.task.target
@@ -165,8 +165,14 @@ class Structure(Chunked):
         if (setting := self.setting(k, threads)) is None:
             return NO_SAFEGUARDS
         trials = self._trials(tuning.LEAST_SAMPLE, k, threads)
-        typical_tail = np.median(self.engine.tail_shares(self._batch(trials, work.new_counters(trials.size))))
-        return self._safeguards(trials, setting.depth)._replace(most_tail=float(1 + typical_tail) / 2)
+        batch = self._batch(trials, work.new_counters(trials.size))
+        remoteness = self.engine.remoteness(batch, self._trial_effort(setting.depth, k))
+        lower, upper = np.quantile(remoteness, [0.25, 0.75], method="nearest")
+        return Safeguards(
+            self._deviations(trials, setting.depth),
+            float(1 + np.median(self.engine.tail_shares(batch))) / 2,
+            float(upper + tuning.REMOTE_FENCE * (upper - lower)),
+        )
 
     def _fill_checked(self, request: Request, batch: "Batch", depth: float) -> None:
         """Answer a sample of the batch exactly, and the rest with as much effort as the sample needs."""
