@@ -96,10 +96,11 @@ cdef class Prober(SketchSearcher):
             return False
         while choose_more(self.alone, effort):
             self.probe(self.alone)
-        # Rows near the origin lie at the edges of many lists.
+        # If the origin is nearer than the k-th row, the neighbours lie around it, at the edges of many lists.
         cdef double apart = max(estimate_of(min(self.alone.cut, self.alone.shortlist_cut(job.k))), 0.0)
-        self.remoteness = 0 if self.alone.products else 1 / (1 + self.alone.query.sketch.squares / (apart + LEAST_SUM))
-        if self.remoteness > effort.most_remote:
+        cdef double squares = self.alone.query.sketch.squares
+        self.remoteness = 0 if self.alone.products else 1 / (1 + squares / (apart + LEAST_SUM))
+        if apart > squares and self.remoteness > effort.most_remote:
             return False
         self.close_shortlist(job, self.alone, effort)
         return self.deliver(job, self.alone, effort, effort.most_verified)
