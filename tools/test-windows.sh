@@ -12,6 +12,9 @@ tools/cross.sh "$python" x86_64-windows-gnu
     numpy scipy scikit-learn narwhals joblib lazy-loader threadpoolctl ml-dtypes tqdm zlib-ng pandas polars pyarrow pytest hypothesis colorama tzdata
 # Python's module for Windows Management Instrumentation hangs under Wine.
 echo 'import sys; sys.modules["_wmi"] = None' >"$out/site/sitecustomize.py"
+# polars takes random bytes from a library that Wine 8 lacks.
+echo 'char SystemFunction036(void *, long); __declspec(dllexport) int ProcessPrng(void *p, long n) { return SystemFunction036(p, n); }' >"$out/prng.c"
+"$python" -m ziglang cc -target x86_64-windows-gnu -shared "$out/prng.c" -ladvapi32 -o "$out/python/bcryptprimitives.dll"
 
 export WINEPREFIX="$out/wine" WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml="
 export WINEPATH="Z:$out/python;Z:$out/python/Library/bin" PYTHONPATH="Z:$out/lib;Z:$out/site"

@@ -260,7 +260,7 @@ def test_changing_borrowed_rows_never_crashes():
         rng = np.random.default_rng(0)
         metrics = ["euclidean", "cosine", "inner_product", "manhattan", "nan_euclidean"]
         values = [np.nan, np.inf, 1e38]
-        for metric, columns, value, prepared in itertools.product(metrics, [3, 70], values, [0, 1]):
+        for metric, columns, value, prepared in itertools.product(metrics, [3, 32, 70], values, [0, 1]):
             X, Q = np.split(rng.random((2700, columns), np.float32), [2500])
             index = nearkin.Index(X, metric, copy=False)
             prepared and index.prepare()

@@ -127,7 +127,6 @@ def test_the_recall_is_reached_and_reported_with_exact_distances(metric, recall,
     with counting() as work:
         found = index.search(Q[:250], k)
     assert "Lists" in work.methods
-    assert work.screened < 250 * len(X) / 4  # so few were searched exactly
     assert work.screened < 250 * len(X) / 4
     assert index.measured_recall(k, Q[:250]) == pytest.approx(share_found(found.distances, truth[:250]))
     assert share_found(found.distances, truth[:250]) >= recall - BATCH_TOLERANCE

@@ -44,7 +44,7 @@ cdef class DirectSearch(Engine):
         found = empty_answer(len(Q), k)
         cdef Job job = self.plain_job(Q, k, found, work)
         job.heap = k == 1
-        job.patience = k // 2
+        job.patience = k // 2  # more than a scan has, since few strips are left to gain from a lower limit
         return None if self.run(&job, Span(0, job.Q.rows), True, crew).gave_up else found
 
     def within(self, Q, double radius, work, tuple crew):

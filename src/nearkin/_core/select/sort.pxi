@@ -95,6 +95,17 @@ cdef void sort_few(double* keys, double* rows, int n) noexcept nogil:
         sort_few_as(keys, rows, n, FEW)
 
 
+cdef inline uint64_t ordinal_span(const double* values, Py_ssize_t n, uint64_t* least) noexcept nogil:
+    """From the least ordinal to the greatest. Unlike a span of floats it takes in NaN, as changed rows may hold."""
+    cdef uint64_t low = ordinal(values[0]), high = low
+    cdef Py_ssize_t i
+    for i in range(n):
+        low = min(low, ordinal(values[i]))
+        high = max(high, ordinal(values[i]))
+    least[0] = low
+    return high - low
+
+
 cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted, double* spare) noexcept nogil:
     """Put the `wanted` least pairs first, in order: a radix sort, so no input is slow.
 
@@ -104,19 +115,17 @@ cdef void sort_pairs(double* keys, double* rows, Py_ssize_t n, Py_ssize_t wanted
     cdef Py_ssize_t i, b, start = 0, buckets
     cdef double* spare_keys = spare
     cdef double* spare_rows = spare + n
-    cdef double low, high
+    cdef uint64_t base
     cdef int shift = 0
     if n <= FEW:
         sort_few(keys, rows, <int>n)
         return
-    span(<const double*>keys, n, &low, &high)
-    if low == high:
-        span(<const double*>rows, n, &low, &high)
-        if low != high:
+    cdef uint64_t width = ordinal_span(keys, n, &base)
+    if not width:
+        if ordinal_span(rows, n, &base):
             sort_pairs(rows, keys, n, wanted, spare)
         return
 
-    cdef uint64_t base = ordinal(low), width = ordinal(high) - base
     while width >> shift >= <uint64_t>min(n // 2, BUCKETS):
         shift += 4 if width >> shift >= BUCKETS << 4 else 1
     buckets = <Py_ssize_t>(width >> shift) + 1
