@@ -46,7 +46,7 @@ cdef inline ivec unsigned_codes(ivec codes) noexcept nogil:
 
 cdef inline int32_t first_sum_for(int32_t code_sum, int32_t zero) noexcept nogil:
     """`zero` was added to the other side's codes."""
-    return code_sum * (BYTE_ZERO - ROW_OFFSET - zero)
+    return <int32_t>(<int64_t>code_sum * (BYTE_ZERO - ROW_OFFSET - zero))  # changed rows may give any sum
 
 
 cdef inline double put_vector(
