@@ -37,10 +37,10 @@ cdef enum Placing:
 cdef inline int32_t bias_of(const Metric* m, const Quantised* row) noexcept nogil:
     """The part of a score that depends on the row alone."""
     if m.embedded_norm == L2:
-        return -<int32_t>(row.code_squares / 2)
+        return <int32_t>(-row.code_squares / 2)
     if m.embedded_norm == PRODUCT:
         return 0
-    return -<int32_t>((row.code_sum + BYTE_ZERO * WORD_CODES * words_for(m.embedded)) / 2)
+    return <int32_t>(-(row.code_sum + BYTE_ZERO * WORD_CODES * words_for(m.embedded)) / 2)
 
 
 cdef inline void set_threshold(const Metric* m, GridQuery* g) noexcept nogil:
