@@ -23,7 +23,7 @@ from bench.datasets import SYNTHETIC, points
 from bench.harness import OURS, Case, Contender
 
 DEFAULT = False
-SEED = int(os.environ.get("NEARKIN_BENCH_SEED", "4"))  # one that no constant was fitted to
+SEED = int(os.environ.get("NEARKIN_BENCH_SEED", "5"))  # one that no constant was fitted to
 JOBS = 200
 # Name: (rows, columns).
 REAL = {

@@ -14,8 +14,10 @@ def is_sentinel(value: float) -> bool:
 
 def sentinels_in(values: np.ndarray) -> Iterator[float]:
     """Those that are the least or the greatest of one column's values, and lie far from the others."""
-    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
-    for end, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
-        far = len(others) > 1 and np.abs(others - end).min() > SENTINEL_RANGES * np.ptp(others)
-        if far and is_sentinel(value := round(float(end), 2)):
+    values = values[np.isfinite(values)].astype(np.float64)
+    for end in values.min(), values.max():
+        if not is_sentinel(value := round(float(end), 2)) or not (others := values[values != end]).size:
+            continue
+        low, high = others.min(), others.max()
+        if min(abs(low - end), abs(high - end)) > SENTINEL_RANGES * (high - low) > 0:
             yield int(value) if value.is_integer() else value

@@ -30,6 +30,7 @@ Builder = Callable[[Rows], Method]
 
 # From this k, and this many queries, a search starts from a radius that a sample of the rows suggests ...
 GUESS_FROM = 64
+TREE_GUESS_FROM = 768  # ... or from this k in a tree, whose own guess serves below it, ...
 GUESS_UP_TO_SHARE = 1 / 3  # ... unless k is so large a share of the rows that a radius rules little out
 
 
@@ -49,7 +50,6 @@ class Block:
     """
 
     approximate: Approximate | None = None
-    _latest: tuple[object, tuple[Route, float]] = None, (Route.METHOD, inf)  # see `_timed_route`
 
     def __init__(
         self, metric: Metric, rows: Rows, build: Builder, mapped: bool = False, direct: bool = False
@@ -67,6 +67,7 @@ class Block:
         )
         # For want of the method. Threads may lose each other's, which only delays it.
         self._lost_seconds = 0.0
+        self._latest: dict[float, tuple[object, tuple[Route, float]]] = {}  # see `_timed_route`
         self._room: list[NDArray[Any]] = []  # an array that begins with the rows, for whoever pops it
         if not direct and isinstance(self.method, Approximate):
             self.approximate = self.method
@@ -81,11 +82,18 @@ class Block:
         return Direct(self.metric, self.rows)
 
     def _timed_route(self, queries: int, k: int, count: int, longest: float = inf) -> tuple[Route, float]:
-        """`_quickest`, which takes longer to work out than a small search, so the latest is kept."""
-        asked, (known, answer) = (queries, k, count, longest, self._lost_seconds), self._latest
-        if asked != known:
-            self._latest = asked, (answer := self._quickest(queries, k or tuning.TRIAL_K, count, longest))
-        return answer
+        """`_quickest`, which takes longer to work out than a small search, so the latest is kept.
+
+        It stands until the count is halved or doubled, since each removal changes that a little.
+        """
+        asked = queries, k, count.bit_length(), count == self.size, self._lost_seconds
+        known = self._latest.get(longest)
+        if known is None or known[0] != asked:
+            known = self._latest[longest] = (
+                asked,
+                self._quickest(queries, k or tuning.TRIAL_K, count, longest),
+            )
+        return known[1]
 
     def _quickest(self, queries: int, k: int, count: int, longest: float) -> tuple[Route, float]:
         """The route, and the seconds of a direct search. Up to `longest`, its loss counts toward a build."""
@@ -176,7 +184,7 @@ class Block:
         (self.method.prepare_sparingly if sparingly else self.method.prepare)(threads)
         if self.approximate is not None:
             self.exact().prepare(threads, sparingly=self.approximate.has_graph)
-        if self._may_guess(GUESS_FROM):
+        if self._may_guess(self._guess_from):
             self._sample.prepare(threads)
 
     def within(self, request: Request) -> tuple[Floats, Ids, Ids]:
@@ -220,11 +228,14 @@ class Block:
     def _guessing_pays(self, request: Request) -> bool:
         return request.size >= GUESS_FROM and request.radii is None and self._may_guess(request.k)
 
+    @property
+    def _guess_from(self) -> int:
+        return TREE_GUESS_FROM if isinstance(self.method, Tree) else GUESS_FROM
+
     def _may_guess(self, k: int) -> bool:
         return (
             self.method.screens
-            and not isinstance(self.method, Tree)  # which guesses for itself
-            and k <= self.size * GUESS_UP_TO_SHARE
+            and self._guess_from <= k <= self.size * GUESS_UP_TO_SHARE
             and self.size * tuning.TINY_SHARE <= self._most_copied
         )
 

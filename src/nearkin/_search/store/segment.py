@@ -1,7 +1,7 @@
 """An unchanging part of an index. Edits make new segments, so a search never sees half of one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -178,7 +178,7 @@ class Segment:
     def without(self, rows: Ids) -> "Segment":
         alive = np.ones(self.block.size, bool) if self.alive is None else self.alive.copy()
         alive[rows] = False
-        return replace(self, alive=alive, live=self.live - len(rows))
+        return Segment(self.block, self.first, self.listed, self.groups, alive, self.live - len(rows))
 
     def allowed(self, allow: Mask | None) -> Mask | None:
         """The rows that are live and that `allow`, a mask over ids, permits. None if that is all of them."""

@@ -77,8 +77,11 @@ class Scan(Method):
 
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         self_join = request.Q.values is self._X.values and self._joins_itself
+        is_short = request.size <= tuning.QUERIES_PER_CALL and request.needed <= self._most_wide_k
+        if is_short and type(self._serving) is CellStage:
+            return self._serving.nearest(request)
         wide = self._wide_for(request, self_join)
-        if request.size <= tuning.QUERIES_PER_CALL and request.needed <= self._most_wide_k:
+        if is_short:
             self._note_serving(request, wide)
         if wide is None:
             return self._cells_for(request.size).nearest(request)
