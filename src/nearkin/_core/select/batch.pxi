@@ -100,6 +100,8 @@ cdef class Batch:
         PyBuffer_Release(&view)
         if not fits:
             raise ValueError(f"Expected {lines} or more lines of {item_size}-byte items, got {array!r}.")
+        if <size_t>data % item_size:  # as one that has crossed a network may be
+            return self.hold(array.copy(), item_size, lines)
         self.arrays.append(array)
         return data
 
