@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin._core.scaling import scale_rows, summarise
+from nearkin._runtime.records import aligned
 from nearkin._runtime.threads import in_chunks, thread_count
 from nearkin._search.metrics.learning import divisors
 from nearkin._search.metrics.table import traits_of
@@ -41,7 +42,10 @@ class Scaler:
                 scaled.data /= spread[scaled.indices]
                 return scaled
             matrix = matrix.toarray()
-        centre = np.zeros_like(spread) if self.centre is None else self.centre
+        centre, spread = (
+            np.zeros_like(spread) if self.centre is None else aligned(self.centre),
+            aligned(spread),
+        )
         scaled = np.empty(matrix.shape)
 
         def work(start: int, end: int) -> None:
