@@ -33,7 +33,7 @@ class Scaler:
         )
 
     def apply(self, matrix: Any, n_jobs: int | None = None) -> Any:
-        spread = self.spread
+        spread = aligned(self.spread)  # Dask may have sent it
         if spread is None:
             return matrix
         if issparse(matrix):
@@ -42,10 +42,7 @@ class Scaler:
                 scaled.data /= spread[scaled.indices]
                 return scaled
             matrix = matrix.toarray()
-        centre, spread = (
-            np.zeros_like(spread) if self.centre is None else aligned(self.centre),
-            aligned(spread),
-        )
+        centre = np.zeros_like(spread) if self.centre is None else aligned(self.centre)
         scaled = np.empty(matrix.shape)
 
         def work(start: int, end: int) -> None:
