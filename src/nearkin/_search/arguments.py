@@ -162,7 +162,7 @@ def as_group_codes(
     )
     integers = np.can_cast(by_id.dtype, np.int64) and np.can_cast(by_query.dtype, np.int64)
     if integers and int(by_query.max(initial=0)) + 1 < ID_LIMIT:  # a search may need a code that no query has
-        return np.require(by_id, np.int64, "CA"), np.require(by_query, np.int64, "CA")
+        return np.require(by_id, np.int64, ["C", "A"]), np.require(by_query, np.int64, ["C", "A"])
     if by_id.dtype.kind == by_query.dtype.kind == "M":  # the same moment in another unit is the same group
         by_id, by_query = np.split(np.concatenate([by_id, by_query]), [id_count])
     codes, labels = number_objects(by_id.tolist() + by_query.tolist())
