@@ -109,7 +109,7 @@ def test_threads_follow_a_changed_affinity(monkeypatch, request):
 
 def test_helpers_end_with_their_pool():
     pool = threads._Pool()
-    pool.invite([], 3)
+    pool.muster(3)
     helpers = pool._helpers
     del pool
     for helper in helpers:
