@@ -197,5 +197,5 @@ NEAR_COPY_SHARE = 0.4  # see ListEngine.mark_near_copies
 
 # What the model of time needs besides.
 SKETCH_SECONDS = 3.3e-6  # to sketch a query, rank the centres and keep a shortlist
-LONE_QUERY_FACTOR = 2.5  # for a query that shares the reading of its lists with no other
+LONE_QUERY_FACTOR = 3.0  # for a query that shares the reading of its lists with no other
 WALK_SECONDS = 1.8e-5  # a walk seldom takes less, and linking a row into the graph takes about two
