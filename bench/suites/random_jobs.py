@@ -32,7 +32,7 @@ REAL = {
     "shuttle": (58_000, 9),
     "letter": (20_000, 16),
     "glove": (400_000, 50),
-    "word means": (80_000, 384),
+    "word means": (74_000, 384),
     "fashion": (70_000, 784),
 }
 METRICS = {"euclidean": 0.5, "cosine": 0.15, "inner_product": 0.15, "manhattan": 0.1, "chebyshev": 0.1}

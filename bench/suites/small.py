@@ -125,7 +125,7 @@ CASES = [
         for rows in (300, 4000)
         for metric in ("euclidean", "inner_product")
     ),
-    once("Once", "word means", 80_000, 10, 10),
+    once("Once", "word means", 70_000, 10, 10),
     *(
         once("Assignment", name, centres, queries, 1)
         for name, queries in [("flights", 200_000), ("glove", 50_000), ("word means", 20_000)]
