@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from nearkin import (
@@ -25,6 +26,7 @@ from nearkin import (
 from nearkin._holdout.conformal import Conformal, Expected
 from nearkin._holdout.forward import forward_folds
 from nearkin._holdout.repeats import number_cases
+from nearkin._learning import continuation
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 rng = np.random.default_rng
@@ -339,3 +341,11 @@ def test_predict_does_not_hold_every_probability():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000 * 500 * 8 / 2
+
+
+@pytest.mark.parametrize("shape", [(50, 4), (6, 30)])
+def test_the_lines_beyond_the_range_are_ridge_regressions(shape):
+    rng = np.random.default_rng(0)
+    columns, values = rng.normal(3, size=shape), rng.normal(size=(shape[0], 2))
+    expected = Ridge(continuation.PENALTY_PER_ROW * len(values)).fit(columns, values).coef_.T
+    assert_allclose(continuation._ridge_slopes(columns, values - values.mean(axis=0)), expected)

@@ -4,9 +4,9 @@ Neighbours never leave the range, so their prediction stays at its edge. The tru
 """
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from nearkin._holdout.conformal import tamed
+from nearkin._runtime.blas import one_blas_thread
 
 # The values in this file are measured by `make bench ARGS=accuracy`.
 # One line runs through all the rows, and another through this share at each end.
@@ -28,13 +28,11 @@ class Continuation:
         values = tamed(values)
         unit = np.ptp(values, axis=0) + np.finfo(float).tiny  # in which squares stay in range
         values = (values - values[0]) / unit
-
-        def slopes(columns: np.ndarray) -> np.ndarray:
-            fitted = Ridge(PENALTY_PER_ROW * len(values)).fit(columns, values)
-            return fitted.coef_.reshape(values.shape[1], -1).T * unit
-
-        middle, at_low, at_high = np.split(slopes(np.hstack([standard, *ends])), 3)
-        self._overall, self._below, self._above = slopes(standard), middle + at_low, middle + at_high
+        values -= values.mean(axis=0)
+        with one_blas_thread():  # its other threads would go on spinning through the next search
+            middle, at_low, at_high = np.split(_ridge_slopes(np.hstack([standard, *ends]), values) * unit, 3)
+            self._overall = _ridge_slopes(standard, values) * unit
+        self._below, self._above = middle + at_low, middle + at_high
         self._spread = values.std(axis=0) * unit
 
     def shifts(self, excess: np.ndarray, beyond: np.ndarray) -> np.ndarray:
@@ -47,3 +45,12 @@ class Continuation:
         lines = OVERSHOOT * np.array([excess @ self._overall, at_ends])
         bend = BEND * beyond[:, None] * self._spread
         return np.array([lines.min(axis=0, initial=0) - bend, lines.max(axis=0, initial=0) + bend])
+
+
+def _ridge_slopes(columns: np.ndarray, centred_values: np.ndarray) -> np.ndarray:
+    """From the smaller of the two systems that give them. scikit-learn's checks would take longer."""
+    centred = columns - columns.mean(axis=0)
+    penalty = PENALTY_PER_ROW * len(centred) * np.eye(min(centred.shape))
+    if len(centred) < centred.shape[1]:
+        return centred.T @ np.linalg.solve(centred @ centred.T + penalty, centred_values)
+    return np.linalg.solve(centred.T @ centred + penalty, centred.T @ centred_values)

@@ -1,5 +1,7 @@
 """Outcomes as the numbers that learning needs."""
 
+from math import isqrt
+
 import numpy as np
 from scipy.sparse import issparse
 
@@ -35,7 +37,9 @@ def in_content_order(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of weight above 0, and the columns that vary in them, in `content_order`."""
     rows, masses = counted_rows(outcomes), outcomes.weights.masses
-    matrix, masses = matrix[rows], None if masses is None else masses[rows]
+    masses = None if masses is None else masses[rows]
+    if len(rows) < matrix.shape[0]:
+        matrix = matrix[rows]
     varying = varying_columns(matrix)
     if len(varying) < matrix.shape[1]:
         matrix = matrix[:, varying]
@@ -49,8 +53,14 @@ def varying_columns(matrix: Matrix) -> np.ndarray:
         low, high = (each(axis=0).toarray().ravel() for each in (matrix.min, matrix.max))
         columns = np.flatnonzero(low != high)
     else:
-        columns = np.flatnonzero((matrix.min(axis=0) != matrix.max(axis=0)) & (matrix == matrix).any(axis=0))
+        varies = _varies(matrix[: isqrt(len(matrix))])  # which settles most columns
+        varies[~varies] = _varies(matrix[:, ~varies])
+        columns = np.flatnonzero(varies)
     return columns if len(columns) else np.arange(1)
+
+
+def _varies(rows: np.ndarray) -> np.ndarray:
+    return (rows != rows[0]).any(axis=0) & (rows == rows).any(axis=0)
 
 
 def targets_of(outcomes: Outcomes, rows: np.ndarray) -> np.ndarray:

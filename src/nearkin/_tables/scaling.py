@@ -33,9 +33,9 @@ class Scaler:
         )
 
     def apply(self, matrix: Any, n_jobs: int | None = None) -> Any:
-        spread = aligned(self.spread)  # Dask may have sent it
-        if spread is None:
+        if self.spread is None:
             return matrix
+        spread = aligned(self.spread)  # Dask may have sent it
         if issparse(matrix):
             if self.centre is None:
                 scaled = _canonical(matrix)
