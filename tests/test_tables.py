@@ -282,3 +282,47 @@ def test_narrow_types_pass_through_unscaled(dtype):
     encoder = nk.NearestNeighbors().fit(rows)._encoder
     assert encoder.transform(rows) is rows
     assert_allclose(distances(rows, scale="standard"), distances(rows.astype(float), scale="standard"))
+
+
+R_NA = np.array(0x7FF00000000007A2, np.uint64).view(np.float64)  # a signalling NaN
+WITH_MISSING = {
+    "gower": lambda X, y: nk.KNeighborsRegressor(metric="gower").fit(X, y).predict(X),
+    "interval": lambda X, y: nk.KNeighborsRegressor(metric="nan_euclidean").fit(X, y).predict_interval(X),
+    "cv": lambda X, y: nk.KNeighborsRegressorCV().fit(X, y).cv_results_["mean_test_score"],
+    "auto": lambda X, y: nk.AutoKNNRegressor().fit(X, y).predict_interval(X),
+    "imputer": lambda X, y: np.asarray(nk.KNNImputer().fit_transform(X))[:, :3],
+    "auto imputer": lambda X, y: np.asarray(nk.AutoKNNImputer().fit_transform(X))[:, :3],
+    "sampler": lambda X, y: nk.EditedNearestNeighbours(metric="gower").fit_resample(X, y > 0.5)[1],
+    "diagnose": lambda X, y: str(nk.diagnose(X, y)),
+}
+NUMBERS_IN = {
+    "array": lambda X: X,
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "mixed pandas": lambda X: pd.DataFrame(X, columns=FRAME.columns).assign(sex=SEXES.sex),
+    "mixed polars": lambda X: pl.DataFrame(X).with_columns(sex=pl.Series(SEXES.sex.tolist())),
+    "records": lambda X: [dict(zip("abc", row, strict=True)) for row in X.tolist()],
+}
+
+
+def with_missing(marker):
+    return np.where(np.random.default_rng(1).random(X.shape) < 0.15, marker, X)
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+@pytest.mark.parametrize("container", NUMBERS_IN)
+@pytest.mark.parametrize("job", WITH_MISSING)
+def test_the_missing_value_of_r_is_one_like_any_other(job, container):
+    answers = (
+        WITH_MISSING[job](NUMBERS_IN[container](with_missing(each)), X[:, 0]) for each in (R_NA, np.nan)
+    )
+    assert_array_equal(*answers)
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize("metric", ["gower", "nan_euclidean", "expected_euclidean"])
+def test_an_index_takes_the_missing_value_of_r(metric, copy):
+    given = with_missing(R_NA)
+    answers = (nk.Index(rows, metric, copy=copy).search(rows, 3) for rows in (given, with_missing(np.nan)))
+    assert_array_equal(*answers)
+    assert given.tobytes() == with_missing(R_NA).tobytes() != with_missing(np.nan).tobytes()

@@ -7,7 +7,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_polars_dataframe, is_pyarrow_table
 
 from nearkin._core.distinct import number_objects
-from nearkin._input.numbers import may_be_rounded
+from nearkin._input.numbers import may_be_rounded, quieted
 from nearkin._input.table import Table
 from nearkin._input.values import (
     KIND_OF_DTYPE,
@@ -195,7 +195,7 @@ def _series_values(series: nw.Series[Any], name: str) -> ColumnValues:
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
         kind: Kind = "number" if dtype.is_float() else "integer" if dtype.is_integer() else "boolean"
         if kind == "number" or not (series.null_count() or dtype in TOO_WIDE):
-            return ColumnValues(kind, series.to_numpy())
+            return ColumnValues(kind, quieted(series.to_numpy()))
         # Arrow refuses to cast an integer that would be rounded.
         floats = (
             series if kind == "integer" and series.implementation.is_pyarrow() else series.cast(nw.Float64)

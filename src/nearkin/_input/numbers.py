@@ -24,6 +24,22 @@ def is_missing(cell: object) -> bool:
     return bool(differs) if isinstance(differs, bool | np.bool_) else differs is cell
 
 
+def quieted(values: Any) -> Any:
+    """The same values with no signalling NaN, copied only if they had one.
+
+    That is how R marks a missing value. It makes arithmetic warn, and `np.fmin` forget what it has seen.
+    """
+    if not isinstance(values, np.ndarray) or values.dtype.char not in "fd":
+        return values
+    missing = np.isnan(values)
+    if not np.count_nonzero(missing):
+        return values
+    quiet_bit = 1 << (np.finfo(values.dtype).nmant - 1)
+    if (values[missing].view(f"u{values.itemsize}") & quiet_bit).all():
+        return values
+    return np.where(missing, np.nan, values)
+
+
 def are_exact_integers(values: Floats) -> Mask:
     """Whether each is a whole number that no other was rounded to."""
     return (np.rint(values) == values) & (np.abs(values) <= EXACT_INTEGERS)
@@ -33,6 +49,7 @@ def may_be_rounded(values: NDArray[Any]) -> bool:
     """Whether these are so large that float64 may round an integer among them, or may have done."""
     if values.dtype.kind not in "iuf" or values.dtype.itemsize < 8:
         return False
+    values = quieted(values)
     low, high = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
     return is_beyond_integers(max(-float(low), float(high)))
 

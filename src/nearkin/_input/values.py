@@ -13,7 +13,7 @@ from uuid import UUID
 import numpy as np
 
 from nearkin._core.distinct import number_objects
-from nearkin._input.numbers import check_unrounded, is_missing, may_be_rounded
+from nearkin._input.numbers import check_unrounded, is_missing, may_be_rounded, quieted
 from nearkin._input.tensors import widened
 from nearkin._input.vectors import vectors_of
 
@@ -111,13 +111,13 @@ def from_array(values: np.ndarray, name: str) -> ColumnValues:
     if values.dtype.kind == "m" and len(values):
         _check_measurable([values[0]], name)
     if values.dtype.kind in KIND_OF_DTYPE:
-        return ColumnValues(KIND_OF_DTYPE[values.dtype.kind], values)
+        return ColumnValues(KIND_OF_DTYPE[values.dtype.kind], quieted(values))
     return from_objects(values.tolist(), name)
 
 
 def from_objects(values: list[Any], name: str) -> ColumnValues:
     if values and isinstance(values[0], float) and {*map(type, values)} <= {float, np.float64, type(None)}:
-        return ColumnValues("number", np.array(values, np.float64))
+        return ColumnValues("number", quieted(np.array(values, np.float64)))
     if (vectors := from_vectors(values, name)) is not None:
         return vectors
     try:
@@ -140,7 +140,7 @@ def from_vectors(column: Any, name: str) -> ColumnValues | None:
         matrix = _exact_floats(matrix, name)
     if widened(matrix[:0]).dtype.kind not in "fiub":
         raise ValueError(f"The vectors in column {name} must hold real numbers, not {matrix.dtype}.")
-    return ColumnValues("vector", matrix)
+    return ColumnValues("vector", quieted(matrix))
 
 
 def _exact_floats(vectors: np.ndarray, name: str) -> np.ndarray:

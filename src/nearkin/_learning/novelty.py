@@ -15,6 +15,7 @@ from nearkin._learning.donors import DONORS, Donors
 from nearkin._learning.targets import SIGNIFICANT, targets_of
 from nearkin._runtime.lazy import lazy
 from nearkin._tables.columns import UNSEEN
+from nearkin._tables.scaling import summarise_columns
 from nearkin._votes.outcomes import Outcomes
 
 # Donors and slopes come from a sample of this many rows, or values.
@@ -160,7 +161,6 @@ class Novelty:
         return self._beyond(self._outside(self._like_training(queries), *self._range))
 
     def _outside(self, queries: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        queries = _quiet(queries)
         return (np.fmin(queries - low, 0) + np.fmax(queries - high, 0)) / self._deviations
 
     def _beyond(self, excess: np.ndarray) -> np.ndarray:
@@ -208,7 +208,7 @@ class Novelty:
 
     def _taken(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         assert self._matrix is not None
-        return _quiet(self._matrix[np.ix_(rows, columns)])
+        return self._matrix[np.ix_(rows, columns)].astype(np.float64, copy=False)
 
     def _sample_of(self, columns: np.ndarray) -> np.ndarray:
         """Stray dates, which alone are outside the range, are missing from it."""
@@ -224,7 +224,7 @@ class Novelty:
         assert self._matrix is not None
         rows = self._matrix if len(self._rows) == len(self._matrix) else self._matrix[self._rows]
         ends = np.outer([-np.inf, np.inf], np.ones(rows.shape[1]))
-        ends[:, self.columns] = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])[:, self.columns]
+        ends[:, self.columns] = summarise_columns(rows, 1)[:2, self.columns]
         if self._timeline is not None:
             ends[1, self._timeline.column] = self._timeline.latest
         return ends
@@ -235,10 +235,11 @@ class Novelty:
         low, high = self._range
         numbers = self.columns[(high > low)[self.columns] & ~self._categorical[self.columns]]
         widths = (high - low)[numbers]
-        positions = np.ma.masked_invalid((self._sample_of(numbers) - low[numbers]) / widths)
         deviations = np.full(len(low), np.inf)
-        # The ends of the range may not be in the sample.
-        deviations[numbers] = widths * np.maximum(positions.std(axis=0).filled(0), len(self._rows) ** -0.5)
+        if len(numbers):
+            *_, sampled = summarise_columns(self._sample_of(numbers), 1)
+            # The ends of the range may not be in the sample.
+            deviations[numbers] = np.maximum(sampled, widths * len(self._rows) ** -0.5)
         return deviations
 
     @lazy
@@ -284,8 +285,3 @@ class Novelty:
             once = int(np.count_nonzero(counts == 1))
             strange[column] = not (self._is_ample(once) or 2 * once > len(self._rows))
         return strange
-
-
-def _quiet(numbers: np.ndarray) -> np.ndarray:
-    """As float64. R marks a missing value by a signalling NaN, which would make arithmetic warn."""
-    return np.where(np.isnan(numbers), np.float64(np.nan), numbers)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin._input.numbers import check_distinguishable, is_missing, may_be_rounded
+from nearkin._input.numbers import check_distinguishable, is_missing, may_be_rounded, quieted
 from nearkin._input.numeric import spread_labels
 from nearkin._input.table import Table, as_table
 from nearkin._input.text import refuse_unsplit
@@ -123,13 +123,13 @@ class Encoder:
             and X.dtype.kind in "fiub"
             and len(X)
         ):
-            return X
+            return quieted(X)
         table = self.table(self.matched(X) if by_name else X)
         check_columns(table, self.labels, self.n_features, self.owner)
         if not self.columns and (matrix := table.sparse_block()) is not None:
             return matrix
         if self.numeric and (matrix := table.block(merge=True)) is not None:
-            return matrix
+            return quieted(matrix)
         if issparse(table.data):
             table = Table(table.data.toarray())
         elif table.shape[0] <= FEW_QUERIES and self._has_plain_cells:
@@ -253,6 +253,8 @@ def fit_encoder(
     if listed and issparse(table.data):
         raise ValueError("`categorical` needs dense input. Pass X.toarray(), or leave it out.")
     matrix = None if listed else table.block()
+    if blank_is_missing:  # or else any NaN is refused
+        matrix = quieted(matrix)
     if matrix is None and not listed and traits_of(metric).sparse:
         matrix = table.sparse_block()
     columns = []
@@ -313,7 +315,7 @@ def _learn_columns(
     layout: Encoder, table: Table, listed: set[int], n_jobs: int | None
 ) -> tuple[Encoder, np.ndarray]:
     whole = not listed and layout.placeholder is None and table.shape[0] <= FEW_NUMBERS
-    if whole and (matrix := table.block(merge=True)) is not None:
+    if whole and (matrix := quieted(table.block(merge=True))) is not None:
         extents = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
         if not may_be_rounded(extents):  # or else an integer may have been rounded
             kinds = np.where(np.isnan(extents), "empty", table.number_kinds()).tolist()

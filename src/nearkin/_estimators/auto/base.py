@@ -19,6 +19,7 @@ from nearkin._estimators.pickling import VersionedEstimator
 from nearkin._estimators.predict.explain import explanation, frame_backend, row_labels
 from nearkin._holdout.forward import date_columns
 from nearkin._holdout.splits import Matrix
+from nearkin._input.numbers import quieted
 from nearkin._input.types import ArrayInput, ColumnChoice, Frame, TableInput, TargetInput
 from nearkin._learning.blending import width_of
 from nearkin._learning.importances import importances
@@ -211,7 +212,7 @@ class AutoKNN(
 def _with_novelty(state: State) -> State:
     model: Model = state["_model"]
     novelty = Novelty(
-        state["_matrix"],
+        quieted(state["_matrix"]),  # format 2 kept the values as they came
         model.learnt.outcomes,
         model.rows,
         model.columns,

@@ -39,6 +39,7 @@ from nearkin._holdout.splits import (
     row_fingerprints,
 )
 from nearkin._holdout.subjects import find_subjects
+from nearkin._input.numbers import quieted
 from nearkin._input.types import ArrayInput, Frame, TableInput, TargetInput
 from nearkin._learning.targets import counted_rows
 from nearkin._runtime.records import State
@@ -170,7 +171,7 @@ class NeighborsCV(MultiOutputMixin, SearchParameters, VersionedEstimator, metacl
             return replace(grid, widens=grid.widens and not traits_of(metric).precomputed), whole
         euclidean = grid.values["p"] == [2] and "p" not in (self.metric_params or {})
         if euclidean and whole.matrix.dtype.kind == "f" and np.isnan(whole.matrix.max()):
-            grid = given.with_default_metric(METRIC_IF_MISSING)
+            return given.with_default_metric(METRIC_IF_MISSING), whole._replace(matrix=quieted(whole.matrix))
         return grid, whole
 
     def _model(self, **searched: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._input import Floats, Mask, Rows, as_array
-from nearkin._input.numbers import are_exact_integers
+from nearkin._input.numbers import are_exact_integers, quieted
 from nearkin._search.metrics.space import Params
 
 Learner = Callable[[Rows, Params, Mask], Params]
@@ -29,7 +29,7 @@ _ROOT_TOLERANCE = (
 
 def _values(X: Rows) -> Any:
     """As a float32 or float64 array."""
-    values = np.asarray(X.values)
+    values = quieted(np.asarray(X.values)) if X.missing else np.asarray(X.values)
     return values if values.dtype == np.float64 else values.astype(np.float32, copy=False)
 
 

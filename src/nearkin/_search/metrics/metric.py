@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin._input import Floats, Ids, Rows
+from nearkin._input.numbers import quieted
 from nearkin._runtime import simd
 from nearkin._search.metrics.arguments import LARGEST_FACTOR, MetricArguments, near_one, per_column
 from nearkin._search.metrics.space import LARGEST_SAFE_WEIGHT, LEAST_NORMAL, MOST_SLOTS, Space, weighted_sum
@@ -152,7 +153,7 @@ class Metric(MetricArguments):
         """A number has one embedded coordinate, and a category one for each code if those are few."""
         slots = np.ones(self.columns, np.int64)
         if self.mixed:
-            codes = np.asarray(X.values)[:, self.categorical].astype(np.float64, copy=False)
+            codes = quieted(np.asarray(X.values)[:, self.categorical]).astype(np.float64, copy=False)
             slots[self.categorical] = np.clip(np.fmax.reduce(codes, initial=0) + 1, 2, MOST_SLOTS)
         return slots
 
