@@ -23,6 +23,12 @@ from bench.tables import table
 
 CASES = list(TABLES)
 PEERS = ("CatBoost", "LightGBM")
+# CatBoost is slowest on these: over ten minutes on soybean.
+WITHOUT_CATBOOST = {
+    *("meats", "ames", "check times", "ridership", "sonar", "soybean", "vehicle", "attrition", "digits"),
+    *("dna", "job lengths", "letter", "adult", "alzheimer", "breast cancer", "cells", "fashion"),
+    *("satellite", "check failures", "incomes"),
+}
 ENOUGH_HELD_OUT = 2000  # rows
 ENOUGH_HELD_OUT_VALUES = 200_000
 RARE = 0.05  # of the rows; such a table is held out whole, up to this many events:
@@ -113,7 +119,8 @@ def measure(name, peers=True, contenders=(OURS, *PEERS), surprising=True):
     events = 1 if regression else 1 - np.bincount(y).max() / len(y)
     splits = splits_of(X, y, groups, events * (events < RARE))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=nearkin.NearkinWarning):
-        chosen = contenders if peers else [OURS]
+        runnable = (each for each in contenders if each != "CatBoost" or name not in WITHOUT_CATBOOST)
+        chosen = runnable if peers else [OURS]
         results = {each: trial(each, X, y, groups, splits, regression) for each in chosen}
         if OURS in results:
             results[OURS] |= {"shape": list(X.shape), "events": events}
