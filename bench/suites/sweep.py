@@ -40,9 +40,9 @@ def in_given_order(stage, request):
 # What switches each off, and its workloads.
 PARTS = {
     "heads": (off(HEAD_FROM_QUERIES=inf), "minilm", "fashion"),
-    "groups of rows under heads": (patch.object(plan, "isqrt", lambda _: 1), "minilm", "fashion"),
-    "queries sorted by group": (
-        patch.object(wide.WideStage, "_by_group", in_given_order),
+    "clusters of rows under heads": (patch.object(plan, "isqrt", lambda _: 1), "minilm", "fashion"),
+    "queries sorted by cluster": (
+        patch.object(wide.WideStage, "_by_cluster", in_given_order),
         "minilm",
         "fashion, k=100",
     ),

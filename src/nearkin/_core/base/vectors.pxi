@@ -100,15 +100,15 @@ cdef inline void span(const real* values, Py_ssize_t n, double* low, double* hig
     high[0] = dmost(most)
 
 
-cdef void group(
-    const int32_t* keys, Py_ssize_t n, Py_ssize_t groups, int32_t* ends, int32_t* order
+cdef void counting_sort(
+    const int32_t* keys, Py_ssize_t n, Py_ssize_t n_keys, int32_t* ends, int32_t* order
 ) noexcept nogil:
-    """A counting sort: `order` lists the positions by key, and group g ends at ends[g]."""
+    """`order` lists the positions by key, and those with key i end at ends[i]."""
     cdef Py_ssize_t i
-    memset(ends, 0, (groups + 1) * sizeof(int32_t))
+    memset(ends, 0, (n_keys + 1) * sizeof(int32_t))
     for i in range(n):
         ends[keys[i] + 1] += 1
-    for i in range(groups):
+    for i in range(n_keys):
         ends[i + 1] += ends[i]
     for i in range(n):
         order[ends[keys[i]]] = <int32_t>i

@@ -118,7 +118,7 @@ cdef class Stacks:
             for i in range(count):
                 bits[i] = bits_set(&self.X, i)
                 total += bits[i]
-            group(&bits[0], count, possible, &ends[0], &order[0])
+            counting_sort(&bits[0], count, possible, &ends[0], &order[0])
             for i in range(count):
                 ordered[i] = BitRow(order[i], bits[order[i]])
         self.mean_bits = <double>total / count

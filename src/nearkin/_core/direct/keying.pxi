@@ -1,4 +1,4 @@
-# Making the keys of a strip for a group of queries.
+# Making the keys of a strip for a packet of queries.
 
 cdef float angle_factor(const Strips* s, Py_ssize_t place) noexcept nogil:
     """For a row whose square is out of range: 0 if it is all zeros, as the metric has it, and else NaN."""
@@ -90,7 +90,9 @@ cdef void stage_units(Strips* s, Py_ssize_t end) noexcept nogil:
     s.has_factors = True
 
 
-cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t end, ivec* greatest) noexcept nogil:
+cdef inline ivec keys_by_query(
+    int norm, Strips* s, const Packet* packet, Py_ssize_t end, ivec* greatest
+) noexcept nogil:
     """Return the largest sizes of the sums. `greatest` is NULL unless the rows still need their factors."""
     cdef Py_ssize_t columns = s.job.X.columns, count = s.count, place, i
     cdef float[MOST_DOWN * LANES] by_column
@@ -101,32 +103,32 @@ cdef inline ivec keys_by_query(int norm, Strips* s, const Group* g, Py_ssize_t e
     cdef FewRows rows
     for place from 0 <= place < count by LANES:
         last = find_rows(s, place, end, LANES + SUMS_AT_ONCE, rows.values)
-        if g.lanes == DOWN:
+        if packet.lanes == DOWN:
             lay_down(&rows, columns, last, by_column)
             if greatest != NULL:
                 set_factors(s, place, sums_down(PRODUCT, NULL, by_column, columns), greatest)
-        for i in range(g.size):
-            query = g.queries + i * columns
-            if g.lanes == DOWN:
+        for i in range(packet.size):
+            query = packet.queries + i * columns
+            if packet.lanes == DOWN:
                 sums = sums_down(norm, query, by_column, columns)
             elif greatest != NULL and i == 0:
                 sums = sums_along(norm, query, &rows, count - place, columns, &squares)
                 set_factors(s, place, squares, greatest)
             else:
                 sums = sums_along(norm, query, &rows, count - place, columns, NULL)
-            offset = ssplat(g.lengths[i] if norm == PRODUCT and s.by_angle else 0)
+            offset = ssplat(packet.lengths[i] if norm == PRODUCT and s.by_angle else 0)
             keys = keys_at(norm, sums, sload(s.factors + place), offset, kept, &largest)
             istore(s.keys + i * s.stride + place, keys)
-    for i in range(g.size):
+    for i in range(packet.size):
         fill_runs(s.keys + i * s.stride, count)
     return largest
 
 
 cdef inline ivec keys_by_row(
-    int norm, int halves, Strips* s, const Group* g, Py_ssize_t end, ivec* greatest
+    int norm, int halves, Strips* s, const Packet* packet, Py_ssize_t end, ivec* greatest
 ) noexcept nogil:
-    """The same, for one or both halves of a group that goes ACROSS."""
-    cdef const float* by_column = g.by_column
+    """The same, for one or both halves of a packet that goes ACROSS."""
+    cdef const float* by_column = packet.by_column
     cdef int32_t* keys = s.keys
     cdef float* factors = s.factors
     cdef Py_ssize_t columns = s.job.X.columns, count = s.count, place = 0, measured = 0, i
@@ -134,17 +136,17 @@ cdef inline ivec keys_by_row(
     cdef svec[SUMS_AT_ONCE] totals
     cdef const float* rows[SUMS_AT_ONCE]
     cdef const float* coming[SUMS_AT_ONCE]
-    cdef float[GROUP] offsets  # so that a small angle has a small sum, whose leading bits tell more
+    cdef float[PACKET] offsets  # so that a small angle has a small sum, whose leading bits tell more
     cdef ivec largest = isplat(0), kept = isplat(~s.place_bits & (-1 if norm == PRODUCT else INT32_MAX)), key
     cdef ivec[2] least
     cdef int32_t* minima = s.minima
     cdef svec sums
-    for i in range(GROUP if norm == PRODUCT or norm == EXPANDED else 0):
-        offsets[i] = g.lengths[i] if s.by_angle and i < g.size else 0
-        if norm == EXPANDED and i < g.size:
-            offsets[i] = g.lengths[i] * g.lengths[i] / 2
+    for i in range(PACKET if norm == PRODUCT or norm == EXPANDED else 0):
+        offsets[i] = packet.lengths[i] if s.by_angle and i < packet.size else 0
+        if norm == EXPANDED and i < packet.size:
+            offsets[i] = packet.lengths[i] * packet.lengths[i] / 2
     while place < count:
-        while greatest != NULL and measured < round_up(place + 1, SUMS_AT_ONCE):  # for any later group
+        while greatest != NULL and measured < round_up(place + 1, SUMS_AT_ONCE):  # for any later packet
             measure_rows(s, measured, end, greatest)
             measured += LANES
         find_rows(s, place, end, at_once, rows)
@@ -157,43 +159,43 @@ cdef inline ivec keys_by_row(
             for r in range(at_once):
                 sums = totals[r * halves + half]
                 key = keys_at(norm, sums, ssplat(factors[place + r]), sload(&offsets[half * LANES]), kept, &largest)
-                istore(keys + (place + r) * GROUP + half * LANES, key)
+                istore(keys + (place + r) * PACKET + half * LANES, key)
                 least[half] = imin(least[half], key)
-            istore(minima + <size_t>place // MARKED * GROUP + half * LANES, least[half])
+            istore(minima + <size_t>place // MARKED * PACKET + half * LANES, least[half])
         place += at_once
     return largest
 
 
-cdef inline void make_keys_as(int norm, Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
+cdef inline void make_keys_as(int norm, Strips* s, const Packet* packet, Py_ssize_t end) noexcept nogil:
     cdef ivec largest, squares = isplat(0)
     cdef ivec* greatest = &squares if (norm == PRODUCT or norm == EXPANDED) and not s.has_factors else NULL
-    if norm != EXPANDED and g.lanes != ACROSS:
-        largest = keys_by_query(norm, s, g, end, greatest)
-    elif g.size <= LANES:
-        largest = keys_by_row(norm, 1, s, g, end, greatest)
+    if norm != EXPANDED and packet.lanes != ACROSS:
+        largest = keys_by_query(norm, s, packet, end, greatest)
+    elif packet.size <= LANES:
+        largest = keys_by_row(norm, 1, s, packet, end, greatest)
     else:
-        largest = keys_by_row(norm, 2, s, g, end, greatest)
+        largest = keys_by_row(norm, 2, s, packet, end, greatest)
     s.overflowed = iabove(largest, isplat(ABSENT - 1)) != 0
     if greatest != NULL:
         s.has_factors = True
         s.longest = sqrt(estimate_of(~least_lane(ixor(squares, isplat(-1)))) + LEAST_SINGLE_SUM)
 
 
-cdef void make_keys(Strips* s, const Group* g, Py_ssize_t end) noexcept nogil:
+cdef void make_keys(Strips* s, const Packet* packet, Py_ssize_t end) noexcept nogil:
     """Meanwhile fetches the rows of later places, before `end`. Lanes without a query may hold anything."""
     if has_units(s) and not s.has_factors:
         stage_units(s, end)
-    s.expanded = s.may_expand and g.lanes == ACROSS
+    s.expanded = s.may_expand and packet.lanes == ACROSS
     if s.expanded:
-        make_keys_as(EXPANDED, s, g, end)
+        make_keys_as(EXPANDED, s, packet, end)
         if not s.overflowed:
             return
         s.expanded = s.may_expand = False  # differences may yet be in range
     if s.norm == L2:
-        make_keys_as(L2, s, g, end)
+        make_keys_as(L2, s, packet, end)
     elif s.norm == L1:
-        make_keys_as(L1, s, g, end)
+        make_keys_as(L1, s, packet, end)
     elif s.norm == LINF:
-        make_keys_as(LINF, s, g, end)
+        make_keys_as(LINF, s, packet, end)
     else:
-        make_keys_as(PRODUCT, s, g, end)
+        make_keys_as(PRODUCT, s, packet, end)

@@ -1,4 +1,4 @@
-# Choosing rows by their keys, for all the queries of a group at once. A query's cut is a key that is above those of
+# Choosing rows by their keys, for all the queries of a packet at once. A query's cut is a key that is above those of
 # all rows within its reach.
 
 cdef inline int32_t key_above(const Strips* s, double bound) noexcept nogil:
@@ -11,20 +11,20 @@ cdef inline int32_t key_above(const Strips* s, double bound) noexcept nogil:
     return (((bits ^ ((bits >> 31) & INT32_MAX)) + 1) | s.place_bits) + 1
 
 
-cdef inline int32_t cut_for(const Strips* s, const Group* g, Py_ssize_t lane, double reach) noexcept nogil:
+cdef inline int32_t cut_for(const Strips* s, const Packet* packet, Py_ssize_t lane, double reach) noexcept nogil:
     cdef double lengths
-    if s.by_angle and not g.lengths[lane]:
+    if s.by_angle and not packet.lengths[lane]:
         return INT32_MAX
     if s.by_angle and s.norm == PRODUCT:
-        return key_above(s, g.lengths[lane] * (reach * reach / 2 + 2 * s.margin))
+        return key_above(s, packet.lengths[lane] * (reach * reach / 2 + 2 * s.margin))
     if s.norm == PRODUCT:
-        return key_above(s, reach + s.margin * g.lengths[lane] * s.longest)
+        return key_above(s, reach + s.margin * packet.lengths[lane] * s.longest)
     if s.by_angle:
         reach += 2 * s.margin
     elif s.displacement:
-        reach += s.displacement * g.lengths[lane]
+        reach += s.displacement * packet.lengths[lane]
     if s.expanded:
-        lengths = 2 * g.lengths[lane] + reach  # of the query and a wanted row
+        lengths = 2 * packet.lengths[lane] + reach  # of the query and a wanted row
         return key_above(s, (reach * reach + s.margin * lengths * lengths) / 2)
     return key_above(s, (1 + s.margin) * reach * (reach if s.norm == L2 else 1))
 
@@ -37,13 +37,13 @@ cdef inline void rank_keys_as(int ranks, const int32_t* keys, Py_ssize_t count, 
     for rank in range(ranks):
         least[rank] = isplat(INT32_MAX)
     for i in range(count):
-        key = ixor(iload(keys + i * GROUP), place)
+        key = ixor(iload(keys + i * PACKET), place)
         place = iadd(place, isplat(1))
         for rank in reversed(range(1, ranks)):
             least[rank] = imin(least[rank], imax(least[rank - 1], key))
         least[0] = imin(least[0], key)
     for rank in range(ranks):
-        istore(ranked + rank * GROUP, least[rank])
+        istore(ranked + rank * PACKET, least[rank])
 
 
 cdef void rank_keys(Strips* s, int halves, Py_ssize_t wanted) noexcept nogil:
@@ -72,16 +72,16 @@ cdef void lower_each(Strips* s, uint32_t lanes, int32_t wanted, int32_t* cuts) n
             cuts[lane] = min(cuts[lane], cut)
 
 
-cdef void lower_to_rank(Strips* s, const Group* g, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
+cdef void lower_to_rank(Strips* s, const Packet* packet, uint32_t lanes, int32_t wanted, int32_t* cuts) noexcept nogil:
     """Lower each cut until only a little over `wanted` keys are below it, by the method of `cut_at_rank_as`."""
     cdef Py_ssize_t count = s.count, sets = min(count, SETS_PER_KEY * wanted), half, i, place
     cdef const int32_t* keys
     cdef ivec least, low, high, step, middle, below, too_few
     cdef uint32_t unsettled
-    if g.lanes != ACROSS:
+    if packet.lanes != ACROSS:
         lower_each(s, lanes, wanted, cuts)
         return
-    for half in range(1 + (g.size > LANES)):
+    for half in range(1 + (packet.size > LANES)):
         keys = s.keys + half * LANES
         low = isplat(INT32_MAX)
         high = isplat(INT32_MIN)
@@ -89,7 +89,7 @@ cdef void lower_to_rank(Strips* s, const Group* g, uint32_t lanes, int32_t wante
             least = isplat(INT32_MAX - 1)
             place = i
             while place < count:
-                least = imin(least, iload(keys + place * GROUP))
+                least = imin(least, iload(keys + place * PACKET))
                 place += sets
             istore(s.lines + i * LANES, least)
             low = imin(low, least)
@@ -111,7 +111,7 @@ cdef void lower_to_rank(Strips* s, const Group* g, uint32_t lanes, int32_t wante
 
 
 cdef uint32_t mark_each(
-    const Strips* s, const Group* g, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
+    const Strips* s, const Packet* packet, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
 ) noexcept nogil:
     """`mark_keys`, where each query has a line of keys."""
     cdef Py_ssize_t lane, word, total
@@ -119,7 +119,7 @@ cdef uint32_t mark_each(
     cdef uint32_t lanes = 0, bits
     cdef ivec cut, least
     cdef int v
-    for lane in range(g.size):
+    for lane in range(packet.size):
         keys = s.keys + lane * s.stride
         cut = isplat(min(cuts[lane], <int32_t>ABSENT))
         total = 0
@@ -129,7 +129,7 @@ cdef uint32_t mark_each(
                 least = imin(least, iload(keys + word * MARKED + v * LANES))
             for v in range(MARKED // LANES if iabove(cut, least) else 0):
                 bits |= iabove(cut, iload(keys + word * MARKED + v * LANES)) << v * LANES
-            marks[word * GROUP + lane] = <int32_t>bits
+            marks[word * PACKET + lane] = <int32_t>bits
             total += bit_count(bits)
         lanes |= <uint32_t>(total > 0) << lane
         crowded[0] |= <uint32_t>(total > most) << lane
@@ -137,7 +137,7 @@ cdef uint32_t mark_each(
 
 
 cdef uint32_t mark_keys(
-    const Strips* s, const Group* g, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
+    const Strips* s, const Packet* packet, const int32_t* cuts, int32_t most, int32_t* marks, uint32_t* crowded
 ) noexcept nogil:
     """Set a bit for each key below its cut, the lowest for the first row. `marks` has a line for each word.
 
@@ -148,22 +148,22 @@ cdef uint32_t mark_keys(
     cdef ivec cut, bits, total, marked, key
     cdef uint32_t lanes = 0
     crowded[0] = 0
-    if g.lanes != ACROSS:
-        return mark_each(s, g, cuts, most, marks, crowded)
-    for half in range(1 + (g.size > LANES)):
+    if packet.lanes != ACROSS:
+        return mark_each(s, packet, cuts, most, marks, crowded)
+    for half in range(1 + (packet.size > LANES)):
         cut = iload(cuts + half * LANES)
         total = isplat(0)
         for word in range((count + MARKED - 1) // MARKED):
-            keys = s.keys + word * MARKED * GROUP + half * LANES
+            keys = s.keys + word * MARKED * PACKET + half * LANES
             size = min(MARKED, count - word * MARKED)
             bits = marked = isplat(0)
-            if iabove(cut, iload(s.minima + word * GROUP + half * LANES)):
+            if iabove(cut, iload(s.minima + word * PACKET + half * LANES)):
                 for place in reversed(range(size)):
-                    key = iload(keys + place * GROUP)
+                    key = iload(keys + place * PACKET)
                     bits = icount_above(iadd(bits, bits), cut, key)
                     marked = icount_above(marked, cut, key)
             total = iadd(total, marked)
-            istore(marks + word * GROUP + half * LANES, bits)
+            istore(marks + word * PACKET + half * LANES, bits)
         lanes |= iabove(total, isplat(0)) << half * LANES
         crowded[0] |= iabove(total, isplat(most)) << half * LANES
     return lanes

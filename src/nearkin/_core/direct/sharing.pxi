@@ -1,8 +1,8 @@
-# One direct search, in parts that threads can share. In each, a few groups of queries go through the rows together,
+# One direct search, in parts that threads can share. In each, a few packets of queries go through the rows together,
 # a strip at a time.
 
 cdef enum:
-    GROUPS = 4  # that share the fetching of a strip
+    PACKETS = 4  # that share the fetching of a strip
     ROWS_PER_VERIFIED = 8  # with more, parts share out the rows, though each must then verify its own k
 
 cdef struct Span:
@@ -11,7 +11,7 @@ cdef struct Span:
 cdef struct DirectPart:
     Span queries, rows
     Strips strips
-    Group[GROUPS] groups
+    Packet[PACKETS] packets
     void* answers  # its `Answers`
 
 
@@ -23,31 +23,31 @@ cdef inline Span even_part(Span whole, Py_ssize_t unit, int part, int parts) noe
     )
 
 
-cdef int64_t search_group(
-    Strips* s, const Group* g, Query* queries, double* points, Span rows, bint screens
+cdef int64_t search_packet(
+    Strips* s, const Packet* packet, Query* queries, double* points, Span rows, bint screens
 ) except -1 nogil:
     """Search the strip, whose keys have been made if it `screens`. Return the lanes that have collectors."""
     cdef const Job* job = s.job
     cdef Py_ssize_t padded = job.metric.padded, lane
-    cdef uint32_t lanes = <uint32_t>first_bits(g.size)
+    cdef uint32_t lanes = <uint32_t>first_bits(packet.size)
     cdef double* point
-    if screens and g.lanes == ACROSS and s.ranks:
-        lanes = answer_by_rank(s, g, points)
-    for lane in range(g.size if lanes or job.work != NULL else 0):
+    if screens and packet.lanes == ACROSS and s.ranks:
+        lanes = answer_by_rank(s, packet, points)
+    for lane in range(packet.size if lanes or job.work != NULL else 0):
         if not lanes >> lane & 1:
             if job.work != NULL:
-                job.work[g.first + lane].screened += s.count
-                job.work[g.first + lane].verified += job.k
+                job.work[packet.first + lane].screened += s.count
+                job.work[packet.first + lane].verified += job.k
             continue
         if s.first == rows.start:
             point = points + 2 * lane * padded
-            begin(job, queries + lane, g.first + lane, point, point + padded, s.spare)
+            begin(job, queries + lane, packet.first + lane, point, point + padded, s.spare)
         if screens:
             queries[lane].screened += s.count
         else:
             verify_all(s, queries + lane)
     if screens and lanes:
-        verify_strip(s, g, queries, lanes)
+        verify_strip(s, packet, queries, lanes)
     return lanes
 
 
@@ -63,13 +63,13 @@ cdef class DirectTask(Task):
     cdef int open(self, const Job* job, const int64_t* listed, Py_ssize_t count, Span queries, int parts) except -1:
         """For `count` rows, in up to so many parts."""
         cdef Py_ssize_t size = queries.end - queries.start, unit = LANES if size > parts * LANES else 1, at_once
-        cdef bint is_one_strip = count <= MOST_KEYED and count * job.X.columns <= GROUP * STAGED_VALUES
+        cdef bint is_one_strip = count <= MOST_KEYED and count * job.X.columns <= PACKET * STAGED_VALUES
         cdef DirectPart* part
         cdef Answers answers
         cdef int i
         self.job = job
         self.screens = has_single_screen(job.metric)
-        self.by_rows = min(parts, count) > 1 and size <= (GROUP if is_one_strip else GROUPS * GROUP) and (
+        self.by_rows = min(parts, count) > 1 and size <= (PACKET if is_one_strip else PACKETS * PACKET) and (
             count > ROWS_PER_VERIFIED * (size - 1) * (job.k or FEW)
         )
         self.parts = min(parts, count if self.by_rows else max(size, 1))
@@ -80,7 +80,7 @@ cdef class DirectTask(Task):
             part.queries = queries if self.by_rows else even_part(queries, unit, i, self.parts)
             part.rows = even_part(Span(0, count), 1, i, self.parts) if self.by_rows else Span(0, count)
             # One strip is fetched only once, however few queries meet it together.
-            at_once = min(part.queries.end - part.queries.start, GROUP if is_one_strip else GROUPS * GROUP)
+            at_once = min(part.queries.end - part.queries.start, PACKET if is_one_strip else PACKETS * PACKET)
             answers = Answers(at_once)
             self.answers.append(answers)
             part.answers = <void*>answers
@@ -91,7 +91,7 @@ cdef class DirectTask(Task):
             part.strips.first = -1
             if self.screens:
                 open_strips(
-                    &part.strips, part.groups, self.memory, part.rows.end - part.rows.start,
+                    &part.strips, part.packets, self.memory, part.rows.end - part.rows.start,
                     part.queries.end - part.queries.start, at_once, not self.by_rows,
                 )
         return 0
@@ -104,13 +104,13 @@ cdef class DirectTask(Task):
     cdef bint answer(self, DirectPart* part, Answers answers) except -1 nogil:
         """False if it gave up, or was stopped."""
         cdef Strips* s = &part.strips
-        cdef Group* groups = part.groups
+        cdef Packet* packets = part.packets
         cdef const Job* job = self.job
         cdef Py_ssize_t padded = job.metric.padded, start = part.queries.start, size, count, at, i
-        cdef uint32_t[GROUPS] lanes
+        cdef uint32_t[PACKETS] lanes
         while start < part.queries.end:
             size = min(answers.size, part.queries.end - start)
-            count = (size + GROUP - 1) // GROUP
+            count = (size + PACKET - 1) // PACKET
             at = part.rows.start
             while at < part.rows.end:
                 if job.stop[0]:
@@ -118,24 +118,24 @@ cdef class DirectTask(Task):
                 if s.wants_units:
                     take_units(s)
                 for i in range(count if at == part.rows.start or s.first < 0 else 0):
-                    groups[i].first = start + i * GROUP
-                    groups[i].size = min(GROUP, size - i * GROUP)
+                    packets[i].first = start + i * PACKET
+                    packets[i].size = min(PACKET, size - i * PACKET)
                     if self.screens:
-                        take_group(s, groups + i)
+                        take_packet(s, packets + i)
                 take_strip(s, at, part.rows.end, self.screens)
                 for i in range(count):
                     if self.screens:
-                        make_keys(s, groups + i, part.rows.end)
+                        make_keys(s, packets + i, part.rows.end)
                     if self.unchecked and s.overflowed:
                         return False
-                    lanes[i] = <uint32_t>search_group(
-                        s, groups + i, answers.queries + i * GROUP, s.spare + 2 * (1 + i * GROUP) * padded, part.rows,
-                        self.screens and not s.overflowed,
+                    lanes[i] = <uint32_t>search_packet(
+                        s, packets + i, answers.queries + i * PACKET, s.spare + 2 * (1 + i * PACKET) * padded,
+                        part.rows, self.screens and not s.overflowed,
                     )
                 at += s.count
             for i in range(0 if self.by_rows else count):
                 while lanes[i]:
-                    answers.deliver(job, answers.queries + i * GROUP + lowest_bit(lanes[i]))
+                    answers.deliver(job, answers.queries + i * PACKET + lowest_bit(lanes[i]))
                     lanes[i] &= lanes[i] - 1
             start += size
         return True

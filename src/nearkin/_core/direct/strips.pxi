@@ -1,4 +1,4 @@
-# Screening a strip of rows for a group of queries. See "Direct search" in docs/exactness.md.
+# Screening a strip of rows for a packet of queries. See "Direct search" in docs/exactness.md.
 #
 # Each pair gets a key: an integer that sorts as its float32 sum does. If keys are ranked, their lowest bits hold the
 # row's place.
@@ -9,7 +9,7 @@ cdef enum:
     MOST_KEYED = 1 << 10  # rows of a strip
     MARKED = 32  # rows to a word of marks
     MOST_RANKED = 11  # the greatest k for which keys are put in order, in registers
-    EXPANDED_FROM_GROUPS = 4  # of queries, of which the first may be spent on finding products too coarse
+    EXPANDED_FROM_PACKETS = 4  # of queries, of which the first may be spent on finding products too coarse
     STAGED_VALUES = 1 << 13  # for each query: what is rounded to float32 at a time
     MOST_SINGLE_COLUMNS = 1 << 16  # below this, rounding errors add up and hardly compound
     # Vector operations, which choose what the lanes hold.
@@ -31,12 +31,12 @@ cdef extern from *:
     const double LEAST_SINGLE_SUM "1e-25"  # far above all that a sum can lose by underflow
     const double GREATEST_SINGLE "3e38"
 
-cdef struct Group:
+cdef struct Packet:
     Py_ssize_t first, size  # its lines in the batch
     Lanes lanes
     const float* queries
     float* by_column  # followed by room for the queries, if they are not stored as float32
-    float[GROUP] lengths  # each query's, if they are needed. 0 for one that is too short to have a sure angle.
+    float[PACKET] lengths  # each query's, if they are needed. 0 for one that is too short to have a sure angle.
 
 cdef struct Strips:
     # One thread's screen.
@@ -63,8 +63,8 @@ cdef struct Strips:
     double longest  # no row's length is greater, if the norm is PRODUCT
     double* inverse_lengths  # for angles, in float64; 0 until a row is verified
 
-    # What the latest group made of it.
-    int32_t* keys  # a line of GROUP for each row if it goes ACROSS, and otherwise a line for each query ...
+    # What the latest packet made of it.
+    int32_t* keys  # a line of PACKET for each row if it goes ACROSS, and otherwise a line for each query ...
     Py_ssize_t stride  # ... of this length
     int32_t* minima  # if it goes ACROSS, a line with the least keys of every MARKED rows
     int32_t* lines  # to work in
@@ -99,11 +99,11 @@ cdef inline bint ranks_pay(const Job* job, Py_ssize_t rows) noexcept nogil:
 
 
 cdef int open_strips(
-    Strips* s, Group* groups, Memory memory, Py_ssize_t rows, Py_ssize_t total, Py_ssize_t queries, bint has_all_rows
+    Strips* s, Packet* packets, Memory memory, Py_ssize_t rows, Py_ssize_t total, Py_ssize_t queries, bint has_all_rows
 ) except -1:
-    """Complete one that has its job, and enough groups, for so many rows, and `queries` at a time of a `total`."""
+    """Complete one that has its job, and enough packets, for so many rows, and `queries` at a time of a `total`."""
     cdef const Job* job = s.job
-    cdef Py_ssize_t columns = job.X.columns, count = (queries + GROUP - 1) // GROUP, i
+    cdef Py_ssize_t columns = job.X.columns, count = (queries + PACKET - 1) // PACKET, i
     s.by_angle = job.metric.transforms
     s.norm = PRODUCT if s.by_angle else job.metric.exact.norm
     s.margin = (columns + 8) * SINGLE_ROUNDING
@@ -119,24 +119,24 @@ cdef int open_strips(
     cdef bint may_take_units = s.by_angle and queries >= LANES  # fewer would not repay them
     cdef Py_ssize_t lines = round_up(s.length, MARKED)
     cdef Py_ssize_t staged = s.length * columns if may_take_units or floats_of(&job.X) == NULL else 0
-    cdef Py_ssize_t each = GROUP * max(columns, LANES) * (2 if may_take_units or floats_of(&job.Q) == NULL else 1)
-    cdef Py_ssize_t keys = s.stride * (GROUP if goes_across else queries)
-    cdef Py_ssize_t work = max((lines + 2) * GROUP if goes_across else 0, s.stride)
+    cdef Py_ssize_t each = PACKET * max(columns, LANES) * (2 if may_take_units or floats_of(&job.Q) == NULL else 1)
+    cdef Py_ssize_t keys = s.stride * (PACKET if goes_across else queries)
+    cdef Py_ssize_t work = max((lines + 2) * PACKET if goes_across else 0, s.stride)
     s.keys = <int32_t*>memory.take((keys + work + 4 * lines + count * each + staged) * 4, False)
     s.lines = s.keys + keys
     s.minima = s.lines + work
     s.inverse_lengths = <double*>(s.minima + lines)
     s.factors = <float*>(s.inverse_lengths + lines)
     for i in range(count):
-        groups[i].by_column = s.factors + lines + i * each
+        packets[i].by_column = s.factors + lines + i * each
     s.staging = s.factors + lines + count * each if staged else NULL
     s.may_take_units = may_take_units
-    s.may_expand = s.norm == L2 and columns >= STRANDS and total >= EXPANDED_FROM_GROUPS * GROUP
+    s.may_expand = s.norm == L2 and columns >= STRANDS and total >= EXPANDED_FROM_PACKETS * PACKET
     return 0
 
 
 cdef inline void take_units(Strips* s) noexcept nogil:
-    """From now on, screen angles by the differences of unit vectors. The groups must be taken again."""
+    """From now on, screen angles by the differences of unit vectors. The packets must be taken again."""
     s.norm = L2
     s.first = -1
     s.may_take_units = s.wants_units = False
@@ -173,43 +173,47 @@ cdef inline float sure_length(float square) noexcept nogil:
     return 0 if square <= LEAST_SINGLE_SUM else sqrtf(square)
 
 
-cdef void take_group(const Strips* s, Group* g) noexcept nogil:
-    """Complete a group that has its lines."""
+cdef void take_packet(const Strips* s, Packet* packet) noexcept nogil:
+    """Complete a packet that has its lines."""
     cdef const Matrix* Q = &s.job.Q
     cdef Py_ssize_t columns = Q.columns, half, i
     cdef svec squares, column
     cdef float length, factor
-    g.lanes = lanes_for(g.size, s.length, columns)
-    cdef bint across = g.lanes == ACROSS
-    cdef float* rounded = g.by_column + GROUP * max(columns, LANES)
+    packet.lanes = lanes_for(packet.size, s.length, columns)
+    cdef bint across = packet.lanes == ACROSS
+    cdef float* rounded = packet.by_column + PACKET * max(columns, LANES)
     if floats_of(Q) != NULL:
-        g.queries = floats_of(Q) + g.first * columns
+        packet.queries = floats_of(Q) + packet.first * columns
     else:
-        g.queries = rounded
-        round_rows(Q, g.first, g.size, rounded, s.spare)
+        packet.queries = rounded
+        round_rows(Q, packet.first, packet.size, rounded, s.spare)
     if has_units(s):  # negated, as the rows are by their factors
-        for i in range(g.size):
-            g.lengths[i] = length = sure_length(square_of(g.queries + i * columns, columns))
+        for i in range(packet.size):
+            packet.lengths[i] = length = sure_length(square_of(packet.queries + i * columns, columns))
             factor = 0 if length == 0 else -1 / length if length < INFINITY else NAN
-            scale_floats(g.queries + i * columns, factor, columns, rounded + i * columns)
-        g.queries = rounded
+            scale_floats(packet.queries + i * columns, factor, columns, rounded + i * columns)
+        packet.queries = rounded
     # Few columns are quicker to lay out one by one.
-    cdef Py_ssize_t readable = Q.rows - g.first if g.queries != rounded and 3 * columns > LANES else g.size
+    cdef Py_ssize_t readable = (
+        Q.rows - packet.first if packet.queries != rounded and 3 * columns > LANES else packet.size
+    )
     if across:
-        lay_by_column(g.queries, g.size, columns, g.queries + readable * columns, g.by_column)
+        lay_by_column(packet.queries, packet.size, columns, packet.queries + readable * columns, packet.by_column)
     if has_units(s) or not (s.norm == PRODUCT or s.displacement or s.may_expand):
         return
-    memset(g.lengths, 0, sizeof(g.lengths))
-    for half in range(1 + (g.size > LANES) if across else 0):
+    memset(packet.lengths, 0, sizeof(packet.lengths))
+    for half in range(1 + (packet.size > LANES) if across else 0):
         squares = ssplat(0)
         for i in range(columns):
-            column = sload(g.by_column + i * GROUP + half * LANES)
+            column = sload(packet.by_column + i * PACKET + half * LANES)
             squares = smul_add(squares, column, column)
-        sstore(&g.lengths[half * LANES], squares)
-    for i in range(0 if across else g.size):
-        g.lengths[i] = square_of(g.queries + i * columns, columns)
-    for i in range(g.size):
-        g.lengths[i] = sure_length(g.lengths[i]) if s.by_angle else sqrtf(g.lengths[i] + <float>LEAST_SINGLE_SUM)
+        sstore(&packet.lengths[half * LANES], squares)
+    for i in range(0 if across else packet.size):
+        packet.lengths[i] = square_of(packet.queries + i * columns, columns)
+    for i in range(packet.size):
+        packet.lengths[i] = (
+            sure_length(packet.lengths[i]) if s.by_angle else sqrtf(packet.lengths[i] + <float>LEAST_SINGLE_SUM)
+        )
 
 
 cdef void take_strip(Strips* s, Py_ssize_t first, Py_ssize_t end, bint screens) noexcept nogil:

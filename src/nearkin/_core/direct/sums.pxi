@@ -1,9 +1,9 @@
-# Sums in float32 between a few rows and a group of queries. `norm` is a constant: L1, L2, LINF or PRODUCT.
+# Sums in float32 between a few rows and a packet of queries. `norm` is a constant: L1, L2, LINF or PRODUCT.
 #
 # The lanes hold columns (along), rows (down) or queries (across).
 
 cdef enum:
-    GROUP = 2 * LANES  # queries that meet the rows together
+    PACKET = 2 * LANES  # queries that meet the rows together
     SUMS_AT_ONCE = 8  # vectors: enough independent sums that no addition waits for another
     ROWS_ALONG = 4  # at once; their squares take as many sums again
     MOST_DOWN = 64  # columns
@@ -145,10 +145,10 @@ cdef inline svec sums_down(int norm, const float* q, const float* by_column, Py_
 
 cdef inline float square_of(const float* x, Py_ssize_t columns) noexcept nogil:
     cdef svec even = ssplat(0), odd = ssplat(0)
-    cdef Py_ssize_t whole = columns - columns % GROUP, block, j
+    cdef Py_ssize_t whole = columns - columns % PACKET, block, j
     cdef float total = 0
-    for block in range(columns // GROUP):
-        j = block * GROUP
+    for block in range(columns // PACKET):
+        j = block * PACKET
         even = smul_add(even, sload(x + j), sload(x + j))
         odd = smul_add(odd, sload(x + j + LANES), sload(x + j + LANES))
     for j in range(whole, columns):
@@ -165,7 +165,7 @@ cdef inline void add_column(
         x = ssplat(rows[r][j])
         for half in range(halves):
             totals[r * halves + half] = add_term(
-                norm, totals[r * halves + half], sload(by_column + j * GROUP + half * LANES), x
+                norm, totals[r * halves + half], sload(by_column + j * PACKET + half * LANES), x
             )
 
 
@@ -173,7 +173,7 @@ cdef inline void sums_across(
     int norm, int halves, const float* by_column, const float* const* rows, const float* const* coming,
     Py_ssize_t columns, svec* totals,
 ) noexcept nogil:
-    """SUMS_AT_ONCE vectors, with one or both halves of a group for each row. It fetches as many `coming` rows."""
+    """SUMS_AT_ONCE vectors, with one or both halves of a packet for each row. It fetches as many `coming` rows."""
     cdef Py_ssize_t block, j
     cdef int r
     for r in range(SUMS_AT_ONCE):
@@ -201,13 +201,13 @@ cdef inline void lay_by_column(
         for i in range(round_up(size, LANES)):
             query = queries + min(i, size - 1) * columns
             for j in range(columns):
-                out[j * GROUP + i] = query[j]
+                out[j * PACKET + i] = query[j]
         return
     for half in range(1 + (size > LANES)):
         for block in range((columns + LANES - 1) // LANES):
             j = max(min(block * LANES, columns - LANES), 0)
             for i in range(LANES):
                 query = queries + min(half * LANES + i, size - 1) * columns + j
-                prefetch(query + GROUP * columns)
+                prefetch(query + PACKET * columns)
                 lines[i] = iload(<const int32_t*>query)
-            store_transposed(lines, <int32_t*>out + j * GROUP + half * LANES, GROUP)
+            store_transposed(lines, <int32_t*>out + j * PACKET + half * LANES, PACKET)

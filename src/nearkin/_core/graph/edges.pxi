@@ -164,7 +164,7 @@ def reversed_edges(const int32_t[:, ::1] edges):
     cdef uint32_t slots = edges.shape[1]
     cdef int32_t[::1] starts = np.zeros(count + 2, np.int32), sources = np.empty(count * slots, np.int32)
     with nogil:
-        group(&edges[0, 0], count * slots, count, &starts[1], &sources[0])
+        counting_sort(&edges[0, 0], count * slots, count, &starts[1], &sources[0])
         for i in range(count * slots):
             sources[i] = <uint32_t>sources[i] // slots
     return np.asarray(starts), np.asarray(sources)

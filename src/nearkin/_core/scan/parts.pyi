@@ -49,7 +49,7 @@ class PackedCodes:
     def __init__(self, codes: Codes) -> None: ...
     def products(self, codes: Codes) -> _Singles: ...
 
-class GroupCentres:
+class ClusterCentres:
     count: int
     def __init__(self, points: Codes) -> None: ...
     def nearest(self, codes: Codes, start: int, end: int) -> NDArray[np.int32]: ...
@@ -87,7 +87,7 @@ class WideScan:
         tuning: _Tuning,
         by_length: bool,
         heads: PackedHeads | None = None,
-        centres: GroupCentres | None = None,
+        centres: ClusterCentres | None = None,
     ) -> None: ...
     def search(
         self,

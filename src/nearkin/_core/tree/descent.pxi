@@ -118,4 +118,4 @@ cdef inline void order_by_leaf(
         shift += 1
     for i in range(plan.count):
         plan.keys[i] = plan.leaves[i].node.starts[plan.leaves[i].slot] >> shift
-    group(plan.keys, plan.count, (tree.count >> shift) + 1, plan.key_ends, plan.order)
+    counting_sort(plan.keys, plan.count, (tree.count >> shift) + 1, plan.key_ends, plan.order)

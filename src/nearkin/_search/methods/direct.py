@@ -8,7 +8,7 @@ from nearkin._input import Floats, Ids, Rows
 from nearkin._runtime import simd
 from nearkin._runtime.threads import POLL_SECONDS
 from nearkin._search.methods import tuning
-from nearkin._search.methods.estimates import GROUP, direct_seconds
+from nearkin._search.methods.estimates import PACKET, direct_seconds
 from nearkin._search.methods.method import Compiled, Request, crew_for
 from nearkin._search.metrics.metric import Metric
 
@@ -21,8 +21,8 @@ class Direct(Compiled):
 
     engine: "DirectSearch"
     heap_up_to = 1
-    shortest_chunk = chunk_unit = GROUP
-    longest_chunk = tuning.MOST_QUERIES * GROUP
+    shortest_chunk = chunk_unit = PACKET
+    longest_chunk = tuning.MOST_QUERIES * PACKET
 
     def __init__(self, metric: Metric, X: Rows, rows: Ids | None = None, unchecked: bool = False) -> None:
         super().__init__(metric, X)
@@ -32,7 +32,7 @@ class Direct(Compiled):
         self._metric = metric
         self._count = len(X.values if rows is None else rows)
         self._values_met = self._count * metric.columns
-        self.seconds = self._seconds_for(GROUP) / GROUP
+        self.seconds = self._seconds_for(PACKET) / PACKET
 
     def _seconds_for(self, queries: int, k: int = 1) -> float:
         return direct_seconds(self._count, self._metric.columns, queries, k, self._metric.screens_directly)
@@ -40,7 +40,7 @@ class Direct(Compiled):
     def nearest(self, request: Request) -> tuple[Floats, Ids]:
         """A search that is short, or has too few queries for chunks, is shared out by the kernel."""
         seconds, threads = self._seconds_for(request.size, request.k), request.threads
-        is_few = request.size <= GROUP * threads and seconds < POLL_SECONDS * threads
+        is_few = request.size <= PACKET * threads and seconds < POLL_SECONDS * threads
         if not (is_few or seconds < tuning.STOPPABLE_FROM_SECONDS):
             return super().nearest(request)
         batch = self._batch(request)

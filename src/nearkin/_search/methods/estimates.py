@@ -8,7 +8,7 @@ from math import log1p
 from nearkin._search.methods import tuning
 from nearkin._search.metrics.metric import Metric
 
-GROUP = 32  # queries that fill the lanes of the widest direct kernel
+PACKET = 32  # queries that fill the lanes of the widest direct kernel
 STRIP = 1024  # rows, of which it verifies the best before it reads on
 BLOCK_COLUMNS = 16  # the kernels' STRANDS: a leaf's sums of fewer need no verifying; codes are padded to it
 

@@ -1,6 +1,6 @@
 """Finds out whether the tree beats the scan, by counting the rows that it measures for a few queries.
 
-The columns alone cannot tell: rows on a surface, or in tight groups, suit a tree in any number of them.
+The columns alone cannot tell: rows on a surface, or in tight clusters, suit a tree in any number of them.
 """
 
 from math import sqrt

@@ -141,8 +141,8 @@ cdef class PackedCodes:
 
 
 @cython.final
-cdef class GroupCentres:
-    """Points among the quantised rows. Rows are grouped by the nearest, and a query scans its own group first."""
+cdef class ClusterCentres:
+    """Points among the quantised rows. Rows are clustered by the nearest, and a query scans its own cluster first."""
     cdef PackedCodes blocks
     cdef float[::1] half_squares
     cdef readonly Py_ssize_t count

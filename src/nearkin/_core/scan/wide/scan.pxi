@@ -25,16 +25,16 @@ cdef Side side_of(Codes codes, Codes heads, const int32_t[::1] order) except *:
 
 @cython.final
 cdef class WideTask(Task):
-    """Each part has a screen for the same `count` queries, and an even share of each group."""
+    """Each part has a screen for the same `count` queries, and an even share of each cluster."""
     cdef void** screens
     cdef const int64_t[::1] edges
-    cdef const int32_t[::1] labels  # the queries' groups
+    cdef const int32_t[::1] labels  # the queries' clusters
     cdef Py_ssize_t count
 
     cdef int do_part(self, int part) except -1 nogil:
         cdef Py_ssize_t g, i, active
         cdef int own
-        for own in range(1, -1, -1):  # each query's own group first, so that its limit falls early
+        for own in range(1, -1, -1):  # each query's own cluster first, so that its limit falls early
             for g in range(self.edges.shape[0] - 1):
                 active = 0
                 for i in range(self.count):
@@ -43,29 +43,29 @@ cdef class WideTask(Task):
                 (<Screen>self.screens[part]).run(self.start_of(g, part), self.start_of(g, part + 1), active)
         return 0
 
-    cdef inline Py_ssize_t start_of(self, Py_ssize_t group, Py_ssize_t part) noexcept nogil:
-        cdef Py_ssize_t size = self.edges[group + 1] - self.edges[group]
-        return self.edges[group] + min(round_up(size * part // self.parts, BLOCK), size)
+    cdef inline Py_ssize_t start_of(self, Py_ssize_t cluster, Py_ssize_t part) noexcept nogil:
+        cdef Py_ssize_t size = self.edges[cluster + 1] - self.edges[cluster]
+        return self.edges[cluster] + min(round_up(size * part // self.parts, BLOCK), size)
 
 
 @cython.final
 cdef class WideScan(Engine):
-    """Searches the codes of all rows. With `heads`, they are in `order` by group, where group g has centre g and lies
-    between edges g and g + 1, which begin blocks. `by_length` says that each group's rows come longest first.
+    """Searches the codes of all rows. With `heads`, they are in `order` by cluster: cluster c has centre c and lies
+    between edges c and c + 1, which begin blocks. `by_length` says that each cluster's rows come longest first.
 
     A search sets `unsettled` for each query whose answer is not proven, and which must be asked again some other way.
     """
     cdef Quantiser quantiser
     cdef Side rows
     cdef PackedHeads heads
-    cdef GroupCentres centres
+    cdef ClusterCentres centres
     cdef const int64_t[::1] edges
     cdef WideTuning tuning
     cdef tuple owners  # of what `rows` points into
 
     def __init__(
         self, Quantiser quantiser, Codes codes, const int32_t[::1] order, const int64_t[::1] edges, WideTuning tuning,
-        bint by_length, PackedHeads heads=None, GroupCentres centres=None,
+        bint by_length, PackedHeads heads=None, ClusterCentres centres=None,
     ):
         Engine.__init__(self, quantiser.compiled, quantiser.array, quantiser.extent)
         self.quantiser = quantiser

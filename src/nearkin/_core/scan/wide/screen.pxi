@@ -5,11 +5,11 @@ cdef struct WideTuning:
     Py_ssize_t strip_bytes, short_strip_bytes, full_one_in, fetched_lines
 
 cdef struct Side:
-    # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by group for stored rows.
+    # The rows or the queries of a screen. Heads and shortlists go by *position*, which is by cluster for stored rows.
     CodeTable full
     CodeTable heads  # (queries only) all zeros if there are none
     const int32_t* order  # the vector at each position
-    bint by_length  # whether each group's rows come longest first, in which case ...
+    bint by_length  # whether each cluster's rows come longest first, in which case ...
     double least_offset  # ... no reduced distance is below this, less the product of two lengths
 
 cdef struct Join:
@@ -75,7 +75,7 @@ cdef class Screen:
 
     @cython.final
     cdef inline Py_ssize_t drop_finished(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        """Keep active the queries that may want a row from `first` to the end of its group. Return how many."""
+        """Keep active the queries that may want a row from `first` to the end of its cluster. Return how many."""
         cdef Py_ssize_t i, query, kept = 0
         cdef double longest = 0, least = NO_BOUND
         if self.rows.by_length:

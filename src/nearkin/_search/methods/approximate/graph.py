@@ -136,7 +136,7 @@ class Graph(Structure):
         )
 
     def _trial_target(self) -> float:
-        """A query between two groups of rows may find only one, and nothing in its walk shows that."""
+        """A query between two clusters of rows may find only one, and nothing in its walk shows that."""
         target = self.task.target
         return max(target, 1 - (1 - target + tuning.UNCHECKED_TOLERANCE) / tuning.UNLIKE_MISS_FACTOR)
 

@@ -27,7 +27,7 @@ from nearkin._search.methods.scan.stage import RowNumbers, compiled_of
 from nearkin._search.metrics.metric import Metric
 
 if TYPE_CHECKING:
-    from nearkin._core.kernels import Codes, GroupCentres, Quantiser, Subspace
+    from nearkin._core.kernels import ClusterCentres, Codes, Quantiser, Subspace
 
 HEAD_UNIT = simd.kernels.HEAD_UNIT
 ROW_TERM_BYTES = 24  # what a row's codes take beside their columns, and at most its head again
@@ -35,10 +35,10 @@ LINE_BYTES = 64  # the kernels store each vector's codes in whole cache lines
 
 
 class Head(NamedTuple):
-    """How to make heads, and the groups in which they are kept."""
+    """How to make heads, and the clusters in which they are kept."""
 
     subspace: "Subspace"
-    centres: "GroupCentres"
+    centres: "ClusterCentres"
     apart: Floats  # grows with the distance between two centres
 
 
@@ -139,8 +139,8 @@ class Planner:
         costs = _Costs(self._cost_of_cells(sample), min(cost, self._whole))
         if self._whole * tuning.HEAD_BELOW_SHARE <= cost:
             return costs
-        groups = min(ceil(self._count / tuning.CELL_ROWS), isqrt(tuning.LARGE_SAMPLE))  # of their sample
-        return costs._replace(head=Head(sample.subspace(width), *sample.centres(groups)))
+        clusters = min(ceil(self._count / tuning.CELL_ROWS), isqrt(tuning.LARGE_SAMPLE))  # of their sample
+        return costs._replace(head=Head(sample.subspace(width), *sample.centres(clusters)))
 
 
 def rescoring_cost(columns: int) -> float:
@@ -250,11 +250,11 @@ class _Sample:
         directions, along = self._directions[:width], self._along[:width]
         return simd.kernels.Subspace(self._unpadded(directions), _largest_per_length(along))
 
-    def centres(self, count: int) -> tuple["GroupCentres", Floats]:
+    def centres(self, count: int) -> tuple["ClusterCentres", Floats]:
         """Up to so many, and how far apart they are."""
 
         def assign(centres: Singles, start: int) -> Labels:
-            return simd.kernels.GroupCentres(self._coded(centres)).nearest(
+            return simd.kernels.ClusterCentres(self._coded(centres)).nearest(
                 self._codes, start, self._codes.count
             )
 
@@ -262,4 +262,4 @@ class _Sample:
         means = self._coded(k_means(self._matrix, self._steps, first, assign))
         products = simd.kernels.PackedCodes(means).products(means).astype(float)
         squares = products.diagonal()
-        return simd.kernels.GroupCentres(means), squares + squares[:, None] - 2 * products
+        return simd.kernels.ClusterCentres(means), squares + squares[:, None] - 2 * products

@@ -11,9 +11,9 @@ from nearkin._runtime.threads import in_chunks
 
 
 class Range(NamedTuple):
-    """Consecutive positions in one group."""
+    """Consecutive positions in one cluster."""
 
-    group: int
+    cluster: int
     start: int
     end: int
 
@@ -23,12 +23,12 @@ def join_ranges(
 ) -> None:
     """Call `join(start, end, other_start, other_end)` for each range with itself and once with each other.
 
-    Each takes itself first and then the nearest, by `apart` for their groups, so limits fall early.
+    Each takes itself first and then the nearest, by `apart` for their clusters, so limits fall early.
     """
     in_chunks(lambda i, _: join(*ranges[i][1:], *ranges[i][1:]), len(ranges), 1, threads)
     firsts, seconds = np.triu_indices(len(ranges), 1)
-    groups = np.array([each.group for each in ranges])
-    order = np.lexsort((seconds - firsts, apart[groups[firsts], groups[seconds]]))
+    clusters = np.array([each.cluster for each in ranges])
+    order = np.lexsort((seconds - firsts, apart[clusters[firsts], clusters[seconds]]))
     waiting = deque(zip(firsts[order].tolist(), seconds[order].tolist(), strict=True))
     # A thread holds a range while its pair is here. `setdefault` is atomic, so nobody waits for a lock.
     held: dict[int, tuple[int, int]] = {}

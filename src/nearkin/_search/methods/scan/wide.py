@@ -70,7 +70,7 @@ class WideStage(Stage):
         if head is not None:
             centres = head.centres
             labels = np.concatenate(self._for_all_rows(partial(centres.nearest, codes)))
-            order, self._edges = _in_groups(order, labels, centres.count)
+            order, self._edges = _in_clusters(order, labels, centres.count)
             heads = simd.kernels.PackedHeads(head.subspace, self._count)
             self._for_all_rows(partial(heads.fill, codes, order))
         self._order = order
@@ -116,7 +116,7 @@ class WideStage(Stage):
     def _search(self, request: Request, margin_factor: float) -> Attempt:
         unsettled = np.zeros(request.size, np.uint8)
         room = _least_room(request.needed) + self._spare_room
-        search = partial(self._scan.search, unsettled, margin_factor, room, self._by_group(request))
+        search = partial(self._scan.search, unsettled, margin_factor, room, self._by_cluster(request))
         batch = self._batch(request)
         if crew := self._crew(request):
             search(batch, 0, request.size, crew)
@@ -130,7 +130,7 @@ class WideStage(Stage):
         search = partial(self._scan.search, unsettled, PROVEN_FACTOR, self._count, numbers, batch)
         return self._run(request, batch, search)
 
-    def _by_group(self, request: Request) -> RowNumbers:
+    def _by_cluster(self, request: Request) -> RowNumbers:
         """The queries' numbers, in an order in which those of a chunk want the same rows."""
         numbers = np.arange(request.size, dtype=np.int32)
         if self.head is None or request.size < self.shortest_chunk:
@@ -153,8 +153,8 @@ class WideStage(Stage):
         size = self._count // (tuning.CHUNKS_PER_THREAD**2 * request.threads)
         size = min(max(size, tuning.FEW_ROWS), tuning.MOST_QUERIES)
         ranges = [
-            Range(group, start, end)
-            for group, (first, last) in enumerate(pairwise(self._edges.tolist()))
+            Range(cluster, start, end)
+            for cluster, (first, last) in enumerate(pairwise(self._edges.tolist()))
             for start, end in pairwise(_even_cuts(first, last, size))
         ]
         apart, heads = np.zeros((1, 1)), None
@@ -177,16 +177,16 @@ def _even_cuts(first: int, last: int, size: int) -> list[int]:
     return [*range(first, last, _in_whole_blocks(rows / ceil(rows / size))), last]
 
 
-def _in_groups(order: RowNumbers, labels: Labels, groups: int) -> tuple[RowNumbers, Ids]:
-    """The rows by group and then in this order, and the groups' edges.
+def _in_clusters(order: RowNumbers, labels: Labels, clusters: int) -> tuple[RowNumbers, Ids]:
+    """The rows by cluster and then in this order, and the clusters' edges.
 
-    Edges move to where blocks begin, so a few rows join the next group or the one before.
+    Edges move to where blocks begin, so a few rows join the next cluster or the one before.
     """
     unit = simd.kernels.BLOCK_UNIT
     labels = labels[order].astype(np.int16)  # which NumPy sorts by radix
-    edges = np.append(0, np.bincount(labels, minlength=groups).cumsum())
+    edges = np.append(0, np.bincount(labels, minlength=clusters).cumsum())
     edges[:-1] = np.minimum(edges[:-1] + unit // 2, len(order)) // unit * unit
-    labels[labels.argsort(kind="stable")] = np.arange(groups).repeat(np.diff(edges))
+    labels[labels.argsort(kind="stable")] = np.arange(clusters).repeat(np.diff(edges))
     return order[labels.argsort(kind="stable")], edges
 
 
