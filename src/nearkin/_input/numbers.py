@@ -27,7 +27,7 @@ def is_missing(cell: object) -> bool:
 def quieted(values: Any) -> Any:
     """The same values with no signalling NaN, copied only if they had one.
 
-    That is how R marks a missing value. It makes arithmetic warn, and `np.fmin` forget what it has seen.
+    R's missing value can be one. It makes arithmetic warn, and `np.fmin` forget what it has seen.
     """
     if not isinstance(values, np.ndarray) or values.dtype.char not in "fd":
         return values
